@@ -1,0 +1,195 @@
+//! The seam between the harness and model providers.
+
+use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc, time::Duration};
+
+use abide_core::{BlobId, Error};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{Message, Prompt, Reply, Usage};
+
+/// A provider's models, behind one wire format.
+#[async_trait]
+pub trait Model: Send + Sync + 'static {
+    /// The limits of the model with this id. Unknown ids get cautious ones.
+    fn limits(&self, id: &str) -> ModelLimits {
+        let _ = id;
+        ModelLimits::default()
+    }
+
+    /// Makes one request, passing what streams in to `stream`. The harness does the retrying, and cancels by
+    /// dropping the future.
+    ///
+    /// Equal requests must be sent as equal bytes. A reply is returned only if the provider marked its end, and its
+    /// stop is then [`End`](crate::Stop::End), [`ToolUse`](crate::Stop::ToolUse) or [`Length`](crate::Stop::Length).
+    async fn respond(
+        &self,
+        request: &ModelRequest,
+        stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
+    ) -> Result<Reply, ModelError>;
+}
+
+/// A piece of a reply, as it streams in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Piece<'a> {
+    /// More text.
+    Text(&'a str),
+    /// More reasoning.
+    Thinking(&'a str),
+}
+
+/// Names a model as `provider/id`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct ModelId {
+    /// The name that the provider has in [`Models`].
+    pub provider: String,
+    /// The provider's name for the model. It may hold slashes.
+    pub id: String,
+}
+
+impl FromStr for ModelId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text.split_once('/') {
+            Some((provider, id)) if !provider.is_empty() && !id.is_empty() => {
+                Ok(Self { provider: provider.into(), id: id.into() })
+            }
+            _ => Err(Error::invalid(format!("{text:?} is not a model: write provider/id, as in openai/gpt-6.2-sol"))),
+        }
+    }
+}
+
+impl TryFrom<String> for ModelId {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl From<ModelId> for String {
+    fn from(model: ModelId) -> Self {
+        model.to_string()
+    }
+}
+
+impl fmt::Display for ModelId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.id)
+    }
+}
+
+/// How much a model can take and give, in tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ModelLimits {
+    /// Input and output together.
+    pub context_window: u64,
+    /// The longest reply.
+    pub max_output: u64,
+}
+
+impl Default for ModelLimits {
+    fn default() -> Self {
+        Self { context_window: 128_000, max_output: 16_384 }
+    }
+}
+
+/// How hard a model should think before it answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Thinking {
+    /// Not at all, where the model allows that.
+    Off,
+    /// A little.
+    Low,
+    /// A fair amount.
+    Medium,
+    /// A lot.
+    High,
+}
+
+/// Everything that a model is asked. It is a pure function of the transcript.
+#[derive(Clone, Debug)]
+pub struct ModelRequest {
+    /// The model to ask.
+    pub model: ModelId,
+    /// The thinking level, or the provider's default.
+    pub thinking: Option<Thinking>,
+    /// The most tokens to produce, or the provider's default.
+    pub max_output: Option<u64>,
+    /// The same for every request of one conversation; at most 64 characters.
+    pub cache_key: String,
+    /// The system prompt and tools as they stand after all changes in `messages`.
+    pub prompt: Arc<Prompt>,
+    /// The context. Every call is followed by exactly one result, and there are no failed or aborted replies. The
+    /// prompt's baseline comes first, and later changes stand where they happened, for formats that can send them so.
+    pub messages: Arc<Vec<Message>>,
+    /// The bytes of the images in `messages`. One that is missing here should be sent as a note.
+    pub images: BTreeMap<BlobId, Arc<[u8]>>,
+}
+
+/// Why a request failed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    /// What the harness should do about it.
+    pub kind: ModelErrorKind,
+    /// The cause, with the provider's own words, and the remedy if there is one. Never holds a key.
+    pub message: String,
+    /// How long the provider asked to be left alone.
+    pub retry_after: Option<Duration>,
+    /// What the failed request cost, as far as the provider said.
+    pub usage: Usage,
+}
+
+impl ModelError {
+    /// An error with no delay and no usage.
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None, usage: Usage::default() }
+    }
+}
+
+/// The kinds of [`ModelError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ModelErrorKind {
+    /// A rate limit, an overload, a timeout, or a broken connection or stream. It is retried.
+    Transient,
+    /// The context is too long. The conversation is compacted.
+    Overflow,
+    /// The key is missing or wrong.
+    Authentication,
+    /// The quota or credit is spent.
+    Quota,
+    /// The provider refused the request, or filtered the reply.
+    Refused,
+}
+
+/// Providers by name.
+#[derive(Clone, Default)]
+pub struct Models(BTreeMap<String, Arc<dyn Model>>);
+
+impl Models {
+    /// No providers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a provider, replacing any of that name.
+    pub fn with(mut self, provider: impl Into<String>, model: impl Model) -> Self {
+        self.0.insert(provider.into(), Arc::new(model));
+        self
+    }
+
+    /// The provider of this name.
+    pub fn get(&self, provider: &str) -> Option<&Arc<dyn Model>> {
+        self.0.get(provider)
+    }
+
+    /// The providers' names, in order.
+    pub fn providers(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+}

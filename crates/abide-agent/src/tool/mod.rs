@@ -1,0 +1,5 @@
+//! Tools.
+
+mod output;
+
+pub use self::output::{Image, ToolOutput};

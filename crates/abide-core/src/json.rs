@@ -1,0 +1,49 @@
+//! JSON that the core stores without looking inside.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::Error;
+
+/// Valid JSON text, shared by reference. It is stored and read back byte for byte.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Json(Arc<RawValue>);
+
+impl Json {
+    /// Serializes a value.
+    pub fn new<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
+        Ok(Self(serde_json::value::to_raw_value(value)?.into()))
+    }
+
+    /// Checks that `text` is JSON, and keeps it.
+    pub fn from_text(text: String) -> Result<Self, Error> {
+        Ok(Self(RawValue::from_string(text)?.into()))
+    }
+
+    /// The JSON text.
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+
+    /// Deserializes the value.
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        Ok(serde_json::from_str(self.as_str())?)
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Json {}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}

@@ -1,0 +1,112 @@
+//! The seam between the harness and a database.
+//!
+//! A backend stores and finds records. It decides nothing, except whether a write still follows what is stored, and
+//! whether another process is alive.
+
+mod batch;
+mod query;
+
+use std::{fs::File, sync::Arc};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    batch::{Batch, Blob, DocumentWrite, Mail, ProgressChunk, ProgressWrite, TreeWrite, Verdict},
+    query::{
+        Due, EntryQuery, Found, Holder, Key, Load, Loaded, MailState, Order, Page, Refresh, StoredConversation,
+        TreeRow, WorkingSet,
+    },
+};
+use crate::{
+    Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
+    Timestamp, TreeId,
+};
+
+/// Why a store could not be opened, read or written. The text names the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StorageError {
+    /// It may work later: a full disk, a lost connection, a lock.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Trying again will not help: it is not a store, is damaged, or is from a newer version.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+/// One process's connection to a store.
+///
+/// Each value is one *process* as far as claims go: it is alive from its creation until it is closed or dropped, or
+/// the operating system ends it. Every read sees whole batches, and every batch whose `write` has returned.
+#[async_trait]
+pub trait Storage: Send + Sync + 'static {
+    /// Stores a batch atomically, and returns once it would survive a power loss. Gives one verdict for each of
+    /// [`Batch::writes`], judged in order; a write that is not stored leaves no trace, and does not affect the others.
+    ///
+    /// One batch is written at a time. After an error the same batch is passed again. If it was stored after all,
+    /// as its [`number`](Batch::number) shows, this returns the first verdicts and changes nothing.
+    async fn write(&self, batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError>;
+
+    /// Reads a tree's row and the records asked for, all as of one moment.
+    async fn load(&self, load: Load) -> Result<Loaded, StorageError>;
+
+    /// The versions of these trees, in the same order; 0 for one that does not exist.
+    async fn versions(&self, trees: Vec<TreeId>) -> Result<Vec<u64>, StorageError>;
+
+    /// Entries that one conversation wrote itself.
+    async fn entries(&self, query: EntryQuery) -> Result<Vec<Entry>, StorageError>;
+
+    /// A tree's tasks, finished ones included, by number.
+    async fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError>;
+
+    /// A tree's submissions, settled ones included, by number.
+    async fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>, StorageError>;
+
+    /// The conversations of one tree, or of the whole store, by id.
+    async fn conversations(
+        &self,
+        tree: Option<TreeId>,
+        page: Page<ConversationId>,
+    ) -> Result<Vec<ConversationRecord>, StorageError>;
+
+    /// The conversation that has this name.
+    async fn named(&self, name: String) -> Result<Option<ConversationId>, StorageError>;
+
+    /// The revisions that make up a document's value, oldest first: those numbered up to `through`, starting at the
+    /// newest of them that is not a patch. Empty if there are none.
+    async fn revisions(&self, address: Address, through: u64) -> Result<Vec<Revision>, StorageError>;
+
+    /// The addresses that have revisions in a conversation's scope, in order.
+    async fn addresses(&self, conversation: ConversationId) -> Result<Vec<Address>, StorageError>;
+
+    /// A blob's bytes.
+    async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError>;
+
+    /// Trees that no live process holds, this one included, and whose [`due`](TreeWrite::due) is `now` or earlier,
+    /// ordered by that time and then by id.
+    async fn due(&self, now: Timestamp, page: Page<(Timestamp, TreeId)>) -> Result<Due, StorageError>;
+
+    /// Trees with mail that awaits a verdict, by id, and who holds each.
+    async fn mailboxes(&self) -> Result<Vec<(TreeId, Holder)>, StorageError>;
+
+    /// The oldest mail that awaits a verdict in a tree, in the order that it was stored.
+    async fn mail(&self, tree: TreeId, limit: usize) -> Result<Vec<Mail>, StorageError>;
+
+    /// What has become of a piece of mail.
+    async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError>;
+
+    /// Ends this process's part in the store. Trees that it still holds then have a dead holder.
+    async fn close(&self) -> Result<(), StorageError>;
+
+    /// Whether writes are refused.
+    fn is_read_only(&self) -> bool {
+        false
+    }
+
+    /// The locked file that shows this process to be alive, if the backend uses one. A child that inherits it keeps
+    /// other processes from taking over until that child has exited too.
+    fn process_lock(&self) -> Option<Arc<File>> {
+        None
+    }
+}

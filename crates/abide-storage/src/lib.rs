@@ -1,0 +1,1 @@
+//! SQLite and JSONL storage for Abide.

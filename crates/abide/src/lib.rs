@@ -1,0 +1,1 @@
+//! A durable harness for AI agents.
