@@ -4,6 +4,9 @@
 //! whether another process is alive.
 
 mod batch;
+#[cfg(feature = "testing")]
+mod faulty;
+mod memory;
 mod query;
 
 use std::{fs::File, sync::Arc};
@@ -11,8 +14,11 @@ use std::{fs::File, sync::Arc};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "testing")]
+pub use self::faulty::{Counts, Fate, Faults, Faulty};
 pub use self::{
     batch::{Batch, Blob, DocumentWrite, Mail, ProgressChunk, ProgressWrite, TreeWrite, Verdict},
+    memory::Memory,
     query::{
         Due, EntryQuery, Found, Holder, Key, Load, Loaded, MailState, Order, Page, Refresh, StoredConversation,
         TreeRow, WorkingSet,
