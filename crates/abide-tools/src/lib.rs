@@ -1,1 +1,14 @@
 //! Environments and built-in tools for Abide.
+//!
+//! [`Local`] is this machine, and [`InMemory`] a file tree for tests. The tools [`read`], [`write`](mod@write),
+//! [`edit`] and [`bash`] work on any [`Environment`](abide_agent::environment::Environment).
+
+mod local;
+mod memory;
+mod tools;
+
+pub use self::{
+    local::{Local, conceal_process},
+    memory::InMemory,
+    tools::{bash, edit, read, write},
+};

@@ -1,5 +1,8 @@
 //! The seam between tools and the machine that they work on.
 
+#[cfg(feature = "testing")]
+pub mod conformance;
+
 use std::{
     fs::File,
     io,

@@ -1,0 +1,137 @@
+//! This machine as an environment.
+
+mod files;
+mod replace;
+mod secrets;
+mod shell;
+mod utf8;
+mod watchdog;
+
+use std::{
+    env,
+    ffi::OsString,
+    fs::File,
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use abide_agent::environment::{Environment, Environments, Finished, Metadata, Site};
+use async_trait::async_trait;
+
+pub use self::secrets::conceal_process;
+use self::{secrets::Secrets, watchdog::Watchdog};
+
+/// The files and shell of this machine, on Linux or macOS. It is no sandbox: tools can do what the process can.
+///
+/// A site without a working directory gets that of the process. A path may start with `~/`. Commands inherit the
+/// variables of the process, except for provider keys, server tokens, and any whose name ends in `_API_KEY`.
+///
+/// ```
+/// let environments = abide_tools::Local::new().hide_variable("DATABASE_URL");
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Local {
+    secrets: Secrets,
+}
+
+impl Local {
+    /// This machine, with the well-known secrets hidden from commands.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Hides one more variable from commands.
+    pub fn hide_variable(self, name: impl Into<OsString>) -> Self {
+        self.hide_variables([name])
+    }
+
+    /// Hides more variables from commands.
+    pub fn hide_variables(mut self, names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.secrets.extend(names.into_iter().map(Into::into));
+        self
+    }
+}
+
+#[async_trait]
+impl Environments for Local {
+    async fn open(&self, site: Site) -> io::Result<Arc<dyn Environment>> {
+        let cwd = blocking(move || working_directory(site.cwd.as_deref().unwrap_or(Path::new(".")))).await?;
+        Ok(Arc::new(LocalEnvironment { cwd, secrets: self.secrets.clone(), process_lock: site.process_lock }))
+    }
+}
+
+struct LocalEnvironment {
+    cwd: PathBuf,
+    secrets: Secrets,
+    process_lock: Option<Arc<File>>,
+}
+
+impl LocalEnvironment {
+    fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(self.cwd.join(expand_home(path)?))
+    }
+}
+
+#[async_trait]
+impl Environment for LocalEnvironment {
+    fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        let path = self.absolute(path)?;
+        blocking(move || files::resolve(&path)).await
+    }
+
+    async fn metadata(&self, path: &Path) -> io::Result<Metadata> {
+        let path = self.absolute(path)?;
+        blocking(move || files::metadata(&path)).await
+    }
+
+    async fn read(&self, path: &Path, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
+        let path = self.absolute(path)?;
+        blocking(move || files::read(&path, offset, limit)).await
+    }
+
+    async fn write(&self, path: &Path, bytes: Vec<u8>) -> io::Result<()> {
+        replace::replace(self.absolute(path)?, bytes).await
+    }
+
+    async fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        let path = self.absolute(path)?;
+        blocking(move || files::list(&path)).await
+    }
+
+    async fn shell(
+        &self,
+        command: &str,
+        timeout: Duration,
+        output: &mut (dyn for<'a> FnMut(&'a str) + Send),
+    ) -> io::Result<Finished> {
+        let watchdog = Watchdog::start(command, &self.cwd, &self.secrets, self.process_lock.as_deref())?;
+        shell::follow(watchdog, timeout, output).await
+    }
+}
+
+fn working_directory(path: &Path) -> io::Result<PathBuf> {
+    let find = || {
+        let directory = expand_home(path)?.canonicalize()?;
+        if directory.is_dir() { Ok(directory) } else { Err(io::Error::from(ErrorKind::NotADirectory)) }
+    };
+    find().map_err(|error| {
+        let path = path.display();
+        io::Error::new(error.kind(), format!("cannot work in {path}: {error}; create it or choose another directory"))
+    })
+}
+
+fn expand_home(path: &Path) -> io::Result<PathBuf> {
+    let Ok(rest) = path.strip_prefix("~") else { return Ok(path.to_owned()) };
+    let home = env::home_dir().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "~ is unknown; set HOME"))?;
+    Ok(home.join(rest))
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

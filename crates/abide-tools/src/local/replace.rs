@@ -1,0 +1,127 @@
+//! Replaces a file in one step: whenever the process or the power fails, it has its old content or its new.
+
+use std::{
+    fs::{self, File, Metadata, Permissions},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use rustix::fs::Access;
+use tempfile::{Builder, TempPath};
+
+use super::{blocking, files};
+
+const TEMPORARY_PREFIX: &str = ".abide-";
+
+/// Whether anyone still waits for a write. A thread cannot be cancelled, and without this an aborted write could land
+/// on top of a later one.
+struct Wanted(Arc<Mutex<bool>>);
+
+impl Drop for Wanted {
+    fn drop(&mut self) {
+        *self.0.lock() = false;
+    }
+}
+
+pub(super) async fn replace(path: PathBuf, bytes: Vec<u8>) -> io::Result<()> {
+    let wanted = Arc::new(Mutex::new(true));
+    let _until_dropped = Wanted(wanted.clone());
+    blocking(move || replace_if(&wanted, &path, &bytes)).await
+}
+
+fn replace_if(wanted: &Mutex<bool>, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(ErrorKind::IsADirectory.into());
+    }
+    let path = files::resolve(path)?;
+    let directory = path.parent().ok_or(ErrorKind::IsADirectory)?;
+    let draft = Draft { bytes, replaces: writable_file(&path)? };
+    create_directories(directory)?;
+
+    let temporary = draft.stage(directory)?;
+    match wanted.lock() {
+        wanted if *wanted => temporary.persist(&path)?,
+        _ => return Err(ErrorKind::Interrupted.into()),
+    }
+    sync_directory(directory)
+}
+
+/// The file at `path`, if there is one. A rename would replace even a protected file, so that is checked here.
+fn writable_file(path: &Path) -> io::Result<Option<Metadata>> {
+    let metadata = match fs::metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        metadata => metadata?,
+    };
+    files::require_regular(&metadata)?;
+    if metadata.permissions().readonly() {
+        return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+    }
+    rustix::fs::access(path, Access::WRITE_OK)?;
+    Ok(Some(metadata))
+}
+
+fn create_directories(directory: &Path) -> io::Result<()> {
+    let missing = directory.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    fs::create_dir_all(directory)?;
+    directory.ancestors().skip(1).take(missing).try_for_each(sync_directory)
+}
+
+fn sync_directory(directory: &Path) -> io::Result<()> {
+    match File::open(directory).and_then(|directory| directory.sync_all()) {
+        // Some network and user-space file systems have no way to do it.
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        result => result,
+    }
+}
+
+/// New content on its way into a temporary file.
+struct Draft<'a> {
+    bytes: &'a [u8],
+    replaces: Option<Metadata>,
+}
+
+impl Draft<'_> {
+    fn stage(&self, directory: &Path) -> io::Result<TempPath> {
+        #[cfg(target_os = "linux")]
+        if let Ok(temporary) = self.stage_unnamed(directory) {
+            return Ok(temporary);
+        }
+        let permissions = Permissions::from_mode(self.initial_mode());
+        let temporary = Builder::new().prefix(TEMPORARY_PREFIX).permissions(permissions).tempfile_in(directory)?;
+        self.fill(temporary.as_file())?;
+        Ok(temporary.into_temp_path())
+    }
+
+    /// Names the file only once it is complete, so that a kill while writing leaves nothing. Not every file system can.
+    #[cfg(target_os = "linux")]
+    fn stage_unnamed(&self, directory: &Path) -> io::Result<TempPath> {
+        use std::os::fd::AsRawFd;
+
+        use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
+
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let file = File::from(open(directory, flags, Mode::from_raw_mode(self.initial_mode()))?);
+        self.fill(&file)?;
+        let unnamed = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let link = |name: &Path| Ok(linkat(CWD, &unnamed, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        Ok(Builder::new().prefix(TEMPORARY_PREFIX).make_in(directory, link)?.into_temp_path())
+    }
+
+    /// A new file is left to the umask. A replacement stays private until it has the old file's permissions.
+    fn initial_mode(&self) -> u32 {
+        if self.replaces.is_some() { 0o600 } else { 0o666 }
+    }
+
+    fn fill(&self, mut file: &File) -> io::Result<()> {
+        file.write_all(self.bytes)?;
+        if let Some(old) = &self.replaces {
+            // Only root may give a file away, and only a member may choose a group.
+            _ = fchown(file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(file, None, Some(old.gid())));
+            file.set_permissions(old.permissions())?;
+        }
+        file.sync_all()
+    }
+}

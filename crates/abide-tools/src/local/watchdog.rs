@@ -1,0 +1,135 @@
+//! The process that stands between the harness and a command.
+//!
+//! No code of ours runs after SIGKILL, so another process must clean up. The watchdog is a fixed `sh` script in a
+//! session of its own. It runs the command, and holds one end of a socket, the *lifeline*. When our end closes, for
+//! whatever reason, it kills all that the command started. It exits once none of that is left, and holds the process
+//! lock until then.
+//!
+//! When the command exits, the watchdog writes one line to the lifeline: the status, then `busy` if anything is left
+//! running, or else `idle`.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, ErrorKind},
+    net::Shutdown,
+    os::{fd::OwnedFd, unix::net::UnixStream as StdUnixStream},
+    path::Path,
+    process::Stdio,
+    sync::{Arc, Weak},
+};
+
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    net::{UnixStream, unix::pipe},
+    process::Command,
+    task::JoinHandle,
+};
+
+use super::secrets::Secrets;
+
+const SCRIPT: &str =
+    if cfg!(target_os = "linux") { include_str!("watchdog_linux.sh") } else { include_str!("watchdog_portable.sh") };
+
+/// Linux passes at most 128 KiB in one argument or variable.
+const MAX_COMMAND_BYTES: usize = 128_000;
+
+/// A running watchdog.
+pub(super) struct Watchdog {
+    pub(super) lifeline: Lifeline,
+    /// Where its report arrives.
+    pub(super) reports: UnixStream,
+    /// The command's standard output and error.
+    pub(super) output: pipe::Receiver,
+    /// Ends when the watchdog has exited, and so when all is dead.
+    pub(super) exited: JoinHandle<()>,
+}
+
+/// Dropping this kills all that the command started. It holds no descriptor once the watchdog has exited.
+pub(super) struct Lifeline(Weak<StdUnixStream>);
+
+impl Drop for Lifeline {
+    fn drop(&mut self) {
+        if let Some(socket) = self.0.upgrade() {
+            // This fails only if the watchdog has already gone.
+            _ = socket.shutdown(Shutdown::Write);
+        }
+    }
+}
+
+impl Watchdog {
+    pub(super) fn start(command: &str, cwd: &Path, secrets: &Secrets, lock: Option<&File>) -> io::Result<Self> {
+        check(command)?;
+        let (ours, theirs) = StdUnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let reports = UnixStream::from_std(ours.try_clone()?)?;
+        let (reader, writer) = io::pipe()?;
+        let output = pipe::Receiver::from_owned_fd(reader.into())?;
+
+        // Script and command travel as variables: as arguments, they would make the watchdog a match for `pkill -f`.
+        let mut child = detach(&mut Command::new("/bin/sh"))
+            .args(["-c", r#"eval "$ABIDE_WATCHDOG""#])
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| !secrets.contains(name)))
+            .env("ABIDE_WATCHDOG", SCRIPT)
+            .env("ABIDE_COMMAND", command)
+            .current_dir(cwd)
+            .stdin(lock.map(File::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from))
+            .stdout(OwnedFd::from(theirs))
+            .stderr(writer)
+            .spawn()
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot start sh in {}: {error}", cwd.display())))?;
+
+        let ours = Arc::new(ours);
+        let lifeline = Lifeline(Arc::downgrade(&ours));
+        // A task of its own reaps the watchdog even if the caller has stopped waiting.
+        let exited = tokio::spawn(async move {
+            _ = child.wait().await;
+            // If the watchdog was killed, a subshell of it may still be waiting on the other end.
+            _ = ours.shutdown(Shutdown::Write);
+        });
+        Ok(Self { lifeline, reports, output, exited })
+    }
+}
+
+/// What the watchdog says when the command exits.
+pub(super) struct Report {
+    pub(super) status: i32,
+    pub(super) left_running: bool,
+}
+
+impl Report {
+    pub(super) async fn receive(reports: UnixStream) -> io::Result<Self> {
+        let mut line = String::new();
+        BufReader::new(reports).read_line(&mut line).await?;
+        let report = line
+            .split_once(' ')
+            .and_then(|(status, state)| Some(Self { status: status.parse().ok()?, left_running: state == "busy\n" }));
+        report.ok_or_else(|| io::Error::other("the command's watchdog was killed, so the command may still be running"))
+    }
+}
+
+fn check(command: &str) -> io::Result<()> {
+    let problem = if command.len() > MAX_COMMAND_BYTES {
+        format!("the command is longer than {MAX_COMMAND_BYTES} bytes; write it to a file and run that")
+    } else if command.contains('\0') {
+        "the command contains a NUL character; use printf to produce one".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(io::Error::new(ErrorKind::InvalidInput, problem))
+}
+
+/// Takes the process away from our terminal and our group's signals, and on Linux has it adopt orphans.
+#[allow(unsafe_code)]
+fn detach(command: &mut Command) -> &mut Command {
+    // SAFETY: between fork and exec the closure makes only plain system calls. It neither allocates nor takes a lock.
+    unsafe {
+        command.pre_exec(|| {
+            rustix::process::setsid()?;
+            #[cfg(target_os = "linux")]
+            rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! The `bash` tool.
+
+use std::{io::ErrorKind, time::Duration};
+
+use abide_agent::{
+    ToolOutput,
+    environment::{Environment, Exit, Finished},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// What the model is told about the tool.
+pub const DESCRIPTION: &str = "Run a bash command in the working directory. Each call is a new shell, with no input.";
+
+/// How long a command may take unless the call says otherwise.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The arguments of `bash`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(description = "")]
+pub struct BashArgs {
+    /// The command.
+    pub command: String,
+    /// Seconds. Default 600.
+    pub timeout: Option<f64>,
+}
+
+/// Runs a command, passing what it prints to `output`.
+///
+/// The second value keeps alive whatever the command left in the background. Hold it until the run ends.
+pub async fn bash(
+    env: &dyn Environment,
+    args: BashArgs,
+    output: &mut (dyn FnMut(&str) + Send),
+) -> anyhow::Result<(ToolOutput, Option<Box<dyn Send + Sync>>)> {
+    let timeout = match args.timeout {
+        // Small models fill an optional number with zero.
+        None | Some(0.0) => DEFAULT_TIMEOUT,
+        Some(seconds) if seconds > 0.0 => Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
+        Some(_) => return Ok((ToolOutput::error("timeout must be a positive number of seconds."), None)),
+    };
+    let Finished { exit, background } = match env.shell(&args.command, timeout, output).await {
+        Ok(finished) => finished,
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            return Ok((ToolOutput::error(format!("Nothing was run: {error}.")), None));
+        }
+        Err(error) => return Err(error.into()),
+    };
+
+    let mut result = match exit {
+        Exit::Status(0) => ToolOutput::streamed(),
+        Exit::Status(status) => ToolOutput::streamed().diagnostic(format!("Exit status {status}.")).failed(),
+        Exit::TimedOut => {
+            let seconds = timeout.as_secs_f64();
+            let advice = "Give a longer timeout, or run it in the background with &.";
+            ToolOutput::streamed().diagnostic(format!("Timed out after {seconds} s, and was killed. {advice}")).failed()
+        }
+    };
+    if background.is_some() {
+        result = result.diagnostic("Background processes go on until this run ends. Their output is not shown.");
+    }
+    Ok((result, background))
+}

@@ -1,0 +1,69 @@
+//! The `edit` tool.
+
+mod mismatch;
+mod replace;
+
+use std::{io, path::Path};
+
+use abide_agent::{
+    ToolOutput,
+    environment::{Environment, Metadata},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{count, failure, turn::Turn};
+
+/// What the model is told about the tool.
+pub const DESCRIPTION: &str = "Replace exact text in a file. old_text must match one place, unless replace_all is set.";
+
+/// The largest file that can be edited, before and after the edit.
+pub const MAX_FILE_BYTES: usize = 32 << 20;
+
+/// The arguments of `edit`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(description = "")]
+pub struct EditArgs {
+    /// File path.
+    pub path: String,
+    /// Text to find.
+    pub old_text: String,
+    /// Text to put there.
+    pub new_text: String,
+    /// Replace every match.
+    pub replace_all: Option<bool>,
+}
+
+/// Replaces text in a file, and leaves every other byte as it is. LF in the arguments also stands for CRLF.
+pub async fn edit(env: &dyn Environment, args: EditArgs) -> anyhow::Result<ToolOutput> {
+    let path = args.path.clone();
+    match edit_in_turn(env, Path::new(&path), args).await {
+        Ok(output) => Ok(output),
+        Err(error) => failure::explain(env, "edit", &path, error).await,
+    }
+}
+
+async fn edit_in_turn(env: &dyn Environment, path: &Path, args: EditArgs) -> io::Result<ToolOutput> {
+    let name = path.display();
+    let refuse = |reason: String| Ok(ToolOutput::error(format!("{name} was not changed: {reason}")));
+
+    let _turn = Turn::take(env, path).await?;
+    if matches!(env.metadata(path).await?, Metadata::File { bytes } if bytes > MAX_FILE_BYTES as u64) {
+        return refuse(too_large());
+    }
+    let file = env.read(path, 0, MAX_FILE_BYTES + 1).await?;
+    if file.len() > MAX_FILE_BYTES {
+        return refuse(too_large());
+    }
+    let edited = match tokio::task::spawn_blocking(move || replace::apply(&file, &args)).await? {
+        Ok(edited) => edited,
+        Err(reason) => return refuse(reason),
+    };
+    env.write(path, edited.bytes).await?;
+    let (places, line) = (count(edited.places, "place"), edited.first_line);
+    Ok(ToolOutput::text(format!("Edited {places} in {name}, starting at line {line}.")))
+}
+
+fn too_large() -> String {
+    format!("edit handles files of up to {} MiB. Use a program such as sed.", MAX_FILE_BYTES >> 20)
+}

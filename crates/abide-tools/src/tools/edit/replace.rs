@@ -1,0 +1,141 @@
+//! Finds and replaces text. Matching is done on a copy with LF endings, and the change on the file's own bytes.
+
+use memchr::{memchr, memmem};
+
+use super::{EditArgs, MAX_FILE_BYTES, mismatch, too_large};
+use crate::tools::{BOM, count_newlines};
+
+pub(super) struct Edited {
+    pub(super) bytes: Vec<u8>,
+    pub(super) places: u64,
+    pub(super) first_line: usize,
+}
+
+/// The edited file, or why the edit is refused.
+pub(super) fn apply(file: &[u8], args: &EditArgs) -> Result<Edited, String> {
+    let (old, new) = (to_lf(args.old_text.as_bytes()), to_lf(args.new_text.as_bytes()));
+    let (mut old, mut new) = (&old[..], &new[..]);
+    let body = without_bom(file);
+    if body.len() < file.len() {
+        (old, new) = (without_bom(old), without_bom(new));
+    }
+    if old.is_empty() {
+        return Err("old_text is empty. Give the text to replace, or use write to make a whole file.".into());
+    }
+    let text = to_lf(body);
+
+    // A model cannot see that the last line lacks its newline, and often supplies one.
+    let mut from = 0;
+    if let Some(bare) = old.strip_suffix(b"\n")
+        && !bare.is_empty()
+        && !text.ends_with(b"\n")
+        && text.ends_with(bare)
+        && memmem::find(&text, old).is_none()
+    {
+        (old, new, from) = (bare, new.strip_suffix(b"\n").unwrap_or(new), text.len() - bare.len());
+    }
+    if old == new {
+        return Err("old_text and new_text are the same, line endings aside.".into());
+    }
+
+    let finder = memmem::Finder::new(old);
+    let first = from + finder.find(&text[from..]).ok_or_else(|| mismatch::missing(&text, old))?;
+    if args.replace_all != Some(true) && finder.find(&text[first + 1..]).is_some() {
+        return Err(mismatch::ambiguous(&text, old));
+    }
+
+    // What the two texts share at either end is left alone, so that those lines keep their own endings.
+    let head = shared(old.iter(), new.iter());
+    let tail = shared(old[head..].iter().rev(), new[head..].iter().rev());
+    let mut splicer = Splicer::new(file, file.len() - body.len());
+    let mut places = 0;
+    for start in finder.find_iter(&text[first..]).map(|start| first + start) {
+        splicer.replace(start + head, start + old.len() - tail, &new[head..new.len() - tail]);
+        places += 1;
+        if splicer.edited.len() > MAX_FILE_BYTES {
+            return Err(too_large());
+        }
+    }
+    let bytes = splicer.finish();
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(too_large());
+    }
+    Ok(Edited { bytes, places, first_line: count_newlines(&text[..first]) + 1 })
+}
+
+fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BOM).unwrap_or(bytes)
+}
+
+fn to_lf(bytes: &[u8]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(bytes.len());
+    let mut copied = 0;
+    for carriage_return in memmem::find_iter(bytes, b"\r\n") {
+        text.extend_from_slice(&bytes[copied..carriage_return]);
+        copied = carriage_return + 1;
+    }
+    text.extend_from_slice(&bytes[copied..]);
+    text
+}
+
+fn shared<'a>(a: impl Iterator<Item = &'a u8>, b: impl Iterator<Item = &'a u8>) -> usize {
+    a.zip(b).take_while(|(a, b)| a == b).count()
+}
+
+/// Copies a file once from start to end, making replacements whose positions are those of its LF copy.
+struct Splicer<'a> {
+    file: &'a [u8],
+    edited: Vec<u8>,
+    /// How far the file has been consumed.
+    position: usize,
+    /// The same place in the LF copy.
+    lf_position: usize,
+    /// Where the line that was last looked at ends. Remembering it keeps many matches on one line linear.
+    line_end: Option<usize>,
+    newline: &'static [u8],
+}
+
+impl<'a> Splicer<'a> {
+    fn new(file: &'a [u8], start: usize) -> Self {
+        Self { file, edited: file[..start].to_vec(), position: start, lf_position: 0, line_end: None, newline: b"\n" }
+    }
+
+    fn replace(&mut self, start: usize, end: usize, text: &[u8]) {
+        let kept = self.advance(start);
+        self.edited.extend_from_slice(kept);
+        self.adopt_line_ending();
+        for line in text.split_inclusive(|&byte| byte == b'\n') {
+            match line.strip_suffix(b"\n") {
+                Some(line) => self.edited.extend(line.iter().chain(self.newline)),
+                None => self.edited.extend_from_slice(line),
+            }
+        }
+        self.advance(end);
+    }
+
+    fn finish(mut self) -> Vec<u8> {
+        self.edited.extend_from_slice(&self.file[self.position..]);
+        self.edited
+    }
+
+    /// Moves on to a position of the LF copy, and returns the bytes passed.
+    fn advance(&mut self, lf_position: usize) -> &'a [u8] {
+        let start = self.position;
+        for _ in self.lf_position..lf_position {
+            self.position += if self.file[self.position..].starts_with(b"\r\n") { 2 } else { 1 };
+        }
+        self.lf_position = lf_position;
+        &self.file[start..self.position]
+    }
+
+    /// New lines end as the current one does or, if that has no ending, as the one before it.
+    fn adopt_line_ending(&mut self) {
+        if self.line_end.is_some_and(|end| end >= self.position) {
+            return;
+        }
+        let next = memchr(b'\n', &self.file[self.position..]).map(|end| self.position + end);
+        self.line_end = Some(next.unwrap_or(self.file.len()));
+        let end = next.or_else(|| memchr::memrchr(b'\n', self.file));
+        self.newline = if end.is_some_and(|end| self.file[..end].ends_with(b"\r")) { b"\r\n" } else { b"\n" };
+    }
+}

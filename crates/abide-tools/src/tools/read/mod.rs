@@ -1,0 +1,98 @@
+//! The `read` tool.
+
+mod picture;
+mod text;
+
+use std::{io, path::Path};
+
+use abide_agent::{
+    ToolOutput,
+    environment::{Environment, Metadata},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{BOM, count, failure};
+
+/// What the model is told about the tool.
+pub const DESCRIPTION: &str = "Read a text file or an image, or list a directory.";
+
+/// The most bytes of text in one result.
+pub const MAX_BYTES: usize = 51_200;
+
+/// The most lines in one result.
+pub const MAX_LINES: usize = 2_000;
+
+/// How much of a file is looked at to tell what it is.
+const HEAD_BYTES: usize = 8 * 1024;
+
+/// The arguments of `read`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(description = "")]
+pub struct ReadArgs {
+    /// File path.
+    pub path: String,
+    /// First line, from 1.
+    pub offset: Option<u64>,
+    /// Number of lines.
+    pub limit: Option<u64>,
+}
+
+/// Reads some lines of a text file, an image, or the names in a directory.
+pub async fn read(env: &dyn Environment, args: ReadArgs) -> anyhow::Result<ToolOutput> {
+    // Small models fill an optional number with zero.
+    let limit = args.limit.filter(|&limit| limit > 0).unwrap_or(u64::MAX).min(MAX_LINES as u64) as usize;
+    let lines = Lines { first: args.offset.unwrap_or(1).max(1), limit };
+    match read_any(env, Path::new(&args.path), lines).await {
+        Ok(output) => Ok(output),
+        Err(error) => failure::explain(env, "read", &args.path, error).await,
+    }
+}
+
+/// The lines that a call asks for.
+#[derive(Clone, Copy)]
+struct Lines {
+    first: u64,
+    limit: usize,
+}
+
+async fn read_any(env: &dyn Environment, path: &Path, lines: Lines) -> io::Result<ToolOutput> {
+    let name = path.display();
+    let bytes = match env.metadata(path).await? {
+        Metadata::File { bytes } => bytes,
+        Metadata::Directory => return list(env, path, lines).await,
+        Metadata::Special => return Ok(ToolOutput::error(format!("{name} is a device, pipe or socket, not a file."))),
+    };
+    let head = env.read(path, 0, HEAD_BYTES).await?;
+    if let Some(format) = picture::format(&head) {
+        picture::read(env, path, format, bytes).await
+    } else if head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff") {
+        Ok(ToolOutput::error(format!("{name} is UTF-16, not UTF-8. Convert it with `iconv -f UTF-16 -t UTF-8`.")))
+    } else if head.contains(&0) {
+        let size = count(bytes, "byte");
+        Ok(ToolOutput::error(format!("{name} is a binary file of {size}. Inspect it with `file`, `strings` or `od`.")))
+    } else {
+        let start = if head.starts_with(BOM) { BOM.len() } else { 0 };
+        text::read(env, path, start as u64, lines).await
+    }
+}
+
+async fn list(env: &dyn Environment, path: &Path, lines: Lines) -> io::Result<ToolOutput> {
+    let names = env.list(path).await?;
+    let mut next = usize::try_from(lines.first - 1).unwrap_or(usize::MAX);
+    let mut text = String::new();
+    for name in names.iter().skip(next).take(lines.limit) {
+        let is_directory = matches!(env.metadata(&path.join(name)).await, Ok(Metadata::Directory));
+        let line = format!("{name}{}\n", if is_directory { "/" } else { "" });
+        if text.len() + line.len() > MAX_BYTES {
+            break;
+        }
+        text.push_str(&line);
+        next += 1;
+    }
+    let mut note = format!("{} is a directory with {}.", path.display(), count(names.len() as u64, "name"));
+    if next < names.len() {
+        note.push_str(&format!(" Read on with offset={}.", next + 1));
+    }
+    Ok(ToolOutput::text(text).diagnostic(note))
+}
