@@ -1,0 +1,152 @@
+//! What all wire formats share: posting a request, reading its events in bounded time and memory, and explaining
+//! its failure.
+
+mod client;
+mod events;
+mod failure;
+mod json;
+mod key;
+
+use std::{fmt, time::Duration};
+
+use abide_agent::{Error, ModelError, ModelErrorKind};
+use reqwest::{
+    Client, Response, Url,
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap},
+};
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, timeout},
+};
+
+pub(crate) use self::{events::Events, failure::Failure, json::parse_json, key::Key};
+
+/// Some servers say nothing while the model writes a whole tool call.
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// Before its first token, a server may have to load the model, read the whole context and think in silence.
+const FIRST_TOKEN_FACTOR: u32 = 3;
+/// How much is read of a body that is not a stream, and for how long.
+const MAX_ERROR_BYTES: usize = 64 * 1024;
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// One server, and how to talk to it.
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    url: Url,
+    pub(crate) key: Key,
+    pub(crate) idle_timeout: Duration,
+    client: OnceCell<Client>,
+}
+
+impl Endpoint {
+    /// The endpoint at `path` below `base_url`. A base URL that already ends in `path` is taken as meant.
+    pub(crate) fn new(base_url: &str, path: &str) -> Result<Self, Error> {
+        let invalid = |reason: &str| {
+            // These parts of a URL are where secrets go.
+            let shown = if base_url.contains(['@', '?']) { String::new() } else { format!(" {base_url:?}") };
+            Error::invalid(format!("the base URL{shown} {reason}; write one like http://127.0.0.1:8080/v1"))
+        };
+        let scheme = base_url.trim().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        if !matches!(scheme.as_deref(), Some("http" | "https")) {
+            return Err(invalid("does not start with http:// or https://"));
+        }
+        let mut url = Url::parse(base_url.trim()).map_err(|error| invalid(&format!("is malformed ({error})")))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(invalid("holds a user name or password, which belongs in the key"));
+        }
+        let base = url.path().trim_end_matches('/');
+        url.set_path(&format!("{}{path}", base.strip_suffix(path).unwrap_or(base)));
+        Ok(Self { url, key: Key::default(), idle_timeout: DEFAULT_IDLE_TIMEOUT, client: OnceCell::new() })
+    }
+
+    pub(crate) fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    /// Posts a JSON body, and returns the events of a successful reply.
+    pub(crate) async fn post(&self, headers: HeaderMap, body: Vec<u8>) -> Result<Events<'_>, ModelError> {
+        let client = self.client.get_or_try_init(|| client::build(self)).await?;
+        let request = client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
+        let request = request.header(ACCEPT, "text/event-stream").headers(headers).body(body);
+
+        let started = Instant::now();
+        let patience = self.idle_timeout.saturating_mul(FIRST_TOKEN_FACTOR);
+        let sent = timeout(patience, request.send()).await.map_err(|_| self.silent_for(patience))?;
+        let mut response = sent.map_err(|error| client::explain(self, error))?;
+
+        let mut head = Vec::new();
+        if response.status().is_success() {
+            let left = patience.saturating_sub(started.elapsed());
+            let check = timeout(left, is_event_stream(&mut response, &mut head));
+            if check.await.map_err(|_| self.silent_for(patience))? {
+                return Ok(Events::new(self, response, head, started, patience));
+            }
+        }
+        // If the body stalls, the status still says enough.
+        let _ =
+            timeout(self.idle_timeout.min(ERROR_BODY_TIMEOUT), read(&mut response, &mut head, MAX_ERROR_BYTES)).await;
+        Err(Failure::of_response(&response, &String::from_utf8_lossy(&head)).explain(self))
+    }
+
+    /// An error worth retrying, in which `what` says what the server did.
+    pub(crate) fn transient(&self, what: impl fmt::Display) -> ModelError {
+        ModelError::new(ModelErrorKind::Transient, format!("{self} {what}"))
+    }
+
+    /// An error not worth retrying, in which `what` says what the server did.
+    pub(crate) fn refused(&self, what: impl fmt::Display) -> ModelError {
+        ModelError::new(ModelErrorKind::Refused, format!("{self} {what}"))
+    }
+
+    fn silent_for(&self, patience: Duration) -> ModelError {
+        self.transient(format_args!("timed out: the model produced nothing for {patience:?}"))
+    }
+
+    /// Makes the server's words fit for a message: one short line, without the key.
+    pub(crate) fn quote(&self, words: &str) -> String {
+        const MAX_CHARS: usize = 1000;
+        let words = self.key.redact(words);
+        let words = words.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+        let line = words.collect::<Vec<_>>().join(" ");
+        match line.char_indices().nth(MAX_CHARS) {
+            Some((end, _)) => format!("{}…", &line[..end]),
+            None => line,
+        }
+    }
+}
+
+/// The URL without its query, which may hold a secret.
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.url.origin().ascii_serialization(), self.url.path())
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint")
+            .field("url", &self.to_string())
+            .field("key", &self.key)
+            .field("idle_timeout", &self.idle_timeout)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Whether the body is an event stream. Some servers mislabel theirs, so its first bytes, left in `head`, also count.
+async fn is_event_stream(response: &mut Response, head: &mut Vec<u8>) -> bool {
+    let label = response.headers().get(CONTENT_TYPE);
+    if label.is_some_and(|label| label.as_bytes().starts_with(b"text/event-stream")) {
+        return true;
+    }
+    read(response, head, 16).await;
+    ["data:", "event:", ":"].iter().any(|field| head.trim_ascii_start().starts_with(field.as_bytes()))
+}
+
+/// Reads until `body` holds at least `enough` bytes, or no more will come.
+async fn read(response: &mut Response, body: &mut Vec<u8>, enough: usize) {
+    while body.len() < enough
+        && let Ok(Some(bytes)) = response.chunk().await
+    {
+        body.extend_from_slice(&bytes);
+    }
+}

@@ -1,0 +1,117 @@
+use std::time::Duration;
+
+use abide_agent::ModelErrorKind::{Authentication, Overflow, Quota, Refused, Transient};
+use abide_models::{
+    OpenAiChat,
+    testing::{ChatServer, Script},
+};
+use serde_json::json;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn errors_are_classified_by_code_then_status_then_wording() {
+    for (status, code, message, kind) in [
+        (429, "insufficient_quota", "Rate limit", Quota),
+        (429, "project_spend_limit_exceeded", "No", Quota),
+        (402, "", "No", Quota),
+        (429, "", "Quota: maximum context length per minute", Transient),
+        (413, "rate_limit_exceeded", "Too many tokens per minute", Transient),
+        (400, "context_length_exceeded", "No", Overflow),
+        (500, "", "This model's Maximum Context Length is 8", Overflow),
+        (413, "", "No", Overflow),
+        (401, "", "No", Authentication),
+        (400, "invalid_api_key", "No", Authentication),
+        (408, "", "No", Transient),
+        (409, "", "No", Transient),
+        (529, "", "No", Transient),
+        (400, "", "No", Refused),
+        (403, "", "No", Refused),
+        (200, "insufficient_quota", "No", Quota),
+    ] {
+        let error = outcome(Script::error(status, code, message)).await.unwrap_err();
+        assert_eq!(error.kind, kind, "{status} {code}: {error}");
+        assert_mentions(&error, &[message, &status.to_string()]);
+    }
+}
+
+#[tokio::test]
+async fn the_servers_advice_on_retrying_overrides_the_status() {
+    for (status, advice, kind) in [(500, "false", Refused), (400, "true", Transient)] {
+        let script = Script::error(status, "", "No").header("x-should-retry", advice);
+        assert_eq!(outcome(script).await.unwrap_err().kind, kind);
+    }
+}
+
+#[tokio::test]
+async fn the_delay_is_read_in_every_form() {
+    let noon = ("date", "Thu, 01 Jan 2026 12:00:00 GMT");
+    for (headers, milliseconds) in [
+        (vec![("retry-after", "7")], Some(7000)),
+        (vec![("retry-after", "0.5")], Some(500)),
+        (vec![("retry-after", "7"), ("retry-after-ms", "250")], Some(250)),
+        (vec![("retry-after", "Thu, 01 Jan 2026 12:00:30 GMT"), noon], Some(30_000)),
+        (vec![("retry-after", "Thu, 01 Jan 2026 11:00:00 GMT"), noon], Some(0)),
+        (vec![("retry-after", "-1"), ("retry-after-ms", "NaN")], None),
+        (vec![("retry-after", "1e99")], None),
+    ] {
+        let script = headers.iter().fold(Script::error(429, "", "Wait"), |script, (k, v)| script.header(k, v));
+        let error = outcome(script).await.unwrap_err();
+        assert_eq!(error.retry_after, milliseconds.map(Duration::from_millis), "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_key_is_named_by_its_variable_and_never_shown() {
+    let server = ChatServer::builder().key("right").start(|_| Script::new().text("Hi")).await;
+    let provider = OpenAiChat::new(&server.base_url()).unwrap().key_variable("LOCAL_KEY");
+    for (key, phrase) in [
+        ("sk-secret", "check the key in LOCAL_KEY"),
+        (" ", "no key was sent, so set LOCAL_KEY"),
+        ("sk-secret\nmore", "the key in LOCAL_KEY holds a line break"),
+    ] {
+        let provider = provider.clone().key(key);
+        let error = ask(&provider, &hello()).await.unwrap_err();
+        assert_eq!(error.kind, Authentication);
+        assert_mentions(&error, &[phrase]);
+        assert!(!format!("{provider:?} {error:?}").contains("sk-secret"));
+    }
+    assert_eq!(ask(&provider.key(" right\r\n"), &hello()).await.unwrap().text(), "Hi");
+}
+
+#[tokio::test]
+async fn an_echoed_key_is_hidden_wherever_it_appears() {
+    for script in [
+        Script::status(500).raw("bad header sk-secret").close(),
+        Script::json(422, json!({ "detail": [{ "input": "sk-secret" }] })),
+        Script::new().chunk(json!({ "error": { "message": "sk-secret" } })),
+        Script::new().chunk(json!({ "choices": "sk-secret" })),
+    ] {
+        let (_server, provider) = serve(script).await;
+        let error = ask(&provider.key("sk-secret"), &hello()).await.unwrap_err();
+        assert!(error.message.contains("[key]") && !error.message.contains("sk-secret"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_path_points_at_the_base_url_and_the_model() {
+    let (server, _) = serve(Script::new()).await;
+    let provider = OpenAiChat::new(server.base_url().trim_end_matches("/v1")).unwrap();
+    let error = ask(&provider, &hello()).await.unwrap_err();
+    assert_eq!(error.kind, Refused);
+    assert_mentions(&error, &["404", "`base_url`", "model id"]);
+}
+
+#[tokio::test]
+async fn a_reply_that_is_not_a_stream_says_so() {
+    let page = |status| Script::status(status).raw("\n<!doctype html><title>Hi</title>").close();
+    for (script, kind, phrases) in [
+        (page(200), Refused, ["HTML", "`base_url`"]),
+        (page(502), Transient, ["HTML", "502"]),
+        (Script::json(200, json!({ "choices": [{ "message": {} }] })), Refused, ["not with a stream", "`base_url`"]),
+    ] {
+        let error = outcome(script).await.unwrap_err();
+        assert_eq!(error.kind, kind);
+        assert_mentions(&error, &phrases);
+    }
+}
