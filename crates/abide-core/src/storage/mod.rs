@@ -5,6 +5,8 @@
 
 mod batch;
 #[cfg(feature = "testing")]
+pub mod conformance;
+#[cfg(feature = "testing")]
 mod faulty;
 mod memory;
 mod query;
