@@ -1,0 +1,92 @@
+//! The one connection that writes: its transactions, and the size of the WAL.
+
+use std::{fs::File, sync::Weak, time::Duration};
+
+use abide_core::storage::{Batch, Verdict};
+use rusqlite::{Connection, TransactionBehavior::Immediate};
+
+use super::{
+    connect::{BUSY_TIMEOUT, Database},
+    processes::{ProcessLock, Processes},
+    schema::SCHEMA,
+    write::write_batch,
+};
+use crate::fault::Result;
+
+/// SQLite checkpoints at this many pages of WAL (32 MiB). Busy trees write the same pages over and over, so a longer
+/// WAL means fewer to copy.
+const CHECKPOINT_PAGES: i64 = 8192;
+
+/// SQLite's own checkpoints never wait, so readers that overlap can keep the WAL growing. Past this size we wait.
+const WAL_LIMIT_BYTES: u64 = 48 << 20;
+
+/// How long a checkpoint waits for readers. Writes wait meanwhile.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(250);
+
+/// Holds the index pages of a few thousand busy trees.
+const CACHE_KIB: i64 = 32 << 10;
+
+pub(super) struct Writer {
+    db: Connection,
+    database: Database,
+    me: i64,
+    /// The size of the WAL at which to empty it by force.
+    wal_limit_bytes: u64,
+    /// After `db`, so that the process is alive for as long as it can write.
+    lock: ProcessLock,
+}
+
+impl Writer {
+    /// Creates or migrates the schema, and joins the store's processes.
+    pub(super) fn open(database: Database, processes: &Processes) -> Result<Self> {
+        let mut db = database.connect_writer()?;
+        db.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
+        db.pragma_update(None, "journal_size_limit", WAL_LIMIT_BYTES.cast_signed())?;
+        db.pragma_update(None, "cache_size", -CACHE_KIB)?;
+        db.pragma_update(None, "temp_store", "MEMORY")?;
+
+        let transaction = db.transaction_with_behavior(Immediate)?;
+        SCHEMA.migrate(&transaction)?;
+        let lock = processes.join(&transaction)?;
+        transaction.commit()?;
+        Ok(Self { db, database, me: processes.me, wal_limit_bytes: WAL_LIMIT_BYTES, lock })
+    }
+
+    pub(super) fn lock_file(&self) -> Weak<File> {
+        self.lock.file()
+    }
+
+    pub(super) fn write(&mut self, batch: &Batch) -> Result<Vec<Verdict>> {
+        let transaction = self.db.transaction_with_behavior(Immediate)?;
+        // A newer Abide may have migrated the store since we opened it.
+        SCHEMA.version_of(&transaction)?;
+        let verdicts = write_batch(&transaction, self.me, batch)?;
+        transaction.commit()?;
+        self.bound_wal();
+        Ok(verdicts)
+    }
+
+    fn bound_wal(&mut self) {
+        let bytes = self.database.wal_bytes();
+        if bytes <= WAL_LIMIT_BYTES {
+            self.wal_limit_bytes = WAL_LIMIT_BYTES;
+        } else if bytes > self.wal_limit_bytes {
+            self.empty_wal();
+            // A long reader, such as a backup, must not make every batch wait.
+            self.wal_limit_bytes = self.database.wal_bytes() + WAL_LIMIT_BYTES;
+        }
+    }
+
+    /// A checkpoint that fails loses nothing: the WAL is as durable as the database, and the next one takes it along.
+    fn empty_wal(&self) {
+        let _ = self.db.busy_timeout(CHECKPOINT_PATIENCE);
+        let _ = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        let _ = self.db.busy_timeout(BUSY_TIMEOUT);
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.empty_wal();
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeps blocking work off the async runtime.
+
+use std::{
+    sync::mpsc,
+    thread::{self, JoinHandle},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use crate::fault::{Fault, Result};
+
+type Job<T> = Box<dyn FnOnce(&mut T) + Send>;
+
+/// A thread that owns a value and runs jobs on it in turn. Stopping or dropping the worker finishes the queued jobs,
+/// and then drops the value.
+#[derive(Debug)]
+pub(crate) struct Worker<T>(Mutex<Option<Running<T>>>);
+
+#[derive(Debug)]
+struct Running<T> {
+    jobs: mpsc::Sender<Job<T>>,
+    thread: JoinHandle<()>,
+}
+
+impl<T: Send + 'static> Worker<T> {
+    pub(crate) fn start(name: &str, mut value: T) -> Result<Self> {
+        let (jobs, queue) = mpsc::channel::<Job<T>>();
+        let work = move || queue.into_iter().for_each(|job| job(&mut value));
+        let thread = thread::Builder::new().name(name.into()).spawn(work)?;
+        Ok(Self(Mutex::new(Some(Running { jobs, thread }))))
+    }
+
+    /// Runs a job. Once queued, it runs to its end even if the caller stops waiting.
+    pub(crate) async fn run<R: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut T) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
+        let (reply, answer) = oneshot::channel();
+        let job: Job<T> = Box::new(move |value| drop(reply.send(job(value))));
+        self.0.lock().as_ref().ok_or(Fault::Closed)?.jobs.send(job).map_err(|_| panicked())?;
+        answer.await.map_err(|_| panicked())?
+    }
+
+    pub(crate) async fn stop(&self) -> Result<()> {
+        let Some(running) = self.0.lock().take() else { return Ok(()) };
+        unblock(|| running.finish()).await
+    }
+}
+
+impl<T> Running<T> {
+    fn finish(self) -> Result<()> {
+        drop(self.jobs);
+        self.thread.join().map_err(|_| panicked())
+    }
+}
+
+impl<T> Drop for Worker<T> {
+    fn drop(&mut self) {
+        // Waiting here means that a dropped store has let go of its files and locks.
+        let _ = self.0.get_mut().take().map(Running::finish);
+    }
+}
+
+/// Runs one blocking job on tokio's pool.
+pub(crate) async fn unblock<R: Send + 'static>(job: impl FnOnce() -> Result<R> + Send + 'static) -> Result<R> {
+    tokio::task::spawn_blocking(job).await.map_err(|_| panicked())?
+}
+
+fn panicked() -> Fault {
+    Fault::Unusable("its thread has stopped unexpectedly; open it again".into())
+}

@@ -1,0 +1,22 @@
+//! The backends on real files, with real processes.
+
+mod child;
+mod faulty;
+mod jsonl;
+mod sqlite;
+mod support;
+mod workload;
+
+mod conformance {
+    mod memory {
+        abide_core::conformance_tests!(abide_core::storage::Memory::new(), shared);
+    }
+
+    mod sqlite {
+        abide_core::conformance_tests!(crate::support::SqliteStore::new(), shared);
+    }
+
+    mod jsonl {
+        abide_core::conformance_tests!(crate::support::JsonlStore::new());
+    }
+}
