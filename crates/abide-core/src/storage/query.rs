@@ -27,7 +27,7 @@ pub enum Refresh {
 }
 
 /// Names a record of the tree being loaded, or a store-wide document.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     /// Gives [`Found::Conversation`].
     Conversation(ConversationId),

@@ -1,0 +1,245 @@
+//! Typed, mutable JSON that changes in the same commits as entries and tasks.
+
+use std::{
+    any::Any,
+    marker::PhantomData,
+    sync::{Arc, OnceLock},
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{
+    Address, Change, ConversationId, Error, ForkPolicy, Json, Result, Revision, Scope, Shape, TaskId, patch,
+    storage::StorageError,
+};
+
+/// A value up to this long is stored whole at each change: a patch would save little, and cost a row.
+const SMALL_BYTES: usize = 512;
+
+/// Reading a document applies at most this many patches.
+const MAX_PATCHES: usize = 1000;
+
+/// A type that is stored as a document. It must serialize as a JSON object; the order of its keys is not kept.
+///
+/// ```
+/// use abide_core::{Document, ForkPolicy};
+///
+/// #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+/// struct Todo {
+///     items: Vec<String>,
+/// }
+///
+/// impl Document for Todo {
+///     const KIND: &str = "app.todo";
+///     const FORK: ForkPolicy = ForkPolicy::AsOf;
+/// }
+/// ```
+pub trait Document: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The name that it is stored under.
+    const KIND: &'static str;
+    /// What it belongs to.
+    const SCOPE: DocumentScope = DocumentScope::Conversation;
+    /// Raise this when the type changes so that old values no longer parse, and write [`migrate`](Self::migrate).
+    const VERSION: u32 = 1;
+    /// What a fork gets. Conversation documents only.
+    const FORK: ForkPolicy = ForkPolicy::Current;
+    /// Whether earlier values are kept, for reading as of an entry. Conversation documents only.
+    const HISTORY: bool = matches!(Self::FORK, ForkPolicy::AsOf);
+
+    /// Converts a value that an earlier version stored.
+    fn migrate(version: u32, value: Value) -> Result<Self> {
+        let _ = value;
+        anyhow::bail!("there is no migration from version {version}")
+    }
+
+    /// The document of this type that belongs to the conversation or task at hand, or to the store.
+    fn doc() -> Doc<Self> {
+        Doc { owner: None, key: String::new(), of_type: PhantomData }
+    }
+}
+
+/// What documents of one type belong to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DocumentScope {
+    /// The whole store. A commit that touches one is stored before it is applied, and runs again on a conflict.
+    Store,
+    /// A conversation.
+    Conversation,
+    /// A task, until it ends.
+    Task,
+}
+
+/// Points at one document of type `D`. See [`Document::doc`].
+#[derive(Clone, Debug)]
+pub struct Doc<D> {
+    owner: Option<Scope>,
+    key: String,
+    of_type: PhantomData<fn() -> D>,
+}
+
+impl<D: Document> Doc<D> {
+    /// Picks one of many documents of this type.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = key.into();
+        self
+    }
+
+    /// Picks the document of another conversation or task in the same tree.
+    pub fn of(mut self, owner: impl Into<Scope>) -> Self {
+        self.owner = Some(owner.into());
+        self
+    }
+
+    pub(crate) fn address(self, conversation: ConversationId, task: Option<TaskId>) -> Result<Address, Error> {
+        let scope = match (D::SCOPE, self.owner) {
+            (DocumentScope::Store, None | Some(Scope::Store)) => Scope::Store,
+            (DocumentScope::Conversation, None) => Scope::Conversation(conversation),
+            (DocumentScope::Conversation, Some(scope @ Scope::Conversation(_)))
+            | (DocumentScope::Task, Some(scope @ Scope::Task(_))) => scope,
+            (DocumentScope::Task, None) => Scope::Task(
+                task.ok_or_else(|| Error::invalid(format!("document {} belongs to a task; name one", D::KIND)))?,
+            ),
+            (scope, Some(_)) => return Err(Error::invalid(format!("document {} has {scope:?} scope", D::KIND))),
+        };
+        Ok(Address { scope, kind: D::KIND.into(), key: self.key })
+    }
+}
+
+impl From<ConversationId> for Scope {
+    fn from(id: ConversationId) -> Self {
+        Self::Conversation(id)
+    }
+}
+
+impl From<TaskId> for Scope {
+    fn from(id: TaskId) -> Self {
+        Self::Task(id)
+    }
+}
+
+fn shape_of<D: Document>() -> Shape {
+    const {
+        assert!(D::HISTORY || !matches!(D::FORK, ForkPolicy::AsOf), "forking as of an entry needs history");
+        assert!(!D::HISTORY || matches!(D::SCOPE, DocumentScope::Conversation), "only conversations keep history");
+    }
+    Shape { version: D::VERSION, history: D::HISTORY, fork: D::FORK }
+}
+
+/// A document's value at one moment.
+pub(crate) struct Content {
+    pub(crate) shape: Shape,
+    value: Value,
+    json: Json,
+    typed: OnceLock<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Content {
+    pub(crate) fn new<D: Document>(document: D) -> Result<Self, Error> {
+        let json = Json::new(&document)?;
+        // Going through the text refuses what could not be read back, such as nesting that is too deep.
+        let value: Value = json.parse()?;
+        if !value.is_object() {
+            return Err(Error::invalid(format!("document {} must serialize as a JSON object", D::KIND)));
+        }
+        Ok(Self { shape: shape_of::<D>(), value, json, typed: OnceLock::from(Arc::new(document) as Arc<_>) })
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.json.as_str().len()
+    }
+
+    pub(crate) fn same_as(&self, other: &Self) -> bool {
+        self.shape == other.shape && self.value == other.value
+    }
+
+    /// The value as `D`, migrated in memory if an earlier version stored it.
+    pub(crate) fn typed<D: Document>(&self, address: &Address) -> Result<Arc<D>, Error> {
+        let (stored, wanted) = (self.shape, shape_of::<D>());
+        let refuse = |why: String| Error::invalid(format!("document {address} cannot be read: {why}"));
+        if (stored.history, stored.fork) != (wanted.history, wanted.fork) {
+            return Err(refuse("it was stored with another history or fork policy".into()));
+        }
+        if stored.version > wanted.version {
+            return Err(refuse(format!("it has version {}, and this code has {}", stored.version, wanted.version)));
+        }
+        if let Some(Ok(document)) = self.typed.get().cloned().map(Arc::downcast) {
+            return Ok(document);
+        }
+        let document = Arc::new(if stored.version == wanted.version {
+            D::deserialize(&self.value).map_err(|error| refuse(error.to_string()))?
+        } else {
+            D::migrate(stored.version, self.value.clone()).map_err(|error| refuse(format!("{error:#}")))?
+        });
+        self.typed.get_or_init(|| document.clone());
+        Ok(document)
+    }
+}
+
+/// A document's address in memory: its value, if it has one, and how that is stored.
+#[derive(Clone, Default)]
+pub(crate) struct Slot {
+    pub(crate) content: Option<Arc<Content>>,
+    /// The number of the newest revision, or 0.
+    pub(crate) revision: u64,
+    patches: usize,
+    patch_bytes: usize,
+}
+
+impl Slot {
+    pub(crate) fn from_revisions(address: &Address, revisions: Vec<Revision>) -> Result<Self, Error> {
+        Self::replay(revisions)
+            .map_err(|error| StorageError::Unusable(format!("document {address} is damaged: {error}")).into())
+    }
+
+    fn replay(revisions: Vec<Revision>) -> Result<Self, Error> {
+        let mut slot = Self::default();
+        let mut latest: Option<(Shape, Value)> = None;
+        for Revision { number, shape, change } in revisions {
+            slot.revision = number;
+            match change {
+                Change::Value(json) => latest = Some((shape, json.parse()?)),
+                Change::Retired => latest = None,
+                Change::Patch(json) => {
+                    let (_, value) = latest.as_mut().ok_or_else(|| Error::invalid("a patch has no value before it"))?;
+                    patch::apply(value, json.parse::<Vec<_>>()?)?;
+                    slot.patches += 1;
+                    slot.patch_bytes += json.as_str().len();
+                }
+            }
+        }
+        if let Some((shape, value)) = latest {
+            slot.content = Some(Arc::new(Content { shape, json: Json::new(&value)?, value, typed: OnceLock::new() }));
+        }
+        Ok(slot)
+    }
+
+    /// The revision that stores the change from `before`, if there is one. Patches are used until together they
+    /// outweigh the value, so both writing and reading stay proportional to the work.
+    pub(crate) fn revise(&mut self, before: &Self, number: u64) -> Option<Revision> {
+        let (shape, change) = match (&before.content, &self.content) {
+            (None, None) => return None,
+            (Some(old), Some(new)) if old.same_as(new) => return None,
+            (Some(old), None) => (old.shape, Change::Retired),
+            (old, Some(new)) => {
+                let patch = old.as_ref().and_then(|old| self.patch(old, new));
+                (new.shape, patch.map_or_else(|| Change::Value(new.json.clone()), Change::Patch))
+            }
+        };
+        (self.patches, self.patch_bytes) = match &change {
+            Change::Patch(json) => (self.patches + 1, self.patch_bytes + json.as_str().len()),
+            _ => (0, 0),
+        };
+        self.revision = number;
+        Some(Revision { number, shape, change })
+    }
+
+    fn patch(&self, old: &Content, new: &Content) -> Option<Json> {
+        if new.bytes() <= SMALL_BYTES || old.shape != new.shape || self.patches >= MAX_PATCHES {
+            return None;
+        }
+        let json = Json::new(&patch::diff(&old.value, &new.value)).ok()?;
+        // A patch nests a little deeper than its value, so check that it can be read back too.
+        (self.patch_bytes + json.as_str().len() < new.bytes() && json.parse::<Value>().is_ok()).then_some(json)
+    }
+}

@@ -1,0 +1,194 @@
+//! Reading the past: entries along a line of forks, and documents as of an entry.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Engine, transact::Call};
+use crate::{
+    Address, ConversationId, Doc, Document, Entry, EntryId, Error, Fork, ForkPoint, ForkPolicy, Head,
+    document::Slot,
+    storage::{EntryQuery, Found, Key, Load, Order, Refresh},
+};
+
+/// Which of a conversation's entries to read, inherited ones included.
+#[derive(Clone, Copy, Debug)]
+pub struct EntryRange {
+    from: u64,
+    through: u64,
+    heads_only: bool,
+    /// The end that `limit` counts from.
+    order: Order,
+    limit: usize,
+}
+
+impl EntryRange {
+    /// All of them.
+    pub const ALL: Self =
+        Self { from: 0, through: u64::MAX, heads_only: false, order: Order::OldestFirst, limit: usize::MAX };
+
+    /// Starting at this entry.
+    pub fn from(self, entry: EntryId) -> Self {
+        Self { from: entry.number, ..self }
+    }
+
+    /// Starting after this entry, if one is given.
+    pub fn after(self, entry: impl Into<Option<EntryId>>) -> Self {
+        Self { from: entry.into().map_or(self.from, |entry| entry.number + 1), ..self }
+    }
+
+    /// Ending with this entry.
+    pub fn through(self, entry: EntryId) -> Self {
+        Self { through: entry.number, ..self }
+    }
+
+    /// Ending before this entry, if one is given.
+    pub fn before(self, entry: impl Into<Option<EntryId>>) -> Self {
+        Self { through: entry.into().map_or(self.through, |entry| entry.number.saturating_sub(1)), ..self }
+    }
+
+    /// Only those that carry a head.
+    pub fn heads(self) -> Self {
+        Self { heads_only: true, ..self }
+    }
+
+    /// At most the oldest `limit`.
+    pub fn first(self, limit: usize) -> Self {
+        Self { order: Order::OldestFirst, limit, ..self }
+    }
+
+    /// At most the newest `limit`.
+    pub fn last(self, limit: usize) -> Self {
+        Self { order: Order::NewestFirst, limit, ..self }
+    }
+
+    fn holds(&self, entry: &Entry) -> bool {
+        (self.from..=self.through).contains(&entry.id.number) && (!self.heads_only || entry.head.is_some())
+    }
+}
+
+impl Engine {
+    /// A conversation's entries, oldest first.
+    pub async fn entries(&self, conversation: ConversationId, range: EntryRange) -> Result<Vec<Arc<Entry>>, Error> {
+        let tree = self.tree(conversation);
+        // Entries never change, so a cache that already reaches the end of the range needs no check.
+        let known = |memory: &crate::tree::Memory| {
+            let newest = memory.records.conversations.get(&conversation.number).and_then(|slot| slot.newest);
+            newest.is_some_and(|newest| newest.number >= range.through)
+        };
+        let fresh = !tree.state.lock().memory.as_deref().is_some_and(known);
+        let tail = self.run(&tree, Call { fresh, ..self.call(conversation)? }, |tx| {
+            let slot = tx.slot(conversation)?;
+            let start = slot.recent.partition_point(|entry| entry.id.number < range.from);
+            let recent: Vec<_> = slot.recent.range(start..).filter(|entry| range.holds(entry)).cloned().collect();
+            Ok((recent, slot.recent_from, slot.record.fork))
+        });
+        let (mut recent, recent_from, fork) = tail.await?;
+        if range.order == Order::NewestFirst && recent.len() >= range.limit {
+            return Ok(recent.split_off(recent.len() - range.limit));
+        }
+
+        let mut segments = self.segments(conversation, recent_from, fork, range.from).await?;
+        let mut found = Vec::new();
+        match range.order {
+            Order::NewestFirst => found.extend(recent.drain(..).rev()),
+            Order::OldestFirst => segments.reverse(),
+        }
+        for (conversation, through) in segments {
+            let EntryRange { from, heads_only, order, .. } = range;
+            let (through, limit) = (through.min(range.through), range.limit - found.len());
+            if limit > 0 && from <= through {
+                let query = EntryQuery { conversation, from, through, heads_only, order, limit };
+                found.extend(self.fetch(|storage| storage.entries(query)).await?.into_iter().map(Arc::new));
+            }
+        }
+        found.extend(recent.into_iter().take(range.limit - found.len()));
+        if range.order == Order::NewestFirst {
+            found.reverse();
+        }
+        Ok(found)
+    }
+
+    /// The conversations that wrote a line's stored entries, newest first, each with the last number seen of it.
+    async fn segments(
+        &self,
+        conversation: ConversationId,
+        recent_from: u64,
+        mut fork: Option<Fork>,
+        from: u64,
+    ) -> Result<Vec<(ConversationId, u64)>, Error> {
+        let mut segments = Vec::from_iter(recent_from.checked_sub(1).map(|through| (conversation, through)));
+        while let Some(Fork { source, at, .. }) = fork.filter(|fork| fork.at.number >= from) {
+            segments.push((source, at.number));
+            fork = match self.find(source, vec![Key::Conversation(source)]).await?.pop().flatten() {
+                Some(Found::Conversation(stored)) => stored.record.fork,
+                _ => return Err(Error::NotFound(format!("conversation {source}, from which entries are inherited"))),
+            };
+        }
+        Ok(segments)
+    }
+
+    async fn find(&self, conversation: ConversationId, keys: Vec<Key>) -> Result<Vec<Option<Found>>, Error> {
+        let load = Load { tree: conversation.tree, refresh: Refresh::Never, keys };
+        Ok(self.fetch(|storage| storage.load(load.clone())).await?.found)
+    }
+
+    /// An entry that the conversation can see.
+    pub async fn entry(&self, conversation: ConversationId, id: EntryId) -> Result<Arc<Entry>, Error> {
+        let entry = self.entries(conversation, EntryRange::ALL.from(id).through(id).last(1)).await?.pop();
+        entry.filter(|entry| entry.id == id).ok_or_else(|| Error::NotFound(format!("entry {id} in this conversation")))
+    }
+
+    /// A conversation's document as it stood once the commit that wrote `at` had finished.
+    pub async fn document_as_of<D: Document>(
+        &self,
+        conversation: ConversationId,
+        doc: Doc<D>,
+        at: EntryId,
+    ) -> Result<Option<Arc<D>>, Error> {
+        if !D::HISTORY {
+            return Err(Error::invalid(format!("document {} keeps no history", D::KIND)));
+        }
+        self.gate(conversation).await?;
+        let entry = self.entry(conversation, at).await?;
+        let address = doc.address(entry.conversation, None)?;
+        let content = self.slot_at(&address, entry.version).await?.content;
+        content.map(|content| content.typed(&address)).transpose()
+    }
+
+    async fn slot_at(&self, address: &Address, version: u64) -> Result<Slot, Error> {
+        Slot::from_revisions(address, self.fetch(|storage| storage.revisions(address.clone(), version)).await?)
+    }
+
+    /// Gathers what a fork of `parent` at the entry `at` starts with. It reads only stored state.
+    pub async fn fork_point(&self, parent: ConversationId, at: EntryId) -> Result<ForkPoint, Error> {
+        let entry = self.entry(parent, at).await?;
+        self.gate(parent).await?;
+        let head = self.entries(parent, EntryRange::ALL.through(at).heads().last(1)).await?.pop();
+        let fork = Fork { parent, at, source: entry.conversation, head: head.and_then(|entry| Head::of(&entry)) };
+
+        let mut documents = BTreeMap::new();
+        let mut keep = |address: Address, slot: Slot, policy| {
+            let content = slot.content.filter(|content| content.shape.fork == policy);
+            documents.extend(content.map(|content| ((address.kind, address.key), content)));
+        };
+        let addresses = self.fetch(|storage| storage.addresses(parent)).await?;
+        let current = self.find(parent, addresses.iter().cloned().map(Key::Document).collect()).await?;
+        let mut as_of = Vec::new();
+        for (address, found) in addresses.into_iter().zip(current) {
+            let Some(Found::Document(revisions)) = found else { continue };
+            as_of.extend(revisions.iter().any(|revision| revision.shape.history).then(|| address.clone()));
+            let slot = Slot::from_revisions(&address, revisions)?;
+            keep(address, slot, ForkPolicy::Current);
+        }
+        if fork.source != parent {
+            as_of = self.fetch(|storage| storage.addresses(fork.source)).await?;
+        }
+        for address in as_of {
+            let slot = self.slot_at(&address, entry.version).await?;
+            keep(address, slot, ForkPolicy::AsOf);
+        }
+        Ok(ForkPoint {
+            fork,
+            documents: documents.into_iter().map(|((kind, key), value)| (kind, key, value)).collect(),
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! Requests to a tree, and the mailbox that carries them when another process holds it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    Engine, Shared,
+    shared::Backoff,
+    transact::{Call, Reveal},
+};
+use crate::{
+    ConversationId, Delivery, Error, Json, MailId, TaskId, TreeId, Tx,
+    storage::{Holder, Mail, MailState},
+    tree::Tree,
+    tx::{Edit, check_size},
+};
+
+/// How much mail is read at once.
+const PAGE: usize = 64;
+
+/// A commit that can be sent to whichever process runs a tree. Register the type with
+/// [`EngineBuilder::request`](crate::EngineBuilder::request).
+pub trait Request: Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The name that ties mail to this code.
+    const KIND: &'static str;
+    /// Whether sending it makes this process run the tree, if no other does.
+    const RUNS_TREE: bool = false;
+
+    /// What the sender learns.
+    type Verdict: Serialize + DeserializeOwned + Send;
+
+    /// The commit's body.
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<Self::Verdict, Error>;
+}
+
+/// Signals a task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SendSignal {
+    /// The receiver.
+    pub task: TaskId,
+    /// The signal's key.
+    pub key: String,
+    /// Its value.
+    pub value: Json,
+}
+
+impl Request for SendSignal {
+    const KIND: &str = "abide.signal";
+    type Verdict = Delivery;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<Delivery, Error> {
+        tx.signal(self.task, &self.key, &self.value)
+    }
+}
+
+pub(super) type Admit = fn(&Json, &mut Tx<'_>) -> Result<Json, Error>;
+
+pub(super) fn admitter<R: Request>() -> Admit {
+    |request, tx| Json::new(&request.parse::<R>()?.admit(tx)?)
+}
+
+/// The body of a piece of mail.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Letter {
+    kind: String,
+    conversation: ConversationId,
+    request: Json,
+}
+
+impl Letter {
+    pub(crate) fn mail<R: Request>(
+        shared: &Shared,
+        conversation: ConversationId,
+        request: &R,
+        awaited: bool,
+    ) -> Result<Mail, Error> {
+        let body = Json::new(&Self { kind: R::KIND.into(), conversation, request: Json::new(request)? })?;
+        check_size("the request", body.as_str().len())?;
+        Ok(Mail { id: MailId(shared.random() >> 1), tree: conversation.tree, body, awaited })
+    }
+
+    fn admit(mail: &Mail, tx: &mut Tx<'_>) -> Result<Json, Error> {
+        let Self { kind, conversation, request } = mail.body.parse()?;
+        let unknown = || Error::invalid(format!("the process that runs this conversation knows no request {kind}"));
+        let admit = tx.shared.requests.get(kind.as_str()).ok_or_else(unknown)?;
+        tx.within(conversation, |tx| admit(&request, tx))
+    }
+}
+
+/// Has awaited mail removed once its sender has the verdict or has given up.
+struct Awaited<'a>(&'a Shared, TreeId, MailId);
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        self.0.queue.collect(self.1, self.2);
+    }
+}
+
+impl Engine {
+    /// Commits a request in a conversation's tree, and returns its verdict once that is flushed. If another process
+    /// holds the tree, the request goes by mail, and is admitted here if that process lets go first.
+    pub async fn request<R: Request>(&self, conversation: ConversationId, request: &R) -> Result<R::Verdict, Error> {
+        let (shared, tree) = (&self.shared, self.tree(conversation));
+        tree.state.lock().driven |= R::RUNS_TREE;
+        let call = Call { writes: true, ..self.call(conversation)? };
+        match self.run(&tree, call, |tx| request.admit(tx)).await {
+            Err(Error::HeldElsewhere(_)) => {}
+            verdict => return verdict,
+        }
+
+        let mail = Letter::mail(shared, conversation, request, true)?;
+        let awaited = Awaited(shared, tree.id, mail.id);
+        let posted = shared.halted.run_until_cancelled(shared.queue.flush(Some(mail), call.patient));
+        posted.await.ok_or(Error::Closed)??;
+        let mut pause = Backoff::default();
+        loop {
+            // The mail is stored and will be admitted, so from here on a failure says nothing about the outcome.
+            let state = async {
+                shared.admit_mail(&tree, call.patient).await?;
+                shared.fetch(call.patient, || shared.storage.mail_state(tree.id, awaited.2)).await
+            };
+            match state.await {
+                Ok(MailState::Pending) => pause.wait_at_most(shared.poll_interval).await,
+                Ok(MailState::Decided(verdict)) => return verdict.parse::<Result<R::Verdict, Error>>()?,
+                Ok(MailState::Gone) => return Err(Error::NotFound(format!("conversation {conversation}"))),
+                Err(Error::Storage(cause)) => return Err(Error::OutcomeUnknown(cause)),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+impl Shared {
+    /// Admits a tree's mail, each piece in one commit with its verdict, unless another process holds the tree.
+    pub(super) async fn admit_mail(self: &Arc<Self>, tree: &Arc<Tree>, patient: bool) -> Result<(), Error> {
+        let Ok(_only_one) = tree.mailbox.try_lock() else { return Ok(()) };
+        let call = Call { patient, ..Call::internal(tree.id.root()) };
+        while !self.is_closing() {
+            // Mail is read after this flush and admitted into this same loading of the tree, so none of it can
+            // have been admitted before.
+            self.transact(tree, call, &mut |_| Ok(Reveal::Something)).await?;
+            let epoch = {
+                let state = tree.state.lock();
+                match state.memory.as_deref() {
+                    Some(memory) if memory.holder == Holder::Other => break,
+                    Some(_) => state.epoch,
+                    None => continue,
+                }
+            };
+            let letters = self.fetch(patient, || self.storage.mail(tree.id, PAGE)).await?;
+            if letters.is_empty() {
+                break;
+            }
+            for mail in &letters {
+                let call = Call { writes: true, gated: false, epoch: Some(epoch), ..call };
+                match self.transact(tree, call, &mut |tx| admit(mail, tx)).await {
+                    Err(Error::Cancelled | Error::HeldElsewhere(_)) => break,
+                    result => result?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn admit(mail: &Mail, tx: &mut Tx<'_>) -> Result<Reveal, Error> {
+    let verdict = tx.attempt(|tx| Letter::admit(mail, tx));
+    if let (Err(error), false) = (&verdict, mail.awaited) {
+        tx.report("mail", error);
+    }
+    tx.commit.edits.push(Edit::Verdict(mail.id, Json::new(&verdict)?));
+    Ok(Reveal::Nothing)
+}

@@ -1,0 +1,225 @@
+//! Finding, in the store, what other processes did and what has fallen due.
+
+use std::{
+    collections::{BTreeMap, btree_map},
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, task::JoinHandle, time::Instant};
+
+use super::{Engine, Shared};
+use crate::{
+    Error, Timestamp, TreeId,
+    storage::{Holder, Page, TreeWrite},
+    tree::Tree,
+};
+
+/// How many due trees are taken at once.
+const PAGE: usize = 256;
+
+/// How long one slow tree may hold up a round.
+const ROUND_LIMIT: Duration = Duration::from_secs(1);
+
+/// How long a due tree that could not be moved on is left alone, unless it or the installed code changes.
+const RETRY_STUCK_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Poller {
+    wake: Notify,
+    /// The wake time that the poller is waiting for.
+    next_due: AtomicI64,
+    /// Trees that someone waits on or watches, and how many do.
+    observed: Mutex<BTreeMap<TreeId, (Arc<Tree>, usize)>>,
+    /// Held for the length of a round.
+    tried: tokio::sync::Mutex<Tried>,
+}
+
+/// The versions at which due trees were last tried.
+#[derive(Default)]
+struct Tried {
+    versions: BTreeMap<TreeId, u64>,
+    /// The generation of the definitions that they were tried with, and when the first was.
+    since: Option<(u64, Instant)>,
+}
+
+impl Poller {
+    pub(super) fn observe(&self, tree: &Arc<Tree>) {
+        self.observed.lock().entry(tree.id).or_insert_with(|| (tree.clone(), 0)).1 += 1;
+    }
+
+    pub(super) fn unobserve(&self, tree: TreeId) {
+        if let btree_map::Entry::Occupied(mut entry) = self.observed.lock().entry(tree) {
+            entry.get_mut().1 -= 1;
+            if entry.get().1 == 0 {
+                entry.remove();
+            }
+        }
+    }
+
+    /// Brings the next round forward if a stored write calls for that. Polling would find it anyway.
+    pub(super) fn hint(&self, write: &TreeWrite) {
+        let wake_time = write.due.filter(|due| !write.held && due.0 > 0);
+        let sooner = wake_time.is_some_and(|due| self.next_due.fetch_min(due.0, Ordering::Relaxed) > due.0);
+        if sooner || !write.posts.is_empty() {
+            self.wake.notify_one();
+        }
+    }
+}
+
+impl Engine {
+    /// From now on, runs any work in the store that is due and that no other process holds.
+    pub fn resume(&self) {
+        if !self.shared.storage.is_read_only() && !self.shared.resumed.swap(true, Ordering::SeqCst) {
+            self.shared.poller.wake.notify_one();
+        }
+    }
+
+    /// Returns once this process has nothing to run and nothing to write: only sleeps, blocked tasks and the work of
+    /// other processes remain.
+    pub async fn quiet(&self) -> Result<(), Error> {
+        let shared = &self.shared;
+        let activity =
+            || (shared.steps.is_empty() && shared.queue.is_idle()).then(|| shared.next_step.load(Ordering::Relaxed));
+        loop {
+            if let Some(cause) = shared.queue.trouble() {
+                return Err(Error::OutcomeUnknown(cause));
+            }
+            if let Some(before) = activity() {
+                let found = shared.round().await? | shared.poke_unsettled().await;
+                if !found && activity() == Some(before) {
+                    return Ok(());
+                }
+            }
+            shared.check_open()?;
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    }
+}
+
+impl Shared {
+    pub(super) async fn poll_forever(self: Arc<Self>) {
+        self.poller.next_due.store(i64::MAX, Ordering::Relaxed);
+        loop {
+            let next_due = Timestamp(self.poller.next_due.load(Ordering::Relaxed));
+            let watches_clock = self.is_resumed() && next_due > self.clock.now();
+            tokio::select! {
+                biased;
+                () = self.poller.wake.notified() => {}
+                () = self.clock.sleep_until(next_due), if watches_clock => {}
+                () = tokio::time::sleep(self.poll_interval) => {}
+            }
+            // A store that cannot be read now is read again in the next round, and its callers see the cause.
+            let _ = self.round().await;
+        }
+    }
+
+    /// Returns whether it found anything to do.
+    async fn round(self: &Arc<Self>) -> Result<bool, Error> {
+        let mut tried = self.poller.tried.lock().await;
+        self.check_open()?;
+        let observing = self.follow_observed().await?;
+        if self.is_closing() || self.storage.is_read_only() {
+            return Ok(false);
+        }
+        let mail = (self.is_resumed() || observing || !self.steps.is_empty()) && self.deliver_mail().await?;
+        Ok((self.is_resumed() && self.take_due(&mut tried).await?) || mail)
+    }
+
+    /// Reloads observed trees that another process has changed. Returns whether any tree is observed.
+    async fn follow_observed(self: &Arc<Self>) -> Result<bool, Error> {
+        let observed: Vec<_> = self.poller.observed.lock().values().map(|(tree, _)| tree.clone()).collect();
+        let mut cached = Vec::new();
+        let mut stale = Vec::new();
+        for tree in &observed {
+            let state = tree.state.lock();
+            match state.memory.as_deref().filter(|memory| !memory.is_authoritative()) {
+                // A holder's death moves no version, so a waiter that would take over must ask after it.
+                Some(memory) if state.driven && (memory.holder != Holder::Nobody || memory.scanned.is_none()) => {
+                    stale.push(tree.clone())
+                }
+                Some(memory) => cached.push((tree.clone(), memory.line.version)),
+                None => {}
+            }
+        }
+        if !cached.is_empty() {
+            let versions = self.storage.versions(cached.iter().map(|(tree, _)| tree.id).collect()).await?;
+            let moved = cached.into_iter().zip(versions).filter(|((_, known), stored)| known < stored);
+            stale.extend(moved.map(|((tree, _), _)| tree));
+        }
+        self.poke_all(stale).await;
+        Ok(!observed.is_empty())
+    }
+
+    async fn deliver_mail(self: &Arc<Self>) -> Result<bool, Error> {
+        let mut deliveries = Vec::new();
+        for (id, holder) in self.storage.mailboxes().await? {
+            let driven = || self.residents.peek(id).is_some_and(|tree| tree.state.lock().driven);
+            if holder == Holder::Me || (holder != Holder::Other && (self.is_resumed() || driven())) {
+                let (shared, tree) = (self.clone(), self.residents.get(id));
+                deliveries.push(self.spawn(async move {
+                    let result = shared.admit_mail(&tree, true).await;
+                    shared.report_failure(&tree, "admitting mail", result);
+                }));
+            }
+        }
+        Ok(finish(deliveries).await)
+    }
+
+    async fn take_due(self: &Arc<Self>, tried: &mut Tried) -> Result<bool, Error> {
+        let generation = self.definitions_generation();
+        if tried.since.is_none_or(|(tried_with, at)| tried_with != generation || at.elapsed() > RETRY_STUCK_AFTER) {
+            *tried = Tried { versions: BTreeMap::new(), since: Some((generation, Instant::now())) };
+        }
+        let (now, mut after, mut found) = (self.clock.now(), None, false);
+        loop {
+            let due = self.storage.due(now, Page { after, limit: PAGE }).await?;
+            self.poller.next_due.store(due.next.map_or(i64::MAX, |next| next.0), Ordering::Relaxed);
+            let untried =
+                due.trees.iter().filter(|(_, id, version)| tried.versions.insert(*id, *version) != Some(*version));
+            found |= self.poke_all(untried.map(|(_, id, _)| self.residents.get(*id)).collect()).await;
+            match due.trees.last() {
+                Some(&(at, id, _)) if due.trees.len() == PAGE => after = Some((at, id)),
+                _ => return Ok(found),
+            }
+        }
+    }
+
+    /// Does at once what timers and cancelled steps are about to do. Returns whether there was any such thing.
+    async fn poke_unsettled(self: &Arc<Self>) -> bool {
+        let (now, mut trees) = (self.clock.now(), self.residents.all());
+        trees.retain(|tree| {
+            let state = tree.state.lock();
+            state.memory.as_deref().filter(|_| state.driven || self.is_resumed()).is_some_and(|memory| {
+                let overdue = memory.records.tasks.next_deadline().is_some_and(|(at, _)| at <= now);
+                let untried = memory.scanned != Some(self.definitions_generation());
+                let ready = overdue
+                    || !memory.stranded.is_empty()
+                    || (untried && memory.records.tasks.pending().next().is_some());
+                ready && memory.holder != Holder::Other
+            })
+        });
+        !self.is_closing() && !self.storage.is_read_only() && self.poke_all(trees).await
+    }
+
+    async fn poke_all(self: &Arc<Self>, trees: Vec<Arc<Tree>>) -> bool {
+        let poke = |tree| {
+            let shared = self.clone();
+            self.spawn(async move { shared.poke(&tree).await })
+        };
+        finish(trees.into_iter().map(poke).collect()).await
+    }
+}
+
+/// Gives spawned work some time to finish, so that a backlog is taken in turn. Returns whether there was any.
+async fn finish(work: Vec<JoinHandle<()>>) -> bool {
+    let any = !work.is_empty();
+    if any {
+        let _ = tokio::time::timeout(ROUND_LIMIT, futures_util::future::join_all(work)).await;
+    }
+    any
+}

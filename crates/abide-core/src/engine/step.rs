@@ -1,0 +1,202 @@
+//! Running one step of a task.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Caller, Engine, Shared,
+    transact::{Call, Reveal},
+};
+use crate::{
+    Error, Failure, Lane, Outcome, TaskContext, TaskId, TaskRecord, Tx,
+    task::Runnable,
+    tree::{Memory, RunningStep, Tree, TreeState},
+    tx::{Action, Edit, Start},
+};
+
+/// How long streamed output may go unstored, leaving room in the promised second for the flush.
+const SAVE_PROGRESS_AFTER: Duration = Duration::from_millis(750);
+
+/// How long a task that was running in several crashes must run without another, before the next such task starts.
+const PROBATION: Duration = Duration::from_secs(10);
+
+/// One step's right to act. It lapses when the step ends or is cancelled.
+pub(crate) struct Permit {
+    pub(super) tree: Arc<Tree>,
+    pub(super) epoch: u64,
+    pub(super) task: TaskId,
+    pub(super) effect_free: bool,
+    step: u64,
+}
+
+impl Permit {
+    /// The tree's memory, while the step is the task's current one.
+    fn memory<'a>(&self, state: &'a mut TreeState) -> Option<&'a mut Memory> {
+        let memory = state.memory_at(self.epoch)?;
+        memory.steps.get(&self.task.number).is_some_and(|step| step.id == self.step).then_some(memory)
+    }
+
+    pub(super) fn check(&self, state: &mut TreeState, acts: bool) -> Result<(), Error> {
+        let memory = self.memory(state).ok_or(Error::Cancelled)?;
+        let aborting = memory.records.tasks.live(self.task.number).is_some_and(|task| task.aborting);
+        // A mark that may yet be undone stops nothing: the call will wait for that commit and then check again.
+        let stopped = acts && aborting && memory.tentative.is_none();
+        match memory.steps.get(&self.task.number) {
+            Some(step) if step.cancel.is_some() && (step.is_abort_handler || !stopped) => Ok(()),
+            _ => Err(Error::Cancelled),
+        }
+    }
+
+    pub(crate) fn reserve_task_id(&self) -> TaskId {
+        // A step that has lost its tree can never store the task, so any number will do.
+        let number = self.memory(&mut self.tree.state.lock()).map_or(0, |memory| memory.records.take_number());
+        TaskId { tree: self.tree.id, number }
+    }
+
+    pub(crate) fn lane(&self, name: &str) -> Lane {
+        let mut state = self.tree.state.lock();
+        self.memory(&mut state)
+            .and_then(|memory| memory.records.lanes.get(self.task, name).cloned())
+            .unwrap_or_default()
+    }
+}
+
+/// Does the bookkeeping once a step's code has ended, however it ended.
+struct Ending {
+    shared: Arc<Shared>,
+    permit: Arc<Permit>,
+    /// Whether the step could not even store its own fault. That counts as a crash, so that it cannot loop.
+    stuck: bool,
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        let Permit { tree, task, .. } = &*self.permit;
+        let mut state = tree.state.lock();
+        state.live_steps -= 1;
+        if let Some(memory) = self.permit.memory(&mut state) {
+            memory.remove_step(task.number);
+            memory.stranded.push((task.number, self.stuck));
+            drop(state);
+            self.shared.poke_soon(tree.clone());
+        } else if state.memory.is_none() {
+            tree.changed.fire();
+        }
+    }
+}
+
+impl Shared {
+    pub(super) fn start_step(self: &Arc<Self>, tree: &Arc<Tree>, epoch: u64, memory: &mut Memory, start: Start) {
+        let Start { record, checkpoint, code, probation } = start;
+        let (task, step) = (record.id, self.next_step.fetch_add(1, Ordering::Relaxed));
+        let (cancel, cancelled) = oneshot::channel();
+        let is_abort_handler = record.aborting;
+        // A step may have been cancelled while the commit that ended it was still tentative.
+        memory.stranded.retain(|(stranded, _)| *stranded != task.number);
+        memory.steps.insert(
+            task.number,
+            RunningStep { id: step, is_abort_handler, at_gate: false, code, cancel: Some(cancel) },
+        );
+        memory.busy_steps += 1;
+
+        let effect_free = checkpoint.effect_free && !is_abort_handler;
+        let permit = Arc::new(Permit { tree: tree.clone(), epoch, task, effect_free, step });
+        let shared = self.clone();
+        let run = async move {
+            let mut ending = Ending { shared: shared.clone(), permit: permit.clone(), stuck: false };
+            let engine = Engine { shared, caller: Caller::Step(permit.clone()) };
+            tokio::select! {
+                biased;
+                _ = cancelled => {}
+                result = execute(engine, permit, record, checkpoint.runnable) => {
+                    ending.stuck = !matches!(result, Ok(()) | Err(Error::Cancelled | Error::Closed));
+                    ending.shared.report_failure(&ending.permit.tree, "ending a step", result);
+                }
+                () = serve_probation(probation) => {}
+            }
+        };
+        self.steps.spawn_on(run, &self.runtime);
+    }
+
+    pub(crate) fn append_progress(self: &Arc<Self>, permit: &Permit, lane: &str, text: &str, keep: usize) {
+        let tree = &permit.tree;
+        let mut state = tree.state.lock();
+        let Some(memory) = permit.memory(&mut state).filter(|_| !text.is_empty()) else { return };
+        memory.records.lanes.append(permit.task, lane, text, keep.min(crate::MAX_RECORD_BYTES));
+        memory.progress_timer.get_or_insert_with(|| {
+            let (shared, tree, epoch) = (self.clone(), tree.clone(), permit.epoch);
+            AbortOnDropHandle::new(self.spawn(async move { shared.keep_saving_progress(&tree, epoch).await }))
+        });
+        drop(state);
+        tree.streamed.fire();
+    }
+
+    async fn keep_saving_progress(self: &Arc<Self>, tree: &Arc<Tree>, epoch: u64) {
+        loop {
+            tokio::time::sleep(SAVE_PROGRESS_AFTER).await;
+            match tree.state.lock().memory_at(epoch) {
+                Some(memory) if memory.records.lanes.has_unsaved() => {}
+                Some(memory) => return memory.progress_timer = None,
+                None => return,
+            }
+            let call = Call { writes: true, gated: false, epoch: Some(epoch), ..Call::internal(tree.id.root()) };
+            let result = self.transact(tree, call, &mut save_progress).await;
+            self.report_failure(tree, "storing streamed output", result);
+        }
+    }
+}
+
+pub(super) fn save_progress(tx: &mut Tx<'_>) -> Result<Reveal, Error> {
+    if tx.records.lanes.has_unsaved() {
+        tx.commit.edits.push(Edit::SaveProgress);
+    }
+    Ok(Reveal::Something)
+}
+
+/// Never returns.
+async fn serve_probation(probation: Option<OwnedSemaphorePermit>) {
+    if probation.is_some() {
+        tokio::time::sleep(PROBATION).await;
+    }
+    drop(probation);
+    std::future::pending().await
+}
+
+async fn execute(
+    engine: Engine,
+    permit: Arc<Permit>,
+    record: Arc<TaskRecord>,
+    runnable: Box<dyn Runnable>,
+) -> Result<(), Error> {
+    if !permit.effect_free {
+        engine.gate(record.conversation).await?;
+    }
+    let mut context = TaskContext::new(engine, permit, record.clone());
+    let error = match AssertUnwindSafe(runnable.run(&mut context, record.aborting)).catch_unwind().await {
+        Ok(Ok(transition)) => match context.conclude(|_| Ok(transition.clone())).await {
+            Ok(()) => return Ok(()),
+            Err(error) => error,
+        },
+        Ok(Err(error)) => error.into(),
+        Err(panic) => Error::from_panic(panic),
+    };
+
+    let engine = context.engine();
+    if error == Error::Closed && engine.is_closing() {
+        return Err(error);
+    }
+    // If the step has ended or was aborted, this is refused like its other commits.
+    let fault = |tx: &mut Tx<'_>| {
+        tx.abandon(record.id, Outcome::Faulted(Failure::new("fault", &error)))?;
+        tx.commit.actions.push(Action::EndStep(record.id.number));
+        Ok(())
+    };
+    engine.conclude(record.conversation, fault).await
+}

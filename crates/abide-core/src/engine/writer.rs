@@ -1,0 +1,269 @@
+//! Group commit: one writer gathers the staged writes of all trees into one flush.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, oneshot},
+    time::Instant,
+};
+
+use super::{Report, Shared, enact::Deferred, shared::Backoff};
+use crate::{
+    Error, MailId, TreeId,
+    storage::{Batch, Mail, StorageError, TreeWrite, Verdict},
+    tree::{Memory, Passage, Queued, Tree},
+};
+
+/// How long a staged write waits for the tree's running steps to add to it.
+const LINGER: Duration = Duration::from_millis(1);
+
+/// How long writes fail before waiting callers are told.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The most trees in one flush, which bounds how long it holds the database.
+const MAX_TREES: usize = 512;
+
+/// What waits for the writer. Its lock may be taken while a tree's is held, never the other way round.
+#[derive(Default)]
+pub(super) struct Queue {
+    waiting: Mutex<Waiting>,
+    wake: Notify,
+    /// The cause, once writes have failed for longer than [`PATIENCE`].
+    trouble: Mutex<Option<StorageError>>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    ready: VecDeque<Arc<Tree>>,
+    lingering: VecDeque<(Instant, Arc<Tree>)>,
+    loose: Loose,
+    writing: bool,
+}
+
+/// What belongs to no tree's commit.
+#[derive(Default)]
+struct Loose {
+    posts: Vec<Mail>,
+    collected: Vec<(TreeId, MailId)>,
+    /// Callers waiting for all of the above, each with whether it is patient.
+    waiters: Vec<(oneshot::Sender<Result<(), Error>>, bool)>,
+}
+
+impl Loose {
+    fn is_empty(&self) -> bool {
+        self.posts.is_empty() && self.collected.is_empty() && self.waiters.is_empty()
+    }
+
+    fn tell_trouble(&mut self, cause: &StorageError) {
+        for (waiter, _) in self.waiters.extract_if(.., |(_, patient)| !*patient) {
+            let _ = waiter.send(Err(Error::OutcomeUnknown(cause.clone())));
+        }
+    }
+}
+
+impl Queue {
+    /// Queues a tree's staged write, if it has one. It lingers while any of the tree's steps is not at the gate, so
+    /// that a chain of quick steps shares a flush.
+    pub(super) fn offer(&self, tree: &Arc<Tree>, memory: &mut Memory) {
+        let line = &mut memory.line;
+        if line.staged.is_none() || line.queued == Queued::Ready {
+            return;
+        }
+        if memory.busy_steps == 0 || memory.tentative.is_some() {
+            line.queued = Queued::Ready;
+            self.waiting.lock().ready.push_back(tree.clone());
+            self.wake.notify_one();
+        } else if line.queued == Queued::No {
+            let deadline = Instant::now() + LINGER;
+            line.queued = Queued::Lingering(deadline);
+            let mut waiting = self.waiting.lock();
+            waiting.lingering.push_back((deadline, tree.clone()));
+            if waiting.lingering.len() == 1 {
+                self.wake.notify_one();
+            }
+        }
+    }
+
+    /// Stores mail, if any, and returns once it and everything loose before it is flushed.
+    pub(super) async fn flush(&self, mail: Option<Mail>, patient: bool) -> Result<(), Error> {
+        let (sender, receiver) = oneshot::channel();
+        {
+            let loose = &mut self.waiting.lock().loose;
+            loose.posts.extend(mail);
+            loose.waiters.push((sender, patient));
+        }
+        self.wake.notify_one();
+        receiver.await.unwrap_or(Err(Error::Closed))
+    }
+
+    pub(super) fn collect(&self, tree: TreeId, mail: MailId) {
+        self.waiting.lock().loose.collected.push((tree, mail));
+        self.wake.notify_one();
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        let waiting = self.waiting.lock();
+        !waiting.writing && waiting.ready.is_empty() && waiting.lingering.is_empty() && waiting.loose.is_empty()
+    }
+
+    pub(super) fn trouble(&self) -> Option<StorageError> {
+        self.trouble.lock().clone()
+    }
+
+    pub(super) fn clear(&self) {
+        let waiting = std::mem::take(&mut *self.waiting.lock());
+        drop(waiting);
+    }
+
+    /// Waits for something to write. A tree comes with the state that it must still be in to be taken.
+    async fn next(&self) -> (Vec<(Arc<Tree>, Queued)>, Loose) {
+        loop {
+            let deadline = {
+                let waiting = &mut *self.waiting.lock();
+                let count = waiting.ready.len().min(MAX_TREES);
+                let mut trees: Vec<_> = waiting.ready.drain(..count).map(|tree| (tree, Queued::Ready)).collect();
+                let now = Instant::now();
+                while let Some((at, tree)) = waiting.lingering.pop_front_if(|(at, _)| *at <= now) {
+                    trees.push((tree, Queued::Lingering(at)));
+                }
+                waiting.writing = !trees.is_empty() || !waiting.loose.is_empty();
+                if waiting.writing {
+                    return (trees, std::mem::take(&mut waiting.loose));
+                }
+                waiting.lingering.front().map(|(at, _)| *at)
+            };
+            match deadline {
+                Some(deadline) => drop(tokio::time::timeout_at(deadline, self.wake.notified()).await),
+                None => self.wake.notified().await,
+            }
+        }
+    }
+}
+
+impl Shared {
+    pub(super) async fn write_forever(self: Arc<Self>) {
+        let mut number = 0;
+        loop {
+            let (candidates, mut loose) = self.queue.next().await;
+            let (trees, writes): (Vec<_>, Vec<_>) = take_writes(candidates).into_iter().unzip();
+            let (posts, collected) = (std::mem::take(&mut loose.posts), std::mem::take(&mut loose.collected));
+            if !(writes.is_empty() && posts.is_empty() && collected.is_empty()) {
+                number += 1;
+                let batch = Arc::new(Batch { number, writes, posts, collected });
+                let verdicts = self.write_until_stored(&batch, &trees, &mut loose).await;
+                for ((tree, write), verdict) in trees.into_iter().zip(&batch.writes).zip(verdicts) {
+                    self.apply_verdict(tree, write, verdict);
+                    self.residents.sweep();
+                }
+            }
+            loose.waiters.into_iter().for_each(|(waiter, _)| drop(waiter.send(Ok(()))));
+        }
+    }
+
+    /// A failed write may have been stored, so it is repeated unchanged until storage says what became of it.
+    async fn write_until_stored(&self, batch: &Arc<Batch>, trees: &[Arc<Tree>], loose: &mut Loose) -> Vec<Verdict> {
+        let (started, mut pause) = (Instant::now(), Backoff::default());
+        loop {
+            let cause = match self.storage.write(batch.clone()).await {
+                Ok(verdicts) if verdicts.len() == batch.writes.len() => {
+                    *self.queue.trouble.lock() = None;
+                    return verdicts;
+                }
+                Ok(_) => StorageError::Unusable("the storage backend gave the wrong number of verdicts".into()),
+                Err(cause) => cause,
+            };
+            if started.elapsed() >= PATIENCE {
+                self.tell_trouble(cause, trees, loose);
+            }
+            pause.wait().await;
+        }
+    }
+
+    fn tell_trouble(&self, cause: StorageError, writing: &[Arc<Tree>], loose: &mut Loose) {
+        if self.queue.trouble.lock().replace(cause.clone()).is_none() {
+            self.report(&Report::new(None, "storage", &cause));
+        }
+        loose.tell_trouble(&cause);
+        let queued: Vec<_> = {
+            let waiting = &mut *self.queue.waiting.lock();
+            waiting.loose.tell_trouble(&cause);
+            waiting.ready.iter().chain(waiting.lingering.iter().map(|(_, tree)| tree)).cloned().collect()
+        };
+        for tree in writing.iter().chain(&queued) {
+            if let Some(memory) = tree.state.lock().memory.as_deref_mut() {
+                memory.line.tell_trouble(&cause);
+            }
+            tree.changed.fire();
+        }
+    }
+
+    /// Why a tree's commits are not being stored, if that has gone on for long.
+    pub(super) fn trouble_of(&self, tree: &Tree) -> Option<StorageError> {
+        let cause = self.queue.trouble()?;
+        tree.state.lock().memory.as_ref().is_some_and(|memory| !memory.line.is_flushed()).then_some(cause)
+    }
+
+    fn apply_verdict(self: &Arc<Self>, tree: Arc<Tree>, write: &TreeWrite, verdict: Verdict) {
+        let mut deferred = Deferred::default();
+        let mut dropped = None;
+        let mut state = tree.state.lock();
+        let Some(memory) = state.memory.as_deref_mut() else { return };
+        match (verdict, memory.tentative.take()) {
+            (Verdict::Stored, tentative) => {
+                memory.line.stored = write.version;
+                memory.records.unstored_from = write.next_number;
+                Self::after_flush(memory, &mut deferred);
+                memory.open_gate();
+                if let Some((commit, _)) = tentative {
+                    self.enact(&tree, &mut state, commit, &mut deferred);
+                }
+                state.trim();
+            }
+            (Verdict::Conflict, Some((mut commit, holder))) if write.follows > 0 => {
+                commit.undo(0, &mut memory.records, &mut Default::default());
+                (memory.line.version, memory.holder) = (write.follows, holder);
+                memory.dismiss_waiters(&Passage::Undone);
+            }
+            _ => {
+                memory.dismiss_waiters(&Passage::Undone);
+                dropped = state.replace_memory(None);
+            }
+        }
+        self.residents.weigh(&mut state);
+        let carries_on = dropped.is_some() && (state.driven || self.is_resumed());
+        drop(state);
+
+        drop(dropped);
+        deferred.run(self);
+        tree.changed.fire();
+        if verdict == Verdict::Stored {
+            self.poller.hint(write);
+        } else if carries_on {
+            self.poke_soon(tree);
+        }
+    }
+}
+
+/// At most one write for each tree, in the order of their ids.
+fn take_writes(mut candidates: Vec<(Arc<Tree>, Queued)>) -> Vec<(Arc<Tree>, TreeWrite)> {
+    candidates.sort_by_key(|(tree, _)| tree.id);
+    let mut taken: Vec<(Arc<Tree>, TreeWrite)> = Vec::with_capacity(candidates.len());
+    for (tree, expected) in candidates {
+        if taken.last().is_none_or(|(last, _)| last.id != tree.id) {
+            taken.extend(take_write(&tree, expected).map(|write| (tree, write)));
+        }
+    }
+    taken
+}
+
+fn take_write(tree: &Tree, expected: Queued) -> Option<TreeWrite> {
+    let mut state = tree.state.lock();
+    let memory = state.memory.as_deref_mut().filter(|memory| memory.line.queued == expected)?;
+    let mut write = memory.line.take()?;
+    // Streamed output would be lost with a write that is undone.
+    if memory.tentative.is_none() {
+        memory.records.lanes.save(&mut write.progress);
+    }
+    Some(write)
+}

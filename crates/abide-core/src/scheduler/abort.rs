@@ -1,0 +1,83 @@
+//! Aborting. The mark spreads downward in one commit; the handlers then run from the bottom up, since a marked task
+//! starts only when nothing is live below it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ConversationId, Error, TaskId, TaskState, Tx, tree::AfterFlush, tx::Action};
+
+/// How to abort a conversation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Abort {
+    /// Withdraws only this author's queued inputs; the others' then run.
+    pub author: Option<String>,
+    /// Aborts background work too.
+    pub background: bool,
+}
+
+impl Tx<'_> {
+    /// Aborts a task and the foreground work below it. One that has ended is left alone.
+    pub fn abort_task(&mut self, task: impl Into<TaskId>) -> Result<(), Error> {
+        let number = self.existing_task(task.into())?.id.number;
+        self.abort_nodes(vec![number])
+    }
+
+    /// Withdraws the conversation's queued inputs and aborts its work. Returns the topmost tasks that were marked.
+    pub fn abort_conversation(&mut self, abort: &Abort) -> Result<Vec<TaskId>, Error> {
+        let conversation = self.record(self.conversation)?.id;
+        self.withdraw_queued(conversation.number, abort.author.as_deref())?;
+        let tasks = &self.records.tasks;
+        let mut nodes: Vec<u64> = tasks.below(conversation.number).collect();
+        if abort.background {
+            let roots = tasks.all_live().filter(|task| task.owner.is_none());
+            nodes.extend(roots.filter(|task| self.is_within(task.conversation, conversation)).map(|t| t.id.number));
+        }
+
+        let (mut topmost, mut stack) = (Vec::new(), nodes.clone());
+        while let Some(node) = stack.pop() {
+            match tasks.live(node) {
+                Some(task) => topmost.push(task.id),
+                None => stack.extend(tasks.below(node)),
+            }
+        }
+        topmost.sort();
+        topmost.dedup();
+        self.abort_nodes(nodes)?;
+        Ok(topmost)
+    }
+
+    fn is_within(&self, inner: ConversationId, outer: ConversationId) -> bool {
+        let owner = |id: &ConversationId| self.records.conversations.get(&id.number)?.record.owner.as_ref();
+        std::iter::successors(Some(inner), |id| Some(owner(id)?.conversation)).any(|id| id == outer)
+    }
+
+    pub(super) fn abort_nodes(&mut self, mut stack: Vec<u64>) -> Result<(), Error> {
+        let mut conversations = Vec::new();
+        while let Some(node) = stack.pop() {
+            match self.records.tasks.live(node) {
+                // All below a marked task is marked.
+                Some(task) if task.aborting => continue,
+                Some(task) => {
+                    if task.state == TaskState::Running {
+                        self.commit.actions.push(Action::AfterFlush(AfterFlush::Cancel(node)));
+                    }
+                    self.update_task(node, |task| {
+                        task.aborting = true;
+                        if matches!(task.state, TaskState::Waiting(_) | TaskState::Sleeping(_)) {
+                            task.state = TaskState::Pending;
+                        }
+                    });
+                    self.attention.push_back(node);
+                }
+                None => conversations.push(node),
+            }
+            stack.extend(self.records.tasks.below(node).rev());
+        }
+        conversations.into_iter().try_for_each(|conversation| self.withdraw_queued(conversation, None))
+    }
+
+    fn withdraw_queued(&mut self, conversation: u64, author: Option<&str>) -> Result<(), Error> {
+        let open = self.records.submissions.open(conversation);
+        let chosen = open.filter(|item| !item.survives_abort && (author.is_none() || item.author.as_deref() == author));
+        chosen.map(|item| item.id).collect::<Vec<_>>().into_iter().try_for_each(|id| self.withdraw(id).map(drop))
+    }
+}

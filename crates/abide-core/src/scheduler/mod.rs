@@ -1,0 +1,70 @@
+//! The scheduler: every change of a task's state.
+//!
+//! It runs inside commits and does no I/O. A commit body names the tasks that it touched; before the commit ends,
+//! [`Tx::settle`] follows the consequences until nothing more can happen. So a child's end, its parent's waking and
+//! the start of the parent's next step are one commit, and a crash cannot fall between them.
+
+mod abort;
+mod advance;
+mod finish;
+mod signal;
+mod start;
+mod wait;
+
+pub use self::{abort::Abort, signal::Delivery};
+use crate::{Error, TaskDefinition, TaskState, Tx};
+
+/// What the scheduler needs to know about this process's part in the tree.
+pub(crate) struct Situation<'a> {
+    /// Whether steps may start.
+    pub(crate) may_start: bool,
+    /// See [`Memory::stranded`](crate::tree::Memory::stranded).
+    pub(crate) stranded: &'a [(u64, bool)],
+    /// See [`Memory::scanned`](crate::tree::Memory::scanned).
+    pub(crate) scanned: Option<u64>,
+    /// The task whose step makes the commit, with that step's code.
+    pub(crate) caller: Option<(u64, (TaskDefinition, bool))>,
+}
+
+impl Tx<'_> {
+    pub(crate) fn settle(&mut self, situation: &Situation<'_>) -> Result<(), Error> {
+        for &(number, crashed) in situation.stranded {
+            self.rescue(number, crashed);
+        }
+        self.commit.rescued = situation.stranded.len();
+
+        if situation.may_start {
+            self.fire_deadlines();
+            // Tasks are otherwise tried only when they change, so blocked ones cost nothing.
+            let generation = Some(self.shared.definitions_generation());
+            if situation.scanned != generation {
+                self.attention.extend(self.reader.records.tasks.pending());
+                self.commit.scanned = generation;
+            }
+        }
+
+        while let Some(number) = self.attention.pop_front() {
+            let Some(task) = self.records.tasks.live(number) else { continue };
+            let idle = self.records.tasks.is_idle(number);
+            match task.state {
+                TaskState::Completing(_) if idle => self.terminate(number),
+                TaskState::Pending if situation.may_start && (idle || !task.aborting) => {
+                    self.start(task.clone(), situation)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a task whose step was interrupted pending again.
+    fn rescue(&mut self, number: u64, crashed: bool) {
+        if self.records.tasks.live(number).is_some_and(|task| task.state == TaskState::Running) {
+            self.update_task(number, |task| {
+                task.state = TaskState::Pending;
+                task.crashes += u32::from(crashed);
+            });
+            self.attention.push_back(number);
+        }
+    }
+}

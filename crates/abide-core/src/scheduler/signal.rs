@@ -1,0 +1,105 @@
+//! Sleeping, and the signals and deadlines that end a sleep.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Json, SendSignal, Signal, Sleep, TaskId, TaskState, Tx, Wake,
+    tx::{check_key, check_size},
+};
+
+/// What became of a signal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// The task has it, and wakes now or when it sleeps on that key.
+    Delivered,
+    /// The key already has a value, which stays.
+    Duplicate,
+    /// The task's code refused the value, for this reason.
+    Invalid(String),
+    /// The task is ending or aborted, or the deadline for that key has passed.
+    Closed,
+    /// There is no such task.
+    NotFound,
+}
+
+impl Tx<'_> {
+    /// Signals a task of this tree.
+    pub fn signal(&mut self, task: impl Into<TaskId>, key: &str, value: &impl Serialize) -> Result<Delivery, Error> {
+        check_key("a signal's key", key)?;
+        let Some(task) = self.task(task)?.cloned() else { return Ok(Delivery::NotFound) };
+        let sleep = match &task.state {
+            TaskState::Sleeping(sleep) if sleep.signals.iter().any(|awaited| awaited == key) => Some(sleep),
+            _ => None,
+        };
+        let overdue = sleep.and_then(|sleep| sleep.until).is_some_and(|until| until <= self.now);
+        match task.signals.get(key) {
+            Some(Signal::Delivered(_) | Signal::Used) => return Ok(Delivery::Duplicate),
+            Some(Signal::Expired) => return Ok(Delivery::Closed),
+            None if overdue || task.aborting || task.state.outcome().is_some() => return Ok(Delivery::Closed),
+            None => {}
+        }
+
+        let value = Json::new(value)?;
+        check_size("the signal", value.as_str().len())?;
+        if let Some(definition) = self.shared.definition(&task.kind)
+            && let Err(error) = self.attempt(|_| Ok((definition.check_signal)(key, &value.parse()?)?))
+        {
+            return Ok(Delivery::Invalid(error.to_string()));
+        }
+        self.update_task(task.id.number, |task| drop(task.signals.insert(key.into(), Signal::Delivered(value))));
+        self.begin_sleep(task.id.number);
+        Ok(Delivery::Delivered)
+    }
+
+    /// Signals a task of any tree, without learning what became of it.
+    pub fn send_signal(&mut self, task: TaskId, key: &str, value: &impl Serialize) -> Result<(), Error> {
+        if task.tree == self.conversation.tree {
+            return self.signal(task, key, value).map(drop);
+        }
+        self.post(task.tree.root(), &SendSignal { task, key: key.into(), value: Json::new(value)? })
+    }
+
+    pub(super) fn check_sleep(&self, id: TaskId, sleep: &Sleep) -> Result<(), Error> {
+        if sleep.until.is_none() && sleep.signals.is_empty() {
+            return Err(Error::invalid("a sleep needs a deadline or a signal"));
+        }
+        let signals = &self.existing_task(id)?.signals;
+        for key in &sleep.signals {
+            check_key("a signal's key", key)?;
+            if matches!(signals.get(key), Some(Signal::Used | Signal::Expired)) {
+                return Err(Error::invalid(format!("the signal key {key:?} has already served a sleep")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Wakes a sleeping task if one of its signals has arrived.
+    pub(super) fn begin_sleep(&mut self, number: u64) {
+        let Some(task) = self.records.tasks.live(number) else { return };
+        let TaskState::Sleeping(sleep) = &task.state else { return };
+        let arrived = sleep.signals.iter().find_map(|key| match task.signals.get(key) {
+            Some(Signal::Delivered(value)) => Some((key.clone(), value.clone())),
+            _ => None,
+        });
+        if let Some((key, value)) = arrived {
+            self.update_task(number, |task| {
+                task.signals.insert(key.clone(), Signal::Used);
+                (task.state, task.wake) = (TaskState::Pending, Some(Wake::Signal { key, value }));
+            });
+            self.attention.push_back(number);
+        }
+    }
+
+    pub(super) fn fire_deadlines(&mut self) {
+        while let Some((_, number)) = self.records.tasks.next_deadline().filter(|(at, _)| *at <= self.now) {
+            self.update_task(number, |task| {
+                if let TaskState::Sleeping(sleep) = std::mem::replace(&mut task.state, TaskState::Pending) {
+                    task.signals.extend(sleep.signals.into_iter().map(|key| (key, Signal::Expired)));
+                }
+                task.wake = Some(Wake::Deadline);
+            });
+            self.attention.push_back(number);
+        }
+    }
+}

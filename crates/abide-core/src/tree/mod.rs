@@ -1,0 +1,191 @@
+//! One tree in memory. Everything in it is behind one lock, which is never held across an await.
+
+mod line;
+mod progress;
+mod pulse;
+mod records;
+mod tasks;
+
+use std::{collections::BTreeMap, sync::atomic::AtomicBool};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) use self::{
+    line::{Line, Passage, Queued},
+    pulse::Pulse,
+    records::{ConversationSlot, Conversations, Records},
+};
+pub use self::{progress::Lane, records::Attachment};
+use crate::{TaskDefinition, Timestamp, TreeId, storage::Holder, tx::Commit};
+
+pub(crate) struct Tree {
+    pub(crate) id: TreeId,
+    pub(crate) state: Mutex<TreeState>,
+    /// Fires when commits are flushed or undone, and when the tree is loaded or dropped.
+    pub(crate) changed: Pulse,
+    /// Fires when streamed output grows.
+    pub(crate) streamed: Pulse,
+    /// Held while mail is admitted, so that none is admitted twice.
+    pub(crate) mailbox: tokio::sync::Mutex<()>,
+    /// Spares the tree from the next round of eviction.
+    pub(crate) used: AtomicBool,
+}
+
+impl Tree {
+    pub(crate) fn new(id: TreeId) -> Self {
+        Self {
+            id,
+            state: Mutex::default(),
+            changed: Pulse::default(),
+            streamed: Pulse::default(),
+            mailbox: tokio::sync::Mutex::default(),
+            used: AtomicBool::new(true),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct TreeState {
+    /// Counts the times that `memory` was replaced. Whatever was learned under an earlier count is void.
+    pub(crate) epoch: u64,
+    pub(crate) memory: Option<Box<Memory>>,
+    /// Whether this process was asked to run the tree, by a submission or a wait.
+    pub(crate) driven: bool,
+    /// Steps whose code has not ended, cancelled ones included. A dropped tree loads again only when there are none.
+    pub(crate) live_steps: usize,
+    /// Callers that have loaded records and not used them yet. Nothing is trimmed meanwhile.
+    pub(crate) pins: usize,
+    /// Whether a commit is waiting to have the line to itself.
+    pub(crate) reserved: bool,
+    /// What the tree counts for against the working set's cap.
+    pub(crate) bytes: usize,
+}
+
+impl TreeState {
+    pub(crate) fn replace_memory(&mut self, memory: Option<Box<Memory>>) -> Option<Box<Memory>> {
+        self.epoch += 1;
+        std::mem::replace(&mut self.memory, memory)
+    }
+
+    /// Whether this process neither holds the tree nor has anything of it to write.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.memory.as_ref().is_none_or(|memory| {
+            memory.line.is_flushed()
+                && memory.steps.is_empty()
+                && (memory.holder != Holder::Me || memory.stranded.is_empty())
+        })
+    }
+
+    /// Drops spare records, unless someone is about to use them or a commit may yet be undone.
+    pub(crate) fn trim(&mut self) {
+        if let Some(memory) = self.memory.as_deref_mut().filter(|memory| self.pins == 0 && memory.tentative.is_none()) {
+            memory.records.trim(memory.line.stored);
+        }
+    }
+
+    /// The memory, if it is still the one that `epoch` was read with.
+    pub(crate) fn memory_at(&mut self, epoch: u64) -> Option<&mut Memory> {
+        self.memory.as_deref_mut().filter(|_| self.epoch == epoch)
+    }
+}
+
+/// What is lost when a tree is dropped. Dropping it cancels the tree's steps and timers.
+pub(crate) struct Memory {
+    pub(crate) records: Records,
+    pub(crate) line: Line,
+    /// Who holds the tree as of the newest applied commit.
+    pub(crate) holder: Holder,
+    /// Running steps, by task.
+    pub(crate) steps: BTreeMap<u64, RunningStep>,
+    /// How many of them are not waiting at the gate.
+    pub(crate) busy_steps: usize,
+    /// Tasks marked as running whose step is gone, and whether that counts as a crash.
+    pub(crate) stranded: Vec<(u64, bool)>,
+    /// The generation of the definitions with which all pending tasks were last tried.
+    pub(crate) scanned: Option<u64>,
+    /// Work to do once a version is flushed.
+    pub(crate) after_flush: Vec<(u64, AfterFlush)>,
+    /// A commit that is being stored before it is applied, and the holder before it. Nobody else may look meanwhile.
+    pub(crate) tentative: Option<(Commit, Holder)>,
+    pub(crate) wake_timer: Option<(Timestamp, AbortOnDropHandle<()>)>,
+    pub(crate) progress_timer: Option<AbortOnDropHandle<()>>,
+    pub(crate) probation_timer: Option<AbortOnDropHandle<()>>,
+}
+
+pub(crate) enum AfterFlush {
+    /// Cancels a task's step, unless that is already its abort handler.
+    Cancel(u64),
+    Call(Box<dyn FnOnce() + Send>),
+}
+
+pub(crate) struct RunningStep {
+    pub(crate) id: u64,
+    pub(crate) is_abort_handler: bool,
+    pub(crate) at_gate: bool,
+    /// The code that it runs, and whether that has been reported as outdated.
+    pub(crate) code: (TaskDefinition, bool),
+    /// Dropping this cancels the step.
+    pub(crate) cancel: Option<oneshot::Sender<()>>,
+}
+
+impl Memory {
+    pub(crate) fn new(records: Records, version: u64, holder: Holder) -> Box<Self> {
+        let running = records.tasks.all_live().filter(|task| task.state == crate::TaskState::Running);
+        Box::new(Self {
+            stranded: running.map(|task| (task.id.number, holder != Holder::Me)).collect(),
+            records,
+            line: Line::at(version),
+            holder,
+            steps: BTreeMap::new(),
+            busy_steps: 0,
+            scanned: None,
+            after_flush: Vec::new(),
+            tentative: None,
+            wake_timer: None,
+            progress_timer: None,
+            probation_timer: None,
+        })
+    }
+
+    /// Whether no other process can have changed the tree unnoticed: either this one holds it, or a write of its own
+    /// is about to check the version.
+    pub(crate) fn is_authoritative(&self) -> bool {
+        self.holder == Holder::Me || !self.line.is_flushed()
+    }
+
+    pub(crate) fn set_at_gate(&mut self, task: u64, at_gate: bool) {
+        if let Some(step) = self.steps.get_mut(&task).filter(|step| step.at_gate != at_gate) {
+            step.at_gate = at_gate;
+            self.busy_steps = if at_gate { self.busy_steps - 1 } else { self.busy_steps + 1 };
+        }
+    }
+
+    pub(crate) fn remove_step(&mut self, task: u64) {
+        self.set_at_gate(task, true);
+        self.steps.remove(&task);
+    }
+
+    /// Opens the gate for those whose version is flushed. A step counts as busy from this moment, not from when it
+    /// wakes, so that the writer does not run ahead of its siblings.
+    pub(crate) fn open_gate(&mut self) {
+        while let Some(waiter) = self.line.next_through() {
+            self.release(waiter, Passage::Stored);
+        }
+    }
+
+    pub(crate) fn dismiss_waiters(&mut self, passage: &Passage) {
+        for waiter in self.line.dismiss_all() {
+            self.release(waiter, passage.clone());
+        }
+    }
+
+    fn release(&mut self, waiter: line::Waiter, passage: Passage) {
+        if let Some(task) = waiter.task {
+            self.set_at_gate(task, false);
+        }
+        // A caller that gave up has dropped its end.
+        let _ = waiter.sender.send(passage);
+    }
+}

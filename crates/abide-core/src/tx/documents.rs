@@ -1,0 +1,64 @@
+//! Changing documents.
+
+use std::sync::Arc;
+
+use super::{Edit, Tx, check_key, check_size};
+use crate::{
+    Address, Doc, Document, Error, Scope,
+    document::{Content, Slot},
+};
+
+impl Tx<'_> {
+    /// Changes a document, creating it from its default if it does not exist. If it ends up as it was, nothing is
+    /// written.
+    pub fn edit<D: Document, T>(&mut self, doc: Doc<D>, change: impl FnOnce(&mut D) -> T) -> Result<T, Error> {
+        let address = doc.address(self.conversation, self.task)?;
+        let slot = self.document_slot(&address)?;
+        let mut document = match &slot.content {
+            Some(content) => Arc::unwrap_or_clone(content.typed(&address)?),
+            None => D::default(),
+        };
+        let result = change(&mut document);
+        let content = Content::new(document)?;
+        if slot.content.as_ref().is_some_and(|old| old.same_as(&content)) {
+            return Ok(result);
+        }
+
+        check_size("the document", content.bytes())?;
+        if !address.key.is_empty() {
+            check_key("a document's key", &address.key)?;
+        }
+        if let Scope::Task(id) = address.scope {
+            let task = self.existing_task(id)?;
+            if task.state.is_terminal() {
+                return Err(Error::invalid(format!("task {id} has ended, and its documents with it")));
+            }
+            if !task.has_documents {
+                self.update_task(id.number, |task| task.has_documents = true);
+            }
+        }
+        self.put_document(address, slot, Some(Arc::new(content)));
+        Ok(result)
+    }
+
+    /// Removes a document. Its history, if it keeps one, stays. Returns whether it existed.
+    pub fn retire<D: Document>(&mut self, doc: Doc<D>) -> Result<bool, Error> {
+        let address = doc.address(self.conversation, self.task)?;
+        let slot = self.document_slot(&address)?;
+        let Some(content) = &slot.content else { return Ok(false) };
+        content.typed::<D>(&address)?;
+        self.put_document(address, slot, None);
+        Ok(true)
+    }
+
+    pub(super) fn put_document(&mut self, address: Address, old: Slot, content: Option<Arc<Content>>) {
+        let mut new = old.clone();
+        new.content = content;
+        let documents = match address.scope {
+            Scope::Store => &mut self.reader.store_documents,
+            _ => &mut self.reader.records.documents,
+        };
+        documents.insert(address.clone(), new);
+        self.commit.edits.push(Edit::Document { address, old });
+    }
+}

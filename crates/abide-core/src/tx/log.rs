@@ -1,0 +1,152 @@
+//! A transaction changes the tree in place and logs each change. The log is then undone, or turned into a write.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::{
+    Address, Change, ConversationRecord, Entry, EntryId, Head, Json, MailId, Report, Scope, SubmissionRecord,
+    TaskDefinition, TaskId, TaskRecord,
+    document::Slot,
+    storage::{Blob, DocumentWrite, Mail, ProgressWrite, TreeWrite},
+    task::Checkpoint,
+    tree::{AfterFlush, Records},
+};
+
+/// A change to what is stored, with what it takes to undo it.
+pub(crate) enum Edit {
+    Conversation(Arc<ConversationRecord>),
+    Entry {
+        entry: Arc<Entry>,
+        old_newest: Option<EntryId>,
+        old_head: Option<Head>,
+    },
+    Task {
+        old: Option<Arc<TaskRecord>>,
+        new: Arc<TaskRecord>,
+    },
+    Submission {
+        old: Option<Arc<SubmissionRecord>>,
+        new: Arc<SubmissionRecord>,
+    },
+    Document {
+        address: Address,
+        old: Slot,
+    },
+    ClearProgress(TaskId),
+    /// Changes nothing, but makes a write, which streamed output rides on.
+    SaveProgress,
+    Blob(Blob),
+    Post(Mail),
+    Verdict(MailId, Json),
+}
+
+/// Something to do in this process if the commit goes through.
+pub(crate) enum Action {
+    EndStep(u64),
+    StartStep(Box<Start>),
+    /// A task that has crashed before must wait for another such task to prove itself.
+    AwaitProbation,
+    AfterFlush(AfterFlush),
+    Report(Report),
+}
+
+pub(crate) struct Start {
+    pub(crate) record: Arc<TaskRecord>,
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) code: (TaskDefinition, bool),
+    pub(crate) probation: Option<OwnedSemaphorePermit>,
+}
+
+/// What a transaction did.
+#[derive(Default)]
+pub(crate) struct Commit {
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) actions: Vec<Action>,
+    /// How many of the tree's stranded tasks it dealt with.
+    pub(crate) rescued: usize,
+    /// The generation of the definitions with which it tried all pending tasks.
+    pub(crate) scanned: Option<u64>,
+}
+
+impl Commit {
+    /// Undoes all edits after the first `keep`.
+    pub(crate) fn undo(&mut self, keep: usize, records: &mut Records, store_documents: &mut BTreeMap<Address, Slot>) {
+        for edit in self.edits.drain(keep..).rev() {
+            match edit {
+                Edit::Conversation(record) => drop(records.conversations.remove(&record.id.number)),
+                Edit::Entry { entry, old_newest, old_head } => {
+                    if let Some(slot) = records.conversations.get_mut(&entry.conversation.number) {
+                        slot.recent.pop_back();
+                        (slot.newest, slot.head) = (old_newest, old_head);
+                    }
+                }
+                Edit::Task { old, new } => drop(records.put_task(new.id.number, old)),
+                Edit::Submission { old, new } => drop(records.submissions.put(new.id.number, old)),
+                Edit::Document { address, old } if address.scope == Scope::Store => {
+                    store_documents.insert(address, old);
+                }
+                Edit::Document { address, old } => drop(records.documents.insert(address, old)),
+                Edit::ClearProgress(_) | Edit::SaveProgress | Edit::Blob(_) | Edit::Post(_) | Edit::Verdict(..) => {}
+            }
+        }
+    }
+
+    /// Merges the edits into the tree's next write.
+    pub(crate) fn stage(
+        &self,
+        write: &mut TreeWrite,
+        records: &mut Records,
+        store_documents: &mut BTreeMap<Address, Slot>,
+    ) {
+        let mut revised = BTreeSet::new();
+        for edit in &self.edits {
+            match edit {
+                Edit::Conversation(record) => write.conversations.push(record.clone()),
+                Edit::Entry { entry, .. } => write.entries.push(entry.clone()),
+                Edit::Task { new, .. } => {
+                    write.retired.extend((new.has_documents && new.state.is_terminal()).then_some(new.id));
+                    write.tasks.push(new.clone());
+                }
+                Edit::Submission { new, .. } => write.submissions.push(new.clone()),
+                // The first edit of a document holds the value from before the commit.
+                Edit::Document { address, old } if revised.insert(address) => {
+                    let (slot, number) = match address.scope {
+                        Scope::Store => (store_documents.get_mut(address), old.revision + 1),
+                        _ => (records.documents.get_mut(address), write.version),
+                    };
+                    if let Some(revision) = slot.and_then(|slot| slot.revise(old, number)) {
+                        let replaces = !revision.shape.history && !matches!(revision.change, Change::Patch(_));
+                        write.documents.push(DocumentWrite { address: address.clone(), revision, replaces });
+                    }
+                }
+                Edit::ClearProgress(task) if records.lanes.has_saved(*task) => {
+                    write.progress.push(ProgressWrite::Clear(*task));
+                }
+                Edit::Blob(blob) => write.blobs.push(blob.clone()),
+                Edit::Post(mail) => write.posts.push(mail.clone()),
+                Edit::Verdict(id, verdict) => write.verdicts.push((*id, verdict.clone())),
+                Edit::Document { .. } | Edit::ClearProgress(_) | Edit::SaveProgress => {}
+            }
+        }
+    }
+
+    /// Makes the changes in memory that are left until the commit can no longer be undone on its own.
+    pub(crate) fn confirm(&self, records: &mut Records, version: u64) {
+        for edit in &self.edits {
+            match edit {
+                Edit::Task { new, .. } if new.state.is_terminal() => {
+                    records.finished.push_back((version, new.id.number));
+                }
+                Edit::Submission { new, .. } if new.state.is_settled() => {
+                    records.finished.push_back((version, new.id.number));
+                }
+                Edit::ClearProgress(task) => records.lanes.clear(*task),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Reading a tree at one version.
+
+use std::{any::Any, cell::RefCell, collections::BTreeMap, sync::Arc};
+
+use crate::{
+    Address, Attachment, ConversationId, ConversationRecord, Doc, Document, EntryId, Error, Head, Lane, Outcome, Scope,
+    SubmissionId, SubmissionRecord, Task, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId,
+    document::Slot,
+    engine::Shared,
+    storage::Key,
+    tree::{ConversationSlot, Records},
+};
+
+/// A tree at one version, seen from one of its conversations.
+///
+/// Its methods do not wait. One that needs a record from storage fails with [`Error::NotLoaded`], and the body is run
+/// again once the record is in memory. So a body must have no effects of its own.
+pub struct Reader<'a> {
+    pub(crate) shared: &'a Shared,
+    pub(crate) records: &'a mut Records,
+    /// Keys that storage was asked for and does not have, in order.
+    pub(crate) absent: &'a [Key],
+    /// Store-wide documents belong to no tree, so each call loads its own.
+    pub(crate) store_documents: BTreeMap<Address, Slot>,
+    pub(crate) misses: RefCell<Vec<Key>>,
+    pub(crate) conversation: ConversationId,
+    pub(crate) task: Option<TaskId>,
+    pub(crate) now: Timestamp,
+    pub(crate) version: u64,
+}
+
+impl Reader<'_> {
+    /// The conversation at hand.
+    pub fn conversation(&self) -> ConversationId {
+        self.conversation
+    }
+
+    /// The task whose step is calling, if any.
+    pub fn current_task(&self) -> Option<TaskId> {
+        self.task
+    }
+
+    /// The time on the harness's clock.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The tree's version: how many commits it has had.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// A value that was given to [`EngineBuilder::service`](crate::EngineBuilder::service).
+    pub fn service<T: Any + Send + Sync>(&self) -> Result<Arc<T>, Error> {
+        self.shared.service()
+    }
+
+    /// Notes that `key` must be loaded, unless it is known not to exist.
+    fn miss(&self, tree: TreeId, number: u64, key: Key) -> Result<(), Error> {
+        if tree != self.conversation.tree
+            || number >= self.records.unstored_from
+            || self.absent.binary_search(&key).is_ok()
+        {
+            return Ok(());
+        }
+        self.misses.borrow_mut().push(key);
+        Err(Error::NotLoaded)
+    }
+
+    /// A conversation, once it and those that own it are in memory.
+    pub(crate) fn slot(&self, id: ConversationId) -> Result<&ConversationSlot, Error> {
+        let resident = |id: ConversationId| match self.records.conversations.get(&id.number) {
+            Some(slot) if slot.record.id == id => Ok(slot),
+            _ => self
+                .miss(id.tree, id.number, Key::Conversation(id))
+                .and_then(|()| Err(self.not_here("conversation", id))),
+        };
+        let slot = resident(id)?;
+        // The owners of a conversation with live work are never dropped, which cuts the walk short.
+        let mut above = slot;
+        while let Some(owner) = &above.record.owner
+            && self.records.tasks.is_idle(above.record.id.number)
+        {
+            above = resident(owner.conversation)?;
+        }
+        Ok(slot)
+    }
+
+    pub(crate) fn require_conversation(&self) -> Result<(), Error> {
+        match self.slot(self.conversation) {
+            Err(Error::NotFound(_)) => Err(Error::NotFound(format!("conversation {}", self.conversation))),
+            result => result.map(drop),
+        }
+    }
+
+    pub(crate) fn not_here(&self, noun: &str, id: impl std::fmt::Display) -> Error {
+        Error::NotFound(format!("{noun} {id} in this tree"))
+    }
+
+    /// The record of a conversation in this tree.
+    pub fn record(&self, conversation: ConversationId) -> Result<&Arc<ConversationRecord>, Error> {
+        Ok(&self.slot(conversation)?.record)
+    }
+
+    /// The conversation's newest entry, inherited or not.
+    pub fn newest_entry(&self) -> Result<Option<EntryId>, Error> {
+        Ok(self.slot(self.conversation)?.newest)
+    }
+
+    /// The conversation's newest head, inherited or not.
+    pub fn head(&self) -> Result<Option<Head>, Error> {
+        Ok(self.slot(self.conversation)?.head)
+    }
+
+    /// The conversation's in-memory state of type `T`, made on first use.
+    pub fn attachment<T: Attachment + Default>(&self) -> Result<Arc<T>, Error> {
+        let mut attachments = self.slot(self.conversation)?.attachments.lock();
+        let found = attachments.iter().find_map(|item| (item.clone() as Arc<dyn Any + Send + Sync>).downcast().ok());
+        Ok(found.unwrap_or_else(|| {
+            let attachment = Arc::new(T::default());
+            attachments.push(attachment.clone());
+            attachment
+        }))
+    }
+
+    /// A task of this tree, live or finished.
+    pub fn task(&self, id: impl Into<TaskId>) -> Result<Option<&Arc<TaskRecord>>, Error> {
+        let id = id.into();
+        match self.records.tasks.get(id.number) {
+            Some(task) if task.id == id => Ok(Some(task)),
+            _ => self.miss(id.tree, id.number, Key::Task(id)).map(|()| None),
+        }
+    }
+
+    pub(crate) fn existing_task(&self, id: TaskId) -> Result<&Arc<TaskRecord>, Error> {
+        self.task(id)?.ok_or_else(|| self.not_here("task", id))
+    }
+
+    /// A task's outcome, once it has ended.
+    pub fn outcome<T: Task>(&self, task: TaskRef<T>) -> Result<Option<Outcome<T::Output>>, Error> {
+        match &self.existing_task(task.id)?.state {
+            TaskState::Terminal(outcome) => outcome.try_map(|output| output.parse()).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// The conversation's live tasks, oldest first.
+    pub fn live_tasks(&self) -> impl Iterator<Item = &Arc<TaskRecord>> {
+        self.records.tasks.in_conversation(self.conversation.number)
+    }
+
+    /// The live foreground tasks that the conversation itself owns, oldest first.
+    pub fn foreground_tasks(&self) -> impl DoubleEndedIterator<Item = &Arc<TaskRecord>> {
+        self.records.tasks.below(self.conversation.number).filter_map(|node| self.records.tasks.live(node))
+    }
+
+    /// The live foreground tasks that a task owns, oldest first.
+    pub fn children(&self, task: TaskId) -> impl Iterator<Item = &Arc<TaskRecord>> {
+        self.records.tasks.below(task.number).filter_map(|node| self.records.tasks.live(node))
+    }
+
+    /// The live tasks of the whole tree, oldest first.
+    pub fn live_tasks_of_tree(&self) -> impl Iterator<Item = &Arc<TaskRecord>> {
+        self.records.tasks.all_live()
+    }
+
+    /// Whether the conversation has no live foreground task, in itself or in the conversations below it.
+    pub fn is_idle(&self) -> bool {
+        self.records.tasks.is_idle(self.conversation.number)
+    }
+
+    /// Why a pending task cannot run in this process, if it cannot.
+    pub fn blocked(&self, task: &TaskRecord) -> Option<String> {
+        (task.state == TaskState::Pending).then(|| self.shared.load_checkpoint(task).err()).flatten()
+    }
+
+    /// One lane of a task's streamed output. Unlike all else here, it may not be stored yet.
+    pub fn progress(&self, task: TaskId, lane: &str) -> Option<&Lane> {
+        self.records.lanes.get(task, lane)
+    }
+
+    /// A submission of this tree.
+    pub fn submission(&self, id: SubmissionId) -> Result<Option<&Arc<SubmissionRecord>>, Error> {
+        match self.records.submissions.get(id.number) {
+            Some(submission) if submission.id == id => Ok(Some(submission)),
+            _ => self.miss(id.tree, id.number, Key::Submission(id)).map(|()| None),
+        }
+    }
+
+    /// The conversation's submission that has this request id.
+    pub fn submission_by_request(&self, request_id: &str) -> Result<Option<&Arc<SubmissionRecord>>, Error> {
+        let id = self.conversation;
+        match self.records.submissions.with_request_id(id.number, request_id) {
+            Some(submission) => Ok(Some(submission)),
+            None => self.miss(id.tree, id.number, Key::Request(id, request_id.into())).map(|()| None),
+        }
+    }
+
+    /// The conversation's queued and placed submissions, in order of arrival.
+    pub fn open_submissions(&self) -> impl Iterator<Item = &Arc<SubmissionRecord>> {
+        self.records.submissions.open(self.conversation.number)
+    }
+
+    /// A document's value, or `None` if it does not exist.
+    pub fn document<D: Document>(&self, doc: Doc<D>) -> Result<Option<Arc<D>>, Error> {
+        let address = doc.address(self.conversation, self.task)?;
+        self.document_slot(&address)?.content.map(|content| content.typed(&address)).transpose()
+    }
+
+    pub(crate) fn document_slot(&self, address: &Address) -> Result<Slot, Error> {
+        let (resident, owner) = match address.scope {
+            Scope::Store => {
+                return self.store_documents.get(address).cloned().ok_or_else(|| {
+                    self.misses.borrow_mut().push(Key::Document(address.clone()));
+                    Error::NotLoaded
+                });
+            }
+            Scope::Conversation(id) => (self.slot(id).map(|_| self.records.documents.get(address))?, id.number),
+            Scope::Task(id) => match self.existing_task(id)? {
+                task if task.has_documents && !task.state.is_terminal() => {
+                    (self.records.documents.get(address), id.number)
+                }
+                _ => return Ok(Slot::default()),
+            },
+        };
+        match resident {
+            Some(slot) => Ok(slot.clone()),
+            None => self.miss(self.conversation.tree, owner, Key::Document(address.clone())).map(|()| Slot::default()),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Creating submissions and moving them on.
+
+use std::sync::Arc;
+
+use super::{Edit, Tx, check_key, check_size};
+use crate::{Error, Failure, SignalTarget, SubmissionId, SubmissionRecord, SubmissionState};
+
+/// What the sender decides about a submission. See [`SubmissionRecord`] for the fields.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "the fields are those of the record")]
+pub struct NewSubmission {
+    pub request_id: Option<String>,
+    pub digest: Option<String>,
+    pub author: Option<String>,
+    pub survives_abort: bool,
+    pub notify: Option<SignalTarget>,
+}
+
+impl Tx<'_> {
+    /// The submission that `new` repeats, if its request id is known. The same id with another digest is an error.
+    pub fn repeated_submission(&self, new: &NewSubmission) -> Result<Option<SubmissionId>, Error> {
+        let Some(request_id) = &new.request_id else { return Ok(None) };
+        check_key("a request id", request_id)?;
+        match self.submission_by_request(request_id)? {
+            Some(original) if original.digest != new.digest => {
+                Err(Error::RequestConflict { request_id: request_id.clone(), original: original.id })
+            }
+            original => Ok(original.map(|original| original.id)),
+        }
+    }
+
+    /// Creates a submission to the conversation, in any state. Its request id must be new.
+    pub fn create_submission(&mut self, new: NewSubmission, state: SubmissionState) -> Result<SubmissionId, Error> {
+        let conversation = self.record(self.conversation)?.id;
+        if let Some(original) = self.repeated_submission(&new)? {
+            return Err(Error::RequestConflict { request_id: new.request_id.unwrap_or_default(), original });
+        }
+        if let SubmissionState::Queued { item } = &state {
+            check_size("the submission", item.as_str().len())?;
+        }
+        let NewSubmission { request_id, digest, author, survives_abort, notify } = new;
+        let id = SubmissionId { tree: conversation.tree, number: self.reader.records.take_number() };
+        let at = self.now;
+        let record =
+            SubmissionRecord { id, conversation, at, request_id, digest, author, survives_abort, notify, state };
+        self.put_submission(record)?;
+        Ok(id)
+    }
+
+    /// Moves a submission on. It cannot go back, or change once settled.
+    pub fn move_submission(&mut self, id: SubmissionId, state: SubmissionState) -> Result<(), Error> {
+        let old = self.submission(id)?.ok_or_else(|| self.not_here("submission", id))?;
+        let forward = match old.state {
+            SubmissionState::Queued { .. } => !matches!(state, SubmissionState::Queued { .. }),
+            SubmissionState::Placed { .. } => state.is_settled(),
+            _ => false,
+        };
+        if !forward {
+            let (from, to) = (old.state.name(), state.name());
+            return Err(Error::invalid(format!("submission {id} is {from}, and cannot become {to}")));
+        }
+        self.put_submission(SubmissionRecord { state, ..SubmissionRecord::clone(old) })
+    }
+
+    /// Ends a queued submission unanswered. Returns the state that it was found in; any other state is left alone.
+    pub fn withdraw(&mut self, id: SubmissionId) -> Result<SubmissionState, Error> {
+        let state = self.submission(id)?.ok_or_else(|| self.not_here("submission", id))?.state.clone();
+        if matches!(state, SubmissionState::Queued { .. }) {
+            let reason = Failure::new("aborted", "it was withdrawn before it was placed");
+            self.move_submission(id, SubmissionState::Unanswered { entry: None, reason })?;
+        }
+        Ok(state)
+    }
+
+    fn put_submission(&mut self, record: SubmissionRecord) -> Result<(), Error> {
+        let new = Arc::new(record);
+        let old = self.reader.records.submissions.put(new.id.number, Some(new.clone()));
+        self.commit.edits.push(Edit::Submission { old, new: new.clone() });
+        match &new.notify {
+            Some(SignalTarget { task, key }) if new.state.is_settled() => self.send_signal(*task, key, &new.state),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Creating tasks, and the small things that a task stores beside its checkpoint.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Edit, Tx, check_key, check_size};
+use crate::{Error, Json, Task, TaskId, TaskRecord, TaskRef, TaskState};
+
+/// What owns a new task.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Placement {
+    /// The calling task.
+    Child,
+    /// The conversation, which waits for it.
+    Foreground,
+    /// The conversation, which does not.
+    Background,
+}
+
+impl Tx<'_> {
+    /// Creates a task that the conversation owns. The conversation is not idle until it ends.
+    pub fn spawn<T: Task>(&mut self, task: T) -> Result<TaskRef<T>, Error> {
+        self.spawn_as(task, Placement::Foreground)
+    }
+
+    /// Creates a task that the conversation owns, and that idle waits and ordinary aborts pass by.
+    pub fn spawn_background<T: Task>(&mut self, task: T) -> Result<TaskRef<T>, Error> {
+        self.spawn_as(task, Placement::Background)
+    }
+
+    /// Creates a task that the calling task owns.
+    pub fn spawn_child<T: Task>(&mut self, task: T) -> Result<TaskRef<T>, Error> {
+        self.spawn_as(task, Placement::Child)
+    }
+
+    fn spawn_as<T: Task>(&mut self, task: T, placement: Placement) -> Result<TaskRef<T>, Error> {
+        let id = TaskId { tree: self.conversation.tree, number: self.reader.records.take_number() };
+        self.create_task::<T>(id, Json::new(&task)?, placement)?;
+        Ok(TaskRef::new(id))
+    }
+
+    pub(crate) fn create_task<T: Task>(
+        &mut self,
+        id: TaskId,
+        checkpoint: Json,
+        placement: Placement,
+    ) -> Result<(), Error> {
+        check_size("the checkpoint", checkpoint.as_str().len())?;
+        let (conversation, owner) = match placement {
+            Placement::Child => self.adopter().map(|owner| (owner.conversation, Some(owner.id)))?,
+            _ => (self.record(self.conversation)?.id, None),
+        };
+        self.put_task(TaskRecord {
+            id,
+            conversation,
+            kind: T::KIND.into(),
+            version: T::VERSION,
+            owner,
+            background: placement == Placement::Background,
+            state: TaskState::Pending,
+            checkpoint: Some(checkpoint),
+            aborting: false,
+            attempts: 0,
+            crashes: 0,
+            wake: None,
+            signals: BTreeMap::new(),
+            memos: BTreeMap::new(),
+            has_documents: false,
+            trail: Vec::new(),
+        });
+        self.attention.push_back(id.number);
+        // Work that appears below an aborted task must not hold its abort up.
+        let below_abort = self.records.tasks.task_above(conversation.number).is_some_and(|task| task.aborting);
+        if placement == Placement::Foreground && below_abort {
+            self.abort_task(id)?;
+        }
+        Ok(())
+    }
+
+    fn calling_task(&self) -> Result<&Arc<TaskRecord>, Error> {
+        let id = self.task.ok_or_else(|| Error::invalid("only a task's step can do this"))?;
+        let task = self.existing_task(id)?;
+        if task.state.outcome().is_some() { Err(Error::invalid(format!("task {id} has ended"))) } else { Ok(task) }
+    }
+
+    /// The calling task, if it may gain children.
+    pub(super) fn adopter(&self) -> Result<&Arc<TaskRecord>, Error> {
+        let task = self.calling_task()?;
+        if task.aborting {
+            return Err(Error::invalid(format!("task {} is being aborted, and cannot start children", task.id)));
+        }
+        Ok(task)
+    }
+
+    /// The value that the calling task has under `key`, storing `value` if it has none.
+    pub fn memo<T: Serialize + DeserializeOwned>(&mut self, key: &str, value: &T) -> Result<T, Error> {
+        check_key("a memo's key", key)?;
+        let task = self.calling_task()?;
+        if let Some(first) = task.memos.get(key) {
+            return first.parse();
+        }
+        let json = Json::new(value)?;
+        check_size("the memo", json.as_str().len())?;
+        self.update_task(task.id.number, |task| drop(task.memos.insert(key.into(), json.clone())));
+        json.parse()
+    }
+
+    /// Clears the calling task's streamed output when the commit ends.
+    pub fn clear_progress(&mut self) -> Result<(), Error> {
+        let id = self.calling_task()?.id;
+        self.clear_progress_of(id);
+        Ok(())
+    }
+
+    pub(crate) fn clear_progress_of(&mut self, task: TaskId) {
+        if self.records.lanes.has(task) {
+            self.commit.edits.push(Edit::ClearProgress(task));
+        }
+    }
+
+    /// Changes a live task.
+    pub(crate) fn update_task(&mut self, number: u64, change: impl FnOnce(&mut TaskRecord)) {
+        if let Some(task) = self.records.tasks.live(number) {
+            let mut task = TaskRecord::clone(task);
+            change(&mut task);
+            self.put_task(task);
+        }
+    }
+
+    fn put_task(&mut self, task: TaskRecord) {
+        let new = Arc::new(task);
+        let old = self.reader.records.put_task(new.id.number, Some(new.clone()));
+        self.commit.edits.push(Edit::Task { old, new });
+    }
+}
