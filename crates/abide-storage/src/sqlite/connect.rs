@@ -109,6 +109,8 @@ impl Database {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let db = Connection::open_with_flags(&self.0, flags)?;
         db.busy_timeout(BUSY_TIMEOUT)?;
+        // Otherwise SQLite plans some statements anew whenever their parameters change.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         Ok(db)
     }

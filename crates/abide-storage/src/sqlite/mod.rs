@@ -1,6 +1,7 @@
 //! The SQLite backend. One thread writes and another reads, so that a read never waits for a flush.
 
 mod connect;
+mod places;
 mod processes;
 mod read;
 mod rows;
@@ -90,7 +91,7 @@ impl Sqlite {
         &self,
         query: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
     ) -> Result<T, StorageError> {
-        self.reader.run(|reader| query(reader)).await.map_err(|fault| fault.at(&self.path))
+        self.reader.run(|reader| reader.at_one_moment(query)).await.map_err(|fault| fault.at(&self.path))
     }
 }
 

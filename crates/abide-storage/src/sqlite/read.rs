@@ -10,9 +10,11 @@ use abide_core::{
         StoredConversation, TreeRow, WorkingSet,
     },
 };
+use rusqlite::Row;
 
 use super::{
     connect::ReadConnection,
+    places::List,
     processes::Processes,
     rows,
     sql::{Sql, bound, int, number},
@@ -24,14 +26,14 @@ pub(super) struct Reader {
     pub processes: Processes,
 }
 
-/// The number that a page starts after. Stored numbers are never negative.
-fn after(page: Page<u64>) -> i64 {
-    page.after.map_or(-1, bound)
-}
-
 impl Reader {
-    pub(super) fn load(&self, load: &Load) -> Result<Loaded> {
+    /// Runs a query whose statements all see the same batches.
+    pub(super) fn at_one_moment<T>(&self, query: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let _snapshot = self.db.unchecked_transaction()?;
+        query(self)
+    }
+
+    pub(super) fn load(&self, load: &Load) -> Result<Loaded> {
         let row = self.db.first(
             "SELECT version, next_number, holder FROM trees WHERE id = ?",
             [int(load.tree.0)],
@@ -65,68 +67,67 @@ impl Reader {
     }
 
     fn find(&self, key: &Key) -> Result<Option<Found>> {
-        let submission = |row: &rusqlite::Row| rows::submission(row).map(Found::Submission);
-        match key {
-            Key::Conversation(id) => Ok(self.conversation(*id)?.map(Found::Conversation)),
-            Key::Task(id) => self.db.first(
-                "SELECT * FROM live_tasks WHERE tree = ?1 AND number = ?2
-                 UNION ALL SELECT * FROM tasks WHERE tree = ?1 AND number = ?2",
-                [int(id.tree.0), int(id.number)],
-                |row| rows::task(row).map(Found::Task),
-            ),
-            Key::Submission(id) => self.db.first(
-                "SELECT * FROM open_submissions WHERE tree = ?1 AND number = ?2
-                 UNION ALL SELECT * FROM submissions WHERE tree = ?1 AND number = ?2",
-                [int(id.tree.0), int(id.number)],
-                submission,
-            ),
+        Ok(match key {
+            Key::Conversation(id) => self.conversation(*id)?.map(Found::Conversation),
+            Key::Task(id) => {
+                let live = "SELECT * FROM live_tasks WHERE tree = ? AND number = ?";
+                match self.db.first(live, [int(id.tree.0), int(id.number)], rows::task)? {
+                    None => List::Tasks(id.tree).get(&self.db, id.number, rows::task)?.map(Found::Task),
+                    Some(task) => Some(Found::Task(task)),
+                }
+            }
+            Key::Submission(id) => {
+                let open = "SELECT * FROM open_submissions WHERE tree = ? AND number = ?";
+                match self.db.first(open, [int(id.tree.0), int(id.number)], rows::submission)? {
+                    None => {
+                        List::Submissions(id.tree).get(&self.db, id.number, rows::submission)?.map(Found::Submission)
+                    }
+                    Some(submission) => Some(Found::Submission(submission)),
+                }
+            }
             Key::Request(conversation, request_id) => self.db.first(
-                "SELECT * FROM open_submissions WHERE tree = ?1 AND conversation = ?2 AND request_id = ?3
+                "SELECT *, rowid FROM open_submissions WHERE tree = ?1 AND conversation = ?2 AND request_id = ?3
                  UNION ALL SELECT * FROM submissions WHERE tree = ?1 AND conversation = ?2 AND request_id = ?3",
                 (int(conversation.tree.0), int(conversation.number), request_id),
-                submission,
-            ),
+                |row| rows::submission(row).map(Found::Submission),
+            )?,
             Key::Document(address) => {
                 let revisions = self.revisions(address, u64::MAX)?;
-                Ok((!revisions.is_empty()).then_some(Found::Document(revisions)))
+                (!revisions.is_empty()).then_some(Found::Document(revisions))
             }
-        }
+        })
     }
 
     fn conversation(&self, id: ConversationId) -> Result<Option<StoredConversation>> {
         let (db, key) = (&self.db, [int(id.tree.0), int(id.number)]);
         let sql = "SELECT * FROM conversations WHERE tree = ? AND number = ?";
         let Some(record) = db.first(sql, key, rows::conversation)? else { return Ok(None) };
-        let entry = |row: &rusqlite::Row| Ok(EntryId { tree: id.tree, number: number(row, 0)? });
-        let newest = db.first(
-            "SELECT number FROM entries WHERE tree = ? AND conversation = ? ORDER BY number DESC",
-            key,
-            entry,
-        )?;
+        let entry = |row: &Row| Ok(EntryId { tree: id.tree, number: number(row, 2)? });
+        let newest = List::Entries(id).read(db, 0..=i64::MAX, Order::NewestFirst, 1, entry)?.pop();
         let head = db.first(
-            "SELECT number, head FROM entries INDEXED BY entries_with_heads
-             WHERE tree = ? AND conversation = ? AND head IS NOT NULL ORDER BY number DESC",
+            "SELECT * FROM entries WHERE tree = ? AND conversation = ? AND head IS NOT NULL ORDER BY number DESC",
             key,
-            |row| Ok(Head { entry: entry(row)?, start: rows::decode(row, 1)? }),
+            |row| Ok(Head { entry: entry(row)?, start: rows::decode(row, 7)? }),
         )?;
         Ok(Some(StoredConversation { record, newest, head }))
     }
 
     pub(super) fn versions(&self, trees: &[TreeId]) -> Result<Vec<u64>> {
-        let _snapshot = self.db.unchecked_transaction()?;
         let version = |tree| self.db.first("SELECT version FROM trees WHERE id = ?", [tree], |row| number(row, 0));
         trees.iter().map(|tree| Ok(version(int(tree.0))?.unwrap_or(0))).collect()
     }
 
     pub(super) fn entries(&self, query: EntryQuery) -> Result<Vec<Entry>> {
         let EntryQuery { conversation, from, through, heads_only, order, limit } = query;
-        let filter = if heads_only { "INDEXED BY entries_with_heads WHERE head IS NOT NULL AND" } else { "WHERE" };
+        if !heads_only {
+            return List::Entries(conversation).read(&self.db, bound(from)..=bound(through), order, limit, rows::entry);
+        }
         let direction = match order {
             Order::OldestFirst => "ASC",
             Order::NewestFirst => "DESC",
         };
         let sql = format!(
-            "SELECT * FROM entries {filter} tree = ? AND conversation = ? AND number BETWEEN ? AND ?
+            "SELECT * FROM entries WHERE tree = ? AND conversation = ? AND number BETWEEN ? AND ? AND head IS NOT NULL
              ORDER BY number {direction}"
         );
         let range = [int(conversation.tree.0), int(conversation.number), bound(from), bound(through)];
@@ -134,15 +135,20 @@ impl Reader {
     }
 
     pub(super) fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>> {
-        let sql = "SELECT * FROM live_tasks WHERE tree = ?1 AND number > ?2
-                   UNION ALL SELECT * FROM tasks WHERE tree = ?1 AND number > ?2 ORDER BY number";
-        self.db.list(sql, [int(tree.0), after(page)], page.limit, rows::task)
+        let first = first_number(page);
+        let sql = "SELECT * FROM live_tasks WHERE tree = ? AND number >= ? ORDER BY number";
+        let live = self.db.list(sql, [int(tree.0), first], page.limit, rows::task)?;
+        let finished =
+            List::Tasks(tree).read(&self.db, first..=i64::MAX, Order::OldestFirst, page.limit, rows::task)?;
+        Ok(merge(finished, live, page.limit, |task| task.id.number))
     }
 
     pub(super) fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>> {
-        let sql = "SELECT * FROM open_submissions WHERE tree = ?1 AND number > ?2
-                   UNION ALL SELECT * FROM submissions WHERE tree = ?1 AND number > ?2 ORDER BY number";
-        self.db.list(sql, [int(tree.0), after(page)], page.limit, rows::submission)
+        let (first, list) = (first_number(page), List::Submissions(tree));
+        let sql = "SELECT * FROM open_submissions WHERE tree = ? AND number >= ? ORDER BY number";
+        let open = self.db.list(sql, [int(tree.0), first], page.limit, rows::submission)?;
+        let settled = list.read(&self.db, first..=i64::MAX, Order::OldestFirst, page.limit, rows::submission)?;
+        Ok(merge(settled, open, page.limit, |submission| submission.id.number))
     }
 
     pub(super) fn conversations(
@@ -195,7 +201,6 @@ impl Reader {
     }
 
     pub(super) fn due(&self, now: Timestamp, page: Page<(Timestamp, TreeId)>) -> Result<Due> {
-        let _snapshot = self.db.unchecked_transaction()?;
         let (after_time, after_tree) = page.after.map_or((i64::MIN, -1), |(at, tree)| (at.0, bound(tree.0)));
         // In two parts, so that a page in the middle of many trees with one time is found by a seek.
         let mut in_order = self.db.prepare_cached(
@@ -255,4 +260,15 @@ impl Reader {
             None => Ok(*known.entry(process).or_insert(self.processes.holder(process)?)),
         }
     }
+}
+
+fn first_number(page: Page<u64>) -> i64 {
+    page.after.map_or(0, |after| bound(after.saturating_add(1)))
+}
+
+fn merge<T>(mut records: Vec<T>, more: Vec<T>, limit: usize, number: impl Fn(&T) -> u64) -> Vec<T> {
+    records.extend(more);
+    records.sort_by_key(number);
+    records.truncate(limit);
+    records
 }

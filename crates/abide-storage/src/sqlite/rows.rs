@@ -9,7 +9,10 @@ use abide_core::{
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::sql::{Sql, int, number};
+use super::{
+    places::List,
+    sql::{Sql, int, number},
+};
 use crate::fault::{Fault, Result};
 
 pub(super) fn put_conversation(db: &Connection, record: &ConversationRecord) -> Result<()> {
@@ -35,7 +38,7 @@ pub(super) fn conversation(row: &Row) -> Result<ConversationRecord> {
 pub(super) fn put_entry(db: &Connection, entry: &Entry) -> Result<()> {
     let Entry { id, conversation, version, at, kind, author, head, content } = entry;
     db.run(
-        "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
         params![
             int(id.tree.0),
             int(conversation.number),
@@ -48,7 +51,7 @@ pub(super) fn put_entry(db: &Connection, entry: &Entry) -> Result<()> {
             content.as_str(),
         ],
     )?;
-    Ok(())
+    List::Entries(*conversation).add_last_row(db, id.number)
 }
 
 pub(super) fn entry(row: &Row) -> Result<Entry> {
@@ -121,7 +124,7 @@ pub(super) fn put_task(db: &Connection, task: &TaskRecord) -> Result<()> {
     };
     let sql = if state.is_terminal() {
         db.run("DELETE FROM live_tasks WHERE tree = ? AND number = ?", [int(id.tree.0), int(id.number)])?;
-        "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        "INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
     } else {
         "INSERT INTO live_tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE
          SET conversation = ?3, kind = ?4, version = ?5, owner = ?6, state = ?7, trail = ?8, details = ?9"
@@ -140,7 +143,7 @@ pub(super) fn put_task(db: &Connection, task: &TaskRecord) -> Result<()> {
             encode_some(&Some(details).filter(|details| !is_default(details)))?,
         ],
     )?;
-    Ok(())
+    if state.is_terminal() { List::Tasks(id.tree).add_last_row(db, id.number) } else { Ok(()) }
 }
 
 pub(super) fn task(row: &Row) -> Result<TaskRecord> {
@@ -191,7 +194,7 @@ pub(super) fn put_submission(db: &Connection, submission: &SubmissionRecord) -> 
         submission;
     let sql = if state.is_settled() {
         db.run("DELETE FROM open_submissions WHERE tree = ? AND number = ?", [int(id.tree.0), int(id.number)])?;
-        "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        "INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
     } else {
         "INSERT OR REPLACE INTO open_submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     };
@@ -210,7 +213,7 @@ pub(super) fn put_submission(db: &Connection, submission: &SubmissionRecord) -> 
             encode(state)?,
         ],
     )?;
-    Ok(())
+    if state.is_settled() { List::Submissions(id.tree).add_last_row(db, id.number) } else { Ok(()) }
 }
 
 pub(super) fn submission(row: &Row) -> Result<SubmissionRecord> {

@@ -1,5 +1,5 @@
--- A flush costs about one page for each tree and each index that is ordered by tree. So rows go to the end of rowid
--- tables, where the trees of a batch share pages, and only narrow indexes are ordered by tree.
+-- Rows go to the end of rowid tables, where the trees of a batch share pages. Indexes that are ordered by tree cost a
+-- page for each tree in a flush, so there are few of them.
 --
 -- A column that names a conversation or a task holds its number in the row's own tree.
 
@@ -40,9 +40,9 @@ CREATE TABLE entries (
     kind TEXT NOT NULL,
     author TEXT,
     head TEXT, -- A whole id, since a fork's context may start in another tree.
-    content TEXT NOT NULL
+    content TEXT NOT NULL,
+    row INTEGER PRIMARY KEY
 ) STRICT;
-CREATE UNIQUE INDEX entries_in_order ON entries (tree, conversation, number);
 CREATE INDEX entries_with_heads ON entries (tree, conversation, number) WHERE head IS NOT NULL;
 
 -- A task is in `live_tasks` while it changes, and moves to `tasks` when it ends. History is thus written once and
@@ -69,9 +69,9 @@ CREATE TABLE tasks (
     owner INTEGER,
     state TEXT NOT NULL,
     trail TEXT NOT NULL,
-    details TEXT
+    details TEXT,
+    row INTEGER PRIMARY KEY
 ) STRICT;
-CREATE UNIQUE INDEX tasks_in_order ON tasks (tree, number);
 
 -- Likewise, a submission moves from `open_submissions` to `submissions` when it is settled.
 CREATE TABLE open_submissions (
@@ -100,10 +100,29 @@ CREATE TABLE submissions (
     author TEXT,
     survives_abort INTEGER NOT NULL,
     notify TEXT,
-    state TEXT NOT NULL
+    state TEXT NOT NULL,
+    row INTEGER PRIMARY KEY
 ) STRICT;
-CREATE UNIQUE INDEX submissions_in_order ON submissions (tree, number);
 CREATE INDEX submissions_by_request ON submissions (tree, conversation, request_id) WHERE request_id IS NOT NULL;
+
+-- Finds the rows of `entries`, `tasks` and `submissions` by number. `places.rs` says why it has two parts.
+CREATE TABLE recent_places (
+    tree INTEGER NOT NULL,
+    list INTEGER NOT NULL, -- A conversation for its entries, -1 for tasks, -2 for submissions.
+    number INTEGER NOT NULL,
+    row INTEGER NOT NULL,
+    PRIMARY KEY (tree, list, number)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE filed_places (
+    tree INTEGER NOT NULL,
+    list INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    row INTEGER NOT NULL,
+    PRIMARY KEY (tree, list, number)
+) STRICT, WITHOUT ROWID;
+
+CREATE VIEW places AS SELECT * FROM filed_places UNION ALL SELECT * FROM recent_places;
 
 -- One row for each revision.
 CREATE TABLE documents (

@@ -9,7 +9,7 @@ use abide_core::{
 use rusqlite::Connection;
 
 use super::{
-    rows,
+    places, rows,
     sql::{Sql, bound, int, number},
 };
 use crate::fault::Result;
@@ -39,6 +39,7 @@ pub(super) fn write_batch(db: &Connection, me: i64, batch: &Batch) -> Result<Vec
     for &(tree, id) in &batch.collected {
         collect(db, tree, id)?;
     }
+    places::file(db)?;
     db.run("INSERT OR REPLACE INTO processes VALUES (?, ?, ?)", (me, int(batch.number), rows::encode(&verdicts)?))?;
     Ok(verdicts)
 }

@@ -1,8 +1,13 @@
-//! Writers in processes of their own, which are killed, or run out of room.
+//! Writers in processes of their own, which are killed, or lack room or permission.
 
 use std::{
     env,
+    fs::{self, Permissions},
     io::{BufRead, BufReader},
+    os::unix::{
+        fs::{MetadataExt, PermissionsExt, chown},
+        process::CommandExt,
+    },
     path::Path,
     process::{Child, Command, Stdio},
     sync::Arc,
@@ -130,7 +135,7 @@ async fn jsonl_without_room_says_so_and_cuts_off_the_failed_append() {
     let store = JsonlStore::new();
     assert_eq!(run_out_of_room("CHILD_JSONL", &store.path, "0"), 0);
     let stored = run_out_of_room("CHILD_JSONL", &store.path, "50");
-    assert!(std::fs::read(store.path.join("log.jsonl")).unwrap().ends_with(b"}\n"));
+    assert!(fs::read(store.path.join("log.jsonl")).unwrap().ends_with(b"}\n"));
     assert_eq!(assert_whole(&store.connect().await, 1).await, stored);
 }
 
@@ -151,4 +156,53 @@ async fn check_inherited_lock(store: &impl Fixture) {
 async fn a_child_that_inherits_the_lock_keeps_a_closed_process_alive() {
     check_inherited_lock(&SqliteStore::new()).await;
     check_inherited_lock(&JsonlStore::new()).await;
+}
+
+#[tokio::test]
+#[ignore = "the test below runs it as its child"]
+async fn visitor() {
+    let Some(path) = env::var_os("CHILD_SQLITE") else { return };
+    println!("\nwriting {:?}", Sqlite::open(&path).await.map(drop));
+    println!("reading {:?}", async { Sqlite::open_read_only(&path).await?.versions(vec![A]).await }.await);
+}
+
+#[tokio::test]
+async fn a_write_protected_sqlite_store_can_be_read_and_says_why_it_cannot_be_written() {
+    const NOBODY: u32 = 65534;
+    // Modes do not bind root, so its child runs as nobody, from a copy that nobody can reach.
+    let programs = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().unwrap();
+    let is_root = fs::metadata(&programs).unwrap().uid() == 0;
+    let mut program = env::current_exe().unwrap();
+    if is_root {
+        let copy = programs.path().join("tests");
+        assert!(Command::new("install").args([&program, &copy]).status().unwrap().success());
+        program = copy;
+    }
+
+    let denied = "Err(Unavailable(\"no permission";
+    for (directory_mode, file_mode, reading) in
+        [(0o700, 0o400, "Ok([1])"), (0o500, 0o600, "Ok([1])"), (0o700, 0, denied)]
+    {
+        let store = SqliteStore::new();
+        Process::start(&store).await.store([TreeWrite::following(A, 0)]).await;
+        let before = snapshot(store.home.path());
+        let set_modes = |directory, file| {
+            for (path, mode) in [(store.home.path(), directory), (&store.path, file)] {
+                chown(path, is_root.then_some(NOBODY), None).unwrap();
+                fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+            }
+        };
+        set_modes(directory_mode, file_mode);
+        let mut child = Command::new(&program);
+        child.args(["--exact", "child::visitor", "--ignored", "--nocapture"]).env("CHILD_SQLITE", &store.path);
+        if is_root {
+            child.uid(NOBODY);
+        }
+        let output = String::from_utf8(child.output().unwrap().stdout).unwrap();
+        set_modes(0o700, 0o600);
+
+        assert!(output.contains(&format!("writing {denied}")), "{output}");
+        assert!(output.contains(&format!("reading {reading}")), "{output}");
+        assert!(snapshot(store.home.path()) == before, "the files have changed");
+    }
 }

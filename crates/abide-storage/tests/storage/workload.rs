@@ -1,11 +1,16 @@
 //! What a busy SQLite store costs. Run with `--nocapture` to see the figures.
 
-use std::{fs, sync::Arc, time::Instant};
+use std::{
+    fs,
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use abide_core::{
     Entry, Phase, Scope, SubmissionRecord, TaskRecord, Timestamp, TreeId,
     storage::{
-        DocumentWrite, Storage, TreeWrite,
+        DocumentWrite, EntryQuery, Key, Load, Order, Page, Refresh, Storage, TreeWrite,
         conformance::{Process, sample::*},
     },
 };
@@ -68,4 +73,49 @@ async fn a_run_with_1500_bytes_of_content_takes_under_3000_on_disk() {
     let bytes = fs::metadata(&store.path).unwrap().len() / runs;
     println!("{:.0} runs a second, {bytes} bytes each", runs as f64 / start.elapsed().as_secs_f64());
     assert!(bytes < 3000, "{bytes} bytes for each run");
+}
+
+/// The shortest of many times that a set of small reads takes, which a busy machine hardly disturbs.
+async fn time_small_reads(storage: &impl Storage) -> Duration {
+    let page = Page { after: Some((Timestamp(0), TreeId(u64::MAX >> 2))), limit: 2 };
+    let keys = vec![Key::Conversation(A.root()), Key::Task(task(A, 9, true).id), Key::Request(A.root(), "z".into())];
+    let mut shortest = Duration::MAX;
+    for _ in 0..20 {
+        let start = Instant::now();
+        storage.load(Load { tree: A, refresh: Refresh::Unless(0), keys: keys.clone() }).await.unwrap();
+        storage.due(NOW, Page { after: None, limit: 2 }).await.unwrap();
+        storage.due(NOW, page).await.unwrap();
+        storage.mailboxes().await.unwrap();
+        storage.tasks(A, Page { after: None, limit: 2 }).await.unwrap();
+        for (heads_only, order) in
+            [(true, Order::NewestFirst), (false, Order::NewestFirst), (false, Order::OldestFirst)]
+        {
+            storage.entries(EntryQuery { heads_only, order, limit: 2, ..all_entries(A.root()) }).await.unwrap();
+        }
+        shortest = shortest.min(start.elapsed());
+    }
+    shortest
+}
+
+#[tokio::test]
+async fn small_reads_do_not_slow_down_with_history_or_with_sleeping_trees() {
+    let store = SqliteStore::new();
+    let process = Process::start(&store).await;
+    let grow = async |follows, numbers: Range<u64>| {
+        let history = write(A, follows, |w| {
+            w.conversations.extend((follows == 0).then(|| conversation(A.root(), None)));
+            w.entries = numbers.clone().map(|number| entry(A.root(), number * 3 + 1, None)).collect();
+            w.tasks = numbers.clone().map(|number| task(A, number * 3 + 2, true)).collect();
+            w.submissions =
+                numbers.clone().map(|n| submission(A.root(), n * 3 + 3, Some(&n.to_string()), true)).collect();
+        });
+        let due = |number| Some(if number % 2 == 0 { Timestamp(0) } else { Timestamp(i64::MAX) });
+        let sleepers = numbers.map(|number| write(TreeId(100 + number), 0, |w| w.due = due(number)));
+        process.store(sleepers.chain([history])).await;
+    };
+    grow(0, 0..10).await;
+    let small = time_small_reads(&*process).await;
+    grow(1, 10..30_000).await;
+    let large = time_small_reads(&*process).await;
+    assert!(large < small * 10, "{small:?} grew to {large:?}");
 }

@@ -74,6 +74,7 @@ macro_rules! conformance_tests {
             readers_see_whole_batches
             records_come_back_exactly_after_reopening
             entries_are_listed_by_range_order_and_head
+            a_long_history_is_read_from_either_end
             a_conversation_knows_its_newest_entry_and_head
             the_working_set_has_only_what_is_unfinished
             listings_include_what_is_finished_and_come_in_pages

@@ -145,6 +145,32 @@ pub async fn entries_are_listed_by_range_order_and_head(fixture: &impl Fixture) 
     }
 }
 
+/// Old and new records read alike, however a backend files them.
+pub async fn a_long_history_is_read_from_either_end(fixture: &impl Fixture) {
+    let process = Process::start(fixture).await;
+    let root = A.root();
+    for follows in 0..7 {
+        let part = write(A, follows, |w| {
+            for number in follows * 500..(follows + 1) * 500 {
+                w.entries.push(entry(root, number * 3 + 1, None));
+                w.tasks.push(task(A, number * 3 + 2, true));
+                w.submissions.push(submission(root, number * 3 + 3, None, true));
+            }
+        });
+        process.store([part]).await;
+    }
+
+    let numbers = |first: u64| (0..3500_u64).map(move |index| index * 3 + first);
+    let entries = async |order| process.entries(EntryQuery { order, ..all_entries(root) }).await.unwrap();
+    assert!(entries(Order::OldestFirst).await.iter().map(|entry| entry.id.number).eq(numbers(1)));
+    assert!(entries(Order::NewestFirst).await.iter().map(|entry| entry.id.number).eq(numbers(1).rev()));
+    assert!(process.tasks(A, Page::ALL).await.unwrap().iter().map(|task| task.id.number).eq(numbers(2)));
+    assert!(process.submissions(A, Page::ALL).await.unwrap().iter().map(|input| input.id.number).eq(numbers(3)));
+    for task in owned(&[task(A, 2, true), task(A, 10_499, true)]) {
+        assert_eq!(process.find(A, Key::Task(task.id)).await, Some(Found::Task(task)));
+    }
+}
+
 /// Only its own entries count.
 pub async fn a_conversation_knows_its_newest_entry_and_head(fixture: &impl Fixture) {
     let process = Process::start(fixture).await;
