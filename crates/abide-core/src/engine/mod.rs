@@ -195,7 +195,7 @@ impl Engine {
         Ok(match &self.caller {
             Caller::Host(_) => Call { patient: false, refused_when_closing: true, ..call },
             Caller::Step(permit) if permit.tree.id == conversation.tree => {
-                Call { permit: Some(permit), epoch: Some(permit.epoch), gated: !permit.effect_free, ..call }
+                Call { permit: Some(permit), epoch: Some(permit.epoch), gated: permit.may_have_effects(), ..call }
             }
             Caller::Step(permit) => permit.check(&mut permit.tree.state.lock(), true).map(|()| call)?,
         })

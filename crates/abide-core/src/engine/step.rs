@@ -2,7 +2,10 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    sync::{Arc, atomic::Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -32,11 +35,19 @@ pub(crate) struct Permit {
     pub(super) tree: Arc<Tree>,
     pub(super) epoch: u64,
     pub(super) task: TaskId,
-    pub(super) effect_free: bool,
+    effect_free: AtomicBool,
     step: u64,
 }
 
 impl Permit {
+    pub(super) fn may_have_effects(&self) -> bool {
+        !self.effect_free.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn allow_effects(&self) {
+        self.effect_free.store(false, Ordering::SeqCst);
+    }
+
     /// The tree's memory, while the step is the task's current one.
     fn memory<'a>(&self, state: &'a mut TreeState) -> Option<&'a mut Memory> {
         let memory = state.memory_at(self.epoch)?;
@@ -106,7 +117,7 @@ impl Shared {
         );
         memory.busy_steps += 1;
 
-        let effect_free = checkpoint.effect_free && !is_abort_handler;
+        let effect_free = AtomicBool::new(checkpoint.effect_free && !is_abort_handler);
         let permit = Arc::new(Permit { tree: tree.clone(), epoch, task, effect_free, step });
         let shared = self.clone();
         let run = async move {
@@ -175,7 +186,7 @@ async fn execute(
     record: Arc<TaskRecord>,
     runnable: Box<dyn Runnable>,
 ) -> Result<(), Error> {
-    if !permit.effect_free {
+    if permit.may_have_effects() {
         engine.gate(record.conversation).await?;
     }
     let mut context = TaskContext::new(engine, permit, record.clone());

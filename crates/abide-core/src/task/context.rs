@@ -149,8 +149,10 @@ impl TaskContext {
         self.commit(move |tx| tx.memo(key, &value)).await
     }
 
-    /// Waits until every commit so far is flushed. An effect-free step calls this before an effect after all.
+    /// Waits until every commit so far is flushed. An effect-free step calls this before an effect after all,
+    /// and from then on its reads and commits wait at the gate like any other step's.
     pub async fn gate(&self) -> Result<(), Error> {
+        self.permit.allow_effects();
         self.engine.gate(self.conversation()).await
     }
 
