@@ -69,7 +69,6 @@ impl Shared {
                 }
                 Action::AwaitProbation => self.await_probation(tree, memory),
                 Action::AfterFlush(work) => memory.after_flush.push((memory.line.version, work)),
-                Action::Report(report) => out.reports.push(report),
             }
         }
         Self::after_flush(memory, out);
@@ -89,6 +88,7 @@ impl Shared {
                     }
                 }
                 AfterFlush::Call(call) => out.calls.push(call),
+                AfterFlush::Report(report) => out.reports.push(report),
             }
         }
     }
@@ -105,7 +105,7 @@ impl Shared {
             let (shared, tree) = (self.clone(), tree.clone());
             let timer = self.spawn(async move {
                 shared.clock.sleep_until(at).await;
-                shared.poke_after(tree, |memory| memory.wake_timer = None);
+                shared.poke_after(tree, (), |memory| memory.wake_timer = None);
             });
             (at, AbortOnDropHandle::new(timer))
         });
@@ -115,14 +115,20 @@ impl Shared {
         memory.probation_timer.get_or_insert_with(|| {
             let (shared, tree) = (self.clone(), tree.clone());
             AbortOnDropHandle::new(self.spawn(async move {
+                let turn = shared.probation_queue.clone().lock_owned().await;
                 drop(shared.probation.acquire().await);
-                shared.poke_after(tree, |memory| (memory.probation_timer, memory.scanned) = (None, None));
+                shared.poke_after(tree, turn, |memory| (memory.probation_timer, memory.scanned) = (None, None));
             }))
         });
     }
 
-    fn poke_after(self: &Arc<Self>, tree: Arc<Tree>, change: impl FnOnce(&mut Memory)) {
+    /// Ends a timer with `change`, and keeps `guard` until the scheduler has had its turn.
+    fn poke_after(self: &Arc<Self>, tree: Arc<Tree>, guard: impl Send + 'static, change: impl FnOnce(&mut Memory)) {
         tree.state.lock().memory.as_deref_mut().map(change);
-        self.poke_soon(tree);
+        let shared = self.clone();
+        self.spawn(async move {
+            shared.poke(&tree).await;
+            drop(guard);
+        });
     }
 }

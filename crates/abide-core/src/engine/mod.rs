@@ -159,11 +159,12 @@ impl Engine {
         let mut first = true;
         loop {
             let seen = tree.changed.count();
-            let mut found = None;
+            let (mut found, mut polled) = (None, false);
             // The first look also claims the tree and starts what is due. After that the poller keeps it fresh.
             let call = Call { writes: first, fresh: first, refused_when_closing: false, ..self.call(conversation)? };
             let mut look = |tx: &mut Tx<'_>| {
                 found = body(tx)?;
+                polled = !tx.store_documents.is_empty();
                 Ok(if found.is_some() { Reveal::Something } else { Reveal::Nothing })
             };
             self.shared.transact(tree, call, &mut look).await?;
@@ -174,7 +175,12 @@ impl Engine {
                 return Err(Error::OutcomeUnknown(cause));
             }
             first = false;
-            tree.changed.after(seen).await;
+            if polled {
+                // Store-wide documents change without any tree's knowing.
+                let _ = tokio::time::timeout(self.shared.poll_interval, tree.changed.after(seen)).await;
+            } else {
+                tree.changed.after(seen).await;
+            }
         }
     }
 
@@ -207,6 +213,13 @@ impl Engine {
         call: Call<'_>,
         mut body: impl FnMut(&mut Tx<'_>) -> Result<T, Error> + Send,
     ) -> Result<T, Error> {
+        // Another tree is flushed apart from the step's own, so writing to it is an effect.
+        if let Caller::Step(permit) = &self.caller
+            && call.writes
+            && permit.tree.id != tree.id
+        {
+            self.gate(permit.tree.id.root()).await?;
+        }
         let mut value = None;
         let mut keep_value = |tx: &mut Tx<'_>| {
             value = Some(body(tx)?);

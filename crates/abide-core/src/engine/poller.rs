@@ -199,6 +199,7 @@ impl Shared {
                 let untried = memory.scanned != Some(self.definitions_generation());
                 let ready = overdue
                     || !memory.stranded.is_empty()
+                    || memory.probation_timer.is_some()
                     || (untried && memory.records.tasks.pending().next().is_some());
                 ready && memory.holder != Holder::Other
             })

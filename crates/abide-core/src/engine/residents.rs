@@ -70,7 +70,7 @@ impl Residents {
     }
 
     pub(super) fn weigh(&self, state: &mut TreeState) {
-        let bytes = state.memory.as_ref().map_or(0, |memory| memory.records.bytes());
+        let bytes = state.memory.as_mut().map_or(0, |memory| memory.records.bytes());
         self.bytes.fetch_add(bytes, Ordering::Relaxed);
         self.bytes.fetch_sub(std::mem::replace(&mut state.bytes, bytes), Ordering::Relaxed);
     }

@@ -40,6 +40,10 @@ pub(crate) struct Shared {
     pub(super) steps: TaskTracker,
     pub(super) next_step: AtomicU64,
     pub(super) probation: Arc<Semaphore>,
+    /// Lets one tree at a time wait for `probation`. Several would pass its permit among themselves for ever.
+    pub(super) probation_queue: Arc<tokio::sync::Mutex<()>>,
+    /// Commits that lost a conflict try again in turn. All at once, all but one would lose again.
+    pub(super) contention: tokio::sync::Mutex<()>,
     pub(super) resumed: AtomicBool,
     /// New work is refused. The flags repeat the tokens, which take a lock to read.
     pub(super) is_closing: AtomicBool,
@@ -71,6 +75,8 @@ impl Shared {
             steps: TaskTracker::new(),
             next_step: AtomicU64::new(0),
             probation: Arc::new(Semaphore::new(1)),
+            probation_queue: Arc::default(),
+            contention: tokio::sync::Mutex::default(),
             resumed: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
             closing: CancellationToken::new(),

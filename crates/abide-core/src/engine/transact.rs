@@ -1,6 +1,6 @@
 //! The one path by which anything reads or changes a tree, and so the one place where the gate is kept.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{cell::RefCell, sync::Arc, time::Duration};
 
 use tokio::sync::oneshot;
 
@@ -11,6 +11,9 @@ use crate::{
     storage::Holder,
     tree::{Passage, Tree},
 };
+
+/// How long a commit that lost a conflict waits for its turn, so that a stalled one cannot hold up the rest.
+const TURN_LIMIT: Duration = Duration::from_secs(5);
 
 /// Who is asking, and for what.
 #[derive(Clone, Copy)]
@@ -77,6 +80,7 @@ impl Shared {
         body: &mut Body<'_>,
     ) -> Result<(), Error> {
         let mut lookups = Lookups::new(tree, call.conversation, !call.fresh);
+        let mut turn = None;
         loop {
             let seen = tree.changed.count();
             let mut deferred = Deferred::default();
@@ -94,7 +98,12 @@ impl Shared {
                     match passage.await.unwrap_or(Passage::Undone) {
                         Passage::Stored => return result,
                         // Nothing of it was stored, so running the body again cannot do anything twice.
-                        Passage::Undone => lookups.forget_findings(),
+                        Passage::Undone => {
+                            if turn.is_none() && !lookups.store_documents.is_empty() {
+                                turn = tokio::time::timeout(TURN_LIMIT, self.contention.lock()).await.ok();
+                            }
+                            lookups.forget_findings();
+                        }
                         Passage::Trouble(cause) => return Err(Error::OutcomeUnknown(cause)),
                         Passage::Closed => return Err(Error::Closed),
                     }

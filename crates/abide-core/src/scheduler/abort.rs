@@ -1,6 +1,8 @@
 //! Aborting. The mark spreads downward in one commit; the handlers then run from the bottom up, since a marked task
 //! starts only when nothing is live below it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{ConversationId, Error, TaskId, TaskState, Tx, tree::AfterFlush, tx::Action};
@@ -28,8 +30,8 @@ impl Tx<'_> {
         let tasks = &self.records.tasks;
         let mut nodes: Vec<u64> = tasks.below(conversation.number).collect();
         if abort.background {
-            let roots = tasks.all_live().filter(|task| task.owner.is_none());
-            nodes.extend(roots.filter(|task| self.is_within(task.conversation, conversation)).map(|t| t.id.number));
+            let all = self.conversations_from(conversation).into_iter().flat_map(|inner| tasks.in_conversation(inner));
+            nodes.extend(all.filter(|task| task.owner.is_none()).map(|task| task.id.number));
         }
 
         let (mut topmost, mut stack) = (Vec::new(), nodes.clone());
@@ -45,9 +47,15 @@ impl Tx<'_> {
         Ok(topmost)
     }
 
-    fn is_within(&self, inner: ConversationId, outer: ConversationId) -> bool {
-        let owner = |id: &ConversationId| self.records.conversations.get(&id.number)?.record.owner.as_ref();
-        std::iter::successors(Some(inner), |id| Some(owner(id)?.conversation)).any(|id| id == outer)
+    /// A conversation and those in memory below it. Owners have lower numbers, so one pass finds them all.
+    fn conversations_from(&self, top: ConversationId) -> BTreeSet<u64> {
+        let mut found = BTreeSet::from([top.number]);
+        for (&number, slot) in self.records.conversations.range(top.number..) {
+            if slot.record.owner.as_ref().is_some_and(|owner| found.contains(&owner.conversation.number)) {
+                found.insert(number);
+            }
+        }
+        found
     }
 
     pub(super) fn abort_nodes(&mut self, mut stack: Vec<u64>) -> Result<(), Error> {

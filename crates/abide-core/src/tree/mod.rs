@@ -18,7 +18,7 @@ pub(crate) use self::{
     records::{ConversationSlot, Conversations, Records},
 };
 pub use self::{progress::Lane, records::Attachment};
-use crate::{TaskDefinition, Timestamp, TreeId, storage::Holder, tx::Commit};
+use crate::{Report, TaskDefinition, Timestamp, TreeId, storage::Holder, tx::Commit};
 
 pub(crate) struct Tree {
     pub(crate) id: TreeId,
@@ -118,6 +118,7 @@ pub(crate) enum AfterFlush {
     /// Cancels a task's step, unless that is already its abort handler.
     Cancel(u64),
     Call(Box<dyn FnOnce() + Send>),
+    Report(Report),
 }
 
 pub(crate) struct RunningStep {

@@ -21,6 +21,26 @@ const SPARE_ENTRIES: usize = 8;
 const SPARE_CONVERSATIONS: usize = 16;
 const SPARE_DOCUMENTS: usize = 64;
 
+/// How many conversations and documents one flush looks at, on average, to trim them and again to weigh them.
+const UPKEEP: usize = 32;
+
+/// Spreads a pass over many records across calls, so that a commit's cost does not grow with its tree.
+#[derive(Default)]
+struct Pace {
+    credit: usize,
+}
+
+impl Pace {
+    fn is_due(&mut self, records: usize) -> bool {
+        self.credit += UPKEEP;
+        let due = self.credit >= records;
+        if due {
+            self.credit = 0;
+        }
+        due
+    }
+}
+
 /// State that an application keeps in memory beside a conversation, such as a cache. It is dropped with the tree's
 /// memory, so it never outlives the commits that it was derived from.
 pub trait Attachment: Any + Send + Sync {
@@ -125,6 +145,10 @@ pub(crate) struct Records {
     pub(crate) lanes: Lanes,
     /// Terminal tasks and settled submissions, oldest first, each after the version that finished it.
     pub(crate) finished: VecDeque<(u64, u64)>,
+    trimming: Pace,
+    weighing: Pace,
+    /// What the conversations and documents weighed at the last pass.
+    weighed: Option<usize>,
 }
 
 impl Records {
@@ -176,6 +200,9 @@ impl Records {
             self.tasks.forget(number);
             self.submissions.put(number, None);
         }
+        if !self.trimming.is_due(self.conversations.len() + self.documents.len()) {
+            return;
+        }
         for slot in self.conversations.values_mut() {
             while slot.recent.len() > SPARE_ENTRIES
                 && let Some(entry) = slot.recent.pop_front_if(|entry| entry.version <= stored)
@@ -211,10 +238,15 @@ impl Records {
     }
 
     /// An estimate of the memory held.
-    pub(crate) fn bytes(&self) -> usize {
-        // A document is held as text, as a tree of values and as its own type.
-        let documents = self.documents.values().map(|slot| 128 + slot.content.as_ref().map_or(0, |c| 6 * c.bytes()));
-        let conversations = self.conversations.values().map(ConversationSlot::bytes);
-        documents.chain(conversations).sum::<usize>() + self.tasks.bytes() + 256 * self.submissions.by_number.len()
+    pub(crate) fn bytes(&mut self) -> usize {
+        if self.weighing.is_due(self.conversations.len() + self.documents.len()) {
+            self.weighed = None;
+        }
+        let weighed = *self.weighed.get_or_insert_with(|| {
+            // A document is held as text, as a tree of values and as its own type.
+            let document = |slot: &Slot| 128 + slot.content.as_ref().map_or(0, |content| 6 * content.bytes());
+            self.documents.values().map(document).chain(self.conversations.values().map(ConversationSlot::bytes)).sum()
+        });
+        weighed + self.tasks.bytes() + 256 * self.submissions.by_number.len()
     }
 }

@@ -149,7 +149,9 @@ impl Tasks {
             TaskState::Pending => drop(toggle(&mut self.pending, number, present)),
             TaskState::Running => count(&mut self.running, 1),
             TaskState::Sleeping(sleep) => {
-                drop(sleep.until.map(|at| toggle(&mut self.deadlines, (at, number), present)))
+                if let Some(at) = sleep.until {
+                    toggle(&mut self.deadlines, (at, number), present);
+                }
             }
             TaskState::Waiting(wait) => {
                 let targets = wait.tasks.iter().map(|target| target.number);

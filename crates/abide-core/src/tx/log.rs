@@ -8,8 +8,8 @@ use std::{
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
-    Address, Change, ConversationRecord, Entry, EntryId, Head, Json, MailId, Report, Scope, SubmissionRecord,
-    TaskDefinition, TaskId, TaskRecord,
+    Address, Change, ConversationRecord, Entry, EntryId, Head, Json, MailId, Scope, SubmissionRecord, TaskDefinition,
+    TaskId, TaskRecord,
     document::Slot,
     storage::{Blob, DocumentWrite, Mail, ProgressWrite, TreeWrite},
     task::Checkpoint,
@@ -51,7 +51,6 @@ pub(crate) enum Action {
     /// A task that has crashed before must wait for another such task to prove itself.
     AwaitProbation,
     AfterFlush(AfterFlush),
-    Report(Report),
 }
 
 pub(crate) struct Start {

@@ -104,9 +104,10 @@ impl<'a> Tx<'a> {
         self.commit.actions.push(Action::AfterFlush(AfterFlush::Call(Box::new(action))));
     }
 
-    /// Passes a failure that does not fail the commit to the host's error callback.
+    /// Passes a failure that does not fail the commit to the host's error callback, once the commit is flushed.
     pub fn report(&mut self, source: impl Into<String>, error: impl std::fmt::Display) {
-        self.commit.actions.push(Action::Report(Report::new(Some(self.conversation), source, error)));
+        let report = Report::new(Some(self.conversation), source, error);
+        self.commit.actions.push(Action::AfterFlush(AfterFlush::Report(report)));
     }
 }
 

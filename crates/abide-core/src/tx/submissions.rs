@@ -38,6 +38,8 @@ impl Tx<'_> {
         if let SubmissionState::Queued { item } = &state {
             check_size("the submission", item.as_str().len())?;
         }
+        // A signal that cannot be sent would fail every commit that tries to settle the submission.
+        new.notify.as_ref().map_or(Ok(()), |target| check_key("a signal's key", &target.key))?;
         let NewSubmission { request_id, digest, author, survives_abort, notify } = new;
         let id = SubmissionId { tree: conversation.tree, number: self.reader.records.take_number() };
         let at = self.now;
