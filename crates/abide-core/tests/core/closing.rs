@@ -1,0 +1,93 @@
+//! Closing and dropping an engine.
+
+use std::pin::pin;
+
+use abide_core::{storage::Fate, *};
+use futures_util::poll;
+use tokio::time::Instant;
+
+use crate::{script::*, world::*};
+
+#[tokio::test(start_paused = true)]
+async fn a_step_may_finish_during_the_grace_period_but_nothing_new_starts() {
+    let (world, process, chat) = World::with_conversation().await;
+    let task = process.start(chat, script("work", [Op::Block, Op::Append("next".into())])).await;
+    let mut close = pin!(process.close());
+    assert!(stalls(&mut close).await);
+    assert_eq!(process.commit(chat, |tx| tx.append(note("no"))).await, Err(Error::Closed));
+    assert_eq!(process.create(None, None, |_| Ok(())).await, Err(Error::Closed));
+    world.unblock("work");
+    assert_eq!(close.await, Ok(()));
+    assert_eq!(process.read(chat, |_| Ok(())).await, Err(Error::Closed));
+    assert_eq!(process.close().await, Ok(()));
+
+    let process = world.open().await;
+    assert!(process.texts(chat).await.is_empty());
+    process.output(task).await;
+    assert_eq!((world.log.count("work"), process.texts(chat).await), (1, vec!["next".to_owned()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_stops_slow_steps_without_aborting_them_counts_no_crash_and_releases_the_claim() {
+    let (world, process, chat) = World::with_conversation().await;
+    let task = process.start(chat, blocker("work")).await;
+    let started = Instant::now();
+    let (waited, closed) = tokio::join!(process.wait(chat, |reader| reader.outcome(task)), process.close());
+    assert_eq!((waited, closed), (Err(Error::Closed), Ok(())));
+    assert_eq!(started.elapsed().as_secs(), 3);
+    assert_eq!(world.log.lines(), ["work", "cancelled work"]);
+    let record = world.stored(task).await;
+    assert_eq!((record.state, record.crashes, record.aborting), (TaskState::Pending, 0, false));
+    assert!(world.is_free(chat).await);
+
+    world.unblock("work");
+    world.open().await.output(task).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_can_make_way_as_soon_as_closing_starts() {
+    task!(Polite(()) -> (), |(), task| {
+        task.closing().await;
+        Err(Error::Closed.into())
+    });
+    let (world, process, chat) = World::with_conversation().await;
+    process.install::<Polite>();
+    let (task, started) = (process.start(chat, Polite(())).await, Instant::now());
+    process.close().await.unwrap();
+    assert!(started.elapsed() < SECOND);
+    let record = world.stored(task).await;
+    assert_eq!((record.state, record.crashes), (TaskState::Pending, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_stores_accepted_commits() {
+    let (world, process, chat) = World::with_conversation().await;
+    process.faults.delay(SECOND);
+    assert!(poll!(Box::pin(process.say(chat, "accepted"))).is_pending());
+    process.close().await.unwrap();
+    assert_eq!(world.open().await.texts(chat).await, ["accepted"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_gives_the_cause_if_writes_keep_failing() {
+    let (_world, process, chat) = World::with_conversation().await;
+    process.start(chat, blocker("work")).await;
+    process.faults.on_write(|_| Fate::Fail);
+    assert!(matches!(soon(process.close()).await, Err(Error::OutcomeUnknown(_))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn dropping_the_last_handle_stops_the_engine_as_a_crash_would() {
+    let (world, process, chat) = World::with_conversation().await;
+    let task = process.start(chat, blocker("work")).await;
+    let clone = process.engine.clone();
+    drop(process);
+    assert!(stalls(world.log.until("cancelled work")).await);
+    drop(clone);
+
+    let process = world.open().await;
+    process.resume();
+    soon(world.log.reaches("work", 2)).await;
+    assert_eq!(world.log.lines(), ["work", "cancelled work", "work"]);
+    assert_eq!(world.stored(task).await.crashes, 1);
+}
