@@ -72,7 +72,8 @@ impl Shared {
             }
         }
         Self::after_flush(memory, out);
-        if state.driven || self.is_resumed() {
+        // No deadline fires while closing, so a timer for an overdue one would be set again without end.
+        if (state.driven || self.is_resumed()) && !self.is_closing() {
             self.arm_wake_timer(tree, memory);
         }
     }

@@ -91,3 +91,16 @@ async fn dropping_the_last_handle_stops_the_engine_as_a_crash_would() {
     assert_eq!(world.log.lines(), ["work", "cancelled work", "work"]);
     assert_eq!(world.stored(task).await.crashes, 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_that_passes_while_closing_waits_for_the_next_process() {
+    let (world, process, chat) = World::with_conversation().await;
+    process.start(chat, blocker("work")).await;
+    let task = process.add(chat, script("napper", [Op::Nap(Sleep::until(process.now() + SECOND))])).await;
+    let mut close = pin!(process.close());
+    assert!(stalls(&mut close).await);
+    world.clock.advance(SECOND);
+    close.await.unwrap();
+    assert_eq!(world.stored(task).await.state.name(), "sleeping");
+    assert_eq!(world.open().await.output(task).await, [Wake::Deadline]);
+}

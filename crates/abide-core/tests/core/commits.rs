@@ -120,7 +120,8 @@ async fn a_chain_of_effect_free_steps_shares_a_flush_and_each_effect_waits_for_o
     let (_world, process, chat) = World::with_conversation().await;
     let batches = process.record();
     process.output(process.start(chat, script("quick", (0..20).map(|n| Op::Quick(n.to_string())))).await).await;
-    assert_eq!((batches.lock().len(), process.texts(chat).await.len()), (1, 20));
+    assert_eq!(batches.lock().len(), 1);
+    assert_eq!(process.texts(chat).await.len(), 20);
 
     let quick = || Op::Quick("quick".into());
     let turn = script("turn", [quick(), Op::Effect, quick(), Op::Effect, quick(), Op::Effect]);

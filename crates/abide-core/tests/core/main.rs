@@ -13,6 +13,7 @@ mod patches;
 mod progress;
 mod scale;
 mod script;
+mod simulation;
 mod sleeps;
 mod storage_failures;
 mod store_wide;
