@@ -1,19 +1,53 @@
 //! Abide's agent: inbox, context, generation, tools, compaction, extensions and views.
+//!
+//! Applications normally depend on `abide`, which re-exports all of this.
 
+mod compaction;
+mod context;
+mod entry;
 pub mod environment;
+mod extension;
+mod generation;
+mod harness;
+mod inbox;
 mod message;
 mod model;
+mod settings;
 mod tool;
 mod usage;
+mod view;
 
-pub use abide_core::{BlobId, ConversationId, Error, Result, TreeId};
+pub use abide_core::{
+    Abort, BlobId, Clock, ConversationId, ConversationRecord, Delivery, Doc, Document, DocumentScope, Engine, EntryId,
+    EntryRange, Error, Failure, ForkPoint, ForkPolicy, Json, ManualClock, NewEntry, Outcome, Phase, Reader, Report,
+    Request, Result, Sleep, Step, SubmissionId, SubmissionRecord, SubmissionState, SystemClock, Task, TaskContext,
+    TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId, Tx, Wait, Wake, patch,
+};
 
 pub use self::{
+    compaction::{Compacted, Trigger},
+    context::Context,
+    entry::{Edit, Entry, kind},
+    extension::{
+        AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Extension, FinishedCall, Invocation,
+        PlannedCompaction, Section, ToolUse,
+    },
+    harness::{AgentTx, Answer, Conversation, Harness, HarnessBuilder, NewConversation, Submission, Withdrawal},
+    inbox::{Input, WhenBusy, Write},
     message::{
         Block, CallError, Content, ImageRef, Message, Prompt, PromptChange, PromptSection, Reply, Stop, ToolCall,
         ToolResult, ToolSpec,
     },
-    model::{Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, Piece, Thinking},
-    tool::{Image, ToolOutput},
-    usage::Usage,
+    model::{
+        Latch, Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, Piece, Retry, Script,
+        ScriptedModel, Thinking,
+    },
+    settings::{Limits, Settings, Take},
+    tool::{Approval, Call, Decision, Image, Keep, OutputLimit, Park, Tool, ToolOutput},
+    usage::{Spending, Usage},
+    view::{
+        CallState, CallView, Change, CompactionView, ConversationWatch, DocumentWatch, Event, Events, InboxItem,
+        InboxRole, Listening, RunPhase, RunView, Status, Stream, TaskView, TaskWatch, Update, ValueWatch, View, Watch,
+        WatchEnd,
+    },
 };

@@ -1,9 +1,11 @@
 //! Tokens and cost.
 
-use std::ops::AddAssign;
+use std::{collections::BTreeMap, ops::AddAssign};
 
-use abide_core::is_default;
+use abide_core::{Document, Error, ForkPolicy, Tx, is_default};
 use serde::{Deserialize, Serialize};
+
+use crate::ModelId;
 
 /// Tokens and cost. The counts are disjoint: `input` leaves out what was read from or written to a cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,5 +43,50 @@ impl AddAssign for Usage {
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
         // JSON has no infinity, and a total that cannot be read back would end the conversation.
         self.cost = Some(self.cost + other.cost).filter(|cost| cost.is_finite()).unwrap_or(self.cost);
+    }
+}
+
+/// What one conversation has spent. A subagent has its own, and a fork starts at nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spending {
+    /// By model, summary requests and failed attempts included.
+    #[serde(skip_serializing_if = "is_default")]
+    pub models: BTreeMap<ModelId, Usage>,
+    /// By tool, as far as tools report it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: BTreeMap<String, Usage>,
+}
+
+impl Document for Spending {
+    const KIND: &str = "abide.usage";
+    const FORK: ForkPolicy = ForkPolicy::Fresh;
+}
+
+impl Spending {
+    /// Everything together.
+    pub fn total(&self) -> Usage {
+        let mut total = Usage::default();
+        self.models.values().chain(self.tools.values()).for_each(|usage| total += *usage);
+        total
+    }
+
+    pub(crate) fn add_model(tx: &mut Tx<'_>, model: &ModelId, usage: Usage) -> Result<(), Error> {
+        Self::add(tx, usage, |spending| spending.models.entry(model.clone()).or_default())
+    }
+
+    pub(crate) fn add_tool(tx: &mut Tx<'_>, tool: &str, usage: Usage) -> Result<(), Error> {
+        Self::add(tx, usage, |spending| spending.tools.entry(tool.into()).or_default())
+    }
+
+    fn add(tx: &mut Tx<'_>, usage: Usage, account: impl FnOnce(&mut Self) -> &mut Usage) -> Result<(), Error> {
+        if is_default(&usage) { Ok(()) } else { tx.edit(Self::doc(), |spending| *account(spending) += usage) }
+    }
+}
+
+impl AddAssign<&Self> for Spending {
+    fn add_assign(&mut self, other: &Self) {
+        other.models.iter().for_each(|(model, usage)| *self.models.entry(model.clone()).or_default() += *usage);
+        other.tools.iter().for_each(|(tool, usage)| *self.tools.entry(tool.clone()).or_default() += *usage);
     }
 }

@@ -28,6 +28,11 @@ impl Json {
         self.0.get()
     }
 
+    /// For `deserialize_with` on an optional field, in which `null` is a value and only a missing field is `None`.
+    pub fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        Self::deserialize(deserializer).map(Some)
+    }
+
     /// Deserializes the value.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         Ok(serde_json::from_str(self.as_str())?)

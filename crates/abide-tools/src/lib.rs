@@ -1,8 +1,10 @@
 //! Environments and built-in tools for Abide.
 //!
 //! [`Local`] is this machine, and [`InMemory`] a file tree for tests. The tools [`read`], [`write`](mod@write),
-//! [`edit`] and [`bash`] work on any [`Environment`](abide_agent::environment::Environment).
+//! [`edit`] and [`bash`] work on any [`Environment`](abide_agent::environment::Environment), and [`extensions`] has them
+//! ready to install, with subagents, handoff and history search.
 
+pub mod extensions;
 mod local;
 mod memory;
 mod tools;

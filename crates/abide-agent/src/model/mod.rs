@@ -1,11 +1,18 @@
 //! The seam between the harness and model providers.
 
+mod retry;
+mod scripted;
+
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc, time::Duration};
 
 use abide_core::{BlobId, Error};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+pub use self::{
+    retry::Retry,
+    scripted::{Latch, Script, ScriptedModel},
+};
 use crate::{Message, Prompt, Reply, Usage};
 
 /// A provider's models, behind one wire format.
@@ -130,6 +137,23 @@ pub struct ModelRequest {
     pub images: BTreeMap<BlobId, Arc<[u8]>>,
 }
 
+impl ModelRequest {
+    /// The message to answer: the last one that is not a change to the prompt.
+    pub fn last_message(&self) -> Option<&Message> {
+        self.messages.iter().rfind(|message| !matches!(message, Message::System(_)))
+    }
+
+    /// That message's text.
+    pub fn last_text(&self) -> String {
+        self.last_message().map(Message::text).unwrap_or_default()
+    }
+
+    /// Whether that message is a tool's result.
+    pub fn follows_tools(&self) -> bool {
+        matches!(self.last_message(), Some(Message::ToolResult(_)))
+    }
+}
+
 /// Why a request failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -165,6 +189,11 @@ pub enum ModelErrorKind {
     Quota,
     /// The provider refused the request, or filtered the reply.
     Refused,
+}
+
+/// The key under which providers may cache the conversation at hand.
+pub(crate) fn cache_key(reader: &abide_core::Reader<'_>) -> Result<String, Error> {
+    Ok(format!("{:016x}", reader.record(reader.conversation())?.nonce))
 }
 
 /// Providers by name.

@@ -2,22 +2,61 @@
 
 use std::sync::Arc;
 
+use abide_core::{BlobId, Error, Json, Sleep, Wait};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::Usage;
+use crate::{Content, ImageRef, Usage};
 
 /// An image with its bytes, on its way into a conversation.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
     /// Such as `image/png`.
     pub media_type: String,
     /// The encoded image.
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub bytes: Arc<[u8]>,
+}
+
+impl Image {
+    /// What stands for it in a message, once its bytes are stored as a blob.
+    pub(crate) fn content(&self) -> Content {
+        Content::Image(ImageRef { media_type: self.media_type.clone(), blob: BlobId::of(&self.bytes) })
+    }
+}
+
+fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<[u8]>, D::Error> {
+    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(Into::into).map_err(serde::de::Error::custom)
+}
+
+/// What a parked call waits for. A [`Sleep`] or a [`Wait`] converts into it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Park {
+    /// A deadline or signals.
+    Sleep(Sleep),
+    /// The call's own children.
+    Wait(Wait),
+}
+
+impl From<Sleep> for Park {
+    fn from(sleep: Sleep) -> Self {
+        Self::Sleep(sleep)
+    }
+}
+
+impl From<Wait> for Park {
+    fn from(wait: Wait) -> Self {
+        Self::Wait(wait)
+    }
 }
 
 /// What a tool returns. A string converts into it, and `()` stands for the output that the tool streamed.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct ToolOutput {
     /// The text for the model. Without it, the streamed output is used.
     pub text: Option<String>,
@@ -35,6 +74,7 @@ pub struct ToolOutput {
     pub terminate: bool,
     /// A note with which the run carries on in an empty context.
     pub handoff: Option<String>,
+    pub(crate) park: Option<(Park, Result<Json, Error>)>,
 }
 
 impl ToolOutput {
@@ -51,6 +91,12 @@ impl ToolOutput {
     /// A result that tells the model what went wrong. Unlike an `Err`, it aborts nothing that the call owns.
     pub fn error(text: impl Into<String>) -> Self {
         Self::text(text).failed()
+    }
+
+    /// Not a result yet: the call parks. It then runs no code and survives restarts, even if its tool is not safe to
+    /// replay. On waking the tool is called again, and finds `checkpoint` in [`Call::checkpoint`](crate::Call).
+    pub fn park(on: impl Into<Park>, checkpoint: &impl Serialize) -> Self {
+        Self { park: Some((on.into(), Json::new(checkpoint))), ..Self::default() }
     }
 
     /// Marks the result as an error.

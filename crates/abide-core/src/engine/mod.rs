@@ -90,6 +90,11 @@ impl Engine {
         }
     }
 
+    /// Makes every observer look again, after a change that is not in any tree.
+    pub fn wake_observers(&self) {
+        self.shared.poller.wake_observers();
+    }
+
     /// Creates a top-level conversation, empty or as a fork, in one commit with whatever `init` writes.
     pub async fn create(
         &self,

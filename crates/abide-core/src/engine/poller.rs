@@ -61,6 +61,10 @@ impl Poller {
         }
     }
 
+    pub(super) fn wake_observers(&self) {
+        self.observed.lock().values().for_each(|(tree, _)| tree.changed.fire());
+    }
+
     /// Brings the next round forward if a stored write calls for that. Polling would find it anyway.
     pub(super) fn hint(&self, write: &TreeWrite) {
         let wake_time = write.due.filter(|due| !write.held && due.0 > 0);

@@ -25,7 +25,7 @@ pub struct TaskRecord {
     /// What it is doing.
     pub state: TaskState,
     /// Where its next step starts. Gone once the outcome is decided.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "Json::present")]
     pub checkpoint: Option<Json>,
     /// Whether it was told to abort.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -51,11 +51,6 @@ pub struct TaskRecord {
     /// Its latest steps, oldest first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub trail: Vec<Phase>,
-}
-
-/// A unit struct's checkpoint is `null`, which `Option` would read as absent.
-fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
-    Json::deserialize(deserializer).map(Some)
 }
 
 /// What a task is doing.

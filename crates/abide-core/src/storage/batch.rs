@@ -161,6 +161,8 @@ pub struct Blob {
 }
 
 /// A request to whichever process holds a tree. Posting it does not move the tree's version.
+///
+/// A batch's mail is posted after all of its writes, and mail whose id is stored already is ignored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mail {
     /// Its id.

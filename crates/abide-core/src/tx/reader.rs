@@ -169,6 +169,23 @@ impl Reader<'_> {
         self.records.tasks.is_idle(self.conversation.number)
     }
 
+    /// Whether a task of this tree has not ended. This never needs storage.
+    pub fn is_live(&self, task: TaskId) -> bool {
+        self.records.tasks.live(task.number).is_some_and(|live| live.id == task)
+    }
+
+    /// Whether `inner`, the conversation of a live task, is `outer` or lies below it.
+    pub fn is_within(&self, inner: ConversationId, outer: ConversationId) -> bool {
+        let owner = |id: &ConversationId| self.records.conversations.get(&id.number)?.record.owner.as_ref();
+        std::iter::successors(Some(inner), |id| Some(owner(id)?.conversation)).any(|id| id == outer)
+    }
+
+    /// The memo that the calling task has under `key`, if any.
+    pub fn recall<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
+        let task = self.task.and_then(|task| self.records.tasks.live(task.number));
+        task.and_then(|task| task.memos.get(key)).map(|memo| memo.parse()).transpose()
+    }
+
     /// Why a pending task cannot run in this process, if it cannot.
     pub fn blocked(&self, task: &TaskRecord) -> Option<String> {
         (task.state == TaskState::Pending).then(|| self.shared.load_checkpoint(task).err()).flatten()

@@ -1,0 +1,53 @@
+//! Estimating tokens. Counting bytes of UTF-8, not characters, keeps Chinese from being undercounted.
+
+use crate::{Block, Content, Message, PromptChange};
+
+const TOKENS_PER_IMAGE: u64 = 1400;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Size {
+    pub(crate) bytes: usize,
+    images: u64,
+}
+
+impl Size {
+    /// A token for every 3.5 bytes.
+    pub(crate) fn tokens(self) -> u64 {
+        (2 * self.bytes as u64).div_ceil(7) + self.images * TOKENS_PER_IMAGE
+    }
+}
+
+pub(crate) fn size(message: &Message) -> Size {
+    match message {
+        Message::User(content) => of_content(content),
+        Message::ToolResult(result) => of_content(&result.content),
+        Message::System(change) => of_change(change),
+        Message::Assistant(reply) => of_blocks(&reply.blocks),
+    }
+}
+
+pub(crate) fn of_blocks(blocks: &[Block]) -> Size {
+    let bytes = blocks.iter().map(|block| match block {
+        Block::Text(text) | Block::Thinking { text, .. } => text.len(),
+        Block::Call(call) => call.name.len() + call.arguments.len(),
+    });
+    Size { bytes: bytes.sum(), images: 0 }
+}
+
+pub(crate) fn of_change(change: &PromptChange) -> Size {
+    let sections = change.sections.iter().map(|section| section.text.len());
+    let tools =
+        change.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
+    Size { bytes: sections.chain(tools).sum(), images: 0 }
+}
+
+fn of_content(content: &[Content]) -> Size {
+    let mut size = Size::default();
+    for part in content {
+        match part {
+            Content::Text(text) => size.bytes += text.len(),
+            Content::Image(_) => size.images += 1,
+        }
+    }
+    size
+}

@@ -1,0 +1,164 @@
+//! The task of one turn: prepare a request, make it, and run the calls in the reply.
+//!
+//! A turn that leaves its run unfinished starts the next turn in its last commit. Every other end goes through
+//! [`end_run`], so a conversation is never busy without a live task.
+
+mod answer;
+mod prepare;
+mod request;
+mod round;
+
+use abide_core::{EntryId, Error, Failure, Result, Step, Task, TaskContext, TaskRef, Tx, is_default};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::request::{TEXT_LANE, THINKING_LANE};
+use self::round::Round;
+use crate::{Invocation, ModelId, Retry, Thinking, compaction::Compaction, inbox::end_run, tool::UnknownEffect};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Generation {
+    Prepare(Turn),
+    /// Waits for a compaction. With `overflow`, the provider has refused the context in those words.
+    Compact {
+        turn: Turn,
+        compaction: TaskRef<Compaction>,
+        overflow: Option<(ModelId, String)>,
+    },
+    Request {
+        turn: Turn,
+        plan: Plan,
+    },
+    Tools(Round),
+    /// The answer is stored, and hooks may yet make the run go on.
+    Answer {
+        run: Run,
+        answer: EntryId,
+    },
+}
+
+/// What the turns of one run pass on.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Run {
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) rounds: u32,
+    /// How many replies in a row had calls that the output limit cut.
+    #[serde(skip_serializing_if = "is_default")]
+    cut_replies: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    unknown: Vec<UnknownEffect>,
+}
+
+/// What one turn has tried so far.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Turn {
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) run: Run,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) retry: Option<Retry>,
+    /// Whether it has waited for a compaction, and whether one followed an overflow. Each happens at most once.
+    #[serde(skip_serializing_if = "is_default")]
+    compacted: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    overflowed: bool,
+}
+
+/// What preparing fixed. The request is a function of this and the entries up to the cutoff.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    model: ModelId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    thinking: Option<Thinking>,
+    cutoff: EntryId,
+}
+
+impl Generation {
+    pub(crate) fn first() -> Self {
+        Self::Prepare(Turn::default())
+    }
+}
+
+impl Task for Generation {
+    const KIND: &str = "abide.generation";
+    type Output = ();
+
+    /// Each step does its reading first, and goes to the gate just before a hook runs or a request is sent.
+    fn is_effect_free(&self) -> bool {
+        true
+    }
+
+    async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        let invocation = Invocation::of(task).await?;
+        match self {
+            Self::Prepare(turn) => prepare::step(task, &invocation, turn).await,
+            Self::Compact { turn, compaction, overflow } => {
+                prepare::after_compaction(task, turn, compaction, overflow).await
+            }
+            Self::Request { turn, plan } => request::step(task, &invocation, turn, plan).await,
+            Self::Tools(round) => task.decide(|tx| round.clone().advance(tx, &invocation)).await,
+            Self::Answer { run, answer } => answer::step(task, &invocation, run, answer).await,
+        }
+    }
+
+    async fn abort(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        let unstarted = match &self {
+            Self::Tools(round) => round.abort_unstarted(task).await?,
+            _ => Vec::new(),
+        };
+        task.decide(|tx| {
+            unstarted.iter().try_for_each(|ending| ending.append(tx))?;
+            self.keep_partial(tx)?;
+            end_run(tx, Err(&Failure::new("aborted", "the run was aborted")))?;
+            Ok(Step::aborted())
+        })
+        .await
+    }
+
+    fn abandoned(checkpoint: Option<Self>, tx: &mut Tx<'_>, why: &Failure) -> Result<(), Error> {
+        // The run must end even if what broke the task also keeps its partial answer from being stored.
+        let _ = tx.attempt(|tx| checkpoint.map_or(Ok(()), |generation| generation.keep_partial(tx)));
+        end_run(tx, Err(why))
+    }
+}
+
+impl Generation {
+    fn keep_partial(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        if let Self::Request { plan, .. } = self { request::keep_partial(tx, &plan.model) } else { Ok(()) }
+    }
+}
+
+pub(crate) fn nothing_to_answer() -> Failure {
+    Failure::new("nothing_to_answer", "the context does not end in a message or a tool's result")
+}
+
+/// Ends the run unanswered.
+fn fail(tx: &mut Tx<'_>, failure: &Failure) -> Result<Step<Generation>, Error> {
+    end_run(tx, Err(failure))?;
+    Ok(Step::failed(failure.clone()))
+}
+
+/// Ends the run with its answer.
+fn answer(tx: &mut Tx<'_>, entry: EntryId) -> Result<Step<Generation>, Error> {
+    end_run(tx, Ok(entry))?;
+    Ok(Step::done(()))
+}
+
+impl Run {
+    /// Counts a round. Fails if the run has had all that it may.
+    fn count_round(&mut self, invocation: &Invocation) -> Result<(), Failure> {
+        self.rounds += 1;
+        let limit = invocation.settings().max_rounds.unwrap_or(invocation.harness().agent.limits.rounds);
+        if self.rounds >= limit {
+            return Err(Failure::new("turn_limit", format!("the run took {limit} tool rounds; continue it to go on")));
+        }
+        Ok(())
+    }
+
+    /// Ends this turn and starts the next.
+    fn hand_on(self, tx: &mut Tx<'_>) -> Result<Step<Generation>, Error> {
+        tx.spawn(Generation::Prepare(Turn { run: self, ..Turn::default() }))?;
+        Ok(Step::done(()))
+    }
+}

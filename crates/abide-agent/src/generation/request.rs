@@ -1,0 +1,172 @@
+//! Asking the model, and storing what it said.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use abide_core::{EntryId, Error, Failure, Result, Sleep, Step, TaskContext, Tx};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{Generation, Plan, Turn, answer, fail, prepare, round::Round};
+use crate::{
+    Block, Context, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Piece, Reply, Retry,
+    Spending, Stop, Usage, context::ContextCache, entry::Body, kind,
+};
+
+/// The lanes of a generation that hold its answer and its reasoning while they stream.
+pub(crate) const TEXT_LANE: &str = "text";
+pub(crate) const THINKING_LANE: &str = "thinking";
+
+pub(super) async fn step(
+    task: &mut TaskContext,
+    invocation: &Invocation,
+    turn: Turn,
+    plan: Plan,
+) -> Result<Step<Generation>> {
+    if task.interrupted() {
+        task.commit(|tx| keep_partial(tx, &plan.model)).await?;
+    }
+    let cache = task.read(|reader| reader.attachment::<ContextCache>()).await?;
+    let context = cache.at(task.engine(), task.conversation(), plan.cutoff).await?;
+    let cache_key = task.read(crate::model::cache_key).await?;
+    task.gate().await?;
+
+    let request = match build(invocation, &plan, &context, cache_key).await? {
+        Ok(request) => request,
+        Err(failure) => return task.decide(|tx| fail(tx, &failure)).await,
+    };
+    let (progress, started) = (task.progress(), Instant::now());
+    let mut stream = |piece: Piece<'_>| match piece {
+        Piece::Text(text) => progress.append(TEXT_LANE, text, usize::MAX),
+        Piece::Thinking(text) => progress.append(THINKING_LANE, text, usize::MAX),
+    };
+    let mut response = match invocation.harness().agent.ask(task, &request, &mut stream).await? {
+        Ok(response) => response,
+        Err(failure) => return task.decide(|tx| fail(tx, &failure)).await,
+    };
+    let took = started.elapsed();
+    if let Ok(reply) = &mut response {
+        name_calls(reply, &context, task.id().number);
+    }
+    for hook in &invocation.selection.hooks.after_response {
+        // Observers only look, and a failure has been reported.
+        let _ = invocation.hook("after-response", hook, response.clone()).await?;
+    }
+
+    // The next turn extends the cached context, and would have to copy whatever is still shared.
+    let ModelRequest { model, prompt, messages, .. } = request;
+    drop((context, messages));
+    match response {
+        Ok(reply) if reply.calls().next().is_some() => {
+            let round = Round::new(turn.run, &reply, &prompt, invocation);
+            task.decide(|tx| store(tx, &reply).and_then(|entry| round.clone().begin(tx, entry, invocation))).await
+        }
+        Ok(reply) if invocation.selection.hooks.after_answer.is_empty() => {
+            task.decide(|tx| store(tx, &reply).and_then(|entry| answer(tx, entry))).await
+        }
+        Ok(reply) => {
+            task.decide(|tx| Ok(Step::next(Generation::Answer { run: turn.run.clone(), answer: store(tx, &reply)? })))
+                .await
+        }
+        Err(error) => after_error(task, invocation, turn, &model, &error, took).await,
+    }
+}
+
+async fn build(
+    invocation: &Invocation,
+    plan: &Plan,
+    context: &Context,
+    cache_key: String,
+) -> Result<Result<ModelRequest, Failure>, Error> {
+    let mut images = BTreeMap::new();
+    for id in context.images() {
+        images.extend(invocation.engine().blob(id).await?.map(|bytes| (id, bytes)));
+    }
+    let request = ModelRequest {
+        model: plan.model.clone(),
+        thinking: plan.thinking,
+        max_output: None,
+        cache_key,
+        prompt: context.prompt().clone(),
+        messages: context.messages().clone(),
+        images,
+    };
+    invocation.rewrite_request(request).await
+}
+
+/// Gives a new id to each call whose own is missing or in use. Providers refuse a request that repeats one.
+fn name_calls(reply: &mut Reply, context: &Context, turn: u64) {
+    let mut taken = std::collections::BTreeSet::new();
+    for (index, block) in reply.blocks.iter_mut().enumerate() {
+        let Block::Call(call) = block else { continue };
+        let mut spare = (0..).map(|attempt| format!("call_{turn}_{}", index + attempt));
+        while call.id.is_empty() || context.has_call(&call.id) || !taken.insert(call.id.clone()) {
+            call.id = spare.next().unwrap_or_default();
+        }
+    }
+}
+
+fn store(tx: &mut Tx<'_>, reply: &Reply) -> Result<EntryId, Error> {
+    Spending::add_model(tx, &reply.model, reply.usage)?;
+    tx.append(Body::entry(kind::ASSISTANT, Message::Assistant(reply.clone())))
+}
+
+/// What has streamed so far, as a reply.
+fn partial(tx: &Tx<'_>, model: &ModelId, stop: Stop, usage: Usage) -> Reply {
+    let lane = |name| Some(tx.progress(tx.current_task()?, name)?.text().to_owned());
+    let thinking = lane(THINKING_LANE).map(|text| Block::Thinking { text, opaque: Value::Null });
+    let blocks = thinking.into_iter().chain(lane(TEXT_LANE).map(Block::Text)).collect();
+    Reply { model: model.clone(), api: String::new(), blocks, stop, usage }
+}
+
+/// Turns what an interrupted request had streamed into an aborted entry. Clearing it in the same commit makes that
+/// happen once.
+pub(super) fn keep_partial(tx: &mut Tx<'_>, model: &ModelId) -> Result<(), Error> {
+    let reply = partial(tx, model, Stop::Aborted, Usage::default());
+    if !reply.blocks.is_empty() {
+        store(tx, &reply)?;
+        tx.clear_progress()?;
+    }
+    Ok(())
+}
+
+/// Stores a request's final failure and ends the run.
+pub(super) fn give_up(
+    tx: &mut Tx<'_>,
+    model: &ModelId,
+    message: String,
+    usage: Usage,
+) -> Result<Step<Generation>, Error> {
+    store(tx, &partial(tx, model, Stop::Error(message.clone()), usage))?;
+    fail(tx, &Failure::new("model_error", message))
+}
+
+async fn after_error(
+    task: &mut TaskContext,
+    invocation: &Invocation,
+    turn: Turn,
+    model: &ModelId,
+    error: &ModelError,
+    took: Duration,
+) -> Result<Step<Generation>> {
+    let limit = invocation.harness().agent.limits.retry_for;
+    let retry = Retry::after(turn.retry.as_ref(), error, took, limit, task.engine());
+    let compacts =
+        error.kind == ModelErrorKind::Overflow && !turn.overflowed && !invocation.settings().manual_compaction;
+    task.decide(|tx| {
+        if retry.is_none() && !compacts {
+            return give_up(tx, model, error.message.clone(), error.usage);
+        }
+        let reply = partial(tx, model, Stop::Error(error.message.clone()), error.usage);
+        if !reply.blocks.is_empty() || reply.usage != Usage::default() {
+            store(tx, &reply)?;
+        }
+        match &retry {
+            Some(retry) => {
+                let turn = Turn { retry: Some(retry.clone()), ..turn.clone() };
+                Ok(Step::sleep(Sleep::until(retry.at), Generation::Prepare(turn)))
+            }
+            None => prepare::compact(tx, turn.clone(), Some((model.clone(), error.message.clone()))),
+        }
+    })
+    .await
+}

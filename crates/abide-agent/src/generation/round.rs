@@ -1,0 +1,116 @@
+//! A tool round: starting a reply's calls, a few at a time, and going on when all have ended.
+
+use std::collections::VecDeque;
+
+use abide_core::{EntryId, Error, Failure, Outcome, Step, TaskContext, TaskRef, Tx, Wait, is_default};
+use serde::{Deserialize, Serialize};
+
+use super::{Generation, Run, answer, fail};
+use crate::{
+    Invocation, Message, Prompt, Reply, Stop, ToolCall, Write,
+    inbox::after_round,
+    tool::{Ending, Standing, Tool, ToolTask, UnknownEffect},
+};
+
+/// A run fails when the output limit has cut the calls of this many replies in a row.
+const MAX_CUT_REPLIES: u32 = 3;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Round {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) run: Run,
+    /// The entry that holds the calls.
+    reply: Option<EntryId>,
+    /// How many calls may run at once.
+    width: usize,
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    unstarted: VecDeque<(ToolCall, Standing)>,
+    /// In call order.
+    started: Vec<TaskRef<ToolTask>>,
+}
+
+impl Round {
+    pub(super) fn new(mut run: Run, reply: &Reply, offered: &Prompt, invocation: &Invocation) -> Self {
+        let cut = reply.stop == Stop::Length;
+        run.cut_replies = if cut { run.cut_replies + 1 } else { 0 };
+        let standing = |call: &ToolCall| match offered.tools.iter().any(|tool| tool.name == call.name) {
+            _ if cut => Standing::Cut,
+            true => Standing::Offered,
+            false => Standing::NotOffered,
+        };
+        let sequential = invocation.settings().sequential_tools
+            || reply.calls().any(|call| invocation.selection.tool(&call.name).is_some_and(Tool::is_sequential));
+        let width = if sequential { 1 } else { invocation.harness().agent.limits.parallel_calls.max(1) };
+        let unstarted = reply.calls().map(|call| (call.clone(), standing(call))).collect();
+        Self { run, reply: None, width, unstarted, started: Vec::new() }
+    }
+
+    pub(super) fn begin(
+        mut self,
+        tx: &mut Tx<'_>,
+        reply: EntryId,
+        invocation: &Invocation,
+    ) -> Result<Step<Generation>, Error> {
+        self.reply = Some(reply);
+        self.advance(tx, invocation)
+    }
+
+    /// Starts as many calls as there is room for, and waits; or ends the round if none is left.
+    pub(super) fn advance(mut self, tx: &mut Tx<'_>, invocation: &Invocation) -> Result<Step<Generation>, Error> {
+        let mut live: Vec<_> = tx.children(invocation.task()).map(|task| task.id).collect();
+        if self.unstarted.is_empty() && live.is_empty() {
+            return self.end(tx, invocation);
+        }
+        while live.len() < self.width
+            && let Some((call, standing)) = self.unstarted.pop_front()
+        {
+            let task = tx.spawn_child(ToolTask::Call { call, standing, unknown: self.run.unknown.clone() })?;
+            self.started.push(task);
+            live.push(task.id);
+        }
+        let wait = if self.unstarted.is_empty() { Wait::all_settled(live) } else { Wait::any(live) };
+        Ok(Step::wait(wait, Generation::Tools(self)))
+    }
+
+    fn end(self, tx: &mut Tx<'_>, invocation: &Invocation) -> Result<Step<Generation>, Error> {
+        let Self { mut run, reply, started, .. } = self;
+        // Asking for all before giving up on one lets them be loaded together.
+        let outcomes: Vec<_> = started.iter().map(|task| tx.outcome(*task)).collect();
+        let (mut terminate, mut handoff) = (true, None);
+        for (task, outcome) in started.iter().zip(outcomes) {
+            let outcome = outcome?;
+            terminate &= matches!(&outcome, Some(Outcome::Completed(summary)) if summary.terminate);
+            match outcome {
+                Some(Outcome::Completed(summary)) => handoff = summary.handoff.or(handoff),
+                Some(Outcome::Failed(failure)) => run.unknown.extend(UnknownEffect::of(task.id, &failure)),
+                _ => {}
+            }
+        }
+
+        if let Some(note) = handoff {
+            Write::reset().message(Message::user(note)).land_now(tx)?;
+        }
+        if let Some(reply) = reply.filter(|_| terminate) {
+            return answer(tx, reply);
+        }
+        if run.cut_replies >= MAX_CUT_REPLIES {
+            let message = format!("the output limit cut off the model's tool calls {MAX_CUT_REPLIES} times in a row");
+            return fail(tx, &Failure::new("output_limit", message));
+        }
+        match run.count_round(invocation) {
+            Err(failure) => fail(tx, &failure),
+            Ok(()) if after_round(tx)? => run.hand_on(tx),
+            Ok(()) => Ok(Step::done(())),
+        }
+    }
+
+    /// The results of the calls that an abort kept from starting.
+    pub(super) async fn abort_unstarted(&self, task: &TaskContext) -> Result<Vec<Ending>, Error> {
+        let invocation = Invocation::of(task).await?;
+        let mut endings = Vec::new();
+        for (call, _) in &self.unstarted {
+            endings.push(Ending::never_started(call.tool_use()).review(task, &invocation).await?);
+        }
+        Ok(endings)
+    }
+}

@@ -1,0 +1,71 @@
+//! What the built-in tasks share: models, extensions and limits.
+
+use std::sync::Arc;
+
+use abide_core::{Error, Failure, TaskContext};
+use parking_lot::RwLock;
+
+use crate::{
+    Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece, Reply, Settings, Stop,
+    environment::Environments,
+    extension::{Registry, contain},
+};
+
+pub(crate) struct Agent {
+    pub(super) models: Models,
+    pub(super) default_model: Option<ModelId>,
+    pub(super) registry: RwLock<Arc<Registry>>,
+    /// The kinds of task that belong to no extension.
+    pub(super) reserved_tasks: Vec<&'static str>,
+    pub(crate) environments: Option<Arc<dyn Environments>>,
+    pub(crate) limits: Limits,
+}
+
+impl Agent {
+    pub(crate) fn registry(&self) -> Arc<Registry> {
+        self.registry.read().clone()
+    }
+
+    pub(crate) fn model_for<'a>(&'a self, settings: &'a Settings) -> Result<(&'a ModelId, &'a dyn Model), Failure> {
+        let model = settings.model.as_ref().or(self.default_model.as_ref());
+        let model = model.ok_or_else(|| Failure::new("no_model", "no model is set for this conversation"))?;
+        Ok((model, self.provider(model)?))
+    }
+
+    pub(crate) fn provider(&self, model: &ModelId) -> Result<&dyn Model, Failure> {
+        self.models.get(&model.provider).map(|provider| &**provider).ok_or_else(|| {
+            let known = self.models.providers().collect::<Vec<_>>().join(", ");
+            let known = if known.is_empty() { "none is set up".into() } else { format!("there is {known}") };
+            Failure::new(
+                "no_model",
+                format!("the model {model} needs a provider named {:?}, and {known}", model.provider),
+            )
+        })
+    }
+
+    /// Makes one request. It is dropped as soon as the harness closes, since it can simply be made again.
+    pub(crate) async fn ask(
+        &self,
+        task: &TaskContext,
+        request: &ModelRequest,
+        stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
+    ) -> Result<Result<Result<Reply, ModelError>, Failure>, Error> {
+        let provider = match self.provider(&request.model) {
+            Ok(provider) => provider,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let response = tokio::select! {
+            biased;
+            response = contain(task.engine(), async { Ok(provider.respond(request, stream).await) }) => response?,
+            () = task.closing() => return Err(Error::Closed),
+        };
+        let broken = |why| ModelError::new(ModelErrorKind::Refused, format!("the adapter for {} {why}", request.model));
+        Ok(Ok(match response {
+            Ok(Ok(Reply { stop: Stop::Aborted | Stop::Error(_), .. })) => {
+                Err(broken("gave an unfinished reply".into()))
+            }
+            Ok(response) => response,
+            Err(panic) => Err(broken(panic)),
+        }))
+    }
+}

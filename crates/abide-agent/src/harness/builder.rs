@@ -1,0 +1,152 @@
+//! Configuring a harness.
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+use abide_core::{Clock, Engine, EngineBuilder, Error, Report, Request, Task, storage::Storage};
+use parking_lot::RwLock;
+
+use super::{Agent, Harness};
+use crate::{
+    Extension, Input, Limits, ModelId, Models, ScriptedModel, Write,
+    compaction::{Compact, Compaction},
+    environment::Environments,
+    generation::Generation,
+    inbox::{AbortConversation, AbortTask, Continue, Withdraw},
+    settings::Configure,
+    tool::{Decide, ToolTask},
+};
+
+/// The settings of a [`Harness`].
+#[must_use = "a builder does nothing until it is opened"]
+pub struct HarnessBuilder {
+    engine: EngineBuilder,
+    tasks: Vec<&'static str>,
+    models: Models,
+    model: Option<String>,
+    extensions: Vec<Extension>,
+    environments: Option<Arc<dyn Environments>>,
+    limits: Limits,
+}
+
+impl HarnessBuilder {
+    pub(super) fn new(storage: impl Storage) -> Self {
+        let (tasks, models, model, extensions, environments, limits) = Default::default();
+        Self { engine: Engine::builder(storage), tasks, models, model, extensions, environments, limits }
+            .task::<Generation>()
+            .task::<ToolTask>()
+            .task::<Compaction>()
+            .request::<Input>()
+            .request::<Write>()
+            .request::<Withdraw>()
+            .request::<Continue>()
+            .request::<AbortConversation>()
+            .request::<AbortTask>()
+            .request::<Configure>()
+            .request::<Compact>()
+            .request::<Decide>()
+    }
+
+    fn engine(mut self, change: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Self {
+        self.engine = change(self.engine);
+        self
+    }
+
+    /// Sets the providers.
+    pub fn models(mut self, models: Models) -> Self {
+        self.models = models;
+        self
+    }
+
+    /// Sets the model, as `provider/id`, of conversations that name none.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into());
+        self
+    }
+
+    /// Adds a scripted model as the provider `scripted`, and makes it the default.
+    pub fn scripted(mut self, model: ScriptedModel) -> Self {
+        self.models = self.models.with("scripted", model);
+        self.model("scripted/model")
+    }
+
+    /// Installs an extension.
+    pub fn install(mut self, extension: Extension) -> Self {
+        self.extensions.push(extension);
+        self
+    }
+
+    /// Sets where tools find files and a shell. Without this they have neither.
+    pub fn environments(mut self, environments: impl Environments) -> Self {
+        self.environments = Some(Arc::new(environments));
+        self
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Installs the code of a task for good. To be able to replace it, put it in an extension instead.
+    pub fn task<T: Task>(mut self) -> Self {
+        if !self.tasks.contains(&T::KIND) {
+            self.tasks.push(T::KIND);
+        }
+        self.engine(EngineBuilder::task::<T>)
+    }
+
+    /// See [`EngineBuilder::request`].
+    pub fn request<R: Request>(self) -> Self {
+        self.engine(EngineBuilder::request::<R>)
+    }
+
+    /// See [`EngineBuilder::service`].
+    pub fn service<T: Any + Send + Sync>(self, service: T) -> Self {
+        self.engine(|engine| engine.service(service))
+    }
+
+    /// See [`EngineBuilder::clock`].
+    pub fn clock(self, clock: impl Clock) -> Self {
+        self.engine(|engine| engine.clock(clock))
+    }
+
+    /// See [`EngineBuilder::on_report`].
+    pub fn on_report(self, callback: impl Fn(&Report) + Send + Sync + 'static) -> Self {
+        self.engine(|engine| engine.on_report(callback))
+    }
+
+    /// See [`EngineBuilder::seed`].
+    pub fn seed(self, seed: u64) -> Self {
+        self.engine(|engine| engine.seed(seed))
+    }
+
+    /// See [`EngineBuilder::memory_cap`].
+    pub fn memory_cap(self, bytes: usize) -> Self {
+        self.engine(|engine| engine.memory_cap(bytes))
+    }
+
+    /// See [`EngineBuilder::poll_interval`].
+    pub fn poll_interval(self, interval: Duration) -> Self {
+        self.engine(|engine| engine.poll_interval(interval))
+    }
+
+    /// See [`EngineBuilder::grace`].
+    pub fn grace(self, grace: Duration) -> Self {
+        self.engine(|engine| engine.grace(grace))
+    }
+
+    /// Opens the harness. It runs nothing until [`resume`](Harness::resume), a submission or a wait asks for that.
+    pub async fn open(self) -> Result<Harness, Error> {
+        let agent = Agent {
+            models: self.models,
+            default_model: self.model.as_deref().map(str::parse::<ModelId>).transpose()?,
+            registry: RwLock::default(),
+            reserved_tasks: self.tasks,
+            environments: self.environments,
+            limits: self.limits,
+        };
+        let harness = Harness::on(self.engine.service(agent).open().await)?;
+        self.extensions.into_iter().try_for_each(|extension| harness.install(extension))?;
+        Ok(harness)
+    }
+}

@@ -1,0 +1,94 @@
+//! The handle of one receipt.
+
+use std::{fmt, sync::Arc};
+
+use abide_core::{EntryId, Error, Reader, SubmissionId, SubmissionRecord, SubmissionState};
+use serde::{Deserialize, Serialize};
+
+use super::Harness;
+use crate::{Entry, Stop, inbox::Withdraw};
+
+/// The receipt for something handed to a conversation. It outlives restarts: keep its id, or repeat its request id.
+#[derive(Clone)]
+pub struct Submission {
+    harness: Harness,
+    id: SubmissionId,
+}
+
+impl fmt::Debug for Submission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id.fmt(f)
+    }
+}
+
+/// The reply that answers an input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// Its entry.
+    pub id: EntryId,
+    /// Its text.
+    pub text: String,
+    /// Whether the output limit cut it short.
+    pub cut: bool,
+}
+
+impl From<&Entry> for Answer {
+    fn from(entry: &Entry) -> Self {
+        Self { id: entry.id, text: entry.text(), cut: entry.reply().is_some_and(|reply| reply.stop == Stop::Length) }
+    }
+}
+
+/// What came of withdrawing a submission.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Withdrawal {
+    /// It was queued, and is now unanswered.
+    Withdrawn,
+    /// A run is working on it. Nothing changed.
+    AlreadyPlaced,
+    /// It was done or unanswered. Nothing changed.
+    AlreadySettled,
+}
+
+impl Submission {
+    pub(super) fn new(harness: Harness, id: SubmissionId) -> Self {
+        Self { harness, id }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> SubmissionId {
+        self.id
+    }
+
+    fn find(&self, reader: &Reader<'_>) -> Result<Arc<SubmissionRecord>, Error> {
+        reader.submission(self.id)?.cloned().ok_or_else(|| Error::NotFound(format!("submission {}", self.id)))
+    }
+
+    /// Its record as it stands. This starts no work.
+    pub async fn record(&self) -> Result<Arc<SubmissionRecord>, Error> {
+        self.harness.engine().read(self.id.tree.root(), |reader| self.find(reader)).await
+    }
+
+    /// Waits until it is done or unanswered, running its conversation unless another process does.
+    pub async fn settled(&self) -> Result<Arc<SubmissionRecord>, Error> {
+        let settled = |reader: &Reader<'_>| Ok(Some(self.find(reader)?).filter(|record| record.state.is_settled()));
+        self.harness.engine().wait(self.id.tree.root(), settled).await
+    }
+
+    /// Waits for its answer. If there will be none, the error is [`Error::Unanswered`], with the reason.
+    pub async fn answer(&self) -> Result<Answer, Error> {
+        let record = self.settled().await?;
+        match &record.state {
+            SubmissionState::Done { answer: Some(answer), .. } => {
+                Ok(Answer::from(&self.harness.conversation_by_id(record.conversation).entry(*answer).await?))
+            }
+            SubmissionState::Unanswered { reason, .. } => Err(Error::Unanswered(reason.clone())),
+            _ => Err(Error::invalid(format!("submission {} is a write, which gets no answer", self.id))),
+        }
+    }
+
+    /// Takes it out of the inbox, if it is still there.
+    pub async fn withdraw(&self) -> Result<Withdrawal, Error> {
+        self.harness.engine().request(self.id.tree.root(), &Withdraw(self.id)).await
+    }
+}

@@ -1,0 +1,146 @@
+//! The start and end of a run, and the boundaries at which queued items land.
+//!
+//! A run's inputs are the conversation's placed submissions, and it is busy while it has a live generation. Every
+//! way in which a run ends goes through [`end_run`], which empties the inbox of writes and starts the next run if an
+//! input is waiting. So an idle conversation has an empty inbox.
+
+use std::sync::Arc;
+
+use abide_core::{
+    Attachment, Document, EntryId, Error, Failure, ForkPolicy, Reader, SubmissionRecord, SubmissionState, Timestamp,
+    Tx, is_default,
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Item, Role, write::land};
+use crate::{Settings, Take, generation::Generation};
+
+/// What one run leaves for the next to know.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RunNotes {
+    /// Why the last run went unanswered, until a later commit starts another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) failure: Option<Failure>,
+    /// No background compaction starts before this time, since the last one came to nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) compaction_paused_until: Timestamp,
+}
+
+impl Document for RunNotes {
+    const KIND: &str = "abide.run";
+    const FORK: ForkPolicy = ForkPolicy::Fresh;
+}
+
+/// What tools keep alive until the run ends.
+#[derive(Default)]
+pub(crate) struct RunScope(pub(crate) Mutex<Vec<Box<dyn Send + Sync>>>);
+
+impl Attachment for RunScope {
+    fn is_in_use(&self) -> bool {
+        !self.0.lock().is_empty()
+    }
+}
+
+type Queued = (Arc<SubmissionRecord>, Item);
+
+pub(crate) fn queued(reader: &Reader<'_>) -> Result<Vec<Queued>, Error> {
+    let items = reader.open_submissions().filter_map(|submission| match &submission.state {
+        SubmissionState::Queued { item } => Some(item.parse().map(|item| (submission.clone(), item))),
+        _ => None,
+    });
+    items.collect()
+}
+
+/// Whether an input or a reset is waiting, either of which has the say over how the conversation goes on.
+pub(crate) fn has_queued_start(reader: &Reader<'_>) -> Result<bool, Error> {
+    Ok(queued(reader)?.iter().any(|(_, item)| !matches!(item.role, Role::Write(_))))
+}
+
+pub(crate) fn has_queued_summary(reader: &Reader<'_>) -> Result<bool, Error> {
+    Ok(queued(reader)?.iter().any(|(_, item)| item.kind == crate::kind::COMPACTION))
+}
+
+pub(crate) fn start_run(tx: &mut Tx<'_>) -> Result<(), Error> {
+    note_failure(tx, None)?;
+    tx.spawn(Generation::first()).map(drop)
+}
+
+fn note_failure(tx: &mut Tx<'_>, failure: Option<&Failure>) -> Result<(), Error> {
+    if failure.is_some() || tx.document(RunNotes::doc())?.is_some_and(|notes| notes.failure.is_some()) {
+        tx.edit(RunNotes::doc(), |notes| notes.failure = failure.cloned())?;
+    }
+    Ok(())
+}
+
+/// The boundary after a whole tool round. Returns whether the run goes on, which it does unless a reset lands.
+pub(crate) fn after_round(tx: &mut Tx<'_>) -> Result<bool, Error> {
+    let inbox = queued(tx)?;
+    if inbox.iter().any(|(_, item)| item.role == Role::Reset) {
+        end_run(tx, Err(&Failure::new("reset", "the conversation was reset before the answer")))?;
+        return Ok(false);
+    }
+    place(tx, &inbox, false)?;
+    Ok(true)
+}
+
+/// Settles the run's inputs with its answer or failure, and hands the conversation on to whatever is queued.
+pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result<(), Error> {
+    for input in tx.open_submissions().cloned().collect::<Vec<_>>() {
+        let state = match (&input.state, end) {
+            (&SubmissionState::Placed { entry }, Ok(answer)) => SubmissionState::Done { entry, answer: Some(answer) },
+            (&SubmissionState::Placed { entry }, Err(reason)) => {
+                SubmissionState::Unanswered { entry: Some(entry), reason: reason.clone() }
+            }
+            _ => continue,
+        };
+        tx.move_submission(input.id, state)?;
+    }
+    note_failure(tx, end.err())?;
+
+    let scope = tx.attachment::<RunScope>()?;
+    if scope.is_in_use() {
+        tx.after_flush(move || drop(std::mem::take(&mut *scope.0.lock())));
+    }
+    // An input that cannot be placed must not strand those behind it.
+    while let inbox = queued(tx)?
+        && !inbox.is_empty()
+    {
+        if place(tx, &inbox, true)? {
+            return tx.spawn(Generation::first()).map(drop);
+        }
+    }
+    Ok(())
+}
+
+/// Places all writes, then the inputs that this boundary takes. Returns whether it placed an input.
+fn place(tx: &mut Tx<'_>, inbox: &[Queued], follow_ups: bool) -> Result<bool, Error> {
+    if inbox.is_empty() {
+        return Ok(false);
+    }
+    let settings = Settings::of(tx)?;
+    let room = |take| if take == Take::All { usize::MAX } else { 1 };
+    let (mut steers, mut follow_ups) = (room(settings.steers), if follow_ups { room(settings.follow_ups) } else { 0 });
+    let is_write = |queued: &&Queued| matches!(queued.1.role, Role::Write(_) | Role::Reset);
+    let inputs = inbox.iter().filter(|queued| !is_write(queued)).filter(|(_, item)| {
+        let room = if item.role == Role::Steer { &mut steers } else { &mut follow_ups };
+        room.checked_sub(1).map(|left| *room = left).is_some()
+    });
+
+    let mut placed_input = false;
+    for queued @ (submission, item) in inbox.iter().filter(is_write).chain(inputs) {
+        let author = submission.author.clone();
+        let landed = tx.attempt(|tx| match is_write(&queued) {
+            true => land(tx, item, author),
+            false => Ok(SubmissionState::Placed { entry: tx.append(item.entry(author))? }),
+        });
+        let state = landed.unwrap_or_else(|error| SubmissionState::Unanswered {
+            entry: None,
+            reason: Failure::new("invalid", error),
+        });
+        placed_input |= !state.is_settled();
+        tx.move_submission(submission.id, state)?;
+    }
+    Ok(placed_input)
+}

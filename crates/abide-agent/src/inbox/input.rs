@@ -1,0 +1,177 @@
+//! Inputs: what starts or steers a run.
+
+use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, SubmissionState, TaskId, Tx};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Item, Role, check_own_kind, is_busy, start_run};
+use crate::{
+    Content, Image, Message,
+    entry::{Body, check_depth},
+    kind,
+};
+
+/// Something for a conversation's agent to answer. A string converts into it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[must_use = "an input does nothing until it is submitted"]
+pub struct Input {
+    text: String,
+    images: Vec<Image>,
+    kind: String,
+    data: Value,
+    request_id: Option<String>,
+    author: Option<String>,
+    when_busy: WhenBusy,
+    only_when_busy: bool,
+    survives_abort: bool,
+    notify: Option<SignalTarget>,
+}
+
+/// What an input does if the conversation has a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WhenBusy {
+    /// It waits for the answer, and then starts the next run.
+    #[default]
+    FollowUp,
+    /// It joins the run after the current tool round, or starts the next run if the answer comes first.
+    Steer,
+    /// It is refused with [`Error::Busy`], and nothing is stored.
+    Reject,
+}
+
+impl Input {
+    /// An input of text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            images: Vec::new(),
+            kind: kind::USER.into(),
+            data: Value::Null,
+            request_id: None,
+            author: None,
+            when_busy: WhenBusy::default(),
+            only_when_busy: false,
+            survives_abort: false,
+            notify: None,
+        }
+    }
+
+    /// Adds an image.
+    pub fn image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
+
+    /// Makes it exactly-once: submitting the same id again gives the first receipt, and stores nothing.
+    pub fn request_id(mut self, id: impl Into<String>) -> Self {
+        self.request_id = Some(id.into());
+        self
+    }
+
+    /// Records who it comes from.
+    pub fn author(mut self, author: impl Into<String>) -> Self {
+        self.author = Some(author.into());
+        self
+    }
+
+    /// Chooses what it does if the conversation has a run.
+    pub fn when_busy(mut self, when_busy: WhenBusy) -> Self {
+        self.when_busy = when_busy;
+        self
+    }
+
+    /// Short for [`WhenBusy::Steer`].
+    pub fn steer(self) -> Self {
+        self.when_busy(WhenBusy::Steer)
+    }
+
+    /// Has it refused with [`Error::Idle`] if the conversation has no run.
+    pub fn only_when_busy(mut self) -> Self {
+        self.only_when_busy = true;
+        self
+    }
+
+    /// Keeps it queued when the conversation is aborted.
+    pub fn survive_abort(mut self) -> Self {
+        self.survives_abort = true;
+        self
+    }
+
+    /// Stores it under an entry kind of the application's own. The model still sees a user message.
+    pub fn kind(mut self, kind: impl Into<String>) -> Self {
+        self.kind = kind.into();
+        self
+    }
+
+    /// Attaches application data, which the model does not see.
+    pub fn data(mut self, data: Value) -> Self {
+        self.data = data;
+        self
+    }
+
+    /// Signals a task when it settles, with its final [`SubmissionState`].
+    pub fn notify(mut self, task: impl Into<TaskId>, key: impl Into<String>) -> Self {
+        self.notify = Some(SignalTarget { task: task.into(), key: key.into() });
+        self
+    }
+
+    fn item(&self) -> Result<Item, Error> {
+        check_own_kind(&self.kind)?;
+        check_depth("the input's data", &self.data)?;
+        let mut content = Vec::from_iter((!self.text.trim().is_empty()).then(|| Content::Text(self.text.clone())));
+        content.extend(self.images.iter().map(Image::content));
+        if content.is_empty() {
+            return Err(Error::invalid("the input is empty"));
+        }
+        let role = if self.when_busy == WhenBusy::Steer { Role::Steer } else { Role::FollowUp };
+        Item::new(
+            role,
+            &self.kind,
+            &Body { messages: vec![Message::User(content)], data: self.data.clone(), edits: Vec::new() },
+        )
+    }
+}
+
+impl<T: Into<String>> From<T> for Input {
+    fn from(text: T) -> Self {
+        Self::text(text)
+    }
+}
+
+impl Request for Input {
+    const KIND: &str = "abide.input";
+    const RUNS_TREE: bool = true;
+    type Verdict = SubmissionId;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<SubmissionId, Error> {
+        let mut new = NewSubmission {
+            request_id: self.request_id.clone(),
+            digest: None,
+            author: self.author.clone(),
+            survives_abort: self.survives_abort,
+            notify: self.notify.clone(),
+        };
+        let item = self.item()?;
+        if let Some(original) = item.original(tx, &mut new)? {
+            return Ok(original);
+        }
+        let busy = is_busy(tx);
+        match busy {
+            true if self.when_busy == WhenBusy::Reject => return Err(Error::Busy),
+            false if self.only_when_busy => return Err(Error::Idle),
+            _ => {}
+        }
+
+        for image in &self.images {
+            tx.put_blob(image.bytes.clone())?;
+        }
+        if busy {
+            return item.queue(tx, new);
+        }
+        let entry = tx.append(item.entry(self.author.clone()))?;
+        let id = tx.create_submission(new, SubmissionState::Placed { entry })?;
+        start_run(tx)?;
+        Ok(id)
+    }
+}

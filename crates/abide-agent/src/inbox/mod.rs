@@ -1,0 +1,84 @@
+//! The inbox: a conversation's queued submissions, and the boundaries at which they land.
+
+mod boundary;
+mod input;
+mod requests;
+mod write;
+
+use abide_core::{EntryId, Error, Json, NewEntry, NewSubmission, Reader, SubmissionId, SubmissionState, Task, Tx};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub(crate) use self::{
+    boundary::{RunNotes, RunScope, after_round, end_run, has_queued_start, has_queued_summary, queued, start_run},
+    requests::{AbortConversation, AbortTask, Continue, Withdraw},
+};
+pub use self::{
+    input::{Input, WhenBusy},
+    write::Write,
+};
+use crate::{entry::Body, generation::Generation, kind};
+
+/// Whether the conversation at hand has a run.
+pub(crate) fn is_busy(reader: &Reader<'_>) -> bool {
+    reader.foreground_tasks().rev().any(|task| task.kind == Generation::KIND && task.state.outcome().is_none())
+}
+
+/// What a queued submission will place.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Item {
+    pub(crate) role: Role,
+    pub(crate) kind: String,
+    pub(crate) body: Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    FollowUp,
+    Steer,
+    /// An entry that starts no run, and may make context start at an earlier entry.
+    Write(Option<EntryId>),
+    /// A write at which context starts.
+    Reset,
+}
+
+impl Item {
+    fn new(role: Role, kind: &str, body: &Body) -> Result<Self, Error> {
+        let body = Json::new(body)?;
+        // What cannot be read back must be refused now, not found by every later request.
+        body.parse::<Body>()?;
+        Ok(Self { role, kind: kind.into(), body })
+    }
+
+    fn entry(&self, author: Option<String>) -> NewEntry {
+        let entry = NewEntry::new(&self.kind, &self.body).author(author);
+        match self.role {
+            Role::Write(Some(start)) => entry.head(start),
+            Role::Reset => entry.own_head(),
+            _ => entry,
+        }
+    }
+
+    /// Fills in the digest, and finds the submission that this one repeats.
+    fn original(&self, tx: &Tx<'_>, new: &mut NewSubmission) -> Result<Option<SubmissionId>, Error> {
+        if new.request_id.is_some() {
+            let head = if let Role::Write(head) = self.role { head } else { None };
+            let hash = Sha256::digest(Json::new(&(&self.kind, &self.body, head))?.as_str());
+            new.digest = Some(hash[..12].iter().map(|byte| format!("{byte:02x}")).collect());
+        }
+        tx.repeated_submission(new)
+    }
+
+    fn queue(&self, tx: &mut Tx<'_>, new: NewSubmission) -> Result<SubmissionId, Error> {
+        tx.create_submission(new, SubmissionState::Queued { item: Json::new(self)? })
+    }
+}
+
+/// An application may not pass its own entries off as the harness's, whose content others rely on.
+fn check_own_kind(name: &str) -> Result<(), Error> {
+    if name != kind::USER && kind::BUILT_IN.contains(&name) {
+        return Err(Error::invalid(format!("entries of kind {name:?} are written only by the harness")));
+    }
+    Ok(())
+}

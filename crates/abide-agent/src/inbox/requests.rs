@@ -1,0 +1,69 @@
+//! The requests that stop, withdraw and continue work. Like inputs, they reach a tree in any process.
+
+use abide_core::{Abort, Error, NewSubmission, Request, SubmissionId, SubmissionState, TaskId, Tx};
+use serde::{Deserialize, Serialize};
+
+use super::{is_busy, start_run};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct AbortConversation(pub(crate) Abort);
+
+impl Request for AbortConversation {
+    const KIND: &str = "abide.abort";
+    const RUNS_TREE: bool = true;
+    /// The tasks whose end completes the abort.
+    type Verdict = Vec<TaskId>;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<Vec<TaskId>, Error> {
+        tx.abort_conversation(&self.0)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct AbortTask(pub(crate) TaskId);
+
+impl Request for AbortTask {
+    const KIND: &str = "abide.abort_task";
+    const RUNS_TREE: bool = true;
+    type Verdict = ();
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        tx.abort_task(self.0)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Withdraw(pub(crate) SubmissionId);
+
+impl Request for Withdraw {
+    const KIND: &str = "abide.withdraw";
+    type Verdict = crate::Withdrawal;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<Self::Verdict, Error> {
+        Ok(match tx.withdraw(self.0)? {
+            SubmissionState::Queued { .. } => crate::Withdrawal::Withdrawn,
+            SubmissionState::Placed { .. } => crate::Withdrawal::AlreadyPlaced,
+            _ => crate::Withdrawal::AlreadySettled,
+        })
+    }
+}
+
+/// Starts a run without a new message. Its receipt points at the newest entry.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Continue;
+
+impl Request for Continue {
+    const KIND: &str = "abide.continue";
+    const RUNS_TREE: bool = true;
+    type Verdict = SubmissionId;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<SubmissionId, Error> {
+        if is_busy(tx) {
+            return Err(Error::Busy);
+        }
+        let entry = tx.newest_entry()?.ok_or_else(|| Error::Unanswered(crate::generation::nothing_to_answer()))?;
+        let id = tx.create_submission(NewSubmission::default(), SubmissionState::Placed { entry })?;
+        start_run(tx)?;
+        Ok(id)
+    }
+}

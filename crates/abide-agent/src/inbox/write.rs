@@ -1,0 +1,141 @@
+//! Writes: entries that start no run.
+
+use abide_core::{EntryId, Error, Failure, NewSubmission, Request, SubmissionId, SubmissionState, Tx};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Item, Role, boundary::queued, check_own_kind, is_busy};
+use crate::{
+    Edit, Message,
+    entry::{Body, check_depth},
+    kind,
+};
+
+/// An entry to add without starting a run. It lands at once if the conversation is idle or it changes nothing that a
+/// model sees, and otherwise at the next boundary.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[must_use = "a write does nothing until it is submitted"]
+pub struct Write {
+    kind: String,
+    is_built_in: bool,
+    body: Body,
+    pub(crate) head: Option<EntryId>,
+    request_id: Option<String>,
+    author: Option<String>,
+}
+
+impl Write {
+    /// An empty entry of an application's own kind.
+    pub fn new(kind: impl Into<String>) -> Self {
+        Self {
+            kind: kind.into(),
+            is_built_in: false,
+            body: Body::default(),
+            head: None,
+            request_id: None,
+            author: None,
+        }
+    }
+
+    /// A user message that is only context, and asks for no answer.
+    pub fn note(text: impl Into<String>) -> Self {
+        Self::new(kind::USER).message(Message::user(text))
+    }
+
+    /// Starts context afresh. History stays. Add a first [`message`](Self::message) if the model needs one.
+    pub fn reset() -> Self {
+        Self { is_built_in: true, ..Self::new(kind::RESET) }
+    }
+
+    /// A summary that stands in for the entries before `start`.
+    pub fn summary(text: &str, start: EntryId) -> Self {
+        let text = format!("The conversation so far, in summary:\n\n{text}");
+        Self { is_built_in: true, ..Self::new(kind::COMPACTION) }.message(Message::user(text)).head(start)
+    }
+
+    /// Adds a message for the model.
+    pub fn message(mut self, message: Message) -> Self {
+        self.body.messages.push(message);
+        self
+    }
+
+    /// Attaches application data, which the model does not see.
+    pub fn data(mut self, data: Value) -> Self {
+        self.body.data = data;
+        self
+    }
+
+    /// Leaves an earlier entry out of context.
+    pub fn omit(self, target: EntryId) -> Self {
+        self.replace(target, Vec::new())
+    }
+
+    /// Replaces an earlier entry's messages, in context only.
+    pub fn replace(mut self, target: EntryId, messages: Vec<Message>) -> Self {
+        self.body.edits.push(Edit { target, messages });
+        self
+    }
+
+    /// Makes context start at an earlier entry, with this one's messages before it.
+    pub fn head(mut self, start: EntryId) -> Self {
+        self.head = Some(start);
+        self
+    }
+
+    /// Makes it exactly-once, as [`Input::request_id`](crate::Input::request_id) does.
+    pub fn request_id(mut self, id: impl Into<String>) -> Self {
+        self.request_id = Some(id.into());
+        self
+    }
+
+    /// Records who it comes from.
+    pub fn author(mut self, author: impl Into<String>) -> Self {
+        self.author = Some(author.into());
+        self
+    }
+
+    fn item(&self) -> Result<Item, Error> {
+        if !self.is_built_in {
+            check_own_kind(&self.kind)?;
+        }
+        check_depth("the write's data", &self.body.data)?;
+        let role = if self.kind == kind::RESET { Role::Reset } else { Role::Write(self.head) };
+        Item::new(role, &self.kind, &self.body)
+    }
+
+    /// Appends it now, past the inbox. Only a run's own tasks may do this, between rounds.
+    pub(crate) fn land_now(&self, tx: &mut Tx<'_>) -> Result<SubmissionState, Error> {
+        land(tx, &self.item()?, self.author.clone())
+    }
+}
+
+impl Request for Write {
+    const KIND: &str = "abide.write";
+    type Verdict = SubmissionId;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<SubmissionId, Error> {
+        let item = self.item()?;
+        let mut new =
+            NewSubmission { request_id: self.request_id.clone(), author: self.author.clone(), ..Default::default() };
+        if let Some(original) = item.original(tx, &mut new)? {
+            return Ok(original);
+        }
+        let unseen = item.role == Role::Write(None) && self.body.messages.is_empty() && self.body.edits.is_empty();
+        if is_busy(tx) && (!unseen || queued(tx)?.iter().any(|(_, item)| item.role == Role::Reset)) {
+            return item.queue(tx, new);
+        }
+        let state = land(tx, &item, self.author.clone())?;
+        tx.create_submission(new, state)
+    }
+}
+
+/// Appends a write, unless it would bring back entries that context has left behind.
+pub(super) fn land(tx: &mut Tx<'_>, item: &Item, author: Option<String>) -> Result<SubmissionState, Error> {
+    if let (Role::Write(Some(start)), Some(current)) = (item.role, tx.head()?)
+        && start.number < current.start.number
+    {
+        let reason = Failure::new("stale", "context had already moved past the entry at which it would start");
+        return Ok(SubmissionState::Unanswered { entry: None, reason });
+    }
+    Ok(SubmissionState::Done { entry: tx.append(item.entry(author))?, answer: None })
+}

@@ -1,0 +1,144 @@
+//! What a conversation's agent is, and the limits that the host sets for all of them.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use abide_core::{Document, Error, ForkPolicy, Reader, Request, Tx, is_default};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{ModelId, Thinking};
+
+/// A conversation's agent. A change takes effect at the next turn, and a fork gets the settings as of its entry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// The model. Without one, the harness's default is used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<ModelId>,
+    /// The thinking level. Without one, the provider's default is used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub thinking: Option<Thinking>,
+    /// The extensions to use, in order. Without a list, all that are installed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub extensions: Option<Vec<String>>,
+    /// Which of those extensions' tools to offer. Without a list, all of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: Option<Vec<String>>,
+    /// The last section of the system prompt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub instructions: Option<String>,
+    /// Where tools work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cwd: Option<PathBuf>,
+    /// Whether a round's calls run one at a time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sequential_tools: bool,
+    /// How many queued steers one boundary places.
+    #[serde(skip_serializing_if = "is_default")]
+    pub steers: Take,
+    /// How many queued follow-ups one boundary places.
+    #[serde(skip_serializing_if = "is_default")]
+    pub follow_ups: Take,
+    /// How many tool rounds a run may take. Without a number, [`Limits::rounds`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_rounds: Option<u32>,
+    /// Whether the conversation is compacted only when someone asks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub manual_compaction: bool,
+}
+
+impl Document for Settings {
+    const KIND: &str = "abide.settings";
+    const FORK: ForkPolicy = ForkPolicy::AsOf;
+}
+
+impl Settings {
+    /// The settings of the conversation at hand.
+    pub fn of(reader: &Reader<'_>) -> Result<Arc<Self>, Error> {
+        Ok(reader.document(Self::doc())?.unwrap_or_default())
+    }
+
+    /// Stores these as the settings of the conversation at hand.
+    pub(crate) fn store(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        tx.edit(Self::doc(), |settings| settings.clone_from(self))
+    }
+
+    fn fields(&self) -> Result<Map<String, Value>, Error> {
+        Ok(serde_json::from_value(serde_json::to_value(self)?)?)
+    }
+}
+
+/// How many queued inputs of one sort a boundary places.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Take {
+    /// The oldest.
+    #[default]
+    One,
+    /// All of them.
+    All,
+}
+
+/// Sets some fields and leaves the others alone, so that two people's changes do not undo each other.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Configure {
+    set: Map<String, Value>,
+    unset: Vec<String>,
+}
+
+impl Configure {
+    pub(crate) fn between(old: &Settings, new: &Settings) -> Result<Self, Error> {
+        let (old, mut set) = (old.fields()?, new.fields()?);
+        let unset = old.keys().filter(|key| !set.contains_key(*key)).cloned().collect();
+        set.retain(|key, value| old.get(key) != Some(value));
+        Ok(Self { set, unset })
+    }
+}
+
+impl Request for Configure {
+    const KIND: &str = "abide.configure";
+    type Verdict = ();
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        let mut fields = Settings::of(tx)?.fields()?;
+        fields.retain(|key, _| !self.unset.contains(key));
+        fields.extend(self.set.clone());
+        serde_json::from_value::<Settings>(fields.into())?.store(tx)
+    }
+}
+
+/// Bounds that hold for every conversation of a harness.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limits {
+    /// How many tool rounds a run may take.
+    pub rounds: u32,
+    /// How many calls of one round run at once.
+    pub parallel_calls: usize,
+    /// For how long transient model errors are retried, not counting time in which no process ran.
+    pub retry_for: Duration,
+    /// How long an approval stays open before it counts as refused.
+    pub approval_expiry: Duration,
+    /// The most tokens of any model's window that are used.
+    pub max_window: u64,
+    /// The tokens kept free for the reply. Above the window minus this, a turn waits for a compaction.
+    pub reserve: u64,
+    /// Within this many tokens below that line, a compaction starts in the background. 0 turns that off.
+    pub background_margin: u64,
+    /// The newest tokens that a compaction keeps as they are.
+    pub keep_recent: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            rounds: 1000,
+            parallel_calls: 16,
+            retry_for: Duration::from_secs(3600),
+            approval_expiry: Duration::from_secs(3600),
+            max_window: u64::MAX,
+            reserve: 16_384,
+            background_margin: 32_768,
+            keep_recent: 20_000,
+        }
+    }
+}

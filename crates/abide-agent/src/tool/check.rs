@@ -1,0 +1,101 @@
+//! Everything that stands between a model's call and the stored intent to run it.
+
+use abide_core::{Error, Json, Result, Step, TaskContext};
+
+use super::{Ending, Standing, Tool, ToolTask, UnknownEffect, approval, arguments, execute, task::Intent};
+use crate::{BeforeTool, CallError, Invocation, ToolCall, ToolUse};
+
+type Refusal = (CallError, String);
+
+pub(super) async fn step(
+    task: &mut TaskContext,
+    invocation: &Invocation,
+    call: ToolCall,
+    standing: Standing,
+    unknown: &[UnknownEffect],
+) -> Result<Step<ToolTask>> {
+    match check(task, invocation, &call, standing, unknown).await? {
+        Ok((intent, None)) => Ok(Step::next(ToolTask::Execute(intent))),
+        Ok((intent, Some(reason))) => Ok(approval::ask(invocation, intent, reason)),
+        Err((error, text)) => Ending::error(call.tool_use(), error, text).finish(task, invocation).await,
+    }
+}
+
+/// The tool of this name, if it may run now.
+pub(super) fn resolve<'a>(invocation: &'a Invocation, name: &str) -> Result<&'a Tool, Refusal> {
+    if let Some(problem) = &invocation.selection.problem {
+        return Err((CallError::Blocked, format!("No tool can run at present: {problem}.")));
+    }
+    invocation.selection.tool(name).ok_or_else(|| unavailable(invocation, name))
+}
+
+fn unavailable(invocation: &Invocation, name: &str) -> Refusal {
+    let others: Vec<_> = invocation.selection.tools.iter().map(Tool::name).filter(|other| *other != name).collect();
+    let offer =
+        if others.is_empty() { "There are no tools.".into() } else { format!("The tools are: {}.", others.join(", ")) };
+    (CallError::ToolUnavailable, format!("The tool {name:?} is not available. {offer}"))
+}
+
+/// Gives the intent, and the reason if a person must approve it.
+async fn check(
+    task: &TaskContext,
+    invocation: &Invocation,
+    call: &ToolCall,
+    standing: Standing,
+    unknown: &[UnknownEffect],
+) -> Result<Result<(Intent, Option<String>), Refusal>, Error> {
+    let tool = match (standing, resolve(invocation, &call.name)) {
+        (Standing::Cut, _) => {
+            let text =
+                "The reply reached the output limit, so this call was cut off and did not run. Make smaller calls.";
+            return Ok(Err((CallError::InvalidArguments, text.into())));
+        }
+        (_, Err(refusal)) => return Ok(Err(refusal)),
+        (Standing::NotOffered, _) => return Ok(Err(unavailable(invocation, &call.name))),
+        (Standing::Offered, Ok(tool)) => tool,
+    };
+    let conform = |arguments| tool.schema.conform(&tool.spec.parameters, arguments);
+    let invalid =
+        |why| Ok(Err((CallError::InvalidArguments, format!("The arguments for {} are invalid: {why}", call.name))));
+    let mut arguments = match arguments::parse(&call.arguments).and_then(conform) {
+        Ok(arguments) => arguments,
+        Err(why) => return invalid(why),
+    };
+
+    let (mut ask, mut rewritten) = (None, false);
+    for hook in &invocation.selection.hooks.before_tool {
+        task.gate().await?;
+        let tool_use = ToolUse { id: call.id.clone(), tool: call.name.clone(), arguments: arguments.clone() };
+        match invocation.hook("before-tool", hook, tool_use).await?.unwrap_or_else(BeforeTool::Block) {
+            BeforeTool::Allow => {}
+            BeforeTool::Rewrite(new) => (arguments, rewritten) = (new, true),
+            BeforeTool::Ask(reason) => ask = ask.or(Some(reason)),
+            BeforeTool::Block(reason) => {
+                return Ok(Err((CallError::Blocked, format!("The call was blocked: {reason}"))));
+            }
+        }
+    }
+    if rewritten {
+        arguments = match conform(arguments) {
+            Ok(arguments) => arguments,
+            Err(why) => return invalid(why),
+        };
+    }
+
+    let intent = Intent {
+        id: call.id.clone(),
+        tool: call.name.clone(),
+        arguments: Json::new(&arguments)?,
+        replay_safe: tool.replay_safe,
+        cwd: invocation.cwd.clone(),
+        parked: None,
+    };
+    for earlier in unknown.iter().filter(|earlier| !tool.repeatable && earlier.digest == intent.digest()) {
+        if !execute::did_not_happen(task, invocation, tool, &intent, earlier.task).await? {
+            let text = "The same call was interrupted earlier and may have taken effect, so it was not repeated. \
+                        Check whether it did, or ask the user.";
+            return Ok(Err((CallError::Blocked, text.into())));
+        }
+    }
+    Ok(Ok((intent, ask)))
+}

@@ -1,0 +1,162 @@
+//! Running a tool, and deciding what an interrupted run means.
+
+use abide_core::{Error, Failure, Json, Result, Step, TaskContext, TaskId};
+
+use super::{Call, Ending, OUTPUT_LANE, Park, Tool, ToolTask, UnknownEffect, check, task::Intent};
+use crate::{CallError, Invocation, ToolOutput, extension::contain};
+
+/// Holds the checkpoint of a park that is about to be stored. If an abort gets in first, the step can write nothing
+/// more, and this is how the abort handler learns that there is something to cancel.
+const PARKING_LANE: &str = "parking";
+
+enum Recovery {
+    RunAgain,
+    ReportUnknown,
+}
+
+pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent: Intent) -> Result<Step<ToolTask>> {
+    let resolved = check::resolve(invocation, &intent.tool);
+    if task.interrupted() {
+        match recover(task, invocation, resolved.as_ref().ok().copied(), &intent).await? {
+            Recovery::RunAgain => task.commit(|tx| tx.clear_progress()).await?,
+            Recovery::ReportUnknown => return report_unknown(task, invocation, &intent).await,
+        }
+    }
+    let tool = match resolved {
+        Ok(tool) => tool,
+        Err((error, text)) => return give_up(task, invocation, &intent, error, text).await,
+    };
+
+    // After a crash we must know that this call may have run, so the intent is flushed first.
+    task.gate().await?;
+    let call = Call::new(task, invocation, &intent, tool.limit);
+    let result = contain(task.engine(), tool.run(intent.arguments.parse()?, call.clone())).await?;
+    let ending = |task: &TaskContext, output, error| {
+        Ending::of_run(intent.tool_use(), output, error, &task.progress().lane(OUTPUT_LANE), call.streamed_bytes())
+    };
+    match result {
+        Ok(ToolOutput { park: Some((on, checkpoint)), .. }) => park(task, invocation, intent, on, checkpoint).await,
+        Ok(output) => {
+            let error = output.is_error.then_some(CallError::ToolError);
+            ending(task, output, error).finish(task, invocation).await
+        }
+        Err(message) => {
+            let ending = ending(task, ToolOutput::streamed().diagnostic(message), Some(CallError::ToolError));
+            ending.store(task, invocation, || Step::failed(Failure::new("tool_error", "the tool failed"))).await
+        }
+    }
+}
+
+async fn recover(
+    task: &TaskContext,
+    invocation: &Invocation,
+    tool: Option<&Tool>,
+    intent: &Intent,
+) -> Result<Recovery, Error> {
+    Ok(match tool {
+        Some(tool) if intent.replay_safe && tool.replay_safe => Recovery::RunAgain,
+        Some(tool) if did_not_happen(task, invocation, tool, intent, task.id()).await? => Recovery::RunAgain,
+        _ => Recovery::ReportUnknown,
+    })
+}
+
+/// Whether the tool's own check shows that the call made by task `key` had no effect.
+pub(super) async fn did_not_happen(
+    task: &TaskContext,
+    invocation: &Invocation,
+    tool: &Tool,
+    intent: &Intent,
+    key: TaskId,
+) -> Result<bool, Error> {
+    let Some(happened) = &tool.happened else { return Ok(false) };
+    task.gate().await?;
+    let mut call = Call::new(task, invocation, intent, tool.limit);
+    (call.key, call.winding_up) = (key, true);
+    let answer = contain(task.engine(), happened(intent.arguments.parse()?, call)).await?;
+    Ok(answer.inspect_err(|error| invocation.report(format!("the check of tool {}", intent.tool), error)) == Ok(false))
+}
+
+async fn report_unknown(task: &mut TaskContext, invocation: &Invocation, intent: &Intent) -> Result<Step<ToolTask>> {
+    let warning = "The call was interrupted: the harness stopped while it ran, and it was not run again. Any output \
+                   above is what it had produced. Its effects may have happened in whole or in part, so check before \
+                   you repeat it.";
+    let ending = cut_short(task, intent, CallError::Interrupted, warning);
+    cancel(task, invocation, intent, intent.parked.clone()).await?;
+    ending.store(task, invocation, || Step::failed(Failure::new(UnknownEffect::CODE, intent.digest()))).await
+}
+
+pub(super) async fn aborted(task: &TaskContext, invocation: &Invocation, intent: &Intent) -> Result<Ending, Error> {
+    let parking = Json::from_text(task.progress().lane(PARKING_LANE).text().into()).ok();
+    let ending = cut_short(task, intent, CallError::Aborted, "The call was aborted. It may have had effects.");
+    cancel(task, invocation, intent, parking.or_else(|| intent.parked.clone())).await?;
+    Ok(ending)
+}
+
+fn cut_short(task: &TaskContext, intent: &Intent, error: CallError, text: &str) -> Ending {
+    let lane = task.progress().lane(OUTPUT_LANE);
+    Ending::of_run(intent.tool_use(), ToolOutput::streamed().diagnostic(text), Some(error), &lane, lane.end())
+}
+
+/// Ends a call with an error of the harness's own, stopping whatever it had set going.
+async fn give_up(
+    task: &mut TaskContext,
+    invocation: &Invocation,
+    intent: &Intent,
+    error: CallError,
+    text: String,
+) -> Result<Step<ToolTask>> {
+    cancel(task, invocation, intent, intent.parked.clone()).await?;
+    let ending = Ending::error(intent.tool_use(), error, text);
+    ending.store(task, invocation, || Step::failed(Failure::new("given_up", "the call could not go on"))).await
+}
+
+/// Runs the tool's cancel routine, if the call has a checkpoint for it to work from.
+async fn cancel(
+    task: &TaskContext,
+    invocation: &Invocation,
+    intent: &Intent,
+    checkpoint: Option<Json>,
+) -> Result<(), Error> {
+    let tool = invocation.selection.tool(&intent.tool).filter(|_| checkpoint.is_some());
+    let Some((tool, cancel)) = tool.and_then(|tool| Some((tool, tool.cancel.as_ref()?))) else { return Ok(()) };
+    task.gate().await?;
+    let mut call = Call::new(task, invocation, intent, tool.limit);
+    (call.checkpoint, call.winding_up) = (checkpoint, true);
+    if let Err(error) = contain(task.engine(), cancel(intent.arguments.parse()?, call)).await? {
+        invocation.report(format!("the cancel routine of tool {}", intent.tool), error);
+    }
+    Ok(())
+}
+
+async fn park(
+    task: &mut TaskContext,
+    invocation: &Invocation,
+    mut intent: Intent,
+    on: Park,
+    checkpoint: Result<Json, Error>,
+) -> Result<Step<ToolTask>> {
+    let refusal = match checkpoint {
+        Err(error) => error,
+        Ok(checkpoint) => {
+            task.progress().append(PARKING_LANE, checkpoint.as_str(), usize::MAX);
+            intent.parked = Some(checkpoint);
+            let own = task.id();
+            let parked = task.decide(|tx| match on.clone() {
+                Park::Sleep(sleep) => Ok(Step::sleep(sleep, ToolTask::Execute(intent.clone()))),
+                Park::Wait(wait) => {
+                    for id in &wait.tasks {
+                        if tx.task(*id)?.is_none_or(|child| child.owner != Some(own)) {
+                            return Err(Error::invalid(format!("{id} is not a child of this call")));
+                        }
+                    }
+                    Ok(Step::wait(wait, ToolTask::Execute(intent.clone())))
+                }
+            });
+            match parked.await.map_err(Error::from) {
+                Err(error @ Error::Invalid(_)) => error,
+                result => return Ok(result?),
+            }
+        }
+    };
+    give_up(task, invocation, &intent, CallError::InvalidPark, format!("The tool could not park: {refusal}")).await
+}

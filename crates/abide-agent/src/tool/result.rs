@@ -1,0 +1,136 @@
+//! From a call's outcome to its stored result: hooks, bounds and the entry.
+
+use abide_core::{Error, Lane, MAX_RECORD_BYTES, Result, Step, TaskContext, Tx};
+use serde_json::Value;
+
+use super::{CallSummary, OutputLimit, ToolTask};
+use crate::{
+    CallError, Content, FinishedCall, Image, Invocation, Message, Spending, ToolOutput, ToolResult, ToolUse,
+    entry::{Body, check_depth},
+    kind,
+};
+
+/// How a call ended, on its way to becoming an entry.
+pub(crate) struct Ending {
+    call: ToolUse,
+    output: ToolOutput,
+    error: Option<CallError>,
+    /// Bytes of streamed output that were dropped before it became the text.
+    lost: u64,
+    ran: bool,
+    limit: OutputLimit,
+}
+
+impl Ending {
+    /// A result that the harness writes for a call that did not run.
+    pub(super) fn error(call: ToolUse, error: CallError, text: String) -> Self {
+        Self {
+            call,
+            output: ToolOutput::error(text),
+            error: Some(error),
+            lost: 0,
+            ran: false,
+            limit: OutputLimit::default(),
+        }
+    }
+
+    pub(crate) fn never_started(call: ToolUse) -> Self {
+        Self::error(call, CallError::Aborted, "The call was aborted before it started.".into())
+    }
+
+    /// The result of a call that ran and streamed `streamed` bytes, of which `lane` holds what was kept.
+    pub(super) fn of_run(
+        call: ToolUse,
+        mut output: ToolOutput,
+        error: Option<CallError>,
+        lane: &Lane,
+        streamed: u64,
+    ) -> Self {
+        let lost = if output.text.is_none() { streamed.saturating_sub(lane.text().len() as u64) } else { 0 };
+        output.text.get_or_insert_with(|| lane.text().into());
+        output.is_error = error.is_some();
+        Self { call, output, error, lost, ran: true, limit: OutputLimit::default() }
+    }
+
+    /// Passes the result through the hooks. They may redact, so if one fails or may be missing, the output is withheld.
+    pub(crate) async fn review(mut self, task: &TaskContext, invocation: &Invocation) -> Result<Self, Error> {
+        let selection = &invocation.selection;
+        self.limit = selection.tool(&self.call.tool).map_or(self.limit, |tool| tool.limit);
+        if let Some(problem) = selection.problem.as_ref().filter(|_| self.ran) {
+            self.withhold(problem);
+        }
+        for hook in &selection.hooks.after_tool {
+            task.gate().await?;
+            let finished = FinishedCall { call: self.call.clone(), output: self.output.clone(), error: self.error };
+            match invocation.hook("after-tool", hook, finished).await? {
+                Ok(output) => {
+                    self.error = output.is_error.then(|| self.error.unwrap_or(CallError::ToolError));
+                    self.output = output;
+                }
+                // The hook's own message is left out, as it may quote what the hook was there to hide.
+                Err(_) => self.withhold(&format!("a hook of extension {} failed", hook.0)),
+            }
+        }
+        if let Some(why) = self.unstorable() {
+            self.withhold(&why);
+        }
+        Ok(self)
+    }
+
+    fn withhold(&mut self, why: &str) {
+        let what = match self.error {
+            Some(CallError::Interrupted | CallError::Aborted) if self.ran => {
+                "The call was cut short and may have had effects"
+            }
+            _ if self.ran => "The tool did run",
+            _ => "The tool did not run",
+        };
+        self.output = ToolOutput::error(format!("{what}, but its result is withheld: {why}.")).usage(self.output.usage);
+        self.error.get_or_insert(CallError::ToolError);
+        self.lost = 0;
+    }
+
+    fn unstorable(&self) -> Option<String> {
+        let oversized = self.output.images.iter().any(|image| image.bytes.len() > MAX_RECORD_BYTES);
+        let too_deep = check_depth("its details", &self.output.details).err().map(|error| error.to_string());
+        too_deep.or(oversized.then(|| "an image in it is too large to store".into()))
+    }
+
+    pub(crate) fn append(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        let ToolOutput { text, diagnostics, images, details, usage, .. } = &self.output;
+        let mut text = self.limit.apply(text.clone().unwrap_or_default(), self.lost);
+        for diagnostic in diagnostics {
+            if !text.is_empty() && !text.ends_with('\n') {
+                text.push('\n');
+            }
+            text.push_str(&OutputLimit::default().apply(diagnostic.clone(), 0));
+        }
+        let mut content = Vec::from_iter((!text.is_empty()).then_some(Content::Text(text)));
+        content.extend(images.iter().map(Image::content));
+        for image in images {
+            tx.put_blob(image.bytes.clone())?;
+        }
+        let (call, tool) = (self.call.id.clone(), self.call.tool.clone());
+        let result = ToolResult { call, tool, content, error: self.error, details: Value::clone(details) };
+        tx.append(Body::entry(kind::TOOL_RESULT, Message::ToolResult(result)))?;
+        Spending::add_tool(tx, &self.call.tool, *usage)
+    }
+
+    /// Stores the result and completes the task.
+    pub(super) async fn finish(self, task: &mut TaskContext, invocation: &Invocation) -> Result<Step<ToolTask>> {
+        let ending = self.review(task, invocation).await?;
+        let summary = CallSummary { terminate: ending.output.terminate, handoff: ending.output.handoff.clone() };
+        task.decide(|tx| ending.append(tx).map(|()| Step::done(summary.clone()))).await
+    }
+
+    /// Stores the result and ends the task in another way, which aborts what it owns.
+    pub(super) async fn store(
+        self,
+        task: &mut TaskContext,
+        invocation: &Invocation,
+        end: impl Fn() -> Step<ToolTask> + Send + Sync,
+    ) -> Result<Step<ToolTask>> {
+        let ending = self.review(task, invocation).await?;
+        task.decide(|tx| ending.append(tx).map(|()| end())).await
+    }
+}

@@ -1,0 +1,143 @@
+//! The task of one tool call: check it, store the intent, execute it, store the result.
+
+use std::path::PathBuf;
+
+use abide_core::{Error, Failure, Json, Result, Step, Task, TaskContext, TaskId, Timestamp, Tx, is_default};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{Ending, approval, arguments, check, execute};
+use crate::{CallError, Invocation, ToolCall, ToolUse};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ToolTask {
+    /// Nothing has happened yet, so a crash only repeats the checks.
+    Call {
+        call: ToolCall,
+        standing: Standing,
+        /// The calls of this run whose effects are unknown.
+        #[serde(default, skip_serializing_if = "is_default")]
+        unknown: Vec<UnknownEffect>,
+    },
+    /// A person is being asked.
+    Approve { intent: Intent, reason: String, expires_at: Timestamp },
+    /// The intent is stored. If this step is interrupted, the tool may have run.
+    Execute(Intent),
+}
+
+/// What the generation knows about a call.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    Offered,
+    NotOffered,
+    /// The output limit cut the reply, so the arguments cannot be trusted.
+    Cut,
+}
+
+/// Exactly what is about to be done.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Intent {
+    pub(crate) id: String,
+    pub(crate) tool: String,
+    pub(crate) arguments: Json,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) replay_safe: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) cwd: Option<PathBuf>,
+    /// The tool's own checkpoint, once it has parked.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "Json::present")]
+    pub(crate) parked: Option<Json>,
+}
+
+impl Intent {
+    pub(super) fn tool_use(&self) -> ToolUse {
+        ToolUse { id: self.id.clone(), tool: self.tool.clone(), arguments: self.arguments.parse().unwrap_or_default() }
+    }
+
+    /// The same for calls of one tool with equal arguments, whatever the order of their keys.
+    pub(super) fn digest(&self) -> String {
+        let mut arguments: Value = self.arguments.parse().unwrap_or_default();
+        arguments.sort_all_objects();
+        let hash = Sha256::digest(format!("{} {arguments}", self.tool));
+        hash[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+impl ToolCall {
+    pub(crate) fn tool_use(&self) -> ToolUse {
+        let arguments = arguments::parse(&self.arguments).unwrap_or_default();
+        ToolUse { id: self.id.clone(), tool: self.name.clone(), arguments }
+    }
+}
+
+/// An interrupted call that was not safe to run again.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct UnknownEffect {
+    pub(super) task: TaskId,
+    pub(super) digest: String,
+}
+
+/// What a finished call means for its run.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct CallSummary {
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) terminate: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) handoff: Option<String>,
+}
+
+impl ToolTask {
+    pub(crate) fn tool_use(&self) -> ToolUse {
+        match self {
+            Self::Call { call, .. } => call.tool_use(),
+            Self::Approve { intent, .. } | Self::Execute(intent) => intent.tool_use(),
+        }
+    }
+}
+
+impl UnknownEffect {
+    /// A call whose effect is unknown fails with this code, and its digest as the message.
+    pub(super) const CODE: &str = "unknown_effect";
+
+    pub(crate) fn of(task: TaskId, failure: &Failure) -> Option<Self> {
+        (failure.code == Self::CODE).then(|| Self { task, digest: failure.message.clone() })
+    }
+}
+
+impl Task for ToolTask {
+    const KIND: &str = "abide.tool";
+    type Output = CallSummary;
+
+    /// Each step does its reading first, and goes to the gate just before a hook or the tool runs.
+    fn is_effect_free(&self) -> bool {
+        true
+    }
+
+    async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        let invocation = Invocation::of(task).await?;
+        match self {
+            Self::Call { call, standing, unknown } => check::step(task, &invocation, call, standing, &unknown).await,
+            Self::Approve { intent, .. } => approval::step(task, &invocation, intent).await,
+            Self::Execute(intent) => execute::step(task, &invocation, intent).await,
+        }
+    }
+
+    async fn abort(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        let invocation = Invocation::of(task).await?;
+        let ending = match &self {
+            Self::Execute(intent) => execute::aborted(task, &invocation, intent).await?,
+            _ => Ending::never_started(self.tool_use()),
+        };
+        ending.store(task, &invocation, Step::aborted).await
+    }
+
+    fn abandoned(checkpoint: Option<Self>, tx: &mut Tx<'_>, why: &Failure) -> Result<(), Error> {
+        let Some(task) = checkpoint.filter(|_| why.code == "restart_limit") else { return Ok(()) };
+        let text = format!("The call was given up: {}. It may have had effects.", why.message);
+        Ending::error(task.tool_use(), CallError::Interrupted, text).append(tx)
+    }
+}

@@ -1,0 +1,212 @@
+//! What a conversation is doing, read from its live tasks and its inbox.
+
+use abide_core::{
+    Document, Error, Failure, Reader, SubmissionId, SubmissionState, Task, TaskId, TaskRecord, TaskState,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Approval, Message, Retry, Settings, Spending, ToolUse, Trigger,
+    compaction::Compaction,
+    entry::Body,
+    generation::Generation,
+    inbox::{Role, RunNotes, queued},
+    tool::ToolTask,
+};
+
+/// The part of a [`View`](super::View) that is neither entries nor streamed text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    /// The conversation's name.
+    pub name: Option<String>,
+    /// Its run, while it is busy.
+    pub run: Option<RunView>,
+    /// Its calls that have no result yet.
+    pub calls: Vec<CallView>,
+    /// The calls that wait for a person, its subagents' included.
+    pub approvals: Vec<Approval>,
+    /// Its running compactions.
+    pub compactions: Vec<CompactionView>,
+    /// What waits for a boundary.
+    pub inbox: Vec<InboxItem>,
+    /// Its agent.
+    pub settings: Settings,
+    /// What it has spent.
+    pub usage: Spending,
+    /// Why the last run went unanswered, until another starts.
+    pub failure: Option<Failure>,
+    /// Why it can run no tool in this process, if it cannot.
+    pub problem: Option<String>,
+}
+
+/// A run in progress.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunView {
+    /// The task of its current turn.
+    pub task: TaskId,
+    /// What that turn is doing.
+    pub phase: RunPhase,
+    /// How many tool rounds it has finished.
+    pub rounds: u32,
+    /// The inputs that it will answer.
+    pub inputs: Vec<SubmissionId>,
+    /// The failure that it is waiting out or retrying.
+    pub retry: Option<Retry>,
+}
+
+/// What a turn is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunPhase {
+    /// Putting a request together, or waiting to retry.
+    Preparing,
+    /// Waiting for a compaction.
+    Compacting,
+    /// Asking the model.
+    Requesting,
+    /// Waiting for tool calls.
+    Calling,
+    /// Asking hooks about the answer.
+    Answering,
+    /// Winding up after an abort.
+    Aborting,
+}
+
+/// A call that has no result yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallView {
+    /// Its task, by which it can be aborted and its output found.
+    pub task: TaskId,
+    /// The call.
+    pub call: ToolUse,
+    /// How far it has come.
+    pub state: CallState,
+}
+
+/// How far a call has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallState {
+    /// It is being checked.
+    Checking,
+    /// It waits for a person.
+    AwaitingApproval,
+    /// Its tool is running.
+    Running,
+    /// Its tool waits for a deadline, a signal or its children.
+    Parked,
+}
+
+/// A running compaction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CompactionView {
+    /// Its task.
+    pub task: TaskId,
+    /// What started it.
+    pub trigger: Trigger,
+    /// The failure that it is waiting out or retrying.
+    pub retry: Option<Retry>,
+}
+
+/// A queued submission.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InboxItem {
+    /// Its id.
+    pub id: SubmissionId,
+    /// What it will do.
+    pub role: InboxRole,
+    /// The kind of entry that it will become.
+    pub kind: String,
+    /// Its text.
+    pub text: String,
+    /// Who sent it.
+    pub author: Option<String>,
+}
+
+/// What a queued submission will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InboxRole {
+    /// Start the next run.
+    FollowUp,
+    /// Join this run.
+    Steer,
+    /// Add an entry.
+    Write,
+}
+
+fn checkpoint<T: Task>(task: &TaskRecord) -> Option<T> {
+    task.checkpoint.as_ref().filter(|_| task.kind == T::KIND)?.parse().ok()
+}
+
+impl Status {
+    /// All but the problem, which takes application code to work out and so is not read under the tree's lock.
+    pub(super) fn read(reader: &Reader<'_>) -> Result<Self, Error> {
+        // Asking for all before giving up on one lets them be loaded together.
+        let documents = (Settings::of(reader), reader.document(Spending::doc()), reader.document(RunNotes::doc()));
+        let mut status = Self {
+            name: reader.record(reader.conversation())?.name.clone(),
+            settings: Settings::clone(&*documents.0?),
+            usage: documents.1?.as_deref().cloned().unwrap_or_default(),
+            failure: documents.2?.and_then(|notes| notes.failure.clone()),
+            ..Self::default()
+        };
+        for task in reader.live_tasks() {
+            status.run = checkpoint(task).map(|generation| RunView::of(reader, task, generation)).or(status.run);
+            status.calls.extend(checkpoint(task).map(|call| CallView::of(task, &call)));
+            status.compactions.extend(checkpoint(task).map(|compaction: Compaction| CompactionView {
+                task: task.id,
+                trigger: compaction.job().trigger,
+                retry: if let Compaction::Summarize { retry, .. } = compaction { retry } else { None },
+            }));
+        }
+        for approval in reader.live_tasks_of_tree().filter_map(|task| Approval::of(task)) {
+            if reader.is_within(approval.conversation, reader.conversation()) {
+                status.approvals.push(approval);
+            }
+        }
+        for (submission, item) in queued(reader)? {
+            let role = match item.role {
+                Role::FollowUp => InboxRole::FollowUp,
+                Role::Steer => InboxRole::Steer,
+                Role::Write(_) | Role::Reset => InboxRole::Write,
+            };
+            let text = item.body.parse::<Body>()?.messages.iter().map(Message::text).collect::<Vec<_>>().join("\n");
+            status.inbox.push(InboxItem {
+                id: submission.id,
+                role,
+                kind: item.kind,
+                text,
+                author: submission.author.clone(),
+            });
+        }
+        Ok(status)
+    }
+}
+
+impl RunView {
+    fn of(reader: &Reader<'_>, task: &TaskRecord, generation: Generation) -> Self {
+        let (phase, run, retry) = match generation {
+            Generation::Prepare(turn) => (RunPhase::Preparing, turn.run, turn.retry),
+            Generation::Compact { turn, .. } => (RunPhase::Compacting, turn.run, None),
+            Generation::Request { turn, .. } => (RunPhase::Requesting, turn.run, turn.retry),
+            Generation::Tools(round) => (RunPhase::Calling, round.run, None),
+            Generation::Answer { run, .. } => (RunPhase::Answering, run, None),
+        };
+        let placed = reader.open_submissions().filter(|input| matches!(input.state, SubmissionState::Placed { .. }));
+        let phase = if task.aborting { RunPhase::Aborting } else { phase };
+        Self { task: task.id, phase, rounds: run.rounds, inputs: placed.map(|input| input.id).collect(), retry }
+    }
+}
+
+impl CallView {
+    fn of(task: &TaskRecord, call: &ToolTask) -> Self {
+        let state = match (call, &task.state) {
+            (ToolTask::Approve { .. }, TaskState::Sleeping(_)) => CallState::AwaitingApproval,
+            (ToolTask::Call { .. } | ToolTask::Approve { .. }, _) => CallState::Checking,
+            (ToolTask::Execute(_), TaskState::Sleeping(_) | TaskState::Waiting(_)) => CallState::Parked,
+            (ToolTask::Execute(_), _) => CallState::Running,
+        };
+        Self { task: task.id, call: call.tool_use(), state }
+    }
+}

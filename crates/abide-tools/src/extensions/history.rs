@@ -1,0 +1,101 @@
+use abide_agent::{Call, Entry, EntryId, EntryRange, Error, Extension, Result, Tool, ToolOutput, kind};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const NAME: &str = "search_history";
+const DESCRIPTION: &str =
+    "Search this whole conversation, even the parts that are no longer in your context, or read one entry.";
+
+const MATCHES: usize = 10;
+const PAGE: usize = 200;
+/// How many characters are shown on each side of a match.
+const MARGIN: usize = 120;
+/// How many characters of an entry one call reads.
+const READ: usize = 8000;
+
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    /// Words that must all appear.
+    query: Option<String>,
+    /// With query, search before this entry id. Without, read it.
+    entry: Option<String>,
+    /// The character to start reading at.
+    offset: Option<usize>,
+}
+
+/// The extension `search_history`, whose tool of that name reaches past compactions and resets.
+pub fn search_history() -> Extension {
+    Extension::new(NAME).tool(Tool::new(NAME, DESCRIPTION, run).replay_safe())
+}
+
+async fn run(args: Args, call: Call) -> Result<ToolOutput> {
+    let entry = match args.entry.filter(|entry| !entry.is_empty()).map(|entry| entry.parse()).transpose() {
+        Ok(entry) => entry,
+        Err(error) => return Ok(ToolOutput::error(format!("{error}."))),
+    };
+    let words: Vec<_> = args.query.unwrap_or_default().split_whitespace().map(fold).collect();
+    match entry {
+        _ if !words.is_empty() => search(&call, &words, entry).await,
+        Some(entry) => read(&call, entry, args.offset.unwrap_or(0)).await,
+        None => Ok(ToolOutput::error("Give a query to search for, or an entry to read.")),
+    }
+}
+
+/// Lower case, with one character for each, so that positions carry over to the original.
+fn fold(text: &str) -> String {
+    text.chars().map(|letter| letter.to_lowercase().next().unwrap_or(letter)).collect()
+}
+
+/// An entry's text and calls. Earlier searches are left out, or each would find the last.
+fn content(entry: &Entry) -> String {
+    if entry.kind == kind::SYSTEM || entry.result().is_some_and(|result| result.tool == NAME) {
+        return String::new();
+    }
+    let calls = entry.reply().into_iter().flat_map(|reply| reply.calls()).filter(|call| call.name != NAME);
+    calls.fold(entry.text(), |text, call| format!("{text}\n{} {}", call.name, call.arguments))
+}
+
+async fn search(call: &Call, words: &[String], mut before: Option<EntryId>) -> Result<ToolOutput> {
+    let mut found = Vec::new();
+    loop {
+        let page = call.conversation().entries(EntryRange::ALL.before(before).last(PAGE)).await?;
+        for entry in page.iter().rev() {
+            found.extend(excerpt(&content(entry), words).map(|text| format!("{} ({}): {text}", entry.id, entry.kind)));
+            if found.len() == MATCHES {
+                let more = format!("For older matches, search again with entry {}.", entry.id);
+                return Ok(ToolOutput::text(found.join("\n")).diagnostic(more));
+            }
+        }
+        if page.len() < PAGE {
+            return Ok(if found.is_empty() { "Nothing matches.".into() } else { found.join("\n").into() });
+        }
+        before = page.first().map(|entry| entry.id);
+    }
+}
+
+/// The text around the first word, on one line, if all the words appear.
+fn excerpt(text: &str, words: &[String]) -> Option<String> {
+    let folded = fold(text);
+    let first = words.first().filter(|_| words.iter().all(|word| folded.contains(word)))?;
+    let at = folded[..folded.find(first)?].chars().count();
+    let around: String =
+        text.chars().skip(at.saturating_sub(MARGIN)).take(2 * MARGIN + first.chars().count()).collect();
+    Some(around.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+async fn read(call: &Call, id: EntryId, offset: usize) -> Result<ToolOutput> {
+    let text = match call.conversation().entry(id).await {
+        Err(error @ Error::NotFound(_)) => return Ok(ToolOutput::error(format!("{error}."))),
+        entry => content(&entry?),
+    };
+    let (length, end) = (text.chars().count(), offset.saturating_add(READ));
+    if offset > 0 && offset >= length {
+        return Ok(ToolOutput::error(format!("The entry has only {length} characters.")));
+    }
+    let output = ToolOutput::text(text.chars().skip(offset).take(READ).collect::<String>());
+    Ok(if end < length {
+        output.diagnostic(format!("It has {length} characters. Read on with offset {end}."))
+    } else {
+        output
+    })
+}

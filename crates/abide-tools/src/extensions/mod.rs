@@ -1,0 +1,42 @@
+//! Ready-made extensions. They use only the public API.
+
+mod handoff;
+mod history;
+mod subagent;
+
+use abide_agent::{Call, Extension, Keep, OutputLimit, Tool};
+
+pub use self::{handoff::handoff, history::search_history, subagent::subagent};
+use crate::{bash, edit, read, write};
+
+/// All of them: [`files`], [`shell`], [`subagent`], [`handoff`] and [`search_history`].
+pub fn all() -> [Extension; 5] {
+    [files(), shell(), subagent(), handoff(), search_history()]
+}
+
+/// The extension `files`, with the tools `read`, `write` and `edit`. Only `read` runs again after a crash.
+pub fn files() -> Extension {
+    let read = Tool::new("read", read::DESCRIPTION, |args, call: Call| async move {
+        read::read(&*call.environment().await?, args).await
+    });
+    let write = Tool::new("write", write::DESCRIPTION, |args, call: Call| async move {
+        write::write(&*call.environment().await?, args).await
+    });
+    let edit = Tool::new("edit", edit::DESCRIPTION, |args, call: Call| async move {
+        edit::edit(&*call.environment().await?, args).await
+    });
+    Extension::new("files").tool(read.replay_safe()).tool(write.allow_repeats()).tool(edit.allow_repeats())
+}
+
+/// The extension `shell`, with the tool `bash`.
+pub fn shell() -> Extension {
+    let bash = Tool::new("bash", bash::DESCRIPTION, |args, call: Call| async move {
+        let (output, background) = bash::bash(&*call.environment().await?, args, &mut |text| call.write(text)).await?;
+        if let Some(background) = background {
+            call.keep_until_run_ends(background).await?;
+        }
+        Ok(output)
+    });
+    Extension::new("shell")
+        .tool(bash.allow_repeats().output_limit(OutputLimit { keep: Keep::End, ..Default::default() }))
+}

@@ -1,0 +1,1 @@
+//! Conversations, context, the inbox, generation, compaction and usage.

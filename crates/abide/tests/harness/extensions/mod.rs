@@ -1,0 +1,1 @@
+//! Tools, hooks, the registry, views and the ready-made extensions.

@@ -1,0 +1,5 @@
+//! The harness's promises, through its public interface.
+
+mod conversations;
+mod extensions;
+mod world;
