@@ -39,8 +39,8 @@ pub use self::{
         ToolResult, ToolSpec,
     },
     model::{
-        Latch, Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, Piece, Retry, Script,
-        ScriptedModel, Thinking,
+        Latch, Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, OverflowSize, Piece,
+        Retry, Script, ScriptedModel, Thinking,
     },
     settings::{Limits, Settings, Take},
     tool::{Approval, Call, Decision, Image, Keep, OutputLimit, Park, Tool, ToolOutput},

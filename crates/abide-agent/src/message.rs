@@ -114,6 +114,9 @@ pub enum Block {
     /// Text for the reader.
     Text(String),
     /// The model's reasoning. It is sent back only to the model and format that produced it.
+    ///
+    /// Its text may be empty: the reasoning may be encrypted, or the block may only carry a signature for the next one.
+    /// A reply can always be sent without its `Thinking` blocks.
     Thinking {
         /// What the provider shows of it.
         text: String,

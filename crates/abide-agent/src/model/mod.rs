@@ -166,13 +166,24 @@ pub struct ModelError {
     pub retry_after: Option<Duration>,
     /// What the failed request cost, as far as the provider said.
     pub usage: Usage,
+    /// The sizes that the provider stated, if this is an overflow and it did.
+    pub overflow: Option<OverflowSize>,
 }
 
 impl ModelError {
     /// An error with no delay and no usage.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, usage: Usage::default() }
+        Self { kind, message: message.into(), retry_after: None, usage: Usage::default(), overflow: None }
     }
+}
+
+/// What a provider said of a request that was too long, in its own tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OverflowSize {
+    /// The model's real window, which may be smaller than [`Model::limits`] believes.
+    pub context_window: u64,
+    /// The size of the request.
+    pub request_tokens: Option<u64>,
 }
 
 /// The kinds of [`ModelError`].
@@ -187,7 +198,11 @@ pub enum ModelErrorKind {
     Authentication,
     /// The quota or credit is spent.
     Quota,
-    /// The provider refused the request, or filtered the reply.
+    /// The provider found fault with what the request holds, such as a corrupt image, a stale signature or an entry
+    /// that it will not take. The same request will fail again, but one without that content may not.
+    Invalid,
+    /// The provider refused for a reason that no change of content would cure, such as an unknown model or a wrong
+    /// URL, or it filtered the reply.
     Refused,
 }
 

@@ -11,23 +11,33 @@ use reqwest::{
 };
 use serde_json::Value;
 
-use super::{Endpoint, parse_json};
+use super::{Endpoint, overflow, parse_json};
 
-const QUOTA_CODE_ENDINGS: &[&str] =
-    &["insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded"];
-const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
-const AUTHENTICATION_CODES: &[&str] = &["invalid_api_key", "authentication_error"];
-const RATE_LIMIT_CODES: &[&str] = &["rate_limit_exceeded", "rate_limit_error"];
-const REFUSAL_CODES: &[&str] = &["invalid_request_error", "content_filter", "content_policy_violation"];
-
-/// Gateways pass on the words of whichever provider is behind them, so every format needs all of these.
-const OVERFLOW_WORDS: &[&str] = &[
-    "exceeds the context window",
-    "maximum context length",
-    "prompt is too long",
-    "prompt too long",
-    "exceeds the available context size",
+const QUOTA_CODE_ENDINGS: &[&str] = &[
+    "billing_error",
+    "credit_balance_exhausted",
+    "enforced_spend_limit_reached",
+    "insufficient_quota",
+    "spend_limit_exceeded",
+    "usage_limit_exceeded",
 ];
+/// Anthropic reports these as invalid requests, with no code of their own.
+const QUOTA_WORDS: &[&str] = &["credit balance is too low", "reached your specified"];
+const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
+const AUTHENTICATION_CODES: &[&str] = &["invalid_api_key", "authentication_error", "API_KEY_INVALID"];
+const RATE_LIMIT_CODES: &[&str] = &["rate_limit_exceeded", "rate_limit_error"];
+/// What stands for HTTP 400 inside a stream.
+const INVALID_CODES: &[&str] = &["invalid_request_error", "invalid_prompt", "content_policy_violation"];
+/// Faults of the settings, the account or the reply, whatever status they come with.
+const REFUSAL_CODES: &[&str] = &[
+    "FAILED_PRECONDITION",
+    "model_not_found",
+    "not_found_error",
+    "permission_error",
+    "unknown_parameter",
+    "unsupported_parameter",
+];
+const UNKNOWN_MODEL_WORDS: &[&str] = &["not a valid model", "model not exist", "invalid model", "unknown model"];
 
 /// A reply that is not a stream, or an error inside one.
 pub(crate) struct Failure {
@@ -56,7 +66,9 @@ impl Failure {
 
     pub(crate) fn explain(&self, endpoint: &Endpoint) -> ModelError {
         let words = self.body.words();
-        let kind = self.kind(&words.to_lowercase());
+        let lowercase = words.to_lowercase();
+        let kind = self.kind(&lowercase);
+        let overflow = overflow::size(self.body.error(), &lowercase).filter(|_| kind == ModelErrorKind::Overflow);
         let mut message = match self.status {
             Some(status) if self.is_not_a_stream() => format!("{endpoint} answered {status}, but not with a stream"),
             Some(status) => format!("{endpoint} answered HTTP {}", status.as_u16()),
@@ -69,33 +81,47 @@ impl Failure {
         if let Some(remedy) = self.remedy(kind, endpoint) {
             message = format!("{message}; {remedy}");
         }
-        ModelError { retry_after: self.retry_after(), ..ModelError::new(kind, message) }
+        ModelError { retry_after: self.retry_after(), overflow, ..ModelError::new(kind, message) }
     }
 
     fn kind(&self, words: &str) -> ModelErrorKind {
         let codes = self.body.codes();
         let has_code = |known: &[&str]| codes.iter().any(|code| known.contains(code));
         let status = self.effective_status();
-        let says_overflow = OVERFLOW_WORDS.iter().any(|overflow| words.contains(overflow))
-            || (words.contains("input token count") && words.contains("exceeds the maximum"));
+        let says = |known: &[&str]| known.iter().any(|phrase| words.contains(phrase));
         let is_rate_limit = has_code(RATE_LIMIT_CODES) || status == Some(429);
 
-        if status == Some(402) || codes.iter().any(|code| QUOTA_CODE_ENDINGS.iter().any(|end| code.ends_with(end))) {
+        if status == Some(402)
+            || codes.iter().any(|code| QUOTA_CODE_ENDINGS.iter().any(|end| code.ends_with(end)))
+            || (status == Some(400) && says(QUOTA_WORDS))
+            || self.body.is_daily_limit()
+        {
             return ModelErrorKind::Quota;
         }
         if has_code(AUTHENTICATION_CODES) || status == Some(401) {
             return ModelErrorKind::Authentication;
         }
-        if has_code(OVERFLOW_CODES) || (!is_rate_limit && (status == Some(413) || says_overflow)) {
+        if has_code(OVERFLOW_CODES) || (!is_rate_limit && (status == Some(413) || overflow::is_described_by(words))) {
             return ModelErrorKind::Overflow;
         }
+        let is_invalid = match status {
+            Some(status) => matches!(status, 400 | 422),
+            None => has_code(INVALID_CODES) || codes.iter().any(|code| code.contains("image")),
+        };
         let should_retry = self.header("x-should-retry").and_then(|advice| advice.parse().ok());
         let should_retry = should_retry.unwrap_or(match status {
             _ if is_rate_limit => true,
             Some(status) => matches!(status, 408 | 409 | 500..),
-            None => !has_code(REFUSAL_CODES),
+            None => !(is_invalid || has_code(REFUSAL_CODES) || has_code(&["content_filter"])),
         });
-        if should_retry { ModelErrorKind::Transient } else { ModelErrorKind::Refused }
+        if should_retry {
+            ModelErrorKind::Transient
+        } else if is_invalid && !has_code(REFUSAL_CODES) && !says(UNKNOWN_MODEL_WORDS) && self.body.may_blame_content()
+        {
+            ModelErrorKind::Invalid
+        } else {
+            ModelErrorKind::Refused
+        }
     }
 
     /// The HTTP status, or the one that the error gives as its code when it came after a 200.
@@ -140,11 +166,15 @@ impl Failure {
         let delay = |name, per_second: f64| {
             Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? / per_second).ok()
         };
-        delay("retry-after-ms", 1000.0).or_else(|| delay(RETRY_AFTER.as_str(), 1.0)).or_else(|| {
+        let until_date = || {
             let date = |name| httpdate::parse_http_date(self.header(name)?).ok();
             // Measured on the server's own clock if it tells the time, since ours may differ.
             let now = date("date").unwrap_or_else(SystemTime::now);
             Some(date(RETRY_AFTER.as_str())?.duration_since(now).unwrap_or_default())
+        };
+        delay("retry-after-ms", 1000.0).or_else(|| delay(RETRY_AFTER.as_str(), 1.0)).or_else(until_date).or_else(|| {
+            let seconds = self.body.details().find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s'))?;
+            Duration::try_from_secs_f64(seconds.parse().ok()?).ok()
         })
     }
 
@@ -158,7 +188,7 @@ impl Body {
         let Ok(mut json) = parse_json::<Value>(text) else {
             return if text.trim_start().starts_with('<') { Self::WebPage } else { Self::Text(text.into()) };
         };
-        let wrapped = ["/error", "/0/error", "/choices/0/error"]
+        let wrapped = ["/error", "/0/error", "/choices/0/error", "/response/error"]
             .iter()
             .find_map(|path| json.pointer_mut(path).filter(|error| !error.is_null()).map(Value::take));
         match wrapped {
@@ -170,11 +200,35 @@ impl Body {
         }
     }
 
-    fn codes(&self) -> Vec<&str> {
+    fn error(&self) -> &Value {
         match self {
-            Self::Json(error) => ["code", "type"].iter().filter_map(|field| error[field].as_str()).collect(),
-            _ => Vec::new(),
+            Self::Json(error) => error,
+            _ => &Value::Null,
         }
+    }
+
+    /// Google's typed additions to an error.
+    fn details(&self) -> impl Iterator<Item = &Value> {
+        self.error()["details"].as_array().into_iter().flatten()
+    }
+
+    fn codes(&self) -> Vec<&str> {
+        let error = self.error();
+        let codes = [&error["code"], &error["type"], &error["status"], &error["details"]["error_code"]];
+        codes.into_iter().chain(self.details().map(|detail| &detail["reason"])).filter_map(Value::as_str).collect()
+    }
+
+    /// Gemini words its daily and per-minute limits alike, and suggests a short delay for both.
+    fn is_daily_limit(&self) -> bool {
+        let mut violations = self.details().filter_map(|detail| detail["violations"].as_array()).flatten();
+        violations.any(|violation| violation["quotaId"].as_str().is_some_and(|id| id.contains("PerDay")))
+    }
+
+    /// Whether the API itself is speaking, and has not pointed at a field outside the transcript.
+    fn may_blame_content(&self) -> bool {
+        let is_transcript = |field: &str| ["messages", "input", "prompt"].iter().any(|name| field.starts_with(name));
+        !matches!(self, Self::WebPage)
+            && self.error()["param"].as_str().is_none_or(|p| p.is_empty() || is_transcript(p))
     }
 
     fn words(&self) -> String {

@@ -6,6 +6,7 @@ mod events;
 mod failure;
 mod json;
 mod key;
+mod overflow;
 
 use std::{fmt, time::Duration};
 

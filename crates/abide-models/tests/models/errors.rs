@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use abide_agent::ModelErrorKind::{Authentication, Overflow, Quota, Refused, Transient};
+use abide_agent::ModelErrorKind::{Authentication, Invalid, Overflow, Quota, Refused, Transient};
 use abide_models::{
     OpenAiChat,
     testing::{ChatServer, Script},
@@ -25,7 +25,12 @@ async fn errors_are_classified_by_code_then_status_then_wording() {
         (408, "", "No", Transient),
         (409, "", "No", Transient),
         (529, "", "No", Transient),
-        (400, "", "No", Refused),
+        (400, "", "No", Invalid),
+        (422, "invalid_image", "No", Invalid),
+        (400, "model_not_found", "No", Refused),
+        (400, "", "x is not a valid model ID", Refused),
+        (400, "unsupported_parameter", "No", Refused),
+        (400, "", "Your credit balance is too low", Quota),
         (403, "", "No", Refused),
         (200, "insufficient_quota", "No", Quota),
     ] {

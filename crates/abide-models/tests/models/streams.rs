@@ -143,7 +143,7 @@ async fn an_error_in_mid_stream_fails_the_reply_and_keeps_its_usage() {
     for (error, kind) in [
         (json!({ "message": "broke", "type": "server_error" }), ModelErrorKind::Transient),
         (json!("broke"), ModelErrorKind::Transient),
-        (json!({ "message": "broke", "code": 400 }), ModelErrorKind::Refused),
+        (json!({ "message": "broke", "code": 400 }), ModelErrorKind::Invalid),
         (json!({ "message": "broke", "code": 402 }), ModelErrorKind::Quota),
         (json!({ "message": "broke", "code": "context_length_exceeded" }), ModelErrorKind::Overflow),
     ] {
