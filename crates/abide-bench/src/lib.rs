@@ -1,0 +1,45 @@
+//! Abide's benchmark workloads. They use the public API at its default durability, and check every answer.
+//!
+//! To measure a backend of your own, give it a `main` like this one. Some workloads start that program again.
+//!
+//! ```no_run
+//! # #[tokio::main]
+//! # async fn main() -> anyhow::Result<()> {
+//! let args = abide_bench::Args::parse(std::env::args().skip(1))?;
+//! let open = async |_dir: &std::path::Path| Ok(abide::storage::Memory::new());
+//! println!("{}", abide_bench::run(&args, open).await?);
+//! # Ok(())
+//! # }
+//! ```
+
+mod args;
+mod floor;
+mod http;
+mod measure;
+mod model;
+mod workloads;
+
+use std::path::Path;
+
+use abide::storage::Storage;
+use anyhow::Result;
+
+pub use self::{args::Args, measure::Figures};
+use self::{args::Workload, workloads::Bench};
+
+/// Runs the workload that `args` names, on the storage that `open` makes in the folder that it is given.
+pub async fn run<S: Storage>(args: &Args, open: impl AsyncFnOnce(&Path) -> Result<S>) -> Result<Figures> {
+    std::fs::create_dir_all(&args.dir)?;
+    let storage = async || open(&args.dir).await;
+    let figures = match args.workload {
+        Workload::Runs => Bench::open(args, storage().await?).await?.runs().await?,
+        Workload::Long => Bench::open(args, storage().await?).await?.long().await?,
+        Workload::Sleepers => Bench::open(args, storage().await?).await?.sleepers().await?,
+        Workload::Streams => Bench::open(args, storage().await?).await?.streams().await?,
+        Workload::Http => http::measure(args, storage().await?).await?,
+        Workload::Floor => floor::measure(args)?,
+        Workload::Reopen => return Bench::open(args, storage().await?).await?.reopen().await,
+        Workload::Server => return http::serve().await,
+    };
+    Ok(figures.with("peak_rss_mb", measure::peak_rss_mb()?))
+}

@@ -1,0 +1,94 @@
+//! Checks that the workloads run, and guards what can be counted. Nothing here is timed.
+
+use std::{path::Path, process::Command};
+
+use abide::{
+    Harness, ScriptedModel,
+    storage::{Faulty, Memory, Sqlite},
+};
+use abide_bench::Args;
+use serde_json::Value;
+
+fn bench(dir: &Path, line: &str) -> Value {
+    let (workload, options) = line.split_once(' ').unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_abide-bench"))
+        .arg(workload)
+        .arg(dir)
+        .args(options.split(' '))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[test]
+fn every_workload_prints_its_keys() {
+    for (line, keys) in [
+        ("runs conversations=3 runs=2", "runs runs_per_s p50_ms p99_ms disk_bytes_per_run"),
+        ("runs conversations=3 runs=2 backend=jsonl", "runs runs_per_s p50_ms p99_ms disk_bytes_per_run"),
+        ("long runs=60 window=8000", "early_ms late_ms mean_ms fork_ms compactions reopen_ms reopen_rss_mb"),
+        ("sleepers tasks=30", "park_s p50_ms reopen_ms reopen_rss_mb"),
+        ("streams conversations=2", "wall_s cpu_s updates_per_stream"),
+        ("http tokens=2000 runs=2", "runs_per_s p50_ms cpu_ms_per_run"),
+        ("floor conversations=3 runs=2", "runs runs_per_s disk_bytes_per_run"),
+    ] {
+        let figures = bench(tempfile::tempdir().unwrap().path(), line);
+        let printed: Vec<_> = figures.as_object().unwrap().keys().cloned().collect();
+        assert_eq!(printed.join(" "), format!("{keys} peak_rss_mb"), "{line}");
+    }
+}
+
+#[test]
+fn a_run_takes_under_three_kilobytes_of_disk() {
+    let figures = bench(tempfile::tempdir().unwrap().path(), "runs conversations=100 runs=10");
+    let bytes = figures["disk_bytes_per_run"].as_f64().unwrap();
+    assert!((1200.0..3000.0).contains(&bytes), "{bytes} bytes a run");
+}
+
+async fn flushes(conversations: usize, runs: usize) -> u64 {
+    let (dir, storage) = (tempfile::tempdir().unwrap(), Faulty::new(Memory::new()));
+    let faults = storage.faults();
+    let words = [
+        "runs".into(),
+        dir.path().display().to_string(),
+        format!("conversations={conversations}"),
+        format!("runs={runs}"),
+    ];
+    abide_bench::run(&Args::parse(words).unwrap(), async |_| Ok(storage)).await.unwrap();
+    faults.counts().batches
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_takes_four_flushes_and_conversations_share_them() {
+    assert_eq!(flushes(1, 20).await - flushes(1, 10).await, 4 * 10);
+    let shared = flushes(100, 10).await;
+    assert!(shared < 4 * 100 * 10 / 20, "{shared} flushes for 1,000 runs");
+}
+
+/// How many records a new process reads to resume and answer one input, after the workload.
+async fn records_read_on_opening(line: &str) -> u64 {
+    let dir = tempfile::tempdir().unwrap();
+    bench(dir.path(), line);
+    let storage = Faulty::new(Sqlite::open(dir.path().join("store.sqlite")).await.unwrap());
+    let faults = storage.faults();
+    let harness = Harness::builder(storage).scripted(ScriptedModel::replies(["Hello."])).open().await.unwrap();
+    harness.resume();
+    assert_eq!(harness.root().await.unwrap().ask("Hello?").await.unwrap().text, "Hello.");
+    harness.quiet().await.unwrap();
+    harness.close().await.unwrap();
+    faults.counts().records
+}
+
+#[tokio::test]
+async fn opening_reads_no_more_for_sleeping_tasks() {
+    let (few, many) =
+        (records_read_on_opening("sleepers tasks=10").await, records_read_on_opening("sleepers tasks=3000").await);
+    assert!(many <= few + 10, "{few} records beside 10 sleepers, and {many} beside 3,000");
+}
+
+#[tokio::test]
+async fn opening_reads_only_the_active_context() {
+    // A window of 8,000 tokens holds under 30 runs of five entries each.
+    let read = records_read_on_opening("long runs=400 window=8000").await;
+    assert!(read < 200, "{read} records");
+}
