@@ -1,11 +1,17 @@
 //! Runs one workload on one of Abide's own backends, and prints one line of JSON.
 
+mod compare;
+
 use abide::storage::{Jsonl, Memory, Sqlite};
 use abide_bench::{Args, run};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let args = Args::parse(std::env::args().skip(1))?;
+    let words: Vec<_> = std::env::args().skip(1).collect();
+    if words.first().is_some_and(|word| word == "compare") {
+        return compare::compare(&words[1..]);
+    }
+    let args = Args::parse(words)?;
     let figures = match args.text("backend").unwrap_or("sqlite") {
         "sqlite" => run(&args, async |dir| Ok(Sqlite::open(dir.join("store.sqlite")).await?)).await?,
         "jsonl" => run(&args, async |dir| Ok(Jsonl::open(dir).await?)).await?,

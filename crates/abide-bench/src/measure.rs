@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 const MIB: f64 = (1 << 20) as f64;
 
 /// What a workload measured. It displays as one line of JSON.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Deserialize)]
 pub struct Figures(pub(crate) Map<String, Value>);
 
 impl Figures {
@@ -22,6 +22,11 @@ impl Figures {
         let four_digits = format!("{value:.3e}").parse().unwrap_or(value);
         self.0.insert(key.into(), four_digits.into());
         self
+    }
+
+    /// The figures' names, in order.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
     }
 
     /// One figure.

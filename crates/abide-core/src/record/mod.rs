@@ -45,6 +45,8 @@ impl fmt::Display for Failure {
     }
 }
 
+impl std::error::Error for Failure {}
+
 /// Lets serde leave out fields that hold their default, which keeps stored rows small.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -63,6 +63,11 @@ impl TaskContext {
         &self.engine
     }
 
+    /// A value, such as a client, that the host gave to its builder's `service`.
+    pub fn service<T: std::any::Any + Send + Sync>(&self) -> Result<Arc<T>, Error> {
+        self.engine.service()
+    }
+
     /// The step's streamed output.
     pub fn progress(&self) -> Progress {
         Progress { engine: self.engine.clone(), permit: self.permit.clone() }

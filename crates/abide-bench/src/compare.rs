@@ -1,0 +1,67 @@
+//! Runs Abide and its peer in turn, and prints the medians and their ratios.
+
+use std::{path::Path, process::Command};
+
+use abide_bench::Figures;
+use anyhow::{Context, Result, ensure};
+
+const REPEATS: usize = 3;
+
+/// Each workload, and whether the peer runs it too.
+const WORKLOADS: [(&str, bool); 12] = [
+    ("runs conversations=100 runs=20", true),
+    ("runs conversations=1 runs=500", true),
+    ("runs conversations=10000 runs=2", false),
+    ("floor conversations=100 runs=20", false),
+    ("floor conversations=1 runs=500", false),
+    ("long runs=2000", true),
+    ("long runs=2000 window=200000", false),
+    ("long runs=20000 window=200000", false),
+    ("sleepers tasks=10000", true),
+    ("sleepers tasks=1000000", false),
+    ("streams conversations=1000", true),
+    ("http tokens=100000 runs=50", false),
+];
+
+/// Takes a scratch folder, the peer's `node` and `bench.mjs`, and optionally the start of the workloads to run.
+pub(crate) fn compare(words: &[String]) -> Result<()> {
+    let [scratch, node, peer, only @ ..] = words else {
+        anyhow::bail!("usage: abide-bench compare SCRATCH_DIR NODE BENCH_MJS [WORKLOAD ...]");
+    };
+    let store = Path::new(scratch).join("abide-bench-store");
+    println!("| Workload | Figure | Abide | Pi Durable | Abide / Pi |\n|---|---|--:|--:|--:|");
+    for (line, both) in WORKLOADS {
+        if !only.is_empty() && !only.iter().any(|start| line.starts_with(start.as_str())) {
+            continue;
+        }
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        for _ in 0..REPEATS {
+            ours.push(measure(&mut Command::new(std::env::current_exe()?), line, &store)?);
+            if both {
+                theirs.push(measure(Command::new(node).arg(peer), line, &store)?);
+            }
+        }
+        for (index, key) in ours[0].keys().filter(|key| *key != "runs").enumerate() {
+            let own = median(&ours, key).context("a run left out a figure")?;
+            let other = median(&theirs, key).map_or("|".into(), |other| format!("{other} | {:.3}", own / other));
+            let name = if index == 0 { format!("`{line}`") } else { String::new() };
+            println!("| {name} | `{key}` | {own} | {other} |");
+        }
+    }
+    Ok(())
+}
+
+fn measure(command: &mut Command, line: &str, store: &Path) -> Result<Figures> {
+    let (workload, options) = line.split_once(' ').context("a workload has no options")?;
+    ensure!(!store.exists(), "{} is in the way; remove it", store.display());
+    let output = command.arg(workload).arg(store).args(options.split(' ')).output()?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    std::fs::remove_dir_all(store)?;
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+fn median(runs: &[Figures], key: &str) -> Option<f64> {
+    let mut values = runs.iter().map(|figures| figures.get(key)).collect::<Option<Vec<_>>>()?;
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}

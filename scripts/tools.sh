@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# Installs the programs that the checks need. Source it from the root of the checkout.
+
+# Usage: need PROGRAM DEBIAN_PACKAGE HOMEBREW_FORMULA
+need() {
+  command -v "$1" >/dev/null && return
+  echo "Installing $1" >&2
+  if command -v apt-get >/dev/null; then
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" apt-get install -qq -y "$2" >/dev/null
+  elif command -v brew >/dev/null; then
+    brew install "$3"
+  else
+    echo "Install $1, then run this again." >&2
+    return 2
+  fi
+}
+
+# Usage: npm_program PACKAGE@VERSION PROGRAM. Prints the program's path.
+npm_program() {
+  local folder=$PWD/target/npm/${1//[^[:alnum:].]/-}
+  if [ ! -x "$folder/node_modules/.bin/$2" ]; then
+    need npm npm node >&2 || return
+    mkdir -p "$folder"
+    npm install --prefix "$folder" --silent --no-audit --no-fund "$1" >&2 || return
+  fi
+  echo "$folder/node_modules/.bin/$2"
+}
