@@ -111,8 +111,8 @@ impl Conversation {
 
     /// Adds an entry without starting a run.
     pub async fn write(&self, write: Write) -> Result<Submission, Error> {
-        if let Some(head) = write.head {
-            self.entry(head).await?;
+        for entry in write.references() {
+            self.engine().entry(self.id, entry).await?;
         }
         Ok(self.harness.submission(self.engine().request(self.id, &write).await?))
     }

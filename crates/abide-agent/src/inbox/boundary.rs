@@ -119,7 +119,8 @@ fn place(tx: &mut Tx<'_>, inbox: &[Queued], follow_ups: bool) -> Result<bool, Er
     if inbox.is_empty() {
         return Ok(false);
     }
-    let settings = Settings::of(tx)?;
+    // Settings that cannot be read fail each run with their cause, and must not also keep it from ending.
+    let settings = Settings::of(tx).unwrap_or_default();
     let room = |take| if take == Take::All { usize::MAX } else { 1 };
     let (mut steers, mut follow_ups) = (room(settings.steers), if follow_ups { room(settings.follow_ups) } else { 0 });
     let is_write = |queued: &&Queued| matches!(queued.1.role, Role::Write(_) | Role::Reset);

@@ -63,8 +63,9 @@ impl Item {
     /// Fills in the digest, and finds the submission that this one repeats.
     fn original(&self, tx: &Tx<'_>, new: &mut NewSubmission) -> Result<Option<SubmissionId>, Error> {
         if new.request_id.is_some() {
-            let head = if let Role::Write(head) = self.role { head } else { None };
-            let hash = Sha256::digest(Json::new(&(&self.kind, &self.body, head))?.as_str());
+            // How an input queues is no part of its content, but a write with the same text is something else.
+            let role = if self.role == Role::Steer { Role::FollowUp } else { self.role };
+            let hash = Sha256::digest(Json::new(&(&self.kind, &self.body, role))?.as_str());
             new.digest = Some(hash[..12].iter().map(|byte| format!("{byte:02x}")).collect());
         }
         tx.repeated_submission(new)

@@ -6,20 +6,20 @@ use serde_json::Value;
 
 use super::{Item, Role, boundary::queued, check_own_kind, is_busy};
 use crate::{
-    Edit, Message,
+    Content, Edit, Message,
     entry::{Body, check_depth},
     kind,
 };
 
 /// An entry to add without starting a run. It lands at once if the conversation is idle or it changes nothing that a
-/// model sees, and otherwise at the next boundary.
+/// model sees, and otherwise at the next boundary. Aborting the conversation does not withdraw it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[must_use = "a write does nothing until it is submitted"]
 pub struct Write {
     kind: String,
     is_built_in: bool,
     body: Body,
-    pub(crate) head: Option<EntryId>,
+    head: Option<EntryId>,
     request_id: Option<String>,
     author: Option<String>,
 }
@@ -103,6 +103,21 @@ impl Write {
         Item::new(role, &self.kind, &self.body)
     }
 
+    /// Providers refuse a user message with nothing in it, and would then refuse every later request too.
+    fn check_messages(&self) -> Result<(), Error> {
+        let is_blank = |part: &Content| matches!(part, Content::Text(text) if text.trim().is_empty());
+        let mut messages = self.body.messages.iter().chain(self.body.edits.iter().flat_map(|edit| &edit.messages));
+        if messages.any(|message| matches!(message, Message::User(content) if content.iter().all(is_blank))) {
+            return Err(Error::invalid("the write holds an empty user message; give it text, or leave it out"));
+        }
+        Ok(())
+    }
+
+    /// The earlier entries that it names.
+    pub(crate) fn references(&self) -> impl Iterator<Item = EntryId> + use<'_> {
+        self.head.into_iter().chain(self.body.edits.iter().map(|edit| edit.target))
+    }
+
     /// Appends it now, past the inbox. Only a run's own tasks may do this, between rounds.
     pub(crate) fn land_now(&self, tx: &mut Tx<'_>) -> Result<SubmissionState, Error> {
         land(tx, &self.item()?, self.author.clone())
@@ -115,8 +130,9 @@ impl Request for Write {
 
     fn admit(&self, tx: &mut Tx<'_>) -> Result<SubmissionId, Error> {
         let item = self.item()?;
-        let mut new =
-            NewSubmission { request_id: self.request_id.clone(), author: self.author.clone(), ..Default::default() };
+        self.check_messages()?;
+        let (request_id, author) = (self.request_id.clone(), self.author.clone());
+        let mut new = NewSubmission { request_id, author, survives_abort: true, ..NewSubmission::default() };
         if let Some(original) = item.original(tx, &mut new)? {
             return Ok(original);
         }
