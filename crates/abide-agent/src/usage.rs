@@ -33,6 +33,11 @@ impl Usage {
     pub fn tokens(&self) -> u64 {
         [self.output, self.cache_read, self.cache_write].into_iter().fold(self.input, u64::saturating_add)
     }
+
+    /// The same, without a cost that JSON cannot hold and that would thus make its entry unreadable.
+    pub(crate) fn storable(self) -> Self {
+        Self { cost: if self.cost.is_finite() { self.cost } else { 0.0 }, ..self }
+    }
 }
 
 impl AddAssign for Usage {

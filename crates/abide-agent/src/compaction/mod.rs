@@ -212,7 +212,7 @@ fn summary_in(reply: &Reply) -> Result<String, ModelError> {
     let text = reply.text();
     let fault = match reply.stop {
         Stop::Length => "the summary was cut off by the output limit",
-        Stop::End if !text.trim().is_empty() => return Ok(text),
+        Stop::End if !text.trim().is_empty() && reply.calls().next().is_none() => return Ok(text),
         _ => "the model did not write a summary",
     };
     Err(ModelError::new(ModelErrorKind::Refused, fault))

@@ -154,8 +154,13 @@ impl Context {
         let leads = change.baseline && !std::mem::replace(&mut self.has_baseline, true);
         let messages = Arc::make_mut(&mut self.messages);
         if leads {
+            // It replaces the changes before it, which would otherwise be replayed on top of it.
+            let is_change = |message: &Message| matches!(message, Message::System(_));
+            for index in &mut self.unanswered {
+                *index = 1 + messages[..*index].iter().filter(|message| !is_change(message)).count();
+            }
+            messages.retain(|message| !is_change(message));
             messages.insert(0, Message::System(change));
-            self.unanswered.iter_mut().for_each(|index| *index += 1);
         } else {
             messages.push(Message::System(change));
         }

@@ -6,7 +6,7 @@ pub(crate) mod tokens;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use abide_core::{Attachment, ConversationId, Engine, EntryId, EntryRange, Error};
+use abide_core::{Attachment, BlobId, ConversationId, Engine, EntryId, EntryRange, Error};
 use parking_lot::Mutex;
 
 pub use self::assemble::Context;
@@ -30,7 +30,7 @@ pub(crate) async fn active_entries(
     let mut entries = stored.into_iter().map(|entry| Entry::read(&entry)).collect::<Result<Vec<_>, _>>()?;
 
     // Collecting in order lets the newest edit of each target win.
-    let edits = entries.iter().flat_map(|entry| &entry.edits);
+    let edits = entries.iter().flat_map(|entry| entry.edits.iter().filter(|edit| edit.target.number < entry.id.number));
     let mut edits: BTreeMap<_, _> = edits.map(|edit| (edit.target, edit.messages.clone())).collect();
     for entry in &mut entries {
         if let Some(messages) = edits.remove(&entry.id) {
@@ -51,21 +51,38 @@ pub(crate) async fn assemble(engine: &Engine, conversation: ConversationId, cuto
     Ok(Context::from_entries(active_entries(engine, conversation, cutoff).await?, cutoff))
 }
 
+/// The prompt that was in force before the heads that have come since the last baseline.
+pub(crate) async fn earlier_prompt(
+    engine: &Engine,
+    conversation: ConversationId,
+    mut cutoff: EntryId,
+) -> Result<Arc<Prompt>, Error> {
+    while let Some(head) = engine.entries(conversation, EntryRange::ALL.through(cutoff).heads().last(1)).await?.pop()
+        && let Some(before) = engine.entries(conversation, EntryRange::ALL.before(head.id).last(1)).await?.pop()
+    {
+        cutoff = before.id;
+        let context = assemble(engine, conversation, cutoff).await?;
+        if context.has_baseline() {
+            return Ok(context.prompt().clone());
+        }
+    }
+    Ok(Arc::default())
+}
+
 /// The context of a conversation's latest request. The next one extends it in place, so a turn costs only its new
 /// entries however long the conversation is.
 #[derive(Default)]
-pub(crate) struct ContextCache(Mutex<Cached>);
-
-#[derive(Default)]
-struct Cached {
-    context: Option<Context>,
-    /// The prompt that was declared before the newest head.
-    earlier_prompt: Arc<Prompt>,
+pub(crate) struct ContextCache {
+    context: Mutex<Option<Context>>,
+    images: Mutex<Images>,
 }
+
+type Images = BTreeMap<BlobId, Arc<[u8]>>;
 
 impl Attachment for ContextCache {
     fn bytes(&self) -> usize {
-        self.0.lock().context.as_ref().map_or(0, Context::bytes)
+        let images: usize = self.images.lock().values().map(|bytes| bytes.len()).sum();
+        images + self.context.lock().as_ref().map_or(0, Context::bytes)
     }
 }
 
@@ -77,7 +94,7 @@ impl ContextCache {
         conversation: ConversationId,
         cutoff: EntryId,
     ) -> Result<Context, Error> {
-        let cached = self.0.lock().context.as_ref().map(Context::cutoff);
+        let cached = self.context.lock().as_ref().map(Context::cutoff);
         if let Some(known) = cached.filter(|known| known.number <= cutoff.number) {
             let new = if known == cutoff {
                 Vec::new()
@@ -86,21 +103,26 @@ impl ContextCache {
             };
             let new = new.iter().map(|entry| Entry::read(entry)).collect::<Result<Vec<_>, _>>()?;
             let only_adds = new.iter().all(|entry| entry.head.is_none() && entry.edits.is_empty());
-            if let Some(context) = self.0.lock().context.as_mut().filter(|old| only_adds && old.cutoff() == known) {
+            if let Some(context) = self.context.lock().as_mut().filter(|old| only_adds && old.cutoff() == known) {
                 context.extend(new, cutoff);
                 return Ok(context.clone());
             }
         }
 
         let context = assemble(engine, conversation, cutoff).await?;
-        let mut cached = self.0.lock();
-        if let Some(old) = cached.context.replace(context.clone()).filter(Context::has_baseline) {
-            cached.earlier_prompt = old.prompt().clone();
-        }
+        *self.context.lock() = Some(context.clone());
         Ok(context)
     }
 
-    pub(crate) fn earlier_prompt(&self) -> Arc<Prompt> {
-        self.0.lock().earlier_prompt.clone()
+    /// The bytes of a context's images. Only those that the last request did not have are read.
+    pub(crate) async fn images(&self, engine: &Engine, context: &Context) -> Result<Images, Error> {
+        let mut images = Images::new();
+        for id in context.images() {
+            let known = self.images.lock().get(&id).cloned();
+            let bytes = if known.is_some() { known } else { engine.blob(id).await? };
+            images.extend(bytes.map(|bytes| (id, bytes)));
+        }
+        self.images.lock().clone_from(&images);
+        Ok(images)
     }
 }

@@ -6,7 +6,7 @@ use super::{Generation, Plan, Turn, fail, nothing_to_answer, request};
 use crate::{
     Compacted, Context, Invocation, Message, ModelId, Prompt, PromptChange, PromptSection, Trigger,
     compaction::{Compaction, Pressure, Window},
-    context::{ContextCache, tokens},
+    context::{ContextCache, earlier_prompt, tokens},
     entry::Body,
     extension::{INSTRUCTIONS, contain},
     kind,
@@ -29,19 +29,19 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, turn: 
         return task.decide(|tx| fail(tx, &nothing_to_answer())).await;
     };
 
-    let previous = if context.has_baseline() { context.prompt().clone() } else { cache.earlier_prompt() };
-    let (sections, tools) = (render_sections(invocation, &previous).await?, &invocation.selection.specs);
+    let (sections, tools) = (render_sections(invocation, &context).await?, &invocation.selection.specs);
     let change = if context.has_baseline() {
-        previous.change_to(&sections, tools)
+        context.prompt().change_to(&sections, tools)
     } else {
-        let needed = has_head || !sections.is_empty() || !tools.is_empty();
+        let needed = has_head || !sections.is_empty() || !tools.is_empty() || **context.prompt() != Prompt::default();
         needed.then(|| PromptChange { baseline: true, sections, tools: tools.clone(), ..PromptChange::default() })
     };
-    let size = context.tokens() + change.as_ref().map_or(0, |change| tokens::of_change(change).tokens());
+    let added = change.as_ref().map_or(0, |change| tokens::of_change(change).tokens());
+    let size = context.tokens().saturating_add(added);
     let pressure = if settings.manual_compaction || turn.compacted { Pressure::None } else { window.pressure(size) };
     let cutoff = context.cutoff();
     // The next step extends the cached context, and would have to copy whatever is still shared.
-    drop((context, previous));
+    drop(context);
 
     let system = change.map(|change| Body::entry(kind::SYSTEM, Message::System(change)));
     task.decide(|tx| {
@@ -57,22 +57,34 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, turn: 
     .await
 }
 
-async fn render_sections(invocation: &Invocation, previous: &Prompt) -> Result<Vec<PromptSection>, Error> {
+async fn render_sections(invocation: &Invocation, context: &Context) -> Result<Vec<PromptSection>, Error> {
     let mut sections = Vec::new();
     let mut add = |name: &str, text: Option<String>| {
         sections
             .extend(text.filter(|text| !text.trim().is_empty()).map(|text| PromptSection { name: name.into(), text }));
     };
     for section in &invocation.selection.sections {
-        let rendered = contain(invocation.engine(), section.render(invocation.clone())).await?;
-        let text = rendered.unwrap_or_else(|error| {
-            invocation.report(format!("section {}", section.name()), error);
-            previous.sections.iter().find(|old| old.name == section.name()).map(|old| old.text.clone())
-        });
+        let text = match contain(invocation.engine(), section.render(invocation.clone())).await? {
+            Ok(text) => text,
+            Err(error) => {
+                invocation.report(format!("section {}", section.name()), error);
+                previous_text(invocation, context, section.name()).await?
+            }
+        };
         add(section.name(), text);
     }
     add(INSTRUCTIONS, invocation.settings().instructions.clone());
     Ok(sections)
+}
+
+/// What a section last said, even if a reset or a compaction has come since.
+async fn previous_text(invocation: &Invocation, context: &Context, section: &str) -> Result<Option<String>, Error> {
+    let prompt = if context.has_baseline() {
+        context.prompt().clone()
+    } else {
+        earlier_prompt(invocation.engine(), invocation.conversation().id(), context.cutoff()).await?
+    };
+    Ok(prompt.sections.iter().find(|old| old.name == section).map(|old| old.text.clone()))
 }
 
 /// Makes the turn wait for a compaction of its own.

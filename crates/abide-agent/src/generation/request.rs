@@ -1,6 +1,6 @@
 //! Asking the model, and storing what it said.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use abide_core::{EntryId, Error, Failure, Result, Sleep, Step, TaskContext, Tx};
 use serde_json::Value;
@@ -30,7 +30,16 @@ pub(super) async fn step(
     let cache_key = task.read(crate::model::cache_key).await?;
     task.gate().await?;
 
-    let request = match build(invocation, &plan, &context, cache_key).await? {
+    let request = ModelRequest {
+        model: plan.model,
+        thinking: plan.thinking,
+        max_output: None,
+        cache_key,
+        prompt: context.prompt().clone(),
+        messages: context.messages().clone(),
+        images: cache.images(task.engine(), &context).await?,
+    };
+    let request = match invocation.rewrite_request(request).await? {
         Ok(request) => request,
         Err(failure) => return task.decide(|tx| fail(tx, &failure)).await,
     };
@@ -71,31 +80,9 @@ pub(super) async fn step(
     }
 }
 
-async fn build(
-    invocation: &Invocation,
-    plan: &Plan,
-    context: &Context,
-    cache_key: String,
-) -> Result<Result<ModelRequest, Failure>, Error> {
-    let mut images = BTreeMap::new();
-    for id in context.images() {
-        images.extend(invocation.engine().blob(id).await?.map(|bytes| (id, bytes)));
-    }
-    let request = ModelRequest {
-        model: plan.model.clone(),
-        thinking: plan.thinking,
-        max_output: None,
-        cache_key,
-        prompt: context.prompt().clone(),
-        messages: context.messages().clone(),
-        images,
-    };
-    invocation.rewrite_request(request).await
-}
-
 /// Gives a new id to each call whose own is missing or in use. Providers refuse a request that repeats one.
 fn name_calls(reply: &mut Reply, context: &Context, turn: u64) {
-    let mut taken = std::collections::BTreeSet::new();
+    let mut taken = BTreeSet::new();
     for (index, block) in reply.blocks.iter_mut().enumerate() {
         let Block::Call(call) = block else { continue };
         let mut spare = (0..).map(|attempt| format!("call_{turn}_{}", index + attempt));
@@ -107,7 +94,8 @@ fn name_calls(reply: &mut Reply, context: &Context, turn: u64) {
 
 fn store(tx: &mut Tx<'_>, reply: &Reply) -> Result<EntryId, Error> {
     Spending::add_model(tx, &reply.model, reply.usage)?;
-    tx.append(Body::entry(kind::ASSISTANT, Message::Assistant(reply.clone())))
+    let reply = Reply { usage: reply.usage.storable(), ..reply.clone() };
+    tx.append(Body::entry(kind::ASSISTANT, Message::Assistant(reply)))
 }
 
 /// What has streamed so far, as a reply.
