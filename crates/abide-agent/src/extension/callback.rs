@@ -32,7 +32,8 @@ pub(crate) async fn contain<T>(
     match AssertUnwindSafe(work).catch_unwind().await {
         Ok(Ok(value)) => Ok(Ok(value)),
         Ok(Err(error)) => match error.downcast_ref() {
-            Some(Error::Cancelled) => Err(Error::Cancelled),
+            // Either can also come from a handle that belongs to another step or harness.
+            Some(Error::Cancelled) if engine.is_cancelled() => Err(Error::Cancelled),
             Some(Error::Closed) if engine.is_closing() => Err(Error::Closed),
             _ => Ok(Err(format!("{error:#}"))),
         },

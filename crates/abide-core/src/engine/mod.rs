@@ -74,6 +74,11 @@ impl Engine {
         self.shared.storage.process_lock()
     }
 
+    /// Whether this handle belongs to a step that has ended, was aborted or lost its tree.
+    pub fn is_cancelled(&self) -> bool {
+        matches!(&self.caller, Caller::Step(permit) if permit.check(&mut permit.tree.state.lock(), true).is_err())
+    }
+
     /// Passes a failure that nobody is waiting for to the host's error callback.
     pub fn report(&self, conversation: Option<ConversationId>, source: impl Into<String>, error: impl Display) {
         self.shared.report(&Report::new(conversation, source, error));
