@@ -28,7 +28,7 @@ impl Default for OutputLimit {
 
 impl OutputLimit {
     /// The part of `text` that fits: whole lines, or whole characters of one oversized line.
-    fn cut<'a>(&self, text: &'a str) -> &'a str {
+    pub(super) fn cut<'a>(&self, text: &'a str) -> &'a str {
         let lines = text.split_inclusive('\n');
         let fitting = |lines: &mut dyn Iterator<Item = &str>| {
             let ends =
@@ -44,20 +44,26 @@ impl OutputLimit {
         }
     }
 
-    /// Cuts `text`, of which `lost` bytes were dropped already, and notes what is missing.
-    pub(super) fn apply(&self, text: String, lost: u64) -> String {
+    /// Cuts `text`, of which `lost` bytes were dropped already, if that is known, and notes what is missing.
+    pub(super) fn apply(&self, text: String, lost: Option<u64>) -> String {
         let kept = self.cut(&text);
-        let dropped = lost + (text.len() - kept.len()) as u64;
+        let dropped = lost.unwrap_or(0) + (text.len() - kept.len()) as u64;
+        let count = if lost.is_some() { dropped.to_string() } else { format!("at least {dropped}") };
         let lines = kept.lines().count();
         let shown = if lines == 1 { format!("{} bytes", kept.len()) } else { format!("{lines} lines") };
         match self.keep {
             _ if dropped == 0 => text,
             Keep::Start => {
                 let kept = kept.strip_suffix('\n').unwrap_or(kept);
-                format!("{kept}\n[Cut after the first {shown}: {dropped} more bytes were dropped.]")
+                format!("{kept}\n[Cut after the first {shown}: {count} more bytes were dropped.]")
             }
-            Keep::End => format!("[Cut to the last {shown}: {dropped} earlier bytes were dropped.]\n{kept}"),
+            Keep::End => format!("[Cut to the last {shown}: {count} earlier bytes were dropped.]\n{kept}"),
         }
+    }
+
+    /// Cuts a remark to the default limit.
+    pub(super) fn remark(text: String) -> String {
+        Self::default().apply(text, Some(0))
     }
 
     /// How much of a stream to hold: a little over the limit, so that the final cut can fall between lines.

@@ -3,7 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use abide_core::{ConversationId, Error, Json, Progress, Task, TaskContext, TaskId, TaskRef, Tx, Wake};
-use anstream::adapter::StripStr;
+use anstream::adapter::StripBytes;
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -30,7 +30,8 @@ pub struct Call {
 
 #[derive(Default)]
 struct Stream {
-    escapes: StripStr,
+    /// Unlike its sibling for `str`, this remembers an escape that is split between two writes.
+    escapes: StripBytes,
     /// All bytes streamed, kept or not.
     bytes: u64,
 }
@@ -74,15 +75,16 @@ impl Call {
     /// returns text of its own. Terminal escapes are removed.
     pub fn write(&self, text: &str) {
         let mut stream = self.stream.lock();
-        let mut plain = String::with_capacity(text.len());
+        let mut plain = Vec::with_capacity(text.len());
         for (index, line) in text.split('\n').enumerate() {
             // An escape ends with its line, so that a stray one in binary output cannot swallow all that follows.
             if index > 0 {
-                plain.push('\n');
-                stream.escapes = StripStr::new();
+                plain.push(b'\n');
+                stream.escapes = StripBytes::new();
             }
-            plain.extend(stream.escapes.strip_next(line));
+            stream.escapes.strip_next(line.as_bytes()).for_each(|piece| plain.extend_from_slice(piece));
         }
+        let plain = String::from_utf8_lossy(&plain);
         let held = self.limit.held_bytes();
         let wanted = match self.limit.keep {
             Keep::Start => plain.ceil_char_boundary(held.saturating_sub(usize::try_from(stream.bytes).unwrap_or(held))),

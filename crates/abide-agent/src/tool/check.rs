@@ -2,7 +2,10 @@
 
 use abide_core::{Error, Json, Result, Step, TaskContext};
 
-use super::{Ending, Standing, Tool, ToolTask, UnknownEffect, approval, arguments, execute, task::Intent};
+use super::{
+    Ending, MAX_PAYLOAD_BYTES, OutputLimit, Standing, Tool, ToolTask, UnknownEffect, approval, arguments, execute,
+    task::Intent,
+};
 use crate::{BeforeTool, CallError, Invocation, ToolCall, ToolUse};
 
 type Refusal = (CallError, String);
@@ -69,7 +72,7 @@ async fn check(
         match invocation.hook("before-tool", hook, tool_use).await?.unwrap_or_else(BeforeTool::Block) {
             BeforeTool::Allow => {}
             BeforeTool::Rewrite(new) => (arguments, rewritten) = (new, true),
-            BeforeTool::Ask(reason) => ask = ask.or(Some(reason)),
+            BeforeTool::Ask(reason) => ask = ask.or(Some(OutputLimit::remark(reason))),
             BeforeTool::Block(reason) => {
                 return Ok(Err((CallError::Blocked, format!("The call was blocked: {reason}"))));
             }
@@ -82,10 +85,15 @@ async fn check(
         };
     }
 
+    let arguments = Json::new(&arguments)?;
+    if arguments.as_str().len() > MAX_PAYLOAD_BYTES {
+        return invalid("they are too large to store".into());
+    }
+
     let intent = Intent {
         id: call.id.clone(),
         tool: call.name.clone(),
-        arguments: Json::new(&arguments)?,
+        arguments,
         replay_safe: tool.replay_safe,
         cwd: invocation.cwd.clone(),
         parked: None,

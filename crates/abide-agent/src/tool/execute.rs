@@ -32,7 +32,8 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent
     let call = Call::new(task, invocation, &intent, tool.limit);
     let result = contain(task.engine(), tool.run(intent.arguments.parse()?, call.clone())).await?;
     let ending = |task: &TaskContext, output, error| {
-        Ending::of_run(intent.tool_use(), output, error, &task.progress().lane(OUTPUT_LANE), call.streamed_bytes())
+        let lane = task.progress().lane(OUTPUT_LANE);
+        Ending::of_run(intent.tool_use(), output, error, &lane, Some(call.streamed_bytes()))
     };
     match result {
         Ok(ToolOutput { park: Some((on, checkpoint)), .. }) => park(task, invocation, intent, on, checkpoint).await,
@@ -94,7 +95,9 @@ pub(super) async fn aborted(task: &TaskContext, invocation: &Invocation, intent:
 
 fn cut_short(task: &TaskContext, intent: &Intent, error: CallError, text: &str) -> Ending {
     let lane = task.progress().lane(OUTPUT_LANE);
-    Ending::of_run(intent.tool_use(), ToolOutput::streamed().diagnostic(text), Some(error), &lane, lane.end())
+    // Only a lane that keeps the end of its stream has seen all of it.
+    let streamed = (lane.start() > 0).then(|| lane.end());
+    Ending::of_run(intent.tool_use(), ToolOutput::streamed().diagnostic(text), Some(error), &lane, streamed)
 }
 
 /// Ends a call with an error of the harness's own, stopping whatever it had set going.

@@ -35,6 +35,9 @@ use crate::{
     extension::{Callback, callback},
 };
 
+/// The most that a call's arguments or result may take up, leaving room for the rest of the record that holds them.
+const MAX_PAYLOAD_BYTES: usize = abide_core::MAX_RECORD_BYTES - (1 << 20);
+
 /// Something that a model can call.
 ///
 /// ```

@@ -3,7 +3,7 @@
 use abide_core::{Error, Lane, MAX_RECORD_BYTES, Result, Step, TaskContext, Tx};
 use serde_json::Value;
 
-use super::{CallSummary, OutputLimit, ToolTask};
+use super::{CallSummary, MAX_PAYLOAD_BYTES, OutputLimit, ToolTask};
 use crate::{
     CallError, Content, FinishedCall, Image, Invocation, Message, Spending, ToolOutput, ToolResult, ToolUse,
     entry::{Body, check_depth},
@@ -15,8 +15,8 @@ pub(crate) struct Ending {
     call: ToolUse,
     output: ToolOutput,
     error: Option<CallError>,
-    /// Bytes of streamed output that were dropped before it became the text.
-    lost: u64,
+    /// Bytes of streamed output that were dropped before it became the text, if that is known.
+    lost: Option<u64>,
     ran: bool,
     limit: OutputLimit,
 }
@@ -28,7 +28,7 @@ impl Ending {
             call,
             output: ToolOutput::error(text),
             error: Some(error),
-            lost: 0,
+            lost: Some(0),
             ran: false,
             limit: OutputLimit::default(),
         }
@@ -44,9 +44,12 @@ impl Ending {
         mut output: ToolOutput,
         error: Option<CallError>,
         lane: &Lane,
-        streamed: u64,
+        streamed: Option<u64>,
     ) -> Self {
-        let lost = if output.text.is_none() { streamed.saturating_sub(lane.text().len() as u64) } else { 0 };
+        let lost = match output.text {
+            Some(_) => Some(0),
+            None => streamed.map(|streamed| streamed.saturating_sub(lane.text().len() as u64)),
+        };
         output.text.get_or_insert_with(|| lane.text().into());
         output.is_error = error.is_some();
         Self { call, output, error, lost, ran: true, limit: OutputLimit::default() }
@@ -55,7 +58,7 @@ impl Ending {
     /// Passes the result through the hooks. They may redact, so if one fails or may be missing, the output is withheld.
     pub(crate) async fn review(mut self, task: &TaskContext, invocation: &Invocation) -> Result<Self, Error> {
         let selection = &invocation.selection;
-        self.limit = selection.tool(&self.call.tool).map_or(self.limit, |tool| tool.limit);
+        self.limit = selection.tool(&self.call.tool).filter(|_| self.ran).map_or(self.limit, |tool| tool.limit);
         if let Some(problem) = selection.problem.as_ref().filter(|_| self.ran) {
             self.withhold(problem);
         }
@@ -87,13 +90,18 @@ impl Ending {
         };
         self.output = ToolOutput::error(format!("{what}, but its result is withheld: {why}.")).usage(self.output.usage);
         self.error.get_or_insert(CallError::ToolError);
-        self.lost = 0;
+        (self.lost, self.limit) = (Some(0), OutputLimit::default());
     }
 
     fn unstorable(&self) -> Option<String> {
-        let oversized = self.output.images.iter().any(|image| image.bytes.len() > MAX_RECORD_BYTES);
-        let too_deep = check_depth("its details", &self.output.details).err().map(|error| error.to_string());
-        too_deep.or(oversized.then(|| "an image in it is too large to store".into()))
+        let ToolOutput { text, diagnostics, images, details, handoff, .. } = &self.output;
+        if let Err(error) = check_depth("its details", details) {
+            return Some(error.to_string());
+        }
+        let text = text.as_deref().map(|text| self.limit.cut(text));
+        let record = serde_json::to_vec(&(text, diagnostics, details, handoff)).map_or(usize::MAX, |json| json.len());
+        let oversized = record > MAX_PAYLOAD_BYTES || images.iter().any(|image| image.bytes.len() > MAX_RECORD_BYTES);
+        oversized.then(|| "it is too large to store".into())
     }
 
     pub(crate) fn append(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
@@ -103,7 +111,7 @@ impl Ending {
             if !text.is_empty() && !text.ends_with('\n') {
                 text.push('\n');
             }
-            text.push_str(&OutputLimit::default().apply(diagnostic.clone(), 0));
+            text.push_str(&OutputLimit::remark(diagnostic.clone()));
         }
         let mut content = Vec::from_iter((!text.is_empty()).then_some(Content::Text(text)));
         content.extend(images.iter().map(Image::content));
@@ -119,7 +127,10 @@ impl Ending {
     /// Stores the result and completes the task.
     pub(super) async fn finish(self, task: &mut TaskContext, invocation: &Invocation) -> Result<Step<ToolTask>> {
         let ending = self.review(task, invocation).await?;
-        let summary = CallSummary { terminate: ending.output.terminate, handoff: ending.output.handoff.clone() };
+        // Providers refuse an empty message, and this one would open every later request.
+        let note = |note: &String| if note.trim().is_empty() { "Carry on.".into() } else { note.clone() };
+        let summary =
+            CallSummary { terminate: ending.output.terminate, handoff: ending.output.handoff.as_ref().map(note) };
         task.decide(|tx| ending.append(tx).map(|()| Step::done(summary.clone()))).await
     }
 
