@@ -57,6 +57,7 @@ impl Round {
 
     /// Starts as many calls as there is room for, and waits; or ends the round if none is left.
     pub(super) fn advance(mut self, tx: &mut Tx<'_>, invocation: &Invocation) -> Result<Step<Generation>, Error> {
+        self.note_unknown_effects(tx)?;
         let mut live: Vec<_> = tx.children(invocation.task()).map(|task| task.id).collect();
         if self.unstarted.is_empty() && live.is_empty() {
             return self.end(tx, invocation);
@@ -72,18 +73,29 @@ impl Round {
         Ok(Step::wait(wait, Generation::Tools(self)))
     }
 
+    /// A call whose effects are unknown bars its repeats from then on, those later in this round included.
+    fn note_unknown_effects(&mut self, tx: &Tx<'_>) -> Result<(), Error> {
+        // Asking for all before giving up on one lets them be loaded together.
+        let outcomes: Vec<_> = self.started.iter().map(|task| tx.outcome(*task)).collect();
+        for (task, outcome) in self.started.iter().zip(outcomes) {
+            if let Some(Outcome::Failed(failure)) = outcome?
+                && let Some(unknown) = UnknownEffect::of(task.id, &failure)
+                && !self.run.unknown.contains(&unknown)
+            {
+                self.run.unknown.push(unknown);
+            }
+        }
+        Ok(())
+    }
+
     fn end(self, tx: &mut Tx<'_>, invocation: &Invocation) -> Result<Step<Generation>, Error> {
         let Self { mut run, reply, started, .. } = self;
-        // Asking for all before giving up on one lets them be loaded together.
-        let outcomes: Vec<_> = started.iter().map(|task| tx.outcome(*task)).collect();
         let (mut terminate, mut handoff) = (true, None);
-        for (task, outcome) in started.iter().zip(outcomes) {
-            let outcome = outcome?;
+        for task in started {
+            let outcome = tx.outcome(task)?;
             terminate &= matches!(&outcome, Some(Outcome::Completed(summary)) if summary.terminate);
-            match outcome {
-                Some(Outcome::Completed(summary)) => handoff = summary.handoff.or(handoff),
-                Some(Outcome::Failed(failure)) => run.unknown.extend(UnknownEffect::of(task.id, &failure)),
-                _ => {}
+            if let Some(Outcome::Completed(summary)) = outcome {
+                handoff = summary.handoff.or(handoff);
             }
         }
 
