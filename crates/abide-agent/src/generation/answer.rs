@@ -16,7 +16,8 @@ pub(super) async fn step(
     let mut go_on = None;
     for hook in &invocation.selection.hooks.after_answer {
         if let Ok(AfterAnswer::Continue(text)) = invocation.hook("after-answer", hook, entry.clone()).await? {
-            go_on = Some(text);
+            // Providers refuse an empty message, and it would stay in every later request.
+            go_on = Some(if text.trim().is_empty() { "Carry on.".into() } else { text });
             break;
         }
     }

@@ -6,7 +6,8 @@ use abide_core::{Error, Failure, TaskContext};
 use parking_lot::RwLock;
 
 use crate::{
-    Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece, Reply, Settings, Stop,
+    Block, Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece, Reply, Settings, Stop,
+    entry::check_depth,
     environment::Environments,
     extension::{Registry, contain},
 };
@@ -64,8 +65,20 @@ impl Agent {
             Ok(Ok(Reply { stop: Stop::Aborted | Stop::Error(_), .. })) => {
                 Err(broken("gave an unfinished reply".into()))
             }
-            Ok(response) => response,
+            Ok(Ok(reply)) => match check_readable(&reply) {
+                Ok(()) => Ok(reply),
+                Err(why) => Err(broken(format!("gave a reply that cannot be stored: {why}"))),
+            },
+            Ok(Err(error)) => Err(error),
             Err(panic) => Err(broken(panic)),
         }))
     }
+}
+
+/// An entry that could not be read back would end its conversation.
+fn check_readable(reply: &Reply) -> Result<(), Error> {
+    reply.blocks.iter().try_for_each(|block| match block {
+        Block::Thinking { opaque, .. } => check_depth("its reasoning data", opaque),
+        _ => Ok(()),
+    })
 }
