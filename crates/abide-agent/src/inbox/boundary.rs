@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use abide_core::{
-    Attachment, Document, EntryId, Error, Failure, ForkPolicy, Reader, SubmissionRecord, SubmissionState, Timestamp,
-    Tx, is_default,
+    Attachment, Document, EntryId, Error, Failure, ForkPolicy, Reader, SubmissionRecord, SubmissionState, TaskId,
+    Timestamp, Tx, is_default,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,9 @@ pub(crate) struct RunNotes {
     /// Why the last run went unanswered, until a later commit starts another.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) failure: Option<Failure>,
+    /// The task that ended that run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) failed_turn: Option<TaskId>,
     /// No background compaction starts before this time, since the last one came to nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) compaction_paused_until: Timestamp,
@@ -69,7 +72,8 @@ pub(crate) fn start_run(tx: &mut Tx<'_>) -> Result<(), Error> {
 
 fn note_failure(tx: &mut Tx<'_>, failure: Option<&Failure>) -> Result<(), Error> {
     if failure.is_some() || tx.document(RunNotes::doc())?.is_some_and(|notes| notes.failure.is_some()) {
-        tx.edit(RunNotes::doc(), |notes| notes.failure = failure.cloned())?;
+        let turn = failure.and(tx.current_task());
+        tx.edit(RunNotes::doc(), |notes| (notes.failure, notes.failed_turn) = (failure.cloned(), turn))?;
     }
     Ok(())
 }

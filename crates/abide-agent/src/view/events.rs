@@ -55,10 +55,10 @@ impl Events {
         let mut watch = conversation.watch();
         let view = watch.snapshot().await?;
         let last_entry = view.entries.last().map(|entry| entry.id);
-        let status = Status { failure: view.status.failure.clone(), ..Status::default() };
-        let mut events =
-            Self { conversation, watch, ready: VecDeque::new(), taken: None, last_entry, status, told: (0, 0) };
-        events.tell_status();
+        let status = Status { failed_turn: view.status.failed_turn, ..Status::default() };
+        let ready = view.status.calls.into_iter().map(|call| Event::Call { call: call.call }).collect();
+        let mut events = Self { conversation, watch, ready, taken: None, last_entry, status, told: (0, 0) };
+        events.tell_progress(view.outputs);
         Ok(events)
     }
 
@@ -105,6 +105,12 @@ impl Events {
                 _ => {}
             }
         }
+        self.tell_progress(outputs);
+        Ok(())
+    }
+
+    /// Tells what is new in the unfinished work, given the calls' new output.
+    fn tell_progress(&mut self, outputs: impl IntoIterator<Item = (TaskId, String)>) {
         self.tell_status();
         for (task, text) in outputs {
             let call = self.status.calls.iter().find(|call| call.task == task);
@@ -113,7 +119,6 @@ impl Events {
         if let Some(view) = self.watch.view() {
             tell_reply(&mut self.ready, &mut self.told, &view.answer, &view.thinking);
         }
-        Ok(())
     }
 
     fn tell_entry(&mut self, entry: Entry) {
@@ -143,7 +148,7 @@ impl Events {
         self.ready.extend(approvals.map(|approval| Event::Approval { approval: approval.clone() }));
         let fresh_retries = retries(new).filter(|new| retries(old).all(|old| old != *new));
         self.ready.extend(fresh_retries.map(|retry| Event::Retry { retry: retry.clone() }));
-        let failure = new.failure.clone().filter(|_| new.failure != old.failure);
+        let failure = new.failure.clone().filter(|_| new.failed_turn != old.failed_turn);
         self.ready.extend(failure.map(|reason| Event::Unanswered { reason }));
         self.status = new.clone();
     }

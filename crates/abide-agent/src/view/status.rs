@@ -35,6 +35,8 @@ pub struct Status {
     pub usage: Spending,
     /// Why the last run went unanswered, until another starts.
     pub failure: Option<Failure>,
+    /// The task that ended that run, which tells one failure from the next.
+    pub failed_turn: Option<TaskId>,
     /// Why it can run no tool in this process, if it cannot.
     pub problem: Option<String>,
 }
@@ -144,11 +146,13 @@ impl Status {
     pub(super) fn read(reader: &Reader<'_>) -> Result<Self, Error> {
         // Asking for all before giving up on one lets them be loaded together.
         let documents = (Settings::of(reader), reader.document(Spending::doc()), reader.document(RunNotes::doc()));
+        let notes = documents.2?.unwrap_or_default();
         let mut status = Self {
             name: reader.record(reader.conversation())?.name.clone(),
             settings: Settings::clone(&*documents.0?),
             usage: documents.1?.as_deref().cloned().unwrap_or_default(),
-            failure: documents.2?.and_then(|notes| notes.failure.clone()),
+            failure: notes.failure.clone(),
+            failed_turn: notes.failed_turn,
             ..Self::default()
         };
         for task in reader.live_tasks() {
