@@ -1,6 +1,7 @@
-use abide_agent::{Call, Entry, EntryId, EntryRange, Error, Extension, Result, Tool, ToolOutput, kind};
+use abide_agent::{Call, Entry, EntryId, EntryRange, Error, Extension, OutputLimit, Result, Tool, ToolOutput, kind};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 const NAME: &str = "search_history";
 const DESCRIPTION: &str =
@@ -25,7 +26,9 @@ struct Args {
 
 /// The extension `search_history`, whose tool of that name reaches past compactions and resets.
 pub fn search_history() -> Extension {
-    Extension::new(NAME).tool(Tool::new(NAME, DESCRIPTION, run).replay_safe())
+    // The tool bounds its own output, and a further cut would make the offset that it names skip text.
+    let limit = OutputLimit { lines: usize::MAX, ..OutputLimit::default() };
+    Extension::new(NAME).tool(Tool::new(NAME, DESCRIPTION, run).replay_safe().output_limit(limit))
 }
 
 async fn run(args: Args, call: Call) -> Result<ToolOutput> {
@@ -52,7 +55,11 @@ fn content(entry: &Entry) -> String {
         return String::new();
     }
     let calls = entry.reply().into_iter().flat_map(|reply| reply.calls()).filter(|call| call.name != NAME);
-    calls.fold(entry.text(), |text, call| format!("{text}\n{} {}", call.name, call.arguments))
+    calls.fold(entry.text(), |text, call| {
+        // Writing the JSON anew undoes the `\u` escapes in which some models spell all but ASCII.
+        let arguments = serde_json::from_str::<Value>(&call.arguments).map(|arguments| arguments.to_string());
+        format!("{text}\n{} {}", call.name, arguments.as_ref().unwrap_or(&call.arguments))
+    })
 }
 
 async fn search(call: &Call, words: &[String], mut before: Option<EntryId>) -> Result<ToolOutput> {

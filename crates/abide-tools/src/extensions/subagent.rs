@@ -80,9 +80,10 @@ fn start(tx: &mut Tx<'_>, args: &Args, call: TaskId) -> Result<Started, Error> {
         if tx.record(id)?.owner.as_ref().is_none_or(|owner| owner.conversation != tx.conversation()) {
             return Err(Error::NotFound(format!("subagent {id} of this conversation")));
         }
-        match tx.within(id, |tx| tx.submit(Input::text(&args.task).steer().only_when_busy())) {
-            Err(Error::Idle) => {}
-            steered => return steered.map(|_| Started::Steered(id)),
+        if tx.within(id, |tx| Ok(tx.is_busy()))? {
+            let follower = tx.spawn_background(Delegate::Follow { subagent: id })?;
+            tx.within(id, |tx| tx.submit(Input::text(&args.task).steer().notify(follower, SETTLED)))?;
+            return Ok(Started::Steered(id));
         }
     }
     if args.background == Some(true) {
@@ -115,8 +116,19 @@ async fn report(subagent: Conversation, state: Option<SubmissionState>) -> Resul
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Delegate {
-    Start { task: String, to: Option<ConversationId>, call: TaskId },
-    Report { subagent: ConversationId },
+    Start {
+        task: String,
+        to: Option<ConversationId>,
+        call: TaskId,
+    },
+    /// A steer that comes too late to join a run starts another, whose answer needs a report of its own.
+    Follow {
+        subagent: ConversationId,
+    },
+    Report {
+        subagent: ConversationId,
+        of_steer: bool,
+    },
 }
 
 impl Task for Delegate {
@@ -136,16 +148,30 @@ impl Task for Delegate {
                     tx.signal(call, STARTED, &started)?;
                     Ok(started.map_or_else(
                         |_| Step::done(()),
-                        |subagent| Step::sleep(Sleep::signal(SETTLED), Self::Report { subagent }),
+                        |subagent| Step::sleep(Sleep::signal(SETTLED), Self::Report { subagent, of_steer: false }),
                     ))
                 };
                 context.decide(start).await
             }
-            Self::Report { subagent } => {
+            Self::Follow { subagent } => {
+                Ok(Step::sleep(Sleep::signal(SETTLED), Self::Report { subagent, of_steer: true }))
+            }
+            Self::Report { subagent, of_steer } => {
                 let conversation = Conversation::of(context)?.harness().conversation_by_id(subagent);
-                let (text, _) = report(conversation, context.signal()?).await?;
-                let input =
+                let state = context.signal()?;
+                let (text, _) = report(conversation, state.clone()).await?;
+                let mut input =
                     Input::text(format!("Report from subagent {subagent}:\n\n{text}")).author(subagent.to_string());
+                match state {
+                    // A task and the steers that joined its run share one answer, which is reported once.
+                    Some(SubmissionState::Done { answer: Some(answer), .. }) => {
+                        input = input.request_id(format!("abide.subagent.{answer}"));
+                    }
+                    Some(SubmissionState::Unanswered { reason, .. }) if of_steer && reason.code == "aborted" => {
+                        return Ok(Step::done(()));
+                    }
+                    _ => {}
+                }
                 context.decide(|tx| tx.submit(input.clone().survive_abort()).map(|_| Step::done(()))).await
             }
         }
