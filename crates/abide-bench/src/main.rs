@@ -5,6 +5,9 @@ mod compare;
 use abide::storage::{Jsonl, Memory, Sqlite};
 use abide_bench::{Args, run};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let words: Vec<_> = std::env::args().skip(1).collect();

@@ -86,7 +86,7 @@ impl Shared {
         for tree in self.residents.all() {
             let memory = tree.state.lock().replace_memory(None);
             memory.into_iter().for_each(|mut memory| memory.dismiss_waiters(&Passage::Closed));
-            tree.changed.fire();
+            tree.wake_all();
         }
         self.queue.clear();
         // Other processes may take over as soon as storage is closed, so no code of ours may still be running.

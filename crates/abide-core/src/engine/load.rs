@@ -113,7 +113,7 @@ impl Shared {
             let old = install(tree.id, &mut state, lookups, loaded);
             self.residents.weigh(&mut state);
             if state.epoch != epoch {
-                tree.changed.fire();
+                tree.wake_all();
             }
             // The old memory's timers go with it, and the caller may be a reader, which sets none.
             if state.driven && matches!(old, Ok(Some(_))) {

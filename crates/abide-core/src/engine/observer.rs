@@ -39,7 +39,7 @@ impl Observer {
         &mut self,
         mut body: impl FnMut(&Reader<'_>) -> Result<T, Error> + Send,
     ) -> Result<T, Error> {
-        let seen = (self.tree.changed.count(), self.tree.streamed.count(), Instant::now());
+        let seen = (self.tree.revised.count(), self.tree.streamed.count(), Instant::now());
         let (first, call) = (self.seen.is_none(), self.engine.call(self.conversation)?);
         let call = Call { fresh: first, patient: call.patient || !first, ..call };
         let value = self.engine.run(&self.tree, call, |tx| body(tx)).await?;
@@ -56,7 +56,7 @@ impl Observer {
         };
         tokio::select! {
             biased;
-            () = self.tree.changed.after(changes) => {}
+            () = self.tree.revised.after(changes) => {}
             () = streamed => {}
         }
     }

@@ -62,7 +62,7 @@ impl Poller {
     }
 
     pub(super) fn wake_observers(&self) {
-        self.observed.lock().values().for_each(|(tree, _)| tree.changed.fire());
+        self.observed.lock().values().for_each(|(tree, _)| tree.wake_all());
     }
 
     /// Brings the next round forward if a stored write calls for that. Polling would find it anyway.

@@ -191,6 +191,7 @@ async fn execute(
     }
     let mut context = TaskContext::new(engine, permit, record.clone());
     let error = match AssertUnwindSafe(runnable.run(&mut context, record.aborting)).catch_unwind().await {
+        Ok(Ok(_)) if context.is_concluded() => return Ok(()),
         Ok(Ok(transition)) => match context.conclude(|_| Ok(transition.clone())).await {
             Ok(()) => return Ok(()),
             Err(error) => error,

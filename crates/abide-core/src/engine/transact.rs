@@ -88,7 +88,8 @@ impl Shared {
             deferred.run(self);
             match next? {
                 Next::Return(result) => return result,
-                Next::Load => self.load(tree, &mut lookups, call.patient).await?,
+                // Boxing the rare paths keeps small the future that every waiting step and caller holds.
+                Next::Load => Box::pin(self.load(tree, &mut lookups, call.patient)).await?,
                 Next::Wait => match self.trouble_of(tree).filter(|_| !call.patient) {
                     Some(cause) => return Err(cause.into()),
                     None => tree.changed.after(seen).await,
@@ -100,7 +101,7 @@ impl Shared {
                         // Nothing of it was stored, so running the body again cannot do anything twice.
                         Passage::Undone => {
                             if turn.is_none() && !lookups.store_documents.is_empty() {
-                                turn = tokio::time::timeout(TURN_LIMIT, self.contention.lock()).await.ok();
+                                turn = Box::pin(tokio::time::timeout(TURN_LIMIT, self.contention.lock())).await.ok();
                             }
                             lookups.forget_findings();
                         }

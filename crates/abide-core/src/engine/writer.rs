@@ -11,7 +11,7 @@ use tokio::{
 use super::{Report, Shared, enact::Deferred, shared::Backoff};
 use crate::{
     Error, MailId, TreeId,
-    storage::{Batch, Mail, StorageError, TreeWrite, Verdict},
+    storage::{Batch, Mail, ProgressWrite, StorageError, TreeWrite, Verdict},
     tree::{Memory, Passage, Queued, Tree},
 };
 
@@ -236,13 +236,23 @@ impl Shared {
 
         drop(dropped);
         deferred.run(self);
-        tree.changed.fire();
+        if verdict == Verdict::Stored && only_saves_progress(write) {
+            tree.changed.fire()
+        } else {
+            tree.wake_all()
+        }
         if verdict == Verdict::Stored {
             self.poller.hint(write);
         } else if carries_on {
             self.poke_soon(tree);
         }
     }
+}
+
+fn only_saves_progress(write: &TreeWrite) -> bool {
+    let appends = write.progress.iter().all(|change| matches!(change, ProgressWrite::Append { .. }));
+    let records = write.conversations.len() + write.entries.len() + write.tasks.len() + write.submissions.len();
+    appends && records + write.documents.len() == 0
 }
 
 /// At most one write for each tree, in the order of their ids.

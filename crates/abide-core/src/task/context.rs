@@ -18,11 +18,12 @@ pub struct TaskContext {
     permit: Arc<Permit>,
     record: Arc<TaskRecord>,
     staged: Vec<Staged>,
+    concluded: bool,
 }
 
 impl TaskContext {
     pub(crate) fn new(engine: Engine, permit: Arc<Permit>, record: Arc<TaskRecord>) -> Self {
-        Self { engine, permit, record, staged: Vec::new() }
+        Self { engine, permit, record, staged: Vec::new(), concluded: false }
     }
 
     /// The task's id. It stays the same across restarts, so it makes a good idempotency key.
@@ -131,7 +132,13 @@ impl TaskContext {
             let transition = body(tx)?;
             tx.advance(record.id, transition)
         };
-        self.engine.conclude(record.conversation, body).await
+        self.engine.conclude(record.conversation, body).await?;
+        self.concluded = true;
+        Ok(())
+    }
+
+    pub(crate) fn is_concluded(&self) -> bool {
+        self.concluded
     }
 
     /// The outcome of a task that has one, as after a wait for it.

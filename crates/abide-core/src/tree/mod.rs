@@ -25,6 +25,8 @@ pub(crate) struct Tree {
     pub(crate) state: Mutex<TreeState>,
     /// Fires when commits are flushed or undone, and when the tree is loaded or dropped.
     pub(crate) changed: Pulse,
+    /// Fires with `changed`, except for a write that only stores streamed output, which observers have seen.
+    pub(crate) revised: Pulse,
     /// Fires when streamed output grows.
     pub(crate) streamed: Pulse,
     /// Held while mail is admitted, so that none is admitted twice.
@@ -39,10 +41,17 @@ impl Tree {
             id,
             state: Mutex::default(),
             changed: Pulse::default(),
+            revised: Pulse::default(),
             streamed: Pulse::default(),
             mailbox: tokio::sync::Mutex::default(),
             used: AtomicBool::new(true),
         }
+    }
+
+    /// Wakes all who wait on the tree or observe it.
+    pub(crate) fn wake_all(&self) {
+        self.changed.fire();
+        self.revised.fire();
     }
 }
 

@@ -66,6 +66,8 @@ pub(crate) struct ConversationSlot {
     pub(crate) recent: VecDeque<Arc<Entry>>,
     pub(crate) recent_from: u64,
     pub(crate) attachments: Mutex<Vec<Arc<dyn Attachment>>>,
+    /// Whether all of its documents are in memory, as they are from its creation until some are trimmed.
+    pub(crate) has_all_documents: bool,
     /// The version that created it, if that was in this memory.
     version: u64,
 }
@@ -80,6 +82,7 @@ impl ConversationSlot {
             recent: VecDeque::new(),
             recent_from: stored.newest.map_or(0, |newest| newest.number + 1),
             attachments: Mutex::default(),
+            has_all_documents: version > 0,
             version,
         }
     }
@@ -212,6 +215,7 @@ impl Records {
         }
         if self.documents.len() > SPARE_DOCUMENTS + 4 * self.conversations.len() {
             self.documents.retain(|_, slot| slot.revision > stored);
+            self.conversations.values_mut().for_each(|slot| slot.has_all_documents = false);
         }
         if self.conversations.len() > SPARE_CONVERSATIONS {
             self.trim_conversations(stored);

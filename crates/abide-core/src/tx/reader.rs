@@ -232,7 +232,10 @@ impl Reader<'_> {
                     Error::NotLoaded
                 });
             }
-            Scope::Conversation(id) => (self.slot(id).map(|_| self.records.documents.get(address))?, id.number),
+            Scope::Conversation(id) => match (self.slot(id)?.has_all_documents, self.records.documents.get(address)) {
+                (true, None) => return Ok(Slot::default()),
+                (_, resident) => (resident, id.number),
+            },
             Scope::Task(id) => match self.existing_task(id)? {
                 task if task.has_documents && !task.state.is_terminal() => {
                     (self.records.documents.get(address), id.number)

@@ -34,6 +34,12 @@ impl Schema {
         }
     }
 
+    /// Refuses a store that another process has upgraded since it was opened. It is cheap enough for every batch.
+    pub(super) fn check_current(self, db: &Connection) -> Result<()> {
+        let version: i64 = db.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+        if version == self.latest() as i64 { Ok(()) } else { self.version_of(db).map(drop) }
+    }
+
     /// Runs the missing steps. The caller's write transaction makes them atomic, and keeps rivals out.
     pub(super) fn migrate(self, db: &Connection) -> Result<()> {
         for (done, step) in self.0.iter().enumerate().skip(self.version_of(db)?) {

@@ -15,7 +15,7 @@ use crate::fault::Result;
 
 /// SQLite checkpoints at this many pages of WAL (32 MiB). Busy trees write the same pages over and over, so a longer
 /// WAL means fewer to copy.
-const CHECKPOINT_PAGES: i64 = 8192;
+const CHECKPOINT_PAGES: i64 = 2048;
 
 /// SQLite's own checkpoints never wait, so readers that overlap can keep the WAL growing. Past this size we wait.
 const WAL_LIMIT_BYTES: u64 = 48 << 20;
@@ -24,7 +24,7 @@ const WAL_LIMIT_BYTES: u64 = 48 << 20;
 const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Holds the index pages of a few thousand busy trees.
-const CACHE_KIB: i64 = 32 << 10;
+const CACHE_KIB: i64 = 4 << 10;
 
 pub(super) struct Writer {
     db: Connection,
@@ -59,7 +59,7 @@ impl Writer {
     pub(super) fn write(&mut self, batch: &Batch) -> Result<Vec<Verdict>> {
         let transaction = self.db.transaction_with_behavior(Immediate)?;
         // A newer Abide may have migrated the store since we opened it.
-        SCHEMA.version_of(&transaction)?;
+        SCHEMA.check_current(&transaction)?;
         let verdicts = write_batch(&transaction, self.me, batch)?;
         transaction.commit()?;
         self.bound_wal();
