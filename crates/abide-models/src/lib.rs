@@ -1,6 +1,8 @@
 //! Model provider adapters for Abide.
 //!
-//! An adapter speaks one wire format, and implements [`Model`](abide_agent::Model) for any server that speaks it too.
+//! An adapter speaks one wire format, and implements [`Model`](abide_agent::Model) for any server that speaks it too:
+//! [`Anthropic`], [`OpenAiResponses`], [`Gemini`] and [`OpenAiChat`]. [`from_env`] sets up the well-known providers
+//! whose keys are at hand, and [`from_config`] adds those that a configuration file describes.
 //!
 //! ```
 //! use abide_models::OpenAiChat;
@@ -11,15 +13,28 @@
 //! # Ok::<(), abide_agent::Error>(())
 //! ```
 
+mod adapters;
+mod anthropic;
 mod catalog;
 mod chat;
+mod config;
 mod env;
+mod gemini;
 mod http;
 mod portable;
+mod provider;
+mod reply;
+mod responses;
+mod schema;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod transcript;
 
 pub use self::{
-    chat::{ChatDialect, OpenAiChat},
-    env::{KEY_VARIABLES, default_model, from_env, from_lookup},
+    adapters::{Anthropic, Gemini, OpenAiChat, OpenAiResponses},
+    catalog::{Changes, ModelConfig, ModelInfo, Price, Surcharge, ThinkingControl},
+    chat::ChatDialect,
+    config::ProviderConfig,
+    env::{KEY_VARIABLES, available_models, default_model, from_config, from_env, from_lookup},
+    provider::{Api, Provider},
 };

@@ -2,12 +2,16 @@
 //!
 //! Each is a pure function of its input, so a call and its result agree, as do requests before and after a restart.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, sync::LazyLock};
 
 use abide_agent::BlobId;
 use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, SeqAccess, Visitor},
+};
+use serde_json::{
+    Map,
+    value::{RawValue, to_raw_value},
 };
 
 /// The id itself if it is 1 to 40 word characters, or else its hash: cutting it short could make two ids equal.
@@ -31,8 +35,9 @@ pub(crate) fn tool_name(name: &str) -> Cow<'_, str> {
 
 /// The arguments themselves if they are a JSON object, or else an empty one. Servers parse the arguments of past
 /// calls, so one malformed call would otherwise fail every later request.
-pub(crate) fn arguments(arguments: &str) -> &str {
-    if is_json_object(arguments) { arguments } else { "{}" }
+pub(crate) fn arguments(arguments: &str) -> &RawValue {
+    static EMPTY: LazyLock<Box<RawValue>> = LazyLock::new(|| to_raw_value(&Map::new()).unwrap_or_default());
+    serde_json::from_str(arguments).ok().filter(|_| is_json_object(arguments)).unwrap_or(&EMPTY)
 }
 
 pub(crate) fn is_json_object(text: &str) -> bool {

@@ -20,10 +20,6 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub(super) fn is_empty(&self) -> bool {
-        self.latest.is_none()
-    }
-
     /// Adds a fragment to its call in `blocks`, and returns the number of bytes that were new.
     pub(super) fn add(&mut self, delta: CallDelta, blocks: &mut Vec<Block>) -> usize {
         let function = delta.function.unwrap_or_default();

@@ -1,96 +1,87 @@
-//! The body of a request. It borrows from the transcript, which is copied once, into the bytes that are sent.
+//! The body of a request, in each dialect.
 
 use std::borrow::Cow;
 
-use abide_agent::{ModelRequest, Thinking, ToolSpec};
+use abide_agent::{ModelError, Thinking, ToolSpec};
+use reqwest::header::AUTHORIZATION;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::{
-    ChatDialect, OpenAiChat,
+    ChatDialect,
     messages::{self, WireMessage},
 };
-use crate::{catalog, portable};
+use crate::{
+    ThinkingControl, catalog::effort, http::Post, portable, provider::Exchange, schema, transcript::Transcript,
+};
 
 #[derive(Serialize)]
-pub(super) struct Body<'a> {
+struct Body<'a> {
     model: &'a str,
     stream: bool,
-    stream_options: StreamOptions,
     #[serde(flatten)]
-    dialect: DialectFields<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_effort: Option<&'static str>,
+    options: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     messages: Vec<WireMessage<'a>>,
 }
 
 #[derive(Serialize)]
-struct StreamOptions {
-    include_usage: bool,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum DialectFields<'a> {
-    Common {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        max_tokens: Option<u64>,
-    },
-    OpenAi {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        max_completion_tokens: Option<u64>,
-        #[serde(skip_serializing_if = "str::is_empty")]
-        prompt_cache_key: &'a str,
-        store: bool,
-    },
-}
-
-#[derive(Serialize)]
 #[serde(tag = "type", content = "function", rename_all = "snake_case")]
 enum Tool<'a> {
-    Function { name: Cow<'a, str>, description: &'a str, parameters: &'a Value },
+    Function { name: Cow<'a, str>, description: &'a str, parameters: Cow<'a, Value> },
 }
 
-impl<'a> Body<'a> {
-    pub(super) fn new(provider: &OpenAiChat, request: &'a ModelRequest) -> Self {
-        let dialect = match provider.dialect {
-            ChatDialect::Common => DialectFields::Common { max_tokens: request.max_output },
-            ChatDialect::OpenAi => DialectFields::OpenAi {
-                max_completion_tokens: request.max_output,
-                prompt_cache_key: &request.cache_key,
-                store: false,
-            },
-        };
-        Self {
-            model: &request.model.id,
-            stream: true,
-            stream_options: StreamOptions { include_usage: true },
-            dialect,
-            reasoning_effort: reasoning_effort(provider.dialect, request),
-            tools: request.prompt.tools.iter().map(Tool::new).collect(),
-            messages: messages::convert(provider, request),
-        }
+pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<Post, ModelError> {
+    let body = Body {
+        model: &exchange.request.model.id,
+        stream: true,
+        options: options(exchange),
+        tools: transcript.tools.iter().copied().map(tool).collect(),
+        messages: messages::convert(exchange, transcript),
+    };
+    let endpoint = &exchange.provider.endpoint;
+    endpoint.post(endpoint.key.header(AUTHORIZATION, "Bearer ")?, &body)
+}
+
+fn tool(spec: &ToolSpec) -> Tool<'_> {
+    Tool::Function {
+        name: portable::tool_name(&spec.name),
+        description: &spec.description,
+        parameters: schema::with_object_root(&spec.parameters),
     }
 }
 
-impl<'a> Tool<'a> {
-    fn new(spec: &'a ToolSpec) -> Self {
-        Self::Function {
-            name: portable::tool_name(&spec.name),
-            description: &spec.description,
-            parameters: &spec.parameters,
-        }
+fn options(exchange: &Exchange<'_>) -> Map<String, Value> {
+    let (provider, request) = (exchange.provider, exchange.request);
+    let mut options = vec![("stream_options", json!({ "include_usage": true }))];
+    if provider.dialect == ChatDialect::OpenAi {
+        options.extend(request.max_output.map(|tokens| ("max_completion_tokens", tokens.into())));
+        options.extend((!request.cache_key.is_empty()).then(|| ("prompt_cache_key", json!(request.cache_key))));
+        let retains = provider.long_cache && exchange.family.takes_cache_retention();
+        options.extend(retains.then(|| ("prompt_cache_retention", "24h".into())));
+        options.push(("store", false.into()));
+    } else {
+        options.extend(request.max_output.map(|tokens| ("max_tokens", tokens.into())));
     }
+    options.into_iter().chain(thinking(exchange)).map(|(name, value)| (name.into(), value)).collect()
 }
 
-fn reasoning_effort(dialect: ChatDialect, request: &ModelRequest) -> Option<&'static str> {
-    match request.thinking? {
-        // Models that never think, and those that always do, refuse "none".
-        Thinking::Off => catalog::find(&request.model.id).filter(|_| dialect == ChatDialect::OpenAi).map(|_| "none"),
-        Thinking::Low => Some("low"),
-        Thinking::Medium => Some("medium"),
-        Thinking::High => Some("high"),
-    }
+fn thinking(exchange: &Exchange<'_>) -> Option<(&'static str, Value)> {
+    use ChatDialect::{Common, DeepSeek, LlamaCpp, Ollama, OpenAi, OpenRouter, Vllm};
+
+    let dialect = exchange.provider.dialect;
+    let control = match (dialect, exchange.model.thinking) {
+        // These servers take the switch whatever the model.
+        (DeepSeek | LlamaCpp | Ollama | Vllm, ThinkingControl::Unknown) => ThinkingControl::Optional,
+        (_, control) => control,
+    };
+    let level = control.level(exchange.request.thinking)?;
+    let is_on = level != Thinking::Off;
+    Some(match dialect {
+        Common | Ollama | OpenAi => ("reasoning_effort", effort(level).into()),
+        OpenRouter => ("reasoning", json!({ "effort": effort(level) })),
+        DeepSeek => ("thinking", json!({ "type": if is_on { "enabled" } else { "disabled" } })),
+        LlamaCpp | Vllm => ("chat_template_kwargs", json!({ "enable_thinking": is_on })),
+    })
 }

@@ -15,11 +15,13 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
+use parking_lot::Mutex;
 use reqwest::Response;
+use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::{Instant, timeout};
 
-use super::{Endpoint, client::root_cause};
+use super::{Endpoint, Failure, MAX_ERROR_BYTES, client::root_cause, parse_json};
 
 const MAX_EVENT_MIB: usize = 16;
 
@@ -31,6 +33,8 @@ pub(crate) struct Events<'a> {
     events: BoxStream<'static, Result<Sse, sse_stream::Error>>,
     /// Bytes read since the last event. The parser has no limit of its own.
     unparsed: Arc<AtomicUsize>,
+    /// Lines that belong to no event, which the parser drops. Gemini reports errors in mid-stream so.
+    stray: Arc<Mutex<String>>,
     last_progress: Instant,
     patience: Duration,
 }
@@ -45,11 +49,13 @@ impl<'a> Events<'a> {
         patience: Duration,
     ) -> Self {
         let unparsed = Arc::new(AtomicUsize::new(0));
-        let lines = Lines { response, pending: head, unparsed: Arc::clone(&unparsed) };
+        let stray = Arc::default();
+        let lines = Lines { response, pending: head, unparsed: Arc::clone(&unparsed), stray: Arc::clone(&stray) };
         let lines = stream::try_unfold(lines, |mut lines| async move {
             io::Result::Ok(lines.next().await?.map(|text| (Cursor::new(text), lines)))
         });
-        Self { endpoint, events: SseByteStream::new(lines).boxed(), unparsed, last_progress: started, patience }
+        let events = SseByteStream::new(lines).boxed();
+        Self { endpoint, events, unparsed, stray, last_progress: started, patience }
     }
 
     /// The next event, or `None` once the server has closed the stream.
@@ -59,6 +65,12 @@ impl<'a> Events<'a> {
         let left = self.patience.checked_sub(self.last_progress.elapsed()).ok_or_else(silent)?;
         let event = timeout(left, self.events.next()).await.map_err(|_| silent())?;
         self.unparsed.store(0, Relaxed);
+        if !matches!(event, Some(Ok(_))) {
+            let stray = self.stray.lock();
+            if parse_json::<Value>(&stray).is_ok_and(|json| json.get("error").is_some()) {
+                return Err(self.endpoint.failed(&Failure::of_event(&stray)));
+            }
+        }
         event.transpose().map_err(|error| {
             let cause = self.endpoint.quote(&root_cause(&error));
             self.endpoint.transient(format_args!("did not finish its reply: {cause}"))
@@ -83,6 +95,7 @@ struct Lines {
     response: Response,
     pending: Vec<u8>,
     unparsed: Arc<AtomicUsize>,
+    stray: Arc<Mutex<String>>,
 }
 
 impl Lines {
@@ -92,14 +105,32 @@ impl Lines {
         loop {
             if let Some(end) = self.pending[searched..].iter().rposition(|byte| matches!(byte, b'\n' | b'\r')) {
                 let rest = self.pending.split_off(searched + end + 1);
-                return Ok(Some(String::from_utf8_lossy(&mem::replace(&mut self.pending, rest)).into_owned()));
+                let lines = String::from_utf8_lossy(&mem::replace(&mut self.pending, rest)).into_owned();
+                self.keep_stray(&lines);
+                return Ok(Some(lines));
             }
             searched = self.pending.len();
-            let Some(bytes) = self.response.chunk().await.map_err(io::Error::other)? else { return Ok(None) };
+            let bytes = match self.response.chunk().await {
+                Ok(Some(bytes)) => bytes,
+                end => {
+                    self.keep_stray(&String::from_utf8_lossy(&self.pending));
+                    return end.map(|_| None).map_err(io::Error::other);
+                }
+            };
             if self.unparsed.fetch_add(bytes.len(), Relaxed) > MAX_EVENT_MIB << 20 {
                 return Err(io::Error::other(format!("one event is longer than {MAX_EVENT_MIB} MiB")));
             }
             self.pending.extend_from_slice(&bytes);
+        }
+    }
+
+    fn keep_stray(&self, lines: &str) {
+        let is_field = |line: &str| ["data:", "event:", "id:", "retry:", ":"].iter().any(|name| line.starts_with(name));
+        for line in lines.lines().filter(|line| !line.is_empty() && !is_field(line)) {
+            let mut stray = self.stray.lock();
+            if stray.len() + line.len() <= MAX_ERROR_BYTES {
+                stray.push_str(line);
+            }
         }
     }
 }

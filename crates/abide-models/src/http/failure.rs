@@ -27,10 +27,11 @@ const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_siz
 const AUTHENTICATION_CODES: &[&str] = &["invalid_api_key", "authentication_error", "API_KEY_INVALID"];
 const RATE_LIMIT_CODES: &[&str] = &["rate_limit_exceeded", "rate_limit_error"];
 /// What stands for HTTP 400 inside a stream.
-const INVALID_CODES: &[&str] = &["invalid_request_error", "invalid_prompt", "content_policy_violation"];
+const INVALID_CODES: &[&str] = &["invalid_request_error", "invalid_prompt", "bio_policy", "content_policy_violation"];
 /// Faults of the settings, the account or the reply, whatever status they come with.
 const REFUSAL_CODES: &[&str] = &[
     "FAILED_PRECONDITION",
+    "data_residency_mismatch",
     "model_not_found",
     "not_found_error",
     "permission_error",
@@ -64,7 +65,7 @@ impl Failure {
         Self { status: None, headers: HeaderMap::new(), body: Body::parse(data) }
     }
 
-    pub(crate) fn explain(&self, endpoint: &Endpoint) -> ModelError {
+    pub(super) fn explain(&self, endpoint: &Endpoint) -> ModelError {
         let words = self.body.words();
         let lowercase = words.to_lowercase();
         let kind = self.kind(&lowercase);
@@ -84,12 +85,16 @@ impl Failure {
         ModelError { retry_after: self.retry_after(), overflow, ..ModelError::new(kind, message) }
     }
 
+    pub(super) fn is_rate_limit(&self) -> bool {
+        self.effective_status() == Some(429) || self.body.codes().iter().any(|code| RATE_LIMIT_CODES.contains(code))
+    }
+
     fn kind(&self, words: &str) -> ModelErrorKind {
         let codes = self.body.codes();
         let has_code = |known: &[&str]| codes.iter().any(|code| known.contains(code));
         let status = self.effective_status();
         let says = |known: &[&str]| known.iter().any(|phrase| words.contains(phrase));
-        let is_rate_limit = has_code(RATE_LIMIT_CODES) || status == Some(429);
+        let is_rate_limit = self.is_rate_limit();
 
         if status == Some(402)
             || codes.iter().any(|code| QUOTA_CODE_ENDINGS.iter().any(|end| code.ends_with(end)))
@@ -153,10 +158,10 @@ impl Failure {
             }
             (ModelErrorKind::Refused, Some(403)) => format!("access is denied; {}", endpoint.key.remedy()),
             (ModelErrorKind::Refused, Some(404 | 405)) => {
-                "check the model id, and `base_url`, which usually ends in /v1".into()
+                format!("check the model id, and `base_url`{}", endpoint.base_url_hint)
             }
             (ModelErrorKind::Refused, _) if self.is_not_a_stream() || matches!(self.body, Body::WebPage) => {
-                "check that `base_url` names an API that can stream; it usually ends in /v1".into()
+                format!("an API that can stream must be at `base_url`{}", endpoint.base_url_hint)
             }
             _ => return None,
         })

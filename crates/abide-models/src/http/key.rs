@@ -20,6 +20,11 @@ impl Key {
         self.secret = Some(secret.trim().to_owned()).filter(|secret| !secret.is_empty());
     }
 
+    /// Whether there should be one, and is not.
+    pub(crate) fn is_missing(&self) -> bool {
+        self.variable.is_some() && self.secret.is_none()
+    }
+
     /// The header that carries the key after `prefix`, or no headers if there is no key.
     pub(crate) fn header(&self, name: HeaderName, prefix: &str) -> Result<HeaderMap, ModelError> {
         let Some(secret) = &self.secret else { return Ok(HeaderMap::new()) };

@@ -7,6 +7,7 @@ mod failure;
 mod json;
 mod key;
 mod overflow;
+mod throttle;
 
 use std::{fmt, time::Duration};
 
@@ -15,12 +16,13 @@ use reqwest::{
     Client, Response, Url,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap},
 };
+use serde::Serialize;
 use tokio::{
     sync::OnceCell,
     time::{Instant, timeout},
 };
 
-pub(crate) use self::{events::Events, failure::Failure, json::parse_json, key::Key};
+pub(crate) use self::{events::Events, failure::Failure, json::parse_json, key::Key, throttle::Throttle};
 
 /// Some servers say nothing while the model writes a whole tool call.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -34,13 +36,23 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     url: Url,
+    /// What is known about the end of a right base URL, for error messages.
+    base_url_hint: &'static str,
     pub(crate) key: Key,
     pub(crate) idle_timeout: Duration,
+    pub(crate) throttle: Throttle,
     client: OnceCell<Client>,
 }
 
+/// A request that is ready to be sent.
+pub(crate) struct Post {
+    pub(crate) url: Url,
+    headers: HeaderMap,
+    body: Vec<u8>,
+}
+
 impl Endpoint {
-    /// The endpoint at `path` below `base_url`. A base URL that already ends in `path` is taken as meant.
+    /// The endpoint at `path` below `base_url`. A base URL that already ends in `path`, or in its start, is taken as meant.
     pub(crate) fn new(base_url: &str, path: &str) -> Result<Self, Error> {
         let invalid = |reason: &str| {
             // These parts of a URL are where secrets go.
@@ -56,18 +68,35 @@ impl Endpoint {
             return Err(invalid("holds a user name or password, which belongs in the key"));
         }
         let base = url.path().trim_end_matches('/');
-        url.set_path(&format!("{}{path}", base.strip_suffix(path).unwrap_or(base)));
-        Ok(Self { url, key: Key::default(), idle_timeout: DEFAULT_IDLE_TIMEOUT, client: OnceCell::new() })
+        let mut starts = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]).rev();
+        url.set_path(&format!("{}{path}", starts.find_map(|start| base.strip_suffix(start)).unwrap_or(base)));
+        Ok(Self {
+            url,
+            base_url_hint: if path.starts_with("/v1") { "" } else { ", which usually ends in /v1" },
+            key: Key::default(),
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
+            throttle: Throttle::default(),
+            client: OnceCell::new(),
+        })
+    }
+
+    pub(crate) fn port(&self) -> Option<u16> {
+        self.url.port()
     }
 
     pub(crate) fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()
     }
 
-    /// Posts a JSON body, and returns the events of a successful reply.
-    pub(crate) async fn post(&self, headers: HeaderMap, body: Vec<u8>) -> Result<Events<'_>, ModelError> {
+    pub(crate) fn post(&self, headers: HeaderMap, body: &impl Serialize) -> Result<Post, ModelError> {
+        let body = serde_json::to_vec(body).map_err(|error| self.refused(format_args!("was not asked: {error}")))?;
+        Ok(Post { url: self.url.clone(), headers, body })
+    }
+
+    /// Sends a request, and returns the events of a successful reply.
+    pub(crate) async fn send(&self, Post { url, headers, body }: Post) -> Result<Events<'_>, ModelError> {
         let client = self.client.get_or_try_init(|| client::build(self)).await?;
-        let request = client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
+        let request = client.post(url).header(CONTENT_TYPE, "application/json");
         let request = request.header(ACCEPT, "text/event-stream").headers(headers).body(body);
 
         let started = Instant::now();
@@ -86,17 +115,31 @@ impl Endpoint {
         // If the body stalls, the status still says enough.
         let _ =
             timeout(self.idle_timeout.min(ERROR_BODY_TIMEOUT), read(&mut response, &mut head, MAX_ERROR_BYTES)).await;
-        Err(Failure::of_response(&response, &String::from_utf8_lossy(&head)).explain(self))
+        Err(self.failed(&Failure::of_response(&response, &String::from_utf8_lossy(&head))))
+    }
+
+    /// Explains the server's complaint. If it is a rate limit, all requests to the server pause.
+    pub(crate) fn failed(&self, failure: &Failure) -> ModelError {
+        let error = failure.explain(self);
+        if error.kind == ModelErrorKind::Transient && failure.is_rate_limit() {
+            self.throttle.pause(error.retry_after);
+        }
+        error
+    }
+
+    /// An error of any kind, in which `what` says what the server did.
+    pub(crate) fn error(&self, kind: ModelErrorKind, what: impl fmt::Display) -> ModelError {
+        ModelError::new(kind, format!("{self} {what}"))
     }
 
     /// An error worth retrying, in which `what` says what the server did.
     pub(crate) fn transient(&self, what: impl fmt::Display) -> ModelError {
-        ModelError::new(ModelErrorKind::Transient, format!("{self} {what}"))
+        self.error(ModelErrorKind::Transient, what)
     }
 
     /// An error not worth retrying, in which `what` says what the server did.
     pub(crate) fn refused(&self, what: impl fmt::Display) -> ModelError {
-        ModelError::new(ModelErrorKind::Refused, format!("{self} {what}"))
+        self.error(ModelErrorKind::Refused, what)
     }
 
     fn silent_for(&self, patience: Duration) -> ModelError {

@@ -10,6 +10,7 @@ const PHRASES: &[&str] = &[
     "maximum context length",
     "prompt is too long",
     "prompt too long",
+    "exceed context limit",
     "exceeds the available context size",
 ];
 

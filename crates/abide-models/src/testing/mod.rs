@@ -1,4 +1,6 @@
-//! A loopback server that is as strict as the real providers, and answers from a script.
+//! A loopback server that speaks all four formats, is as strict as the real providers, and answers from a script.
+//!
+//! It shares no format code with the adapters, so that it can catch them out.
 //!
 //! ```
 //! use abide_models::testing::{ChatServer, Script};
@@ -15,7 +17,10 @@
 //! # }
 //! ```
 
+mod formats;
 mod gate;
+mod notary;
+mod play;
 mod request;
 mod rules;
 mod script;

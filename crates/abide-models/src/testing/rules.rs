@@ -1,123 +1,125 @@
-//! What the strictest providers refuse. It shares no code with the adapter, so that it can catch the adapter out.
+//! What the strictest providers refuse in every format.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, io::Cursor};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use image::{ImageFormat, ImageReader, Limits};
 use serde_json::Value;
 
-use super::request::{items, role};
+use super::request::string;
 
-type Verdict = Result<(), String>;
+const MAX_IMAGE_MIB: usize = 5;
+const MAX_IMAGE_SIDE: u32 = 8000;
+const MAX_CACHE_MARKERS: usize = 4;
+
+pub(super) type Verdict = Result<(), String>;
 
 macro_rules! require {
     ($condition:expr, $($reason:tt)+) => {
-        if !$condition {
+        let holds: bool = $condition;
+        if !holds {
             return Err(format!($($reason)+));
         }
     };
 }
+pub(super) use require;
 
-pub(super) fn check(body: &Value) -> Verdict {
-    require!(body.is_object(), "the body is not a JSON object");
+/// Checks each item of a list that must not be empty, and says where a fault is.
+pub(super) fn each<'a>(name: &str, list: &'a Value, mut check: impl FnMut(usize, &'a Value) -> Verdict) -> Verdict {
+    let items = list.as_array().filter(|items| !items.is_empty()).ok_or_else(|| format!("{name} is empty"))?;
+    items
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, item)| check(index, item).map_err(|why| format!("{name}[{index}]: {why}")))
+}
+
+pub(super) fn check_streams(body: &Value) -> Verdict {
     require!(is_filled(&body["model"]), "model is missing");
     require!(body["stream"] == true, "this server only streams");
-    if let Some(tools) = body.get("tools") {
-        check_tools(items(tools))?;
-    }
-
-    let messages = items(&body["messages"]);
-    require!(!messages.is_empty(), "messages is empty");
-    let mut calls = Calls::default();
-    for (index, message) in messages.iter().enumerate() {
-        check_message(index, message, &mut calls).map_err(|reason| format!("messages[{index}]: {reason}"))?;
-    }
-    calls.check_answered()
-}
-
-fn check_tools(tools: &[Value]) -> Verdict {
-    require!(!tools.is_empty(), "tools is empty");
-    let mut names = HashSet::new();
-    for tool in tools {
-        let name = function_name(tool)?;
-        require!(names.insert(name), "duplicate tool {name}");
-        require!(tool["function"]["parameters"]["type"] == "object", "the schema of {name} is not of type object");
-    }
     Ok(())
 }
 
-fn check_message<'a>(index: usize, message: &'a Value, calls: &mut Calls<'a>) -> Verdict {
-    let content = &message["content"];
-    if role(message) != "tool" {
-        calls.check_answered()?;
-    }
-    match role(message) {
-        "system" | "developer" => require!(index == 0, "a system message must come first"),
-        "user" if !items(content).is_empty() => return items(content).iter().try_for_each(check_part),
-        "user" => {}
-        "assistant" => {
-            if let Some(made) = message.get("tool_calls") {
-                require!(!items(made).is_empty(), "tool_calls is empty");
-                items(made).iter().try_for_each(|call| calls.open(call))?;
-                if content.is_null() {
-                    return Ok(());
-                }
-            }
-        }
-        "tool" => calls.answer(&message["tool_call_id"])?,
-        other => return Err(format!("unknown role {other:?}")),
-    }
-    require!(is_filled(content), "content is empty or not a string");
+pub(super) fn check_text(text: &Value) -> Verdict {
+    require!(is_filled(text), "content is empty or not a string");
     Ok(())
 }
 
-fn check_part(part: &Value) -> Verdict {
-    match part["type"].as_str() {
-        Some("text") => require!(is_filled(&part["text"]), "a text part is empty"),
-        Some("image_url") => {
-            let url = part["image_url"]["url"].as_str().unwrap_or_default();
-            let has_data = url.split_once(";base64,").is_some_and(|(_, data)| !data.is_empty());
-            require!(url.starts_with("data:image/") && has_data, "an image is not a base64 data URL");
-        }
-        _ => return Err(format!("unknown content part {}", part["type"])),
-    }
+pub(super) fn check_name(name: &Value) -> Result<&str, String> {
+    let name = string(name);
+    let starts_badly = name.starts_with(|first: char| first.is_ascii_digit() || first == '-');
+    require!(is_identifier(name, 64) && !starts_badly, "invalid tool name {name:?}");
+    Ok(name)
+}
+
+pub(super) fn check_arguments(arguments: &Value) -> Verdict {
+    let is_object = serde_json::from_str(string(arguments)).is_ok_and(|arguments: Value| arguments.is_object());
+    require!(is_object, "the arguments are not a JSON object in a string");
     Ok(())
 }
 
+pub(super) fn check_image_url(url: &Value) -> Verdict {
+    let parts = string(url).strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
+    let (media_type, data) = parts.ok_or("an image is not a base64 data URL")?;
+    check_image(media_type, data)
+}
+
+pub(super) fn check_image(media_type: &str, base64: &str) -> Verdict {
+    require!(base64.len() <= MAX_IMAGE_MIB << 20, "an image exceeds {MAX_IMAGE_MIB} MiB");
+    let bytes = BASE64_STANDARD.decode(base64).map_err(|_| "an image is not valid base64")?;
+    let format =
+        ImageFormat::from_mime_type(media_type).ok_or_else(|| format!("unsupported image type {media_type:?}"))?;
+    let mut limits = Limits::default();
+    (limits.max_image_width, limits.max_image_height) = (Some(MAX_IMAGE_SIDE), Some(MAX_IMAGE_SIDE));
+    let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
+    reader.limits(limits);
+    reader.decode().map(drop).map_err(|error| format!("could not process an image: {error}"))
+}
+
+pub(super) fn check_cache_markers<'a>(markable: impl Iterator<Item = &'a Value>) -> Verdict {
+    let markers = markable.filter(|item| item.get("cache_control").is_some()).count();
+    require!(markers <= MAX_CACHE_MARKERS, "at most {MAX_CACHE_MARKERS} cache markers are allowed, not {markers}");
+    Ok(())
+}
+
+/// The tools of one list.
 #[derive(Default)]
-struct Calls<'a> {
+pub(super) struct Tools<'a>(pub(super) HashSet<&'a str>);
+
+impl<'a> Tools<'a> {
+    pub(super) fn declare(&mut self, name: &'a Value, schema: &Value) -> Verdict {
+        let name = check_name(name)?;
+        require!(self.0.insert(name), "duplicate tool {name}");
+        require!(schema["type"] == "object", "the schema of {name} is not of type object");
+        let is_plain = ["allOf", "anyOf", "oneOf"].iter().all(|keyword| schema.get(keyword).is_none());
+        require!(is_plain, "the schema of {name} has allOf, anyOf or oneOf at its top level");
+        Ok(())
+    }
+}
+
+/// Pairs calls with results.
+#[derive(Default)]
+pub(super) struct Calls<'a> {
     seen: HashSet<&'a str>,
     unanswered: HashSet<&'a str>,
 }
 
 impl<'a> Calls<'a> {
-    fn open(&mut self, call: &'a Value) -> Verdict {
-        let id = call["id"].as_str().unwrap_or_default();
-        require!(is_identifier(id, 40), "invalid call id {id:?}");
+    pub(super) fn open(&mut self, id: &'a Value, longest_id: usize, name: &Value) -> Verdict {
+        let id = string(id);
+        require!(is_identifier(id, longest_id), "invalid call id {id:?}");
         require!(self.seen.insert(id), "duplicate call id {id}");
         self.unanswered.insert(id);
-        function_name(call)?;
-        let arguments = call["function"]["arguments"].as_str().unwrap_or_default();
-        let is_object = serde_json::from_str(arguments).is_ok_and(|arguments: Value| arguments.is_object());
-        require!(is_object, "the arguments of {id} are not a JSON object in a string");
+        check_name(name).map(drop)
+    }
+
+    pub(super) fn answer(&mut self, id: &Value) -> Verdict {
+        require!(self.unanswered.remove(string(id)), "result {id} answers no open call");
         Ok(())
     }
 
-    fn answer(&mut self, id: &Value) -> Verdict {
-        require!(id.as_str().is_some_and(|id| self.unanswered.remove(id)), "result {id} answers no open call");
-        Ok(())
-    }
-
-    fn check_answered(&self) -> Verdict {
+    pub(super) fn check_answered(&self) -> Verdict {
         self.unanswered.iter().min().map_or(Ok(()), |id| Err(format!("call {id} has no result directly after it")))
     }
-}
-
-/// The name in a tool's definition or in a call.
-fn function_name(item: &Value) -> Result<&str, String> {
-    require!(item["type"] == "function", "type is not \"function\"");
-    let name = item["function"]["name"].as_str().unwrap_or_default();
-    let starts_badly = name.starts_with(|first: char| first.is_ascii_digit() || first == '-');
-    require!(is_identifier(name, 64) && !starts_badly, "invalid tool name {name:?}");
-    Ok(name)
 }
 
 fn is_identifier(text: &str, longest: usize) -> bool {
@@ -125,6 +127,6 @@ fn is_identifier(text: &str, longest: usize) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
-fn is_filled(text: &Value) -> bool {
-    text.as_str().is_some_and(|text| !text.trim().is_empty())
+pub(super) fn is_filled(text: &Value) -> bool {
+    !string(text).trim().is_empty()
 }

@@ -1,6 +1,8 @@
 //! The server, and its record of what it was asked.
 
 use std::{
+    collections::BTreeMap,
+    fmt,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
 };
@@ -9,18 +11,28 @@ use axum::{
     Router,
     body::Bytes,
     extract::{DefaultBodyLimit, State},
-    http::{HeaderMap, Method, Uri, header::AUTHORIZATION},
+    http::{HeaderMap, Method, Uri},
     response::Response,
     serve::ListenerExt,
 };
+use serde_json::Value;
 use tokio::{net::TcpListener, sync::watch, time::timeout};
 
-use super::{ChatRequest, PATIENCE, Script, rules};
+use super::{
+    ChatRequest, PATIENCE, Script,
+    formats::{self, View},
+    notary::Notary,
+    play::play,
+};
+use crate::{Api, Provider};
 
-/// A Chat Completions server on a free loopback port. It runs on the current Tokio runtime until it is dropped.
+/// A server on a free loopback port that speaks every [`Api`], each at its usual path. It runs on the current Tokio
+/// runtime until it is dropped.
 ///
-/// It answers HTTP 400 to what real providers refuse: unpaired calls and results, bad or repeated ids, bad tool
-/// names and schemas, arguments that are not a JSON object, empty content, and unknown or misplaced roles.
+/// It answers HTTP 400 to what real providers refuse: unpaired calls and results, bad or repeated ids, bad tool names
+/// and schemas, arguments that are not a JSON object, empty content, unknown or misplaced roles, corrupt or oversized
+/// images, altered or missing signatures, dangling reasoning, and too many cache markers. As with them, some rules
+/// depend on the model's id.
 #[derive(Debug)]
 pub struct ChatServer {
     address: SocketAddr,
@@ -40,6 +52,20 @@ struct Log {
     requests: Vec<Arc<ChatRequest>>,
     refusals: Vec<String>,
     stopped: bool,
+    /// Signatures from earlier epochs are stale.
+    epoch: u64,
+    objections: Vec<Objection>,
+}
+
+#[derive(Clone)]
+struct Objection(Arc<Reason>);
+
+type Reason = dyn Fn(&ChatRequest) -> Option<String> + Send + Sync;
+
+impl fmt::Debug for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Objection")
+    }
 }
 
 struct Handler {
@@ -61,7 +87,7 @@ impl ChatServerBuilder {
         self
     }
 
-    /// Answers `context_length_exceeded` to a request of more [tokens](ChatRequest::tokens) than this.
+    /// Reports an overflow for a request of more [tokens](ChatRequest::tokens) than this.
     pub fn context_window(mut self, tokens: u64) -> Self {
         self.context_window = Some(tokens);
         self
@@ -98,9 +124,39 @@ impl ChatServer {
         Self::builder().start(script).await
     }
 
-    /// The base URL to give an adapter. It ends in `/v1`.
+    /// The base URL to give an adapter for one of OpenAI's formats. It ends in `/v1`.
     pub fn base_url(&self) -> String {
-        format!("http://{}/v1", self.address)
+        self.base_url_for(Api::OpenAiChat)
+    }
+
+    /// The base URL to give an adapter for this format.
+    pub fn base_url_for(&self, api: Api) -> String {
+        let version = if matches!(api, Api::Anthropic | Api::Gemini) { "" } else { "/v1" };
+        format!("http://{}{version}", self.address)
+    }
+
+    /// An adapter that speaks to it in this format, without a key.
+    pub fn provider(&self, api: Api) -> Provider {
+        Provider::new(api, &self.base_url_for(api)).expect("the server's own URL is valid")
+    }
+
+    /// From now on, also answers HTTP 400 to each request for which `objection` gives a reason.
+    pub fn refuse(&self, objection: impl Fn(&ChatRequest) -> Option<String> + Send + Sync + 'static) {
+        self.log.send_modify(|log| log.objections.push(Objection(Arc::new(objection))));
+    }
+
+    /// From now on, also refuses each request that holds this text anywhere.
+    pub fn refuse_text(&self, text: &str) {
+        let quoted = Value::from(text).to_string();
+        self.refuse(move |request| {
+            let found = request.json.to_string().contains(&quoted[1..quoted.len() - 1]);
+            found.then(|| "the request holds text that is not allowed".into())
+        });
+    }
+
+    /// Makes every signature given out so far stale, so that a request which holds one is refused.
+    pub fn expire_signatures(&self) {
+        self.log.send_modify(|log| log.epoch += 1);
     }
 
     /// Every request so far, refused ones included.
@@ -160,10 +216,15 @@ async fn handle(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let authorization = headers.get(AUTHORIZATION).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-    let json = serde_json::from_slice(&body).unwrap_or_default();
-    let mut request = Arc::new(ChatRequest { ordinal: 0, raw: body.into(), json, authorization });
-    let verdict = handler.check(&method, &uri, &request);
+    let route = route(&uri).filter(|_| method == Method::POST);
+    let mut request = Arc::new(receive(route.unwrap_or((Api::OpenAiChat, None)), &headers, body));
+    let notary = Notary::new(&request.model, handler.log.borrow().epoch);
+    let verdict = match route {
+        Some(_) => handler.check(&request, &notary),
+        None => {
+            Err(Refusal { status: 404, code: "unknown_url", reason: format!("no route for {method} {}", uri.path()) })
+        }
+    };
     // One change, so that whoever sees a request also sees its refusal.
     handler.log.send_modify(|log| {
         Arc::make_mut(&mut request).ordinal = log.requests.len() + 1;
@@ -174,26 +235,63 @@ async fn handle(
         Ok(()) => (handler.script)(&request),
         Err(Refusal { status, code, reason }) => Script::error(status, code, &reason),
     };
-    script.play(&request, stopped(handler.log.subscribe()))
+    play(script, &request, &notary, stopped(handler.log.subscribe()))
+}
+
+/// The format at a path, and the model if the path names it.
+fn route(uri: &Uri) -> Option<(Api, Option<&str>)> {
+    match uri.path() {
+        "/v1/chat/completions" => Some((Api::OpenAiChat, None)),
+        "/v1/responses" => Some((Api::OpenAiResponses, None)),
+        "/v1/messages" => Some((Api::Anthropic, None)),
+        path => {
+            let model = path.strip_prefix("/v1beta/models/")?.strip_suffix(":streamGenerateContent")?;
+            let is_sse = uri.query()?.split('&').any(|pair| pair == "alt=sse");
+            (is_sse && !model.contains('/')).then_some((Api::Gemini, Some(model)))
+        }
+    }
+}
+
+fn receive((api, model): (Api, Option<&str>), headers: &HeaderMap, body: Bytes) -> ChatRequest {
+    let json: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let headers: BTreeMap<String, String> = headers
+        .iter()
+        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()))
+        .collect();
+    let mut view = View::default();
+    formats::of(api).read(&json, &mut view);
+    ChatRequest {
+        ordinal: 0,
+        api,
+        model: model.or(json["model"].as_str()).unwrap_or_default().into(),
+        raw: body.into(),
+        json,
+        authorization: headers.get("authorization").cloned(),
+        headers,
+        view,
+    }
 }
 
 impl Handler {
-    fn check(&self, method: &Method, uri: &Uri, request: &ChatRequest) -> Result<(), Refusal> {
+    fn check(&self, request: &ChatRequest, notary: &Notary) -> Result<(), Refusal> {
         let refuse = |status, code, reason| Err(Refusal { status, code, reason });
-        if method != Method::POST || uri.path() != "/v1/chat/completions" {
-            return refuse(404, "unknown_url", format!("no route for {method} {}", uri.path()));
-        }
-        let given = request.authorization.as_deref().and_then(|header| header.strip_prefix("Bearer "));
+        let format = formats::of(request.api);
+        let given = format.key(request);
         if self.settings.key.as_deref().is_some_and(|key| given != Some(key)) {
             return refuse(401, "invalid_api_key", format!("incorrect API key: {}", given.unwrap_or("none")));
         }
-        if let Err(reason) = rules::check(&request.json) {
+        if !request.json.is_object() {
+            return refuse(400, "invalid_value", "the body is not a JSON object".into());
+        }
+        // They are copied out, since one may use the server.
+        let objections = self.log.borrow().objections.clone();
+        let objection = || objections.iter().find_map(|objection| objection.0(request));
+        if let Some(reason) = format.check(request, notary).err().or_else(objection) {
             return refuse(400, "invalid_value", reason);
         }
         match self.settings.context_window {
             Some(window) if request.tokens() > window => {
-                let reason = format!("the maximum context length is {window} tokens, not {}", request.tokens());
-                refuse(400, "context_length_exceeded", reason)
+                refuse(400, "context_length_exceeded", format.overflow(request.tokens(), window))
             }
             _ => Ok(()),
         }

@@ -1,8 +1,7 @@
 use std::{convert::identity, sync::Arc};
 
 use abide_agent::{
-    BlobId, Block, CallError, Content, ImageRef, Message, ModelRequest, Prompt, PromptChange, PromptSection, Reply,
-    Thinking, ToolResult,
+    Block, CallError, Message, ModelRequest, Prompt, PromptChange, PromptSection, Reply, Thinking, ToolResult,
 };
 use abide_models::{
     ChatDialect, OpenAiChat,
@@ -11,15 +10,6 @@ use abide_models::{
 use serde_json::json;
 
 use crate::support::*;
-
-fn image(bytes: &[u8]) -> Content {
-    Content::Image(ImageRef { media_type: "image/png".into(), blob: BlobId::of(bytes) })
-}
-
-fn with_image(mut request: ModelRequest, bytes: &[u8]) -> ModelRequest {
-    request.images.insert(BlobId::of(bytes), bytes.into());
-    request
-}
 
 fn with_everything_set() -> ModelRequest {
     let section = |text: &str| PromptSection { name: text.into(), text: text.into() };
@@ -40,7 +30,7 @@ async fn a_bare_request_has_no_empty_fields() {
 
 #[tokio::test]
 async fn the_common_dialect_has_one_leading_system_message_and_no_openai_fields() {
-    let function = json!({ "name": "read", "description": "A tool", "parameters": { "type": "object" } });
+    let function = json!({ "name": "read", "description": "A tool", "parameters": no_parameters() });
     let expected = json!({
         "model": "small", "stream": true, "stream_options": { "include_usage": true },
         "max_tokens": 99, "reasoning_effort": "low", "tools": [{ "type": "function", "function": function }],
@@ -82,13 +72,14 @@ async fn empty_content_is_left_out_or_given_a_placeholder_and_errors_are_marked(
 #[tokio::test]
 async fn images_from_results_follow_the_last_result() {
     let messages = vec![
-        Message::User(vec![text("look"), image(b"png"), image(b"lost")]),
+        Message::User(vec![text("look"), image(&png()), image(b"lost")]),
         assistant(vec![call("a", "read", "{}"), call("b", "read", "{}")]),
-        Message::ToolResult(result("a", vec![image(b"png")])),
+        Message::ToolResult(result("a", vec![image(&png())])),
         Message::ToolResult(result("b", vec![text("words")])),
     ];
-    let request = with_image(request(messages), b"png");
-    let picture = json!({ "type": "image_url", "image_url": { "url": "data:image/png;base64,cG5n" } });
+    let request = with_image(request(messages), &png());
+    let picture =
+        json!({ "type": "image_url", "image_url": { "url": format!("data:image/png;base64,{}", png_base64()) } });
 
     let messages = &sent(&request, identity).await["messages"];
     assert_eq!(messages[0]["content"][1], picture);
@@ -137,10 +128,10 @@ async fn a_tool_with_an_awkward_name_is_called_by_that_name() {
     assert_eq!(reply.calls().map(|call| call.name.as_str()).collect::<Vec<_>>(), names);
 }
 
-/// One input, a reply, and the results of its calls, made of the most awkward parts that can be stored.
+/// A reply, the results of its calls, and an input, made of the most awkward parts that can be stored.
 fn awkward_turn(random: &mut fastrand::Rng, turn: usize) -> Vec<Message> {
     let content = |random: &mut fastrand::Rng| {
-        let parts = [text(""), text(" \n"), text("\"é\0"), image(b"png"), image(b"lost")];
+        let parts = [text(""), text(" \n"), text("\"é\0"), image(&png()), image(b"lost")];
         (0..random.usize(..3)).map(|_| random.choice(&parts).unwrap().clone()).collect::<Vec<_>>()
     };
     let mut blocks = vec![Block::Text(random.choice(["", " ", "Hi"]).unwrap().into())];
@@ -152,7 +143,7 @@ fn awkward_turn(random: &mut fastrand::Rng, turn: usize) -> Vec<Message> {
         blocks.push(call(&id, name, random.choice(arguments).unwrap()));
         results.push(Message::ToolResult(result(&id, content(random))));
     }
-    [vec![Message::User(content(random)), assistant(blocks)], results].concat()
+    [vec![assistant(blocks)], results, vec![Message::User(content(random))]].concat()
 }
 
 #[tokio::test]
@@ -163,7 +154,7 @@ async fn any_transcript_is_accepted_as_the_same_bytes_and_only_grows_at_the_end(
         let mut messages = Vec::new();
         for turn in 0..5 {
             messages.extend(awkward_turn(&mut random, turn));
-            let request = with_image(request(messages.clone()), b"png");
+            let request = with_image(request(messages.clone()), &png());
             for _restart in 0..2 {
                 let provider = OpenAiChat::new(&server.base_url()).unwrap();
                 ask(&provider, &request).await.unwrap_or_else(|error| panic!("seed {seed}: {error}"));

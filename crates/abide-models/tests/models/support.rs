@@ -1,12 +1,14 @@
-use std::sync::Arc;
+use std::{io::Cursor, sync::Arc};
 
 use abide_agent::{
-    Block, Content, Message, Model, ModelError, ModelRequest, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec,
+    BlobId, Block, Content, ImageRef, Message, Model, ModelError, ModelRequest, Prompt, Reply, Stop, ToolCall,
+    ToolResult, ToolSpec,
 };
 use abide_models::{
     OpenAiChat,
     testing::{ChatServer, Script},
 };
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 pub(crate) fn request(messages: Vec<Message>) -> ModelRequest {
@@ -26,11 +28,8 @@ pub(crate) fn hello() -> ModelRequest {
 }
 
 pub(crate) fn offering(names: &[&str]) -> Arc<Prompt> {
-    let spec = |name: &&str| ToolSpec {
-        name: name.to_string(),
-        description: "A tool".into(),
-        parameters: json!({ "type": "object" }),
-    };
+    let spec =
+        |name: &&str| ToolSpec { name: name.to_string(), description: "A tool".into(), parameters: no_parameters() };
     Arc::new(Prompt { sections: Vec::new(), tools: names.iter().map(spec).collect() })
 }
 
@@ -49,6 +48,33 @@ pub(crate) fn result(call: &str, content: Vec<Content>) -> ToolResult {
 
 pub(crate) fn text(text: &str) -> Content {
     Content::Text(text.into())
+}
+
+pub(crate) fn no_parameters() -> Value {
+    json!({ "type": "object", "properties": {} })
+}
+
+pub(crate) fn png_of_width(width: u32) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    ::image::GrayImage::new(width, 1).write_to(&mut bytes, ::image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
+}
+
+pub(crate) fn png() -> Vec<u8> {
+    png_of_width(1)
+}
+
+pub(crate) fn png_base64() -> String {
+    BASE64_STANDARD.encode(png())
+}
+
+pub(crate) fn image(bytes: &[u8]) -> Content {
+    Content::Image(ImageRef { media_type: "image/png".into(), blob: BlobId::of(bytes) })
+}
+
+pub(crate) fn with_image(mut request: ModelRequest, bytes: &[u8]) -> ModelRequest {
+    request.images.insert(BlobId::of(bytes), bytes.into());
+    request
 }
 
 pub(crate) async fn serve(script: Script) -> (ChatServer, OpenAiChat) {

@@ -1,0 +1,176 @@
+//! The body and headers of a request.
+
+use std::{borrow::Cow, ops::Not};
+
+use abide_agent::{ModelError, Thinking, ToolSpec};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    CacheControl, Cacheable, mark_last,
+    messages::{self, Block, WireMessage},
+};
+use crate::{
+    Changes, ThinkingControl, catalog,
+    http::Post,
+    portable,
+    provider::Exchange,
+    schema,
+    transcript::{Said, Transcript, Turn},
+};
+
+const VERSION: &str = "2023-06-01";
+const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
+const INLINE_TOOLS_BETA: &str = "inline-tools-2026-09-15";
+const SMALLEST_BUDGET: u64 = 1024;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    max_tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Cacheable<Tool<'a>>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    system: Vec<Cacheable<Block<'a>>>,
+    messages: Vec<WireMessage<'a>>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Tool<'a> {
+    name: Cow<'a, str>,
+    description: &'a str,
+    input_schema: Cow<'a, Value>,
+    #[serde(skip_serializing_if = "Not::not")]
+    defer_loading: bool,
+}
+
+impl<'a> Tool<'a> {
+    pub(super) fn new(spec: &'a ToolSpec) -> Self {
+        Self {
+            name: portable::tool_name(&spec.name),
+            description: &spec.description,
+            input_schema: schema::with_object_root(&spec.parameters),
+            defer_loading: false,
+        }
+    }
+
+    /// A tool that the model is never shown. Without a deferred tool from the start, the first change of tools
+    /// misses the cache.
+    fn placeholder() -> Self {
+        Self {
+            name: "__abide_reserved".into(),
+            description: "Reserved. It cannot be called.",
+            input_schema: Cow::Owned(json!({ "type": "object", "properties": {} })),
+            defer_loading: true,
+        }
+    }
+}
+
+/// What a request says about thinking.
+#[derive(Clone, Copy)]
+enum Mode {
+    /// Nothing, which leaves a current model to its own default.
+    Unstated,
+    /// Nothing, to a model that then does not think.
+    Unused,
+    Disabled,
+    Budget(u64),
+    Adaptive(Option<Thinking>),
+}
+
+pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<Post, ModelError> {
+    let max_tokens = exchange.request.max_output.unwrap_or(exchange.model.max_output);
+    let mode = Mode::choose(exchange, transcript, max_tokens);
+    let marker = CacheControl::of(exchange.provider);
+
+    let mut tools: Vec<_> = transcript.tools.iter().map(|spec| Tool::new(spec).into()).collect();
+    mark_last(&mut tools, marker);
+    // A deferred tool is refused unless it stands beside an active one.
+    if transcript.changes == Changes::Appended && !tools.is_empty() {
+        tools.push(Tool::placeholder().into());
+    }
+    let mut system = Vec::from_iter(transcript.instructions.clone().map(|text| Block::Text { text }.into()));
+    mark_last(&mut system, marker);
+
+    let body = Body {
+        model: &exchange.request.model.id,
+        stream: true,
+        max_tokens,
+        thinking: mode.config(exchange.family.binds_thinking()),
+        output_config: match mode {
+            Mode::Adaptive(Some(level)) => Some(json!({ "effort": catalog::effort(level) })),
+            _ => None,
+        },
+        tools,
+        system,
+        messages: messages::convert(transcript, !matches!(mode, Mode::Unused | Mode::Disabled), marker),
+    };
+    exchange.provider.endpoint.post(headers(exchange, transcript)?, &body)
+}
+
+fn headers(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<HeaderMap, ModelError> {
+    let key = &exchange.provider.endpoint.key;
+    let mut headers = match exchange.provider.bearer {
+        true => key.header(AUTHORIZATION, "Bearer ")?,
+        false => key.header(HeaderName::from_static("x-api-key"), "")?,
+    };
+    headers.insert("anthropic-version", HeaderValue::from_static(VERSION));
+    let betas = [
+        exchange.family.binds_thinking().then_some(BINDING_BETA),
+        (transcript.changes == Changes::Appended).then_some(INLINE_TOOLS_BETA),
+    ];
+    let betas = betas.into_iter().flatten().collect::<Vec<_>>().join(",");
+    if let Some(betas) = HeaderValue::try_from(betas).ok().filter(|betas| !betas.is_empty()) {
+        headers.insert("anthropic-beta", betas);
+    }
+    Ok(headers)
+}
+
+impl Mode {
+    fn choose(exchange: &Exchange<'_>, transcript: &Transcript<'_>, max_tokens: u64) -> Self {
+        let control = exchange.model.thinking;
+        let budget =
+            |level| Some(catalog::budget(level).min(max_tokens / 2)).filter(|budget| *budget >= SMALLEST_BUDGET);
+        match (control, control.level(exchange.request.thinking)) {
+            (ThinkingControl::Never, _) => Self::Unused,
+            (ThinkingControl::Unknown, None) => Self::Unstated,
+            // Other servers that speak this format know the older form.
+            (ThinkingControl::Budget | ThinkingControl::Unknown, level) => {
+                level.and_then(budget).filter(|_| may_start_thinking(transcript)).map_or(Self::Unused, Self::Budget)
+            }
+            (_, Some(Thinking::Off)) => Self::Disabled,
+            (ThinkingControl::Optional, None) if !exchange.family.binds_thinking() => Self::Unstated,
+            (_, level) => Self::Adaptive(level),
+        }
+    }
+
+    fn config(self, is_bound: bool) -> Option<Value> {
+        let mut config = match self {
+            Self::Unstated | Self::Unused => return None,
+            Self::Disabled => return Some(json!({ "type": "disabled" })),
+            Self::Budget(tokens) => json!({ "type": "enabled", "budget_tokens": tokens }),
+            Self::Adaptive(_) => json!({ "type": "adaptive", "display": "summarized" }),
+        };
+        if is_bound {
+            // Otherwise every request after a compaction would be refused, for holding blocks from before it.
+            config["block_binding"] = json!({ "prefix_mismatch_behavior": "drop_block" });
+        }
+        Some(config)
+    }
+}
+
+/// A budget cannot be given in the middle of a round of calls that began without thinking, as another model's does.
+fn may_start_thinking(transcript: &Transcript<'_>) -> bool {
+    let replies = transcript.turns.iter().rev().filter_map(|turn| match turn {
+        Turn::Reply(said) => Some(said),
+        _ => None,
+    });
+    let round = replies.take_while(|said| said.iter().any(|part| matches!(part, Said::Call { .. })));
+    round.last().is_none_or(|first| first.first().and_then(messages::thinking).is_some())
+}

@@ -1,0 +1,136 @@
+//! A provider as a configuration file describes it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use abide_agent::Error;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Api, ChatDialect, ModelConfig, Provider,
+    env::{ANTHROPIC_TOKEN, Variables, WellKnown},
+};
+
+/// The settings of one provider. It names the variable that holds its key, and never holds the key itself.
+///
+/// A provider that is named `anthropic`, `openai`, `gemini`, `openrouter` or `deepseek` needs none of the fields. Any
+/// other needs `base_url`.
+///
+/// ```
+/// let config: abide_models::ProviderConfig = serde_json::from_str(
+///     r#"{ "api": "anthropic", "base_url": "http://127.0.0.1:8080", "models": { "small": { "max_output": 512 } } }"#,
+/// )?;
+/// let provider = config.build("local", |name| std::env::var(name).ok())?;
+/// assert_eq!(provider.info("small").max_output, 512);
+/// # Ok::<(), abide_agent::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderConfig {
+    /// The wire format. The default is a well-known provider's own, or else Chat Completions.
+    pub api: Option<Api>,
+    /// Where the server is.
+    pub base_url: Option<String>,
+    /// The variable that holds the key.
+    pub api_key_env: Option<String>,
+    /// The dialect of Chat Completions. The default is guessed from the name and the base URL.
+    pub dialect: Option<ChatDialect>,
+    /// See [`Provider::context_window`].
+    pub context_window: Option<u64>,
+    /// See [`Provider::max_concurrent_requests`].
+    pub max_concurrent_requests: Option<usize>,
+    /// See [`Provider::idle_timeout`].
+    pub idle_timeout_seconds: Option<u64>,
+    /// See [`Provider::text_only`].
+    pub text_only: bool,
+    /// See [`Provider::long_cache`].
+    pub long_cache: bool,
+    /// Overrides for single models, by id.
+    pub models: BTreeMap<String, ModelConfig>,
+}
+
+impl ProviderConfig {
+    /// The provider that will be registered as `name`, with the variables that `lookup` gives. A missing key is not an
+    /// error yet: if the server wants one, the request's error names the variable.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is missing or makes no sense. The message names the provider and the setting.
+    pub fn build(&self, name: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<Provider, Error> {
+        self.try_build(name, &Variables(&lookup)).map_err(|fault| Error::invalid(format!("provider {name:?}: {fault}")))
+    }
+
+    fn try_build(&self, name: &str, variables: &Variables<'_>) -> Result<Provider, String> {
+        if name.is_empty() || name.contains('/') {
+            return Err("a provider's name must not be empty or hold a slash".into());
+        }
+        self.check()?;
+        let known = WellKnown::named(name);
+        let mut provider = self.locate(known, variables)?;
+        if self.dialect.is_some() && provider.api != Api::OpenAiChat {
+            return Err(format!("`dialect` applies only to {}, and `api` is {}", Api::OpenAiChat, provider.api));
+        }
+        provider.dialect = self.dialect.or(known.and_then(|known| known.dialect)).unwrap_or(provider.dialect);
+
+        if let Some(variable) = self.api_key_env.as_deref().or_else(|| Some(known?.key_variable(variables))) {
+            provider.bearer = variable == ANTHROPIC_TOKEN;
+            provider = provider.key(variables.get(variable).unwrap_or_default()).key_variable(variable);
+        }
+        if let Some(requests) = self.max_concurrent_requests {
+            provider = provider.max_concurrent_requests(requests);
+        }
+        if let Some(seconds) = self.idle_timeout_seconds {
+            provider = provider.idle_timeout(Duration::from_secs(seconds));
+        }
+        Ok(Provider {
+            context_window: self.context_window,
+            text_only: self.text_only,
+            long_cache: self.long_cache,
+            overrides: self.models.clone(),
+            ..provider
+        })
+    }
+
+    /// A provider with the right format and URL.
+    fn locate(&self, known: Option<&WellKnown>, variables: &Variables<'_>) -> Result<Provider, String> {
+        let (source, url) = match (&self.base_url, known) {
+            (Some(url), _) => ("`base_url`", url.clone()),
+            (None, Some(known)) => {
+                (known.url_variable, variables.get(known.url_variable).unwrap_or_else(|| known.url.into()))
+            }
+            (None, None) => return Err("set `base_url`, as in http://127.0.0.1:8080/v1".into()),
+        };
+        let at = |api| Provider::new(api, &url).map_err(|error| format!("{source}: {error}"));
+        let provider = at(self.api.or(known.map(|known| known.api)).unwrap_or(Api::OpenAiChat))?;
+        // Servers that stand in for OpenAI often speak only its older format.
+        let is_stand_in = provider.api == Api::OpenAiResponses && provider.dialect != ChatDialect::OpenAi;
+        if self.api.is_none() && is_stand_in { at(Api::OpenAiChat) } else { Ok(provider) }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let is_variable =
+            |name: &String| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !self.api_key_env.as_ref().is_none_or(is_variable) {
+            // It is not shown, since it may be the key.
+            return Err("`api_key_env` must be the name of a variable, such as LOCAL_KEY, and not the key".into());
+        }
+        positive([("context_window", self.context_window), ("idle_timeout_seconds", self.idle_timeout_seconds)])?;
+        self.models
+            .iter()
+            .try_for_each(|(id, model)| check_model(model).map_err(|fault| format!("model {id:?}: {fault}")))
+    }
+}
+
+fn check_model(model: &ModelConfig) -> Result<(), String> {
+    positive([("context_window", model.context_window), ("max_output", model.max_output)])?;
+    if model.price.is_some_and(|price| !price.is_valid()) {
+        return Err("`price` must hold numbers that are not negative".into());
+    }
+    Ok(())
+}
+
+fn positive(settings: [(&str, Option<u64>); 2]) -> Result<(), String> {
+    match settings.iter().find(|(_, value)| *value == Some(0)) {
+        Some((name, _)) => Err(format!("`{name}` must be more than 0; leave it out for the default")),
+        None => Ok(()),
+    }
+}
