@@ -21,6 +21,8 @@ pub(super) struct Lookups<'a> {
     /// The loading of the tree that the findings belong to.
     epoch: u64,
     fresh: bool,
+    /// The version of a write that was releasing the tree when the call began.
+    pub(super) released_at: Option<u64>,
     pinned: bool,
     reserved: bool,
 }
@@ -28,7 +30,10 @@ pub(super) struct Lookups<'a> {
 impl<'a> Lookups<'a> {
     pub(super) fn new(tree: &'a Tree, conversation: ConversationId, fresh: bool) -> Self {
         let (wanted, absent, store_documents) = Default::default();
-        Self { tree, conversation, wanted, absent, store_documents, epoch: 0, fresh, pinned: false, reserved: false }
+        let released_at =
+            if fresh { None } else { tree.state.lock().memory.as_deref().and_then(Memory::release_under_way) };
+        let (pinned, reserved) = (false, false);
+        Self { tree, conversation, wanted, absent, store_documents, epoch: 0, fresh, released_at, pinned, reserved }
     }
 
     pub(super) fn is_fresh(&self) -> bool {

@@ -65,8 +65,8 @@ pub(super) type Body<'a> = dyn FnMut(&mut Tx<'_>) -> Result<Reveal, Error> + Sen
 /// What to do after one run of the body.
 enum Next {
     Return(Result<(), Error>),
-    /// Return the result once the gate opens.
-    Gate(oneshot::Receiver<Passage>, Result<(), Error>),
+    /// Once the gate opens, return the result, or without one try again.
+    Gate(oneshot::Receiver<Passage>, Option<Result<(), Error>>),
     Load,
     /// The line is taken. Try again after the next change.
     Wait,
@@ -97,7 +97,10 @@ impl Shared {
                 Next::Gate(passage, result) => {
                     lookups.release();
                     match passage.await.unwrap_or(Passage::Undone) {
-                        Passage::Stored => return result,
+                        Passage::Stored => match result {
+                            Some(result) => return result,
+                            None => lookups.forget_findings(),
+                        },
                         // Nothing of it was stored, so running the body again cannot do anything twice.
                         Passage::Undone => {
                             if turn.is_none() && !lookups.store_documents.is_empty() {
@@ -195,6 +198,17 @@ impl Shared {
             lookups.want(misses);
             return Ok(Next::Load);
         }
+        if let Some(release) = lookups.released_at.filter(|_| !edited) {
+            // Another process may have written after the release, and that can be checked only once it is flushed.
+            tx.undo(0);
+            if memory.line.stored < release
+                && let Some(gate) = memory.line.enter(None, call.patient)
+            {
+                return Ok(Next::Gate(gate, None));
+            }
+            lookups.released_at = None;
+            return Ok(Next::Load);
+        }
         if tentative && !memory.line.is_flushed() {
             // It must have a write to itself, so that its conflict undoes no other commit.
             tx.undo(0);
@@ -221,7 +235,7 @@ impl Shared {
         }
         self.queue.offer(tree, memory);
         Ok(match gate {
-            Some(gate) => Next::Gate(gate, result),
+            Some(gate) => Next::Gate(gate, Some(result)),
             None => Next::Return(result),
         })
     }

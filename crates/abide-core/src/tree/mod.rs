@@ -165,6 +165,13 @@ impl Memory {
         self.holder == Holder::Me || !self.line.is_flushed()
     }
 
+    /// The version of the write that is under way, if it leaves the tree free and no other follows it. Storage may
+    /// have it already, so its success will not show that no other process has written since.
+    pub(crate) fn release_under_way(&self) -> Option<u64> {
+        let is_last = !self.line.is_flushed() && self.line.staged.is_none();
+        (is_last && self.holder != Holder::Me).then_some(self.line.version)
+    }
+
     pub(crate) fn set_at_gate(&mut self, task: u64, at_gate: bool) {
         if let Some(step) = self.steps.get_mut(&task).filter(|step| step.at_gate != at_gate) {
             step.at_gate = at_gate;

@@ -1,6 +1,6 @@
 //! Two processes on one store.
 
-use abide_core::*;
+use abide_core::{storage::Fate, *};
 use futures_util::future::join_all;
 
 use crate::{script::*, world::*};
@@ -142,4 +142,16 @@ async fn racing_commits_to_one_tree_lose_no_update() {
     });
     soon(join_all(writers)).await.into_iter().for_each(|writer| writer.unwrap());
     assert_eq!((first.get(chat).await, second.texts(chat).await.len()), (Some(Count { n: 800 }), 800));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_sees_what_another_process_wrote_after_a_write_that_is_stored_but_not_yet_confirmed() {
+    let (world, slow, chat) = World::with_conversation().await;
+    slow.faults.on_write(|_| Fate::StoreThenFail);
+    let mut unconfirmed = Box::pin(slow.say(chat, "first"));
+    assert!(tokio::time::timeout(std::time::Duration::from_secs(1), &mut unconfirmed).await.is_err());
+    let second = world.open().await.say(chat, "second").await;
+
+    slow.faults.on_write(|_| Fate::Pass);
+    assert_eq!(slow.read(chat, |reader| reader.newest_entry()).await, Ok(Some(second)));
 }
