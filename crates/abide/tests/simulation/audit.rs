@@ -1,0 +1,147 @@
+//! What must be true of the store once everything has finished.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use abide::{
+    ConversationId, Entry, Outcome, Spending, Stop, SubmissionState, Task, TaskRecord, TaskState, kind, storage::Holder,
+};
+
+use crate::{
+    tasks::{Counter, Errand, Part, Tally, Total},
+    world::{Receipt, World},
+};
+
+pub(crate) fn check(world: &World) {
+    let store = &world.store;
+    assert_eq!(store.unfinished(), [""; 0], "work came back after everything had finished");
+    for tree in store.trees() {
+        assert_eq!(store.row(tree).holder, Holder::Nobody, "a finished tree is still claimed");
+    }
+    let (tasks, mut inputs) = (store.tasks(), BTreeMap::new());
+    for conversation in store.conversations() {
+        let entries = store.own_entries(conversation.id);
+        check_calls(world, &entries);
+        check_usage(world, conversation.id, &entries);
+        check_tally(world, &tasks, Some(conversation.id), store.document::<Counter>(Some(conversation.id)).0);
+        for entry in entries {
+            count_entry(world, &entry);
+            if [kind::USER, kind::RESET].contains(&entry.kind.as_str()) {
+                assert_eq!(inputs.insert(entry.text(), entry.clone()), None, "an input was placed twice");
+            }
+        }
+    }
+    check_tally(world, &tasks, None, store.document::<Total>(None).0);
+    check_receipts(world, &inputs);
+    check_submissions(world);
+    check_tasks(world, &tasks, &inputs);
+}
+
+/// Placed inputs and writes, by their text.
+type Inputs = BTreeMap<String, Arc<Entry>>;
+
+fn check_receipts(world: &World, inputs: &Inputs) {
+    for sent in &world.ledger.lock().sent {
+        let placed = inputs.get(&sent.text).map(|entry| (entry.conversation, entry.id));
+        let expected = match sent.fate {
+            Receipt::Acknowledged(id) => world.store.submission(id).state.entry(),
+            Receipt::Rejected => None,
+            Receipt::Unknown => continue,
+        };
+        assert_eq!(placed, expected.map(|id| (sent.conversation, id)), "the receipt of {} is wrong", sent.text);
+    }
+}
+
+fn check_submissions(world: &World) {
+    let has_aborted = world.ledger.lock().has_aborted;
+    for submission in world.store.submissions() {
+        match &submission.state {
+            SubmissionState::Done { entry, answer: Some(answer) } => {
+                let stop = world.store.entry(submission.conversation, *answer).reply().map(|reply| reply.stop.clone());
+                assert!(
+                    answer.number > entry.number && matches!(stop, Some(Stop::End | Stop::Length)),
+                    "{submission:?}"
+                );
+                world.count("an answer");
+            }
+            SubmissionState::Unanswered { entry, reason } => {
+                let is_explained = match reason.code.as_str() {
+                    // A call that fails, or is given up, aborts its subagent.
+                    "aborted" => has_aborted || world.store.conversation(submission.conversation).owner.is_some(),
+                    "stale" => submission.request_id.as_ref().is_none_or(|id| !id.starts_with("client")),
+                    "reset" | "model_error" | "restart_limit" => entry.is_some(),
+                    // Only continuing can find nothing to answer, and that has no request id of a client's.
+                    "nothing_to_answer" => submission.request_id.is_none(),
+                    _ => false,
+                };
+                assert!(is_explained, "a submission was dropped for no good reason: {submission:?}");
+                world.count(&format!("unanswered: {}", reason.code));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn check_tasks(world: &World, tasks: &[TaskRecord], inputs: &Inputs) {
+    for task in tasks {
+        match task.state.outcome() {
+            Some(Outcome::Faulted(failure)) if failure.code == "restart_limit" => world.count("the crash limit"),
+            Some(Outcome::Faulted(_) | Outcome::Orphaned) => panic!("a task faulted: {task:?}"),
+            Some(Outcome::Completed(_)) if task.kind == Errand::KIND => world.count("a background subagent reports"),
+            _ => {}
+        }
+        if task.kind == Part::KIND {
+            let (is_placed, may_be_withdrawn) =
+                (inputs.contains_key(&Part::note(task.id)), world.ledger.lock().has_aborted);
+            assert!(is_placed == is_completed(task) || (!is_placed && may_be_withdrawn), "mail went astray: {task:?}");
+        }
+    }
+}
+
+fn is_completed(task: &TaskRecord) -> bool {
+    matches!(task.state, TaskState::Terminal(Outcome::Completed(_)))
+}
+
+fn check_tally(world: &World, tasks: &[TaskRecord], owner: Option<ConversationId>, tally: Tally) {
+    let parts = tasks.iter().filter(|task| task.kind == Part::KIND && owner.is_none_or(|id| id == task.conversation));
+    assert_eq!(tally.by_tasks, parts.filter(|task| is_completed(task)).count() as u64, "the tally of {owner:?}");
+    let increments = world.ledger.lock().increments.get(&owner).copied().unwrap_or_default();
+    let possible = increments.acknowledged..=increments.acknowledged + increments.unknown;
+    assert!(possible.contains(&tally.by_clients), "{owner:?} has {tally:?} after {increments:?}");
+}
+
+/// Each call gets exactly one stored result before the next reply, and the result tells the truth about its effect.
+fn check_calls(world: &World, entries: &[Arc<Entry>]) {
+    let mut open = BTreeMap::new();
+    for entry in entries {
+        if let Some(reply) = entry.reply() {
+            assert!(open.is_empty(), "calls have no result: {open:?}");
+            open.extend(reply.calls().map(|call| (&call.id, call)));
+        }
+        let Some(result) = entry.result() else { continue };
+        let call = open.remove(&result.call).unwrap_or_else(|| panic!("a result has no open call: {result:?}"));
+        if ["send", "guarded"].contains(&call.name.as_str()) {
+            let n = &serde_json::from_str::<serde_json::Value>(&call.arguments).unwrap()["n"];
+            let happened = world.ledger.lock().effects.contains_key(&format!("send {n}"));
+            let is_unknown = matches!(result.error, Some(abide::CallError::Interrupted | abide::CallError::Aborted));
+            assert!(is_unknown || happened == result.error.is_none(), "a result is untrue: {result:?}");
+        }
+    }
+    assert!(open.is_empty(), "calls have no result: {open:?}");
+}
+
+fn check_usage(world: &World, conversation: ConversationId, entries: &[Arc<Entry>]) {
+    let replies: u64 = entries.iter().filter_map(|entry| entry.reply()).map(|reply| reply.usage.tokens()).sum();
+    assert_eq!(world.store.document::<Spending>(Some(conversation)).total().tokens(), replies, "usage is miscounted");
+}
+
+fn count_entry(world: &World, entry: &Entry) {
+    if let Some(error) = entry.result().and_then(|result| result.error) {
+        world.count(&format!("result: {error:?}"));
+    } else if entry.reply().is_some_and(|reply| reply.stop == Stop::Aborted) {
+        world.count("a partial reply is kept");
+    } else if entry.kind == kind::APPROVAL {
+        world.count(&format!("approval: {}", entry.data["outcome"].as_str().unwrap_or_default()));
+    } else if entry.kind == kind::COMPACTION {
+        world.count("a summary lands");
+    }
+}

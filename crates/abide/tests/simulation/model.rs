@@ -1,0 +1,156 @@
+//! A provider that checks each request, and then answers, calls tools or fails at random.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use abide::{
+    Block, CallError, ConversationRecord, Message, Model, ModelError, ModelErrorKind, ModelLimits, ModelRequest, Piece,
+    Reply, Stop, TaskState, ToolCall, Usage,
+};
+use async_trait::async_trait;
+use serde_json::json;
+
+use crate::{process::Process, tools, world::World};
+
+const WINDOW: u64 = 4000;
+
+/// What each message is said to cost, so that a handful of short ones fill the window.
+const TOKENS_PER_MESSAGE: u64 = 550;
+
+/// How many calls one seed makes. It is what ends chains of subagents and reports.
+const MOST_CALLS: usize = 5;
+
+pub(crate) struct SimulatedModel(pub(crate) Arc<Process>);
+
+type Stream<'s> = &'s mut (dyn for<'a> FnMut(Piece<'a>) + Send);
+
+#[async_trait]
+impl Model for SimulatedModel {
+    fn limits(&self, _: &str) -> ModelLimits {
+        ModelLimits { context_window: WINDOW, max_output: 500 }
+    }
+
+    async fn respond(
+        &self,
+        request: &ModelRequest,
+        stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
+    ) -> Result<Reply, ModelError> {
+        if self.0.has_crashed() {
+            return std::future::pending().await;
+        }
+        let mut conversations = self.0.world.store.conversations().into_iter();
+        let conversation = conversations.find(|record| format!("{:016x}", record.nonce) == request.cache_key);
+        let conversation = conversation.expect("a request was made for a conversation that is not stored");
+        self.0.act(conversation.id.tree, self.reply(&conversation, request, stream)).await
+    }
+}
+
+impl SimulatedModel {
+    async fn reply(
+        &self,
+        conversation: &ConversationRecord,
+        request: &ModelRequest,
+        stream: Stream<'_>,
+    ) -> Result<Reply, ModelError> {
+        let (world, is_summary) = (&self.0.world, request.prompt.tools.is_empty());
+        let kind = if is_summary { "abide.compaction" } else { "abide.generation" };
+        self.0.log(format_args!("{kind} of {} sends {} messages", conversation.id, request.messages.len()));
+        check_form(&request.messages);
+        let mut tasks = world.store.live_tasks(conversation.id.tree).into_iter();
+        assert!(
+            tasks.any(|task| task.conversation == conversation.id
+                && task.kind == kind
+                && task.state == TaskState::Running),
+            "a request was made before its task was stored"
+        );
+        if !is_summary {
+            check_stored(world, conversation, &request.messages);
+        }
+
+        // Only replies become entries, so leaving summaries free lets the audit add up the usage from those.
+        let input = TOKENS_PER_MESSAGE * request.messages.len() as u64;
+        let usage = if is_summary { Usage::default() } else { Usage { input, output: 1, ..Usage::default() } };
+        let fault = if world.is_calm() { None } else { Some(world.number(0..100)) };
+        world.pause(200).await;
+        match fault {
+            Some(0..5) => return Err(self.error(ModelErrorKind::Transient, "a transient model error")),
+            Some(5..10) if !is_summary => return Err(self.error(ModelErrorKind::Overflow, "an overflow")),
+            Some(10..13) => return Err(self.error(ModelErrorKind::Quota, "a fatal model error")),
+            _ => {}
+        }
+
+        let text = format!("reply {} of the simulated model", world.serial());
+        let (start, end) = text.split_at(text.len() / 2);
+        stream(Piece::Text(start));
+        world.pause(1200).await;
+        if let Some(13..18) = fault {
+            return Err(ModelError { usage, ..self.error(ModelErrorKind::Transient, "a broken stream") });
+        }
+        stream(Piece::Text(end));
+
+        let calls = if is_summary { Vec::new() } else { choose_calls(world, request) };
+        let stop = match fault {
+            Some(18..21) => Stop::Length,
+            _ if calls.is_empty() => Stop::End,
+            _ => Stop::ToolUse,
+        };
+        self.0.log(format_args!("{text}: {stop:?}"));
+        let blocks = [Block::Text(text)].into_iter().chain(calls).collect();
+        Ok(Reply { model: request.model.clone(), api: String::new(), blocks, stop, usage })
+    }
+
+    fn error(&self, kind: ModelErrorKind, what: &str) -> ModelError {
+        self.0.note(what);
+        ModelError::new(kind, what)
+    }
+}
+
+fn choose_calls(world: &World, request: &ModelRequest) -> Vec<Block> {
+    let wanted =
+        if world.chance(if request.follows_tools() { 15 } else { 60 }) { world.one_of(&[1, 1, 2, 3]) } else { 0 };
+    let made = &mut world.ledger.lock().tool_calls;
+    let count = wanted.min(MOST_CALLS - *made);
+    *made += count;
+    let call = |_| {
+        let n = world.serial();
+        // Some providers repeat ids, or give none.
+        let id = if world.chance(80) { format!("call_{n}") } else { world.one_of(&["", "same"]).into() };
+        Block::Call(ToolCall { id, name: tools::choose(world).into(), arguments: json!({ "n": n }).to_string() })
+    };
+    (0..count).map(call).collect()
+}
+
+/// Checks what a strict provider would.
+pub(crate) fn check_form(messages: &[Message]) {
+    let (mut ids, mut rest) = (BTreeSet::new(), messages.iter());
+    while let Some(message) = rest.next() {
+        match message {
+            Message::Assistant(reply) => {
+                assert!(!matches!(reply.stop, Stop::Aborted | Stop::Error(_)), "a failed reply was sent: {reply:?}");
+                for call in reply.calls() {
+                    assert!(!call.id.is_empty() && ids.insert(&call.id), "a call's id is not unique: {messages:#?}");
+                    let is_answered =
+                        matches!(rest.next(), Some(Message::ToolResult(result)) if result.call == call.id);
+                    assert!(is_answered, "{} is not followed by its result: {messages:#?}", call.id);
+                }
+            }
+            Message::ToolResult(result) => panic!("the result of {} follows no call: {messages:#?}", result.call),
+            Message::System(_) | Message::User(_) => {}
+        }
+    }
+    let last = messages.iter().rfind(|message| !matches!(message, Message::System(_)));
+    assert!(matches!(last, Some(Message::User(_) | Message::ToolResult(_))), "nothing to answer: {messages:#?}");
+}
+
+/// Checks that each message is a stored one of this conversation, and is sent no more often than it is stored.
+fn check_stored(world: &World, conversation: &ConversationRecord, messages: &[Message]) {
+    let history = world.store.history(conversation.id);
+    let mut stored: Vec<_> = history.iter().flat_map(|entry| &entry.messages).collect();
+    for message in messages {
+        if matches!(message, Message::ToolResult(result) if result.error == Some(CallError::Missing)) {
+            world.count("a placeholder result");
+            continue;
+        }
+        let index = stored.iter().position(|stored| *stored == message);
+        stored.swap_remove(index.unwrap_or_else(|| panic!("a message was sent before it was stored: {message:?}")));
+    }
+}

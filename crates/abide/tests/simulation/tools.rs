@@ -1,0 +1,189 @@
+//! The tools that the simulated model calls. Each call has a number of its own, which names its effects.
+
+use std::sync::{Arc, LazyLock};
+
+use abide::{
+    AfterAnswer, BeforeCompaction, BeforeTool, Call, Extension, Input, Invocation, PlannedCompaction, Result, Sleep,
+    Tool, ToolOutput, ToolUse, Wait, kind,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    process::Process,
+    tasks::{Errand, Job, Part, SIGNAL},
+    world::World,
+};
+
+#[derive(Deserialize, JsonSchema)]
+struct Numbered {
+    n: u64,
+}
+
+pub(crate) fn choose(world: &World) -> &'static str {
+    match world.number(0..100) {
+        0 => "poison",
+        1..4 => "handoff",
+        4..25 if world.has_hooks => "guarded",
+        _ => world.one_of(&["read", "send", "send", "pay", "park", "fan_out", "delegate", "dispatch"]),
+    }
+}
+
+pub(crate) fn extension(has_hooks: bool) -> Extension {
+    // Compiling schemas would take longer than a seed does.
+    static TOOLS: LazyLock<Extension> = LazyLock::new(|| {
+        Extension::new("simulation")
+            .tool(tool("read", read).replay_safe())
+            .tool(tool("send", send))
+            .tool(tool("pay", pay).happened(was_paid))
+            .tool(tool("park", park))
+            .tool(tool("guarded", guarded))
+            .tool(tool("fan_out", fan_out).replay_safe())
+            .tool(tool("delegate", delegate).replay_safe())
+            .tool(tool("dispatch", dispatch).replay_safe())
+            .tool(tool("handoff", handoff).replay_safe())
+            .tool(tool("poison", poison).replay_safe())
+            .task::<Job>()
+            .task::<Part>()
+            .task::<Errand>()
+    });
+    if !has_hooks {
+        return TOOLS.clone();
+    }
+    TOOLS.clone().before_tool(ask_if_guarded).before_compaction(count_trigger).after_answer(sometimes_continue)
+}
+
+fn process_of(invocation: &Invocation) -> Arc<Process> {
+    Arc::unwrap_or_clone(invocation.harness().engine().service().unwrap())
+}
+
+/// A tool that checks, as it starts, that the store knows of it.
+fn tool<F: Future<Output = Result<ToolOutput>> + Send + 'static>(
+    name: &'static str,
+    run: fn(Arc<Process>, u64, Call) -> F,
+) -> Tool {
+    Tool::new(name, name, move |Numbered { n }, call: Call| async move {
+        let process = process_of(&call);
+        let checked = async {
+            process.log(format_args!("{} runs {name} {n}", call.task()));
+            process.world.count(&format!("tool: {name}"));
+            process.check_intent(call.task(), "execute");
+            run(process.clone(), n, call.clone()).await
+        };
+        process.act(call.task().tree, checked).await
+    })
+}
+
+async fn read(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
+    if process.effect(format!("read {n}")) > 1 {
+        process.world.count("a safe call runs again");
+    }
+    call.write("reading\n");
+    process.world.pause(1200).await;
+    anyhow::ensure!(process.world.chance(85), "nothing to read");
+    Ok(ToolOutput::streamed())
+}
+
+async fn send(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
+    process.unsafe_effect(format!("send {n}"));
+    call.write("sending\n");
+    process.world.pause(1200).await;
+    Ok(ToolOutput::text(format!("sent {n}")))
+}
+
+async fn pay(process: Arc<Process>, n: u64, _: Call) -> Result<ToolOutput> {
+    process.world.pause(600).await;
+    process.unsafe_effect(format!("pay {n}"));
+    process.world.pause(600).await;
+    Ok(ToolOutput::text(format!("paid {n}")))
+}
+
+async fn was_paid(Numbered { n }: Numbered, call: Call) -> Result<bool> {
+    let process = process_of(&call);
+    let check = async {
+        process.note("an interrupted call is checked");
+        Ok(process.world.ledger.lock().effects.contains_key(&format!("pay {n}")))
+    };
+    process.act(call.task().tree, check).await
+}
+
+async fn park(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
+    if call.checkpoint::<u64>()?.is_some() {
+        process.world.count("a parked call wakes");
+        process.unsafe_effect(format!("wake {n}"));
+        process.world.pause(300).await;
+        return Ok(ToolOutput::text(format!("woke {n}")));
+    }
+    process.unsafe_effect(format!("park {n}"));
+    Ok(ToolOutput::park(Sleep::signal(SIGNAL).or_until(call.now() + process.world.span(2500)), &n))
+}
+
+async fn guarded(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
+    let entries = process.world.store.own_entries(call.conversation().id());
+    let mut decisions = entries.iter().filter(|entry| entry.kind == kind::APPROVAL).map(|entry| &entry.data);
+    assert!(
+        decisions.any(|decision| decision["arguments"]["n"] == n && decision["outcome"] == "allowed"),
+        "a call ran before its approval was stored"
+    );
+    send(process, n, call).await
+}
+
+async fn fan_out(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
+    if call.checkpoint::<u64>()?.is_some() {
+        return Ok(ToolOutput::text(format!("gathered {n}")));
+    }
+    let part = call.spawn("part", Part::Begin).await?;
+    process.world.store.task(part.id);
+    Ok(ToolOutput::park(Wait::all_settled([part]), &n))
+}
+
+async fn delegate(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
+    let helper = call.subagent("helper", |_| {}).await?;
+    process.world.store.conversation(helper.id());
+    let answer = helper.ask(Input::text(format!("delegated {n}")).request_id("brief")).await?;
+    process.world.store.entry(helper.id(), answer.id);
+    process.world.count("a foreground subagent answers");
+    Ok(ToolOutput::text(format!("delegate {n} says: {}", answer.text)))
+}
+
+async fn dispatch(_: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
+    call.once("errand", move |tx| tx.spawn_background(Errand::Brief(n))).await?;
+    Ok(ToolOutput::text(format!("dispatched {n}")))
+}
+
+async fn handoff(_: Arc<Process>, n: u64, _: Call) -> Result<ToolOutput> {
+    Ok(ToolOutput::text("handing off").handoff(format!("handoff {n}")))
+}
+
+/// Takes down every process that runs it, even once faults have stopped. Only the crash limit ends that.
+async fn poison(process: Arc<Process>, _: u64, _: Call) -> Result<ToolOutput> {
+    process.kill();
+    std::future::pending().await
+}
+
+async fn ask_if_guarded(call: ToolUse, _: Invocation) -> Result<BeforeTool> {
+    Ok(if call.tool == "guarded" { BeforeTool::Ask("it is guarded".into()) } else { BeforeTool::Allow })
+}
+
+async fn count_trigger(planned: PlannedCompaction, invocation: Invocation) -> Result<BeforeCompaction> {
+    let process = process_of(&invocation);
+    let hook = async {
+        process.note(&format!("compaction: {:?}", planned.trigger));
+        Ok(if process.world.chance(10) { BeforeCompaction::Decline } else { BeforeCompaction::Proceed })
+    };
+    process.act(invocation.task().tree, hook).await
+}
+
+async fn sometimes_continue(answer: abide::Entry, invocation: Invocation) -> Result<AfterAnswer> {
+    let process = process_of(&invocation);
+    let hook = async {
+        let world = &process.world;
+        assert_eq!(*world.store.entry(answer.conversation, answer.id), answer);
+        Ok(if world.chance(10) {
+            AfterAnswer::Continue(format!("go on {}", world.serial()))
+        } else {
+            AfterAnswer::Accept
+        })
+    };
+    process.act(invocation.task().tree, hook).await
+}
