@@ -1,3 +1,38 @@
-//! The `abide` command.
+//! The `abide` command. It uses only the public API of the `abide` crate.
 
-fn main() {}
+mod args;
+mod commands;
+mod exit;
+mod session;
+mod setup;
+mod signals;
+mod terminal;
+mod work;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use self::args::Args;
+
+fn main() -> ExitCode {
+    let args = Args::from_command_line();
+    let ends_in_outcome = args.command.ends_in_outcome();
+    run(args).unwrap_or_else(|error| {
+        if ends_in_outcome {
+            // The error goes to standard error in any case.
+            let _ = terminal::print_json(&work::Outcome::error(&error));
+        }
+        terminal::error(format_args!("{error:#}"));
+        exit::status(&error)
+    })
+}
+
+fn run(args: Args) -> Result<ExitCode> {
+    abide::tools::conceal_process().context("cannot hide this process's keys from the commands that it runs")?;
+    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+    let result = runtime.block_on(commands::dispatch(args));
+    // All that matters is stored, and a read of a file that never ends must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

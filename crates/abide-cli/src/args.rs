@@ -1,0 +1,144 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use abide::{EntryId, ModelId, TaskId};
+use clap::{
+    CommandFactory, Parser, Subcommand,
+    builder::NonEmptyStringValueParser,
+    error::{ContextKind, ErrorKind},
+};
+
+/// Commands whose names are taken, but that do not exist yet.
+const PLANNED: [&str; 7] = ["backup", "chat", "demo", "doctor", "erase", "search", "serve"];
+
+/// A durable agent. Kill it at any moment, and the same command finishes the work.
+#[derive(Parser)]
+#[command(name = "abide", version)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) places: Places,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub(crate) struct Places {
+    /// The configuration file [env: ABIDE_CONFIG] [default: ~/.abide/config.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// A SQLite path, jsonl:DIR or memory: [env: ABIDE_STORE] [default: ~/.abide/store.db]
+    #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) store: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Answer one prompt. Repeat the command to resume it after an interruption
+    Run(Run),
+    /// Finish all interrupted work
+    Resume,
+    /// Carry on a run that stopped without an answer
+    Continue(Continue),
+    /// Decide a call that waits for approval
+    Approve(Approve),
+    /// List conversations
+    Ls {
+        /// Print one object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a conversation's transcript
+    Show {
+        /// The conversation's name or id
+        name: String,
+        /// Print one entry a line, in full
+        #[arg(long)]
+        json: bool,
+    },
+    /// Start a new conversation from an entry of another
+    Fork(Fork),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// What to do, or - to read that from standard input
+    pub(crate) prompt: String,
+    /// The conversation, which is created on first use [default: a new one]
+    #[arg(short, long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) conversation: Option<String>,
+    /// Do this at most once: the same id gives the same answer again
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) request_id: Option<String>,
+    /// The model [env: ABIDE_MODEL, for new conversations]
+    #[arg(short, long, value_name = "PROVIDER/ID")]
+    pub(crate) model: Option<ModelId>,
+    /// Where tools work [default: here, for new conversations]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) cwd: Option<PathBuf>,
+    /// The tools to offer, or "" for none [default: all]
+    #[arg(long, value_name = "A,B")]
+    pub(crate) tools: Option<String>,
+    /// Print one event a line, and then the outcome
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Abort an interrupted run of this command, and start afresh
+    #[arg(long, conflicts_with = "request_id")]
+    pub(crate) new: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Continue {
+    /// The conversation's name or id
+    pub(crate) name: String,
+    /// Change to this model first
+    #[arg(short, long, value_name = "PROVIDER/ID")]
+    pub(crate) model: Option<ModelId>,
+    /// Print one event a line, and then the outcome
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Approve {
+    /// The approval's id, as run, resume and show give it
+    pub(crate) id: TaskId,
+    /// Refuse the call
+    #[arg(long)]
+    pub(crate) deny: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Fork {
+    /// The conversation's name or id
+    pub(crate) name: String,
+    /// The last entry to keep, by the id that show gives
+    #[arg(long, value_name = "ENTRY")]
+    pub(crate) at: EntryId,
+    /// The new conversation's name
+    #[arg(long = "as", value_name = "NEW", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) new_name: String,
+}
+
+impl Args {
+    /// Parses the arguments, or exits with help or an error.
+    pub(crate) fn from_command_line() -> Self {
+        Self::try_parse().unwrap_or_else(|error| {
+            match error.get(ContextKind::InvalidSubcommand).map(ToString::to_string) {
+                Some(name) if PLANNED.contains(&name.as_str()) => {
+                    let message = format!("`abide {name}` is not supported yet");
+                    Self::command().error(ErrorKind::InvalidSubcommand, message).exit()
+                }
+                _ => error.exit(),
+            }
+        })
+    }
+}
+
+impl Command {
+    /// Whether standard output must end in a line of JSON with the outcome, whatever happens.
+    pub(crate) fn ends_in_outcome(&self) -> bool {
+        matches!(self, Self::Run(Run { json: true, .. }) | Self::Continue(Continue { json: true, .. }))
+    }
+}

@@ -1,0 +1,36 @@
+//! `abide approve`. It only decides: the answer belongs to the command that asked, or to the one that resumes it.
+
+use abide::{Decision, Error};
+use anyhow::Result;
+
+use crate::{
+    args::Approve,
+    exit::misuse,
+    session::Session,
+    setup::{Access, Setup},
+    terminal::{self, approval::OPERATOR, text},
+};
+
+pub(super) async fn approve(setup: Setup, args: Approve) -> Result<()> {
+    let session = Session::open(setup, Access::Write).await?;
+    let result = decide(&session, args).await;
+    session.close_after(result).await
+}
+
+async fn decide(session: &Session, Approve { id, deny }: Approve) -> Result<()> {
+    let is_attended = session.is_attended(id.tree).await?;
+    let decision = if deny { Decision::deny(OPERATOR) } else { Decision::allow(OPERATOR) };
+    let approval = session.harness.decide(id, decision).await.map_err(|error| match error {
+        Error::NotFound(_) => misuse(format_args!(
+            "there is no pending approval {id}: it was decided, has expired, or is in another store"
+        )),
+        error => error.into(),
+    })?;
+    let (verdict, arguments) = (if deny { "Refused" } else { "Allowed" }, approval.arguments.to_string());
+    terminal::print_line(&format!("{verdict} {} {}", text::safe(&approval.tool), text::unambiguous(&arguments)))?;
+    if !is_attended {
+        let resume = session.setup.command(&["resume"]);
+        terminal::note(format_args!("Nothing is running that conversation. Repeat its command, or run: {resume}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! `abide continue`.
+
+use std::process::ExitCode;
+
+use abide::{AgentTx, Conversation, Error, Reply, Stop as ReplyStop, Submission, Tx};
+use anyhow::{Result, bail};
+
+use super::{resumable, stopped};
+use crate::{
+    args::Continue,
+    session::Session,
+    setup::{Access, Setup},
+    signals::{self, Stop},
+    terminal::{self, Screen},
+    work::{Changes, Follower},
+};
+
+pub(super) async fn carry_on(setup: Setup, args: Continue) -> Result<ExitCode> {
+    setup.check_agent().await?;
+    let session = Session::open(setup, Access::Write).await?;
+    let result = follow(&session, args).await.map_err(resumable);
+    session.close_after(result).await
+}
+
+async fn follow(session: &Session, args: Continue) -> Result<ExitCode> {
+    let conversation = session.find(&args.name).await?;
+    let mut follower = Follower::new(session, &conversation, Screen::new(args.json)).await?;
+    let input = start(session, &conversation, args).await?;
+    let stop = signals::catch()?;
+    tokio::select! {
+        result = follower.see_through(input.clone(), true) => result?,
+        stop = stop => match stop {
+            Stop::Interrupt => follower.abort(Some(input)).await?,
+            Stop::Terminate => return Err(stopped()),
+        },
+    }
+    let status = follower.conclude().await?;
+    follower.hand_over().await?;
+    Ok(status)
+}
+
+/// Starts a run, or joins the one that has not ended.
+async fn start(session: &Session, conversation: &Conversation, args: Continue) -> Result<Submission> {
+    let (view, name) = (conversation.view().await?, &args.name);
+    match &args.model {
+        Some(model) => session.setup.check_model(model)?,
+        None => session.check_model_of(conversation).await?,
+    }
+    if let Some(input) = view.status.run.as_ref().and_then(|run| run.inputs.first()) {
+        // Asked for by name, this is how a run that retries a dead server in vain gets another model.
+        conversation.configure(|settings| settings.model = args.model.or(settings.model.take())).await?;
+        terminal::note(format_args!("Resuming the run that {name} has not finished."));
+        return Ok(session.harness.submission(*input));
+    }
+
+    let is_answer =
+        |reply: &Reply| matches!(reply.stop, ReplyStop::End | ReplyStop::Length) && reply.calls().next().is_none();
+    if view.entries.last().is_none_or(|entry| entry.reply().is_some_and(is_answer)) {
+        let command = session.setup.command(&["run", "--conversation", name, "PROMPT"]);
+        bail!("nothing in {name} awaits an answer; to say more: {command}");
+    }
+    let changes = Changes { model: args.model, guarded: session.setup.guarded(), ..Changes::default() };
+    let change = |tx: &mut Tx<'_>| match tx.is_busy() {
+        true => Err(Error::Busy),
+        false => changes.apply(tx),
+    };
+    conversation.commit(change).await?;
+    Ok(conversation.continue_run().await?)
+}

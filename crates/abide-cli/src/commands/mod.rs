@@ -1,0 +1,47 @@
+//! One module for each command.
+
+mod approve;
+mod r#continue;
+mod fork;
+mod ls;
+mod resume;
+mod run;
+mod show;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::{
+    args::{Args, Command},
+    setup::Setup,
+    signals,
+};
+
+pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
+    signals::survive_size_limit()?;
+    let setup = Setup::load(&args.places)?;
+    match args.command {
+        Command::Run(args) => return run::run(setup, args).await,
+        Command::Resume => return resume::resume(setup).await,
+        Command::Continue(args) => return r#continue::carry_on(setup, args).await,
+        Command::Approve(args) => approve::approve(setup, args).await?,
+        Command::Ls { json } => ls::ls(setup, json).await?,
+        Command::Show { name, json } => show::show(setup, &name, json).await?,
+        Command::Fork(args) => fork::fork(setup, args).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The error of a command that was told to stop.
+fn stopped() -> anyhow::Error {
+    anyhow::anyhow!("stopped by a signal; repeat the command to resume")
+}
+
+/// Adds the remedy to a failure of the store in the middle of a run.
+fn resumable(error: anyhow::Error) -> anyhow::Error {
+    if let Some(abide::Error::OutcomeUnknown(_) | abide::Error::Storage(_)) = error.downcast_ref() {
+        crate::terminal::warning("The store has failed. Once that is put right, repeat the command to resume.");
+    }
+    error
+}

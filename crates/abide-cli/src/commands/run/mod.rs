@@ -1,0 +1,191 @@
+//! `abide run`.
+
+mod order;
+
+use std::{pin::pin, process::ExitCode, sync::Arc, time::Duration};
+
+use abide::{
+    AgentTx, Conversation, ConversationId, Error, Input, NewConversation, Submission, SubmissionRecord,
+    SubmissionState, Tx,
+};
+use anyhow::Result;
+
+use self::order::{Order, model_of_new};
+use super::{resumable, stopped};
+use crate::{
+    args::Run,
+    exit::misuse,
+    session::{Session, label},
+    setup::Setup,
+    signals::{self, Stop},
+    terminal::{self, Screen},
+    work::{self, Changes, Follower, Lock, Ticket, Undelivered},
+};
+
+/// How often a run that must change settings looks whether the conversation has fallen idle.
+const IDLE_POLL: Duration = Duration::from_millis(100);
+
+pub(super) async fn run(setup: Setup, args: Run) -> Result<ExitCode> {
+    let order = Order::check(&setup, args).await?;
+    let session = Session::create(setup).await?;
+    let result = carry_out(&session, &order).await.map_err(resumable);
+    session.close_after(result).await
+}
+
+async fn carry_out(session: &Session, order: &Order) -> Result<ExitCode> {
+    let mut stop = pin!(signals::catch()?);
+    session.locks.sweep()?;
+    let job = tokio::select! {
+        job = Job::find_or_create(session, order) => job?,
+        _ = &mut stop => return Err(stopped()),
+    };
+    let mut follower = Follower::new(session, &job.conversation, Screen::new(order.json)).await?;
+    tokio::select! {
+        result = job.see_through(session, order, &mut follower) => result?,
+        stop = &mut stop => match stop {
+            Stop::Interrupt => follower.abort(job.input(session).await?).await?,
+            Stop::Terminate => return Err(stopped()),
+        },
+    }
+    let status = follower.conclude().await?;
+    if let Some((ticket, _)) = &job.ticket {
+        ticket.discard(session).await?;
+    }
+    follower.hand_over().await?;
+    Ok(status)
+}
+
+/// Where an order's input goes, and under which request id.
+struct Job {
+    conversation: Conversation,
+    request_id: String,
+    /// How the same command finds it again, unless the caller gave a request id.
+    ticket: Option<(Ticket, Lock)>,
+}
+
+impl Job {
+    async fn find_or_create(session: &Session, order: &Order) -> Result<Self> {
+        if let Some(request_id) = order.request_id.clone() {
+            let conversation = conversation(session, order, |_| Ok(())).await?;
+            return Ok(Self { conversation, request_id, ticket: None });
+        }
+        let command = order.fingerprint()?;
+        while let Some((ticket, lock)) = Undelivered::adopt(session, &command).await? {
+            let job = Self::of(session, ticket.clone(), lock);
+            if !order.afresh {
+                return Ok(job);
+            }
+            if let Some(input) = job.input(session).await? {
+                work::abort(&job.conversation, &input).await?;
+            }
+            ticket.discard(session).await?;
+            terminal::note("An interrupted run of this command was given up.");
+        }
+
+        let (number, lock) = Undelivered::draw(session)?;
+        let ticket_in = move |conversation| Ticket { number, command: command.clone(), conversation };
+        let first = ticket_in.clone();
+        let conversation = conversation(session, order, move |tx| first(tx.conversation()).file(tx)).await?;
+        let ticket = ticket_in(conversation.id());
+        session.harness.commit(|tx| ticket.file(tx)).await?;
+        Ok(Self::of(session, ticket, lock))
+    }
+
+    fn of(session: &Session, ticket: Ticket, lock: Lock) -> Self {
+        let conversation = session.harness.conversation_by_id(ticket.conversation);
+        Self { conversation, request_id: ticket.request_id(), ticket: Some((ticket, lock)) }
+    }
+
+    async fn stored(&self) -> Result<Option<Arc<SubmissionRecord>>> {
+        Ok(self.conversation.read(|reader| Ok(reader.submission_by_request(&self.request_id)?.cloned())).await?)
+    }
+
+    async fn input(&self, session: &Session) -> Result<Option<Submission>> {
+        Ok(self.stored().await?.map(|record| session.harness.submission(record.id)))
+    }
+
+    async fn see_through(&self, session: &Session, order: &Order, follower: &mut Follower) -> Result<()> {
+        let input = Input::text(&order.prompt).request_id(&self.request_id);
+        let Some(stored) = self.stored().await? else {
+            match &order.changes.model {
+                Some(model) => session.setup.check_model(model)?,
+                None => self.check_own_model(session).await?,
+            }
+            let submission = self.submit(session, input, &order.changes, follower).await?;
+            return follower.see_through(submission, false).await;
+        };
+
+        if !stored.state.is_settled() {
+            self.check_own_model(session).await?;
+        }
+        // This stores nothing, but refuses another prompt under the same id.
+        let submission = self.conversation.submit(input).await.map_err(|error| match error {
+            Error::RequestConflict { request_id, .. } => {
+                misuse(format_args!("the request id {request_id:?} was used for another prompt; choose a new id"))
+            }
+            error => error.into(),
+        })?;
+        let name = label(&*self.conversation.record().await?);
+        terminal::note(match (&self.ticket, stored.state.is_settled()) {
+            (None, true) => format!("This request has ended before, in {name}; its outcome is the stored one."),
+            (None, false) => format!("Resuming this request in {name}."),
+            (Some(_), _) => format!("Resuming an interrupted run in {name}; --new would start afresh."),
+        });
+        follower.see_through(submission, matches!(stored.state, SubmissionState::Placed { .. })).await
+    }
+
+    async fn check_own_model(&self, session: &Session) -> Result<()> {
+        let (own, default) = (self.conversation.settings().await?.model.clone(), session.setup.default_model().ok());
+        if let Some((own, default)) = own.zip(default).filter(|(own, default)| own != default) {
+            terminal::note(format_args!("This conversation's model is {own}, not the default, {default}."));
+        }
+        session.check_model_of(&self.conversation).await
+    }
+
+    /// Submits the input. If settings must change for it, that happens in the same commit, and between runs.
+    async fn submit(
+        &self,
+        session: &Session,
+        input: Input,
+        changes: &Changes,
+        follower: &mut Follower,
+    ) -> Result<Submission> {
+        let change_and_submit = |tx: &mut Tx<'_>| match tx.is_busy() {
+            true => Err(Error::Busy),
+            false => changes.apply(tx).and_then(|()| tx.submit(input.clone())),
+        };
+        let mut has_waited = false;
+        while self.conversation.read(|reader| changes.matter(reader)).await? {
+            match self.conversation.commit(change_and_submit).await {
+                Err(Error::Busy | Error::HeldElsewhere(_)) => {}
+                submitted => return Ok(session.harness.submission(submitted?)),
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                terminal::note("The conversation is busy, so this input and its settings are queued until it is idle.");
+            }
+            follower.during(self.conversation.idle()).await?;
+            // Another process may hold it still, for work in the background.
+            tokio::time::sleep(IDLE_POLL).await;
+        }
+        Ok(self.conversation.submit(input).await?)
+    }
+}
+
+/// The order's conversation. If it is new, `init` joins the commit that creates it.
+async fn conversation(
+    session: &Session,
+    order: &Order,
+    init: impl FnMut(&mut Tx<'_>) -> Result<(), Error> + Send + 'static,
+) -> Result<Conversation> {
+    let new = match &order.conversation {
+        Some(id) if id.parse::<ConversationId>().is_ok() => return session.find(id).await,
+        Some(name) => match session.harness.find(name).await {
+            Err(Error::NotFound(_)) => NewConversation::named(name),
+            found => return Ok(found?),
+        },
+        None => NewConversation::new(),
+    };
+    let model = Some(model_of_new(&session.setup, &order.changes)?);
+    let settings = Changes { model, cwd: Some(order.directory.clone()), ..order.changes.clone() };
+    Ok(session.harness.find_or_create(new.init(move |tx| settings.apply(tx)).init(init)).await?)
+}

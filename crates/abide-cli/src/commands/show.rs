@@ -1,0 +1,121 @@
+//! `abide show`.
+
+use abide::{Entry, EntryRange, Stop, View, kind};
+use anyhow::Result;
+use serde::Serialize;
+
+use super::ls::State;
+use crate::{
+    session::{PAGE, Session},
+    setup::{Access, Setup},
+    terminal::{self, BOLD, CYAN, DIM, RED, Reader, YELLOW, approval, paint, text},
+};
+
+/// How many lines of a tool's result are shown without `--json`.
+const RESULT_LINES: usize = 20;
+
+pub(super) async fn show(setup: Setup, name: &str, json: bool) -> Result<()> {
+    let session = Session::open(setup, Access::Read).await?;
+    let result = print(&session, name, json).await;
+    session.close_after(result).await
+}
+
+#[derive(Serialize)]
+struct WithText<'a> {
+    #[serde(flatten)]
+    entry: &'a Entry,
+    text: String,
+}
+
+async fn print(session: &Session, name: &str, json: bool) -> Result<()> {
+    let conversation = session.find(name).await?;
+    // Stopping where this view does gives one moment's transcript, however fast another process writes.
+    let view = conversation.view().await?;
+    let Some(newest) = view.entries.last().map(|entry| entry.id) else { return Ok(()) };
+    let mut last = None;
+    loop {
+        let page = conversation.entries(EntryRange::ALL.after(last).through(newest).first(PAGE)).await?;
+        for entry in &page {
+            let reader = match json {
+                true => terminal::print_json(&WithText { entry, text: entry.text() })?,
+                false => terminal::print_line(&render(entry))?,
+            };
+            if reader == Reader::Gone {
+                return Ok(());
+            }
+        }
+        last = page.last().map(|entry| entry.id);
+        if page.len() < PAGE {
+            break;
+        }
+    }
+    if !json {
+        for line in unfinished(session, name, &view).await? {
+            terminal::print_line(&line)?;
+        }
+    }
+    Ok(())
+}
+
+/// A heading, and the content indented below it, so that no text can pass for another entry.
+fn render(entry: &Entry) -> String {
+    let mut heading = vec![paint(BOLD, &entry.kind)];
+    heading.extend(entry.author.iter().chain(entry.result().map(|result| &result.tool)).map(|who| text::safe(who)));
+    heading.extend(mark(entry).map(|mark| paint(YELLOW, format_args!("[{mark}]"))));
+    heading.push(paint(DIM, format_args!(" {}  {}", entry.id, text::local_time(entry.at))));
+
+    let mut lines: Vec<_> = entry.text().trim_end().lines().map(text::safe).collect();
+    if entry.result().is_some() && lines.len() > RESULT_LINES {
+        let left_out = paint(DIM, format_args!("… {} more lines, which --json shows", lines.len() - RESULT_LINES));
+        lines.splice(RESULT_LINES / 2..lines.len() - RESULT_LINES / 2, [left_out]);
+    }
+    if let Some(reply) = entry.reply() {
+        for call in reply.calls() {
+            let arguments = text::safe(&call.arguments.replace('\n', " "));
+            lines.push(format!("{} {arguments}", paint(CYAN, format_args!("● {}", call.name))));
+        }
+        if let Stop::Error(why) = &reply.stop {
+            lines.extend(why.lines().map(|line| paint(RED, line)));
+        }
+    }
+    if !entry.data.is_null() {
+        lines.push(text::unambiguous(&entry.data.to_string()));
+    }
+    heading.join(" ").replace('\n', " ") + &lines.iter().map(|line| format!("\n  {line}")).collect::<String>() + "\n"
+}
+
+fn mark(entry: &Entry) -> Option<&str> {
+    match entry.reply().map(|reply| &reply.stop) {
+        Some(Stop::Aborted) => Some("aborted"),
+        Some(Stop::Length) => Some("cut"),
+        Some(Stop::Error(_)) => Some("failed"),
+        _ if entry.kind == kind::APPROVAL => entry.data["outcome"].as_str(),
+        _ => entry.result()?.error.map(text::call_error),
+    }
+}
+
+/// What is not in the entries yet.
+async fn unfinished(session: &Session, name: &str, view: &View) -> Result<Vec<String>> {
+    let (setup, status) = (&session.setup, &view.status);
+    let mut lines = Vec::new();
+    if !view.answer.is_empty() {
+        lines.push(format!("{} {}", paint(BOLD, kind::ASSISTANT), paint(YELLOW, "[unfinished]")));
+        lines.extend(view.answer.lines().map(|line| format!("  {}", text::safe(line))));
+    }
+    lines.extend(status.inbox.iter().map(|item| paint(DIM, format_args!("Queued: {}", text::glimpse(&item.text, 80)))));
+    let retry = status.run.as_ref().and_then(|run| run.retry.as_ref());
+    lines.extend(retry.map(|retry| paint(YELLOW, format_args!("To be retried: {}", retry.error))));
+    lines.extend(status.approvals.iter().map(|pending| approval::with_command(pending, setup)));
+    let state = match (State::of(session, view).await?, &status.failure) {
+        (State::Busy, _) => Some("A run is in progress.".into()),
+        (State::Interrupted, _) => {
+            Some(format!("The run was interrupted. To finish it: {}", setup.command(&["resume"])))
+        }
+        (_, Some(failure)) => {
+            Some(format!("No answer: {}\nTo carry on: {}", failure.message, setup.command(&["continue", name])))
+        }
+        _ => None,
+    };
+    lines.extend(state.map(|state| paint(YELLOW, state)));
+    Ok(lines)
+}

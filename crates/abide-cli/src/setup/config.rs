@@ -1,0 +1,108 @@
+//! The configuration file.
+
+use std::{collections::BTreeMap, fmt::Display, fs, io::ErrorKind, num::NonZeroU64, path::PathBuf, time::Duration};
+
+use abide::ModelId;
+use anyhow::Result;
+use serde::{Deserialize, Deserializer, de};
+use toml::Spanned;
+
+use crate::exit::{misuse, nearest};
+
+/// Sections whose names are taken, but that do nothing yet.
+const PLANNED: [&str; 3] = ["imessage", "mcp", "slack"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Config {
+    pub(super) model: Option<Spanned<ModelId>>,
+    pub(super) fallback_models: Vec<Spanned<ModelId>>,
+    pub(super) instructions: Option<String>,
+    #[serde(deserialize_with = "duration")]
+    pub(super) retry_for: Option<Duration>,
+    pub(super) providers: BTreeMap<String, Provider>,
+    pub(super) approval: Approval,
+    #[serde(skip)]
+    pub(super) path: PathBuf,
+    #[serde(skip)]
+    text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a section such as [providers.local]")]
+pub(super) struct Provider {
+    pub(super) api: Spanned<String>,
+    pub(super) base_url: Spanned<String>,
+    pub(super) api_key_env: Option<Spanned<String>>,
+    pub(super) context_window: Option<NonZeroU64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the section [approval]")]
+pub(super) struct Approval {
+    pub(super) tools: Vec<Spanned<String>>,
+    /// It concerns shared conversations, and no command starts one yet.
+    allow: Vec<String>,
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let text = String::deserialize(deserializer).ok();
+    let duration = text.and_then(|text| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
+    duration.map(Some).ok_or_else(|| de::Error::custom(r#"write a duration such as "30s", "10m" or "2h""#))
+}
+
+impl Config {
+    pub(super) fn load_if_present(path: PathBuf) -> Result<Self> {
+        // A link that leads nowhere is an error, since the file may hold guards.
+        match path.symlink_metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self { path, ..Self::default() }),
+            _ => Self::load(path),
+        }
+    }
+
+    pub(super) fn load(path: PathBuf) -> Result<Self> {
+        let text = fs::read_to_string(&path).map_err(|error| {
+            let remedy = if error.kind() == ErrorKind::InvalidData { "save it as UTF-8" } else { "check the path" };
+            misuse(format_args!("cannot read the configuration {}: {error}; {remedy}", path.display()))
+        })?;
+        match toml::from_str(&text) {
+            Ok(config) => Ok(Self { path, text, ..config }),
+            Err(error) => Err(Self { path, text, ..Self::default() }.explain(&error)),
+        }
+    }
+
+    /// Where a value stands, as `file:line`.
+    pub(super) fn place<T>(&self, value: &Spanned<T>) -> String {
+        self.place_at(value.span().start)
+    }
+
+    pub(super) fn error<T>(&self, value: &Spanned<T>, message: impl Display) -> anyhow::Error {
+        misuse(format_args!("{}: {message}", self.place(value)))
+    }
+
+    fn before(&self, offset: usize) -> &str {
+        &self.text[..self.text.floor_char_boundary(offset)]
+    }
+
+    fn place_at(&self, offset: usize) -> String {
+        format!("{}:{}", self.path.display(), self.before(offset).matches('\n').count() + 1)
+    }
+
+    /// Unlike the parser's own rendering, this does not quote the line, where someone may have pasted a key.
+    fn explain(&self, error: &toml::de::Error) -> anyhow::Error {
+        let (offset, message) = (error.span().map_or(0, |span| span.start), error.message());
+        let place = self.place_at(offset);
+        let mut names = message.split('`').skip(1).step_by(2);
+        misuse(match names.next().filter(|_| message.starts_with("unknown field")) {
+            Some(key) if PLANNED.contains(&key) => format!("{place}: [{key}] is not supported yet; remove it"),
+            Some(key) => {
+                let valid = nearest(key, names).unwrap_or_default();
+                format!("{place}: unknown key `{key}`; the nearest valid key here is `{valid}`")
+            }
+            None => match self.before(offset).rsplit('\n').next().and_then(|line| line.split_once('=')) {
+                Some((key, _)) => format!("{place}: bad value for `{}`: {message}", key.trim()),
+                None => format!("{place}: {message}"),
+            },
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! What flags, variables and the configuration file come to. Working it out creates nothing.
+
+pub(crate) mod agent;
+mod config;
+mod home;
+mod providers;
+mod store;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use abide::ModelId;
+use anyhow::Result;
+
+use self::{config::Config, providers::Providers, variables::Variables};
+pub(crate) use self::{
+    home::{Home, absolute},
+    store::{Access, Store, StoreAddress},
+};
+use crate::{args::Places, exit::misuse};
+
+pub(crate) struct Setup {
+    pub(crate) home: Home,
+    pub(crate) store: StoreAddress,
+    config: Config,
+    variables: Variables,
+    providers: Providers,
+    /// The flags that a suggested command needs to reach the same store.
+    flags: String,
+}
+
+impl Setup {
+    pub(crate) fn load(places: &Places) -> Result<Self> {
+        let home = Home::locate()?;
+        let variables = Variables::load(&home.join("secrets.env"))?;
+        let config = match places.config.clone().or_else(|| variables.get("ABIDE_CONFIG").map(PathBuf::from)) {
+            Some(path) => Config::load(absolute(&path)?)?,
+            None => Config::load_if_present(home.join("config.toml"))?,
+        };
+        let store = match places.store.clone().or_else(|| variables.get("ABIDE_STORE")) {
+            Some(address) => address.parse()?,
+            None => StoreAddress::Sqlite(home.default_store()),
+        };
+        let flags = [("config", places.config.as_deref().and_then(Path::to_str)), ("store", places.store.as_deref())]
+            .into_iter()
+            .filter_map(|(flag, value)| Some(format!(" --{flag} {}", quote(value?))))
+            .collect();
+        Ok(Self { providers: Providers::new(&config, &variables)?, home, store, config, variables, flags })
+    }
+
+    /// The model of a new conversation that names none.
+    pub(crate) fn default_model(&self) -> Result<ModelId> {
+        if let Some(model) = self.variables.get("ABIDE_MODEL") {
+            return model.trim().parse().map_err(|error| misuse(format_args!("ABIDE_MODEL: {error}")));
+        }
+        match &self.config.model {
+            Some(model) => Ok(model.get_ref().clone()),
+            None => self.providers.suggested_model(&self.config),
+        }
+    }
+
+    /// Fails if a request to this model could only be refused.
+    pub(crate) fn check_model(&self, model: &ModelId) -> Result<()> {
+        self.providers.check(model, &self.config, &self.variables)
+    }
+
+    /// A command to suggest, ready to paste.
+    pub(crate) fn command(&self, words: &[&str]) -> String {
+        let words: Vec<_> = words.iter().map(|word| quote(word)).collect();
+        format!("abide {}{}", words.join(" "), self.flags)
+    }
+}
+
+/// Makes text one word to a shell.
+fn quote(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "_-./:@+,".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,73 @@
+//! Signals. The first asks the command to stop, and a second ends the process, which is as safe as any crash.
+
+use std::{fs, io, process, time::Duration};
+
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::oneshot,
+    time::timeout,
+};
+
+use crate::terminal;
+
+/// How long stopping may take, should the store or standard output be stuck.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// How the process was asked to stop.
+pub(crate) enum Stop {
+    /// Ctrl-C.
+    Interrupt,
+    /// SIGTERM or SIGHUP.
+    Terminate,
+}
+
+/// Turns a write past the file size limit from a sudden death into an error, as on a full disk.
+pub(crate) fn survive_size_limit() -> io::Result<()> {
+    signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map(drop)
+}
+
+/// Starts to catch signals now, and gives a future of the first.
+pub(crate) fn catch() -> io::Result<impl Future<Output = Stop>> {
+    let mut signals = Signals {
+        interrupt: signal(SignalKind::interrupt())?,
+        terminate: signal(SignalKind::terminate())?,
+        hangup: (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?,
+    };
+    let (send, first) = oneshot::channel();
+    tokio::spawn(async move {
+        let _ = send.send(signals.next().await);
+        // A closing terminal can send two hangups, so only Ctrl-C cuts stopping short.
+        let _ = timeout(PATIENCE, signals.interrupt.recv()).await;
+        process::exit(1);
+    });
+    Ok(async {
+        let stop = first.await.unwrap_or(Stop::Terminate);
+        if let Stop::Interrupt = stop {
+            terminal::after_echo();
+        }
+        stop
+    })
+}
+
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Option<Signal>,
+}
+
+impl Signals {
+    async fn next(&mut self) -> Stop {
+        tokio::select! {
+            _ = self.interrupt.recv() => Stop::Interrupt,
+            _ = self.terminate.recv() => Stop::Terminate,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Stop::Terminate,
+        }
+    }
+}
+
+/// Whether the process was started by `nohup`, which catching SIGHUP would undo. Only Linux tells.
+fn ignores_hangup() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|ignored| ignored & 1 != 0)
+}

@@ -1,0 +1,84 @@
+//! Everything that is written for people. Text from models, tools and stores passes through [`text`] on its way.
+
+pub(crate) mod approval;
+mod screen;
+pub(crate) mod text;
+
+use std::{
+    fmt::Display,
+    io::{self, ErrorKind, IsTerminal, Write},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+
+pub(crate) use self::screen::Screen;
+
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const CYAN: Style = AnsiColor::Cyan.on_default();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+/// Whether the terminal's cursor stands after unfinished text, which the next message must not join.
+static MID_LINE: AtomicBool = AtomicBool::new(false);
+
+/// Text made safe and given a style. The streams drop the style where colour is not wanted.
+pub(crate) fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", text::safe(&text.to_string()))
+}
+
+pub(crate) fn note(message: impl Display) {
+    tell(&paint(DIM, message));
+}
+
+pub(crate) fn warning(message: impl Display) {
+    tell(&paint(YELLOW, message));
+}
+
+pub(crate) fn error(message: impl Display) {
+    tell(&format!("{} {}", paint(RED.bold(), "error:"), paint(Style::new(), message)));
+}
+
+/// Writes a line of painted text to standard error. If that fails, there is nowhere to say so.
+fn tell(painted: &str) {
+    let start = if io::stderr().is_terminal() && MID_LINE.swap(false, Ordering::Relaxed) { "\n" } else { "" };
+    let _ = anstream::stderr().write_all(format!("{start}{painted}\n").as_bytes());
+}
+
+/// Notes that the terminal has echoed something, such as `^C`.
+pub(crate) fn after_echo() {
+    MID_LINE.store(true, Ordering::Relaxed);
+}
+
+/// Whether anyone still reads standard output.
+#[derive(PartialEq)]
+pub(crate) enum Reader {
+    Present,
+    Gone,
+}
+
+/// Prints a line of painted text.
+pub(crate) fn print_line(painted: &str) -> Result<Reader> {
+    write(anstream::stdout(), &format!("{painted}\n"))
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> Result<Reader> {
+    write(io::stdout(), &(text::unambiguous(&serde_json::to_string(value)?) + "\n"))
+}
+
+fn write(mut stdout: impl Write, text: &str) -> Result<Reader> {
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(Reader::Present),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Err(error) => Err(anyhow!("cannot write to standard output: {error}")),
+    }
+}
+
+/// How many columns there are for a line that is only a glimpse.
+pub(crate) fn width() -> usize {
+    let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col.into());
+    if columns == 0 { 100 } else { columns }
+}

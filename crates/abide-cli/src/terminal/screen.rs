@@ -1,0 +1,206 @@
+//! Showing a run as it happens.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    io::{self, IsTerminal},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use abide::{Answer, Entry, EntryId, Event, Stop, ToolResult, ToolUse, kind};
+use anyhow::Result;
+
+use super::{CYAN, DIM, MID_LINE, RED, note, paint, print_json, tell, text, warning, width, write};
+
+/// How many lines of a call's output are shown.
+const OUTPUT_LINES: usize = 6;
+
+/// Output is shown in lines, and a line is cut off long before this.
+const MAX_LINE_BYTES: usize = 4096;
+
+/// Whether an answer has been printed, from which the next must be set apart.
+static ANSWERED: AtomicBool = AtomicBool::new(false);
+
+#[derive(Default)]
+pub(crate) struct Screen {
+    json: bool,
+    /// Whether replies stream to standard output.
+    streams: bool,
+    /// Whether calls and their output go to standard error.
+    shows_activity: bool,
+    /// How many bytes of the current reply have streamed.
+    streamed: usize,
+    /// The replies that streamed in full.
+    shown: BTreeSet<EntryId>,
+    is_thinking: bool,
+    calls: BTreeMap<String, CallOutput>,
+    /// The call under whose heading the cursor stands.
+    last_call: Option<String>,
+}
+
+#[derive(Default)]
+struct CallOutput {
+    heading: String,
+    lines: usize,
+    unfinished_line: String,
+}
+
+impl Screen {
+    /// Shows as much as suits the standard streams.
+    pub(crate) fn new(json: bool) -> Self {
+        let live = |is_terminal| is_terminal && !json;
+        let (streams, shows_activity) = (live(io::stdout().is_terminal()), live(io::stderr().is_terminal()));
+        Self { json, streams, shows_activity, ..Self::default() }
+    }
+
+    /// Shows only answers, for runs that go on side by side.
+    pub(crate) fn quiet() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        self.json
+    }
+
+    pub(crate) fn streams(&self) -> bool {
+        self.streams
+    }
+
+    /// Says something that only a person who is watching wants to know.
+    pub(crate) fn aside(&self, message: impl Display) {
+        if self.shows_activity {
+            note(message);
+        }
+    }
+
+    pub(crate) fn show(&mut self, event: &Event) -> Result<()> {
+        match event {
+            _ if self.json => drop(print_json(event)?),
+            Event::Text { text } if self.streams => {
+                self.streamed += text.len();
+                self.last_call = None;
+                stream(text)?;
+            }
+            Event::Thinking { .. } if !self.is_thinking => {
+                self.is_thinking = true;
+                self.aside("Thinking…");
+            }
+            Event::Entry { entry } => self.entry(entry)?,
+            Event::Call { call } if self.shows_activity => self.call(call),
+            Event::Output { call, text } if self.shows_activity => self.output(call, text),
+            Event::Compaction { .. } => self.aside("Summarizing earlier messages, to make room…"),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Prints an answer, unless it has streamed. A pipe or a file gets exactly its bytes.
+    pub(crate) fn answer(&mut self, answer: &Answer) -> Result<()> {
+        if !self.json && !self.shown.contains(&answer.id) {
+            let gap = if ANSWERED.swap(true, Ordering::Relaxed) { "\n\n" } else { "" };
+            if io::stdout().is_terminal() {
+                stream(&answer.text).and_then(|()| end_line())?;
+            } else {
+                write(io::stdout(), &format!("{gap}{}", answer.text))?;
+            }
+        }
+        if answer.cut {
+            warning("The answer was cut short by the model's output limit.");
+        }
+        Ok(())
+    }
+
+    fn entry(&mut self, entry: &Entry) -> Result<()> {
+        if let Some(reply) = entry.reply() {
+            self.is_thinking = false;
+            let streamed = std::mem::take(&mut self.streamed);
+            if streamed > 0 {
+                end_line()?;
+                self.shown.extend((streamed >= reply.text().len()).then_some(entry.id));
+                if matches!(reply.stop, Stop::Aborted | Stop::Error(_)) {
+                    note("(That reply was broken off.)");
+                }
+            }
+        } else if let Some(result) = entry.result().filter(|_| self.shows_activity) {
+            self.result(result);
+        } else if let (kind::USER, Some(author)) = (entry.kind.as_str(), &entry.author) {
+            self.aside(format_args!("A message from {author} has arrived."));
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, call: &ToolUse) {
+        let gist = text::glimpse(&text::gist(call), width().saturating_sub(call.tool.len() + 4));
+        let heading = format!("{} {}", paint(CYAN, format_args!("● {}", call.tool)), text::safe(&gist));
+        tell(&heading);
+        self.calls.insert(call.id.clone(), CallOutput { heading, ..CallOutput::default() });
+        self.last_call = Some(call.id.clone());
+    }
+
+    fn output(&mut self, call: &str, text: &str) {
+        for piece in text.split_inclusive('\n') {
+            let line = &mut self.calls.entry(call.into()).or_default().unfinished_line;
+            line.push_str(&piece[..piece.floor_char_boundary(MAX_LINE_BYTES.saturating_sub(line.len()))]);
+            if piece.ends_with('\n') {
+                let line = std::mem::take(line);
+                self.output_line(call, &line);
+            }
+        }
+    }
+
+    fn output_line(&mut self, call: &str, line: &str) {
+        let output = self.calls.entry(call.into()).or_default();
+        output.lines += 1;
+        if output.lines <= OUTPUT_LINES {
+            self.under(call, &paint(DIM, format_args!("  │ {}", fit(line))));
+        }
+    }
+
+    fn result(&mut self, result: &ToolResult) {
+        let (call, text) = (result.call.as_str(), result.text());
+        let output = self.calls.entry(call.into()).or_default();
+        if output.heading.is_empty() {
+            output.heading = paint(CYAN, format_args!("● {}", result.tool));
+        }
+        // A failure's last line, which says how it ended, is shown apart.
+        let mut lines: Vec<_> = text.trim_end().lines().collect();
+        let ending = result.error.map(|error| (error, lines.pop().unwrap_or_default()));
+        for line in lines.iter().take(OUTPUT_LINES).skip(output.lines) {
+            self.output_line(call, line);
+        }
+        if lines.len() > OUTPUT_LINES {
+            self.under(call, &paint(DIM, format_args!("  └ {} lines in all", lines.len())));
+        }
+        if let Some((error, last)) = ending {
+            let line = fit(&format!("{}: {last}", text::call_error(error)));
+            self.under(call, &paint(RED, format_args!("  └ {line}")));
+        }
+        self.calls.remove(call);
+    }
+
+    /// Writes below a call's heading, which is repeated if another call has come between.
+    fn under(&mut self, call: &str, painted: &str) {
+        if self.last_call.replace(call.into()).is_none_or(|last| last != call)
+            && let Some(output) = self.calls.get(call).filter(|output| !output.heading.is_empty())
+        {
+            tell(&output.heading);
+        }
+        tell(painted);
+    }
+}
+
+fn fit(line: &str) -> String {
+    text::glimpse(&text::plain_output(line), width().saturating_sub(5))
+}
+
+fn stream(piece: &str) -> Result<()> {
+    let piece = text::safe(piece);
+    if !piece.is_empty() {
+        MID_LINE.store(!piece.ends_with('\n'), Ordering::Relaxed);
+    }
+    write(io::stdout(), &piece).map(drop)
+}
+
+fn end_line() -> Result<()> {
+    if MID_LINE.load(Ordering::Relaxed) { stream("\n") } else { Ok(()) }
+}

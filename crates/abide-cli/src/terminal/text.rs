@@ -1,0 +1,82 @@
+//! Keeping outside text from acting on a terminal.
+
+use std::time::Duration;
+
+use abide::{CallError, Timestamp, ToolUse};
+use serde_json::Value;
+
+/// Replaces whatever could move the cursor, start a sequence or reorder a line. It goes character by character, so a
+/// sequence that is split between two pieces of a stream is caught too.
+pub(crate) fn safe(text: &str) -> String {
+    let harmless = |c| match c {
+        '\n' | '\t' => c,
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    text.chars().filter(|c| *c != '\r').map(harmless).collect()
+}
+
+/// The same JSON, with every character that cannot be seen written as an escape.
+pub(crate) fn unambiguous(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c == '\n' || (' '..='~').contains(&c) || c.escape_debug().len() == 1 {
+            escaped.push(c);
+        } else {
+            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    escaped
+}
+
+/// The start of a text, on one line of at most `width` characters.
+pub(crate) fn glimpse(text: &str, width: usize) -> String {
+    let flat = text.trim_end().chars().map(|c| if c == '\n' || c == '\t' { ' ' } else { c });
+    let mut start: Vec<char> = flat.take(width + 1).collect();
+    if start.len() > width {
+        start.truncate(width.saturating_sub(1));
+        start.push('…');
+    }
+    start.into_iter().collect()
+}
+
+/// A line of a command's output, without its colours, and as it stands after any carriage returns.
+pub(crate) fn plain_output(line: &str) -> String {
+    let last = line.trim_end().rsplit('\r').next().unwrap_or_default();
+    anstream::adapter::strip_str(last).to_string()
+}
+
+/// The argument that says most about a call, or else all of them.
+pub(crate) fn gist(call: &ToolUse) -> String {
+    let main = ["command", "path", "task", "query", "note"].iter().find_map(|key| call.arguments[key].as_str());
+    match (main, &call.arguments) {
+        (Some(text), _) => text.into(),
+        (None, Value::Null) => String::new(),
+        (None, arguments) => arguments.to_string(),
+    }
+}
+
+pub(crate) fn call_error(error: CallError) -> &'static str {
+    match error {
+        CallError::Interrupted => "interrupted",
+        CallError::Aborted => "aborted",
+        CallError::Blocked => "blocked",
+        _ => "failed",
+    }
+}
+
+/// A duration in its largest unit.
+pub(crate) fn roughly(duration: Duration) -> String {
+    match duration.as_secs_f64().round() as u64 {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub(crate) fn local_time(at: Timestamp) -> String {
+    let zoned = jiff::Timestamp::from_millisecond(at.0).map(|at| at.to_zoned_datetime(jiff::tz::TimeZone::system()));
+    zoned.map(|at| at.strftime("%Y-%m-%d %H:%M").to_string()).unwrap_or_default()
+}

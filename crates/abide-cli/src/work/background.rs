@@ -1,0 +1,142 @@
+//! The work that a run leaves going when it ends, and how to stop a run with all of that.
+
+use std::ops::Range;
+
+use abide::{
+    Abort, Conversation, ConversationId, EntryRange, Error, Reader, Submission, SubmissionId, SubmissionRecord,
+    SubmissionState, TaskRecord, TaskState, Withdrawal, storage::Page,
+};
+
+use crate::session::PAGE;
+
+const COMPACTION: &str = "abide.compaction";
+const GENERATION: &str = "abide.generation";
+const SUBAGENT: &str = "abide.subagent";
+
+/// What some runs have set going. A tree numbers all its records from one counter, so whatever a run created lies
+/// between its input and its answer.
+#[derive(Clone, Default)]
+pub(super) struct Background {
+    spans: Vec<Range<u64>>,
+    subagents: Vec<ConversationId>,
+}
+
+impl Background {
+    /// Adds what this input's run has started.
+    pub(super) async fn add(&mut self, conversation: &Conversation, input: &SubmissionRecord) -> Result<(), Error> {
+        let Some(mut last) = input.state.entry() else { return Ok(()) };
+        let (start, mut end) = (last.number, u64::MAX);
+        if let SubmissionState::Done { answer: Some(answer), .. } = input.state {
+            end = answer.number;
+        }
+        while last.number < end {
+            let page = conversation.entries(EntryRange::ALL.after(last).first(PAGE)).await?;
+            let Some(newest) = page.last() else { break };
+            last = newest.id;
+            for entry in &page {
+                // A run without an answer reaches as far as the next input.
+                if end == u64::MAX && input.state.is_settled() && entry.kind == abide::kind::USER {
+                    end = entry.id.number;
+                }
+                let result = entry.result().filter(|_| entry.id.number < end);
+                let subagent = result.and_then(|result| result.details["subagent"].as_str());
+                self.subagents.extend(subagent.and_then(|id| id.parse::<ConversationId>().ok()));
+            }
+        }
+        self.spans.push(start..end);
+        Ok(())
+    }
+
+    /// The tasks that will end by themselves, as a reminder would not.
+    fn tasks<'a>(&self, reader: &'a Reader<'_>) -> Vec<&'a TaskRecord> {
+        let is_ours = |task: &TaskRecord| match task.conversation == reader.conversation() {
+            true => self.spans.iter().any(|span| span.contains(&task.id.number)),
+            false => self.subagents.iter().any(|subagent| reader.is_within(task.conversation, *subagent)),
+        };
+        let ends = |task: &TaskRecord| {
+            let kind = &*task.kind;
+            (task.background && [SUBAGENT, COMPACTION].contains(&kind))
+                || (kind == GENERATION && task.conversation != reader.conversation())
+        };
+        reader.live_tasks_of_tree().map(|task| &**task).filter(|task| ends(task) && is_ours(task)).collect()
+    }
+
+    pub(super) fn has_subagents(&self) -> bool {
+        !self.subagents.is_empty()
+    }
+
+    fn is_report(&self, input: &SubmissionRecord) -> bool {
+        input.author.as_ref().and_then(|author| author.parse().ok()).is_some_and(|id| self.subagents.contains(&id))
+    }
+
+    pub(super) async fn is_working(&self, conversation: &Conversation) -> Result<bool, Error> {
+        conversation.read(|reader| Ok(!self.tasks(reader).is_empty())).await
+    }
+
+    /// Waits for the first report after this input. Gives nothing once none can come.
+    pub(super) async fn next_report(
+        &self,
+        conversation: &Conversation,
+        after: SubmissionId,
+    ) -> Result<Option<SubmissionId>, Error> {
+        let (engine, mut cursor) = (conversation.harness().engine(), after.number);
+        loop {
+            // A task ends in the commit that submits its report, so counting first misses none.
+            let tasks = conversation.read(|reader| Ok(Vec::from_iter(self.tasks(reader).iter().map(|task| task.id))));
+            let tasks = tasks.await?;
+            while self.has_subagents() {
+                let page = engine.submissions(after.tree, Page { after: Some(cursor), limit: PAGE }).await?;
+                let Some(last) = page.last() else { break };
+                cursor = last.id.number;
+                if let Some(report) =
+                    page.iter().find(|input| input.conversation == conversation.id() && self.is_report(input))
+                {
+                    return Ok(Some(report.id));
+                }
+            }
+            if tasks.is_empty() {
+                return Ok(None);
+            }
+            let one_ended = |reader: &Reader<'_>| Ok(tasks.iter().any(|task| !reader.is_live(*task)).then_some(()));
+            engine.wait(conversation.id(), one_ended).await?;
+        }
+    }
+}
+
+/// Withdraws an input, or aborts its run and whatever that set going. Other people's inputs and runs are left alone.
+pub(crate) async fn abort(conversation: &Conversation, input: &Submission) -> Result<(), Error> {
+    let (harness, mut background) = (conversation.harness(), Background::default());
+    let mut inputs = vec![input.clone()];
+    loop {
+        for input in inputs {
+            if input.withdraw().await? == Withdrawal::AlreadyPlaced {
+                // No input has this author, so all that are queued stay.
+                conversation.abort_with(Abort { author: Some(input.id().to_string()), background: false }).await?;
+            }
+            background.add(conversation, &*input.record().await?).await?;
+        }
+        let tasks = conversation.read(|reader| Ok(Vec::from_iter(background.tasks(reader).iter().map(|task| task.id))));
+        for task in tasks.await? {
+            harness.abort_task(task).await?;
+        }
+        let reports = |reader: &Reader<'_>| {
+            let reports = reader.open_submissions().filter(|input| background.is_report(input));
+            Ok(reports.map(|report| harness.submission(report.id)).collect())
+        };
+        inputs = conversation.read(reports).await?;
+        if inputs.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+/// Whether only sleeps, approvals and tasks without code remain in the tree. A wait before a retry is no rest.
+pub(crate) fn is_at_rest(reader: &Reader<'_>) -> bool {
+    reader.live_tasks_of_tree().all(|task| match &task.state {
+        TaskState::Running => false,
+        TaskState::Pending => reader.blocked(task).is_some(),
+        TaskState::Sleeping(_) if [GENERATION, COMPACTION].contains(&&*task.kind) => false,
+        TaskState::Sleeping(sleep) => sleep.until.is_none_or(|deadline| deadline > reader.now()),
+        _ => true,
+    })
+}

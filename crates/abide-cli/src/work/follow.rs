@@ -1,0 +1,230 @@
+//! Following one input to its outcome.
+
+use std::{pin::pin, process::ExitCode};
+
+use abide::{
+    Approval, Conversation, ConversationId, Decision, Entry, Error, Event, Events, Failure, Reader, Submission,
+    SubmissionState, TaskState, kind, storage::Holder,
+};
+use anyhow::Result;
+
+use super::{
+    Lock, Outcome,
+    background::{self, Background},
+};
+use crate::{
+    session::{Session, label},
+    terminal::{
+        self, Screen,
+        approval::{self, Person},
+        text,
+    },
+};
+
+/// Shows what happens in a conversation, as far as it concerns this command.
+pub(crate) struct Follower {
+    session: Session,
+    conversation: Conversation,
+    events: Events,
+    screen: Screen,
+    person: Person,
+    /// Whether every run is shown, and no question is asked.
+    oversees: bool,
+    /// Whether the run that events now come from is this command's.
+    is_own_run: bool,
+    input: Option<Submission>,
+    outcome: Outcome,
+    _attendance: Lock,
+}
+
+impl Follower {
+    pub(crate) async fn new(session: &Session, conversation: &Conversation, screen: Screen) -> Result<Self> {
+        Ok(Self {
+            _attendance: session.locks.attend(conversation.id().tree)?,
+            events: conversation.events().await?,
+            session: session.clone(),
+            conversation: conversation.clone(),
+            screen,
+            person: Person::default(),
+            oversees: false,
+            is_own_run: false,
+            input: None,
+            outcome: Outcome { conversation: Some(conversation.id()), ..Outcome::default() },
+        })
+    }
+
+    /// Makes it show all runs, and leave approvals to its caller.
+    pub(crate) fn overseeing(self) -> Self {
+        Self { oversees: true, is_own_run: true, ..self }
+    }
+
+    /// Shows events until `work` is done.
+    pub(crate) async fn during<T>(&mut self, work: impl Future<Output = Result<T, Error>>) -> Result<T> {
+        let mut work = pin!(work);
+        let value = loop {
+            tokio::select! {
+                value = &mut work => break value?,
+                event = self.events.next() => self.handle(event?).await?,
+            }
+        };
+        for event in self.events.drain().await? {
+            self.handle(event).await?;
+        }
+        Ok(value)
+    }
+
+    /// Follows an input, and the reports of the subagents that its run leaves working, and prints their answers.
+    /// `is_under_way` tells that its run began before this follower did.
+    pub(crate) async fn see_through(&mut self, input: Submission, is_under_way: bool) -> Result<()> {
+        (self.is_own_run, self.outcome.submission) = (is_under_way, Some(input.id()));
+        self.input = Some(input.clone());
+        if let SubmissionState::Queued { .. } = input.record().await?.state {
+            terminal::note("The conversation is busy, so this input is queued.");
+        }
+        let (conversation, mut background) = (self.conversation.clone(), Background::default());
+        let mut next = Some(input);
+        while let Some(input) = next {
+            let record = self.during(input.settled()).await?;
+            self.print(&input).await?;
+            background.add(&conversation, &record).await?;
+            if background.has_subagents() && background.is_working(&conversation).await? {
+                terminal::note("Waiting for subagents that work in the background.");
+            }
+            let report = self.during(background.next_report(&conversation, input.id())).await?;
+            next = report.map(|id| self.session.harness.submission(id));
+        }
+        Ok(())
+    }
+
+    /// Says whose outcome comes next, unless it has just been watched.
+    pub(crate) fn introduce(&self, name: &str) {
+        if !self.screen.streams() {
+            terminal::note(format_args!("{name} has ended:"));
+        }
+    }
+
+    /// Prints the answer to an input that has settled, or why it has none.
+    pub(crate) async fn print(&mut self, input: &Submission) -> Result<()> {
+        match input.answer().await {
+            Ok(answer) => {
+                self.screen.answer(&answer)?;
+                match self.outcome.submission == Some(input.id()) {
+                    true => self.outcome.answer = Some(answer),
+                    false => self.outcome.later_answers.push(answer),
+                }
+            }
+            Err(Error::Unanswered(reason)) => {
+                terminal::error(&reason.message);
+                if input.record().await?.state.entry().is_some() {
+                    let name = label(&*self.conversation.record().await?);
+                    terminal::note(format_args!("To carry on: {}", self.session.setup.command(&["continue", &name])));
+                }
+                self.outcome.fail(reason);
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Stops an input's work, after Ctrl-C.
+    pub(crate) async fn abort(&mut self, input: Option<Submission>) -> Result<()> {
+        let was_placed = match &input {
+            Some(input) => {
+                let conversation = self.conversation.clone();
+                self.during(background::abort(&conversation, input)).await?;
+                input.record().await?.state.entry().is_some()
+            }
+            None => false,
+        };
+        terminal::warning(if was_placed { "Aborted." } else { "The input was withdrawn." });
+        self.outcome.fail(Failure::aborted());
+        Ok(())
+    }
+
+    /// Prints the outcome's line, if one is wanted, and gives the exit status.
+    pub(crate) async fn conclude(&mut self) -> Result<ExitCode> {
+        if self.screen.is_json() {
+            terminal::print_json(&self.outcome)?;
+        } else if !self.oversees && self.conversation.record().await?.name.is_none() {
+            self.screen.aside(format_args!("(conversation {})", self.conversation.id()));
+        }
+        Ok(self.outcome.exit_code())
+    }
+
+    /// Someone else's queued run starts in whichever process ended the last. Leaving must not interrupt its calls.
+    pub(crate) async fn hand_over(&self) -> Result<()> {
+        let id = self.conversation.id();
+        if self.session.store.holder(id.tree).await? == Holder::Me {
+            let no_call_runs = |reader: &Reader<'_>| {
+                let mut calls = reader.live_tasks_of_tree().filter(|task| task.kind == "abide.tool");
+                Ok(calls.all(|call| call.state != TaskState::Running).then_some(()))
+            };
+            self.session.harness.engine().wait(id, no_call_runs).await?;
+        }
+        Ok(())
+    }
+
+    async fn handle(&mut self, event: Event) -> Result<()> {
+        if let Event::Entry { entry } = &event
+            && entry.kind == kind::USER
+            && !self.oversees
+        {
+            self.is_own_run = self.is_own(entry).await?;
+        }
+        if self.is_own_run {
+            self.screen.show(&event)?;
+        }
+        // These hold up a queued input too, so they are told whoever's run it is.
+        match event {
+            Event::Retry { retry } => {
+                let wait = text::roughly(retry.at.since(self.session.harness.engine().now()));
+                terminal::warning(format_args!("{}\nRetrying in {wait}.", retry.error));
+            }
+            Event::Approval { approval } if !self.oversees => self.seek_decision(&approval).await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Whether what follows a message is this command's to show: its own run, or one that a subagent's report starts.
+    async fn is_own(&self, message: &Entry) -> Result<bool> {
+        let Some(input) = &self.input else { return Ok(false) };
+        let (state, number) = (input.record().await?.state.clone(), message.id.number);
+        let is_report = message.author.as_ref().is_some_and(|author| author.parse::<ConversationId>().is_ok());
+        let is_within_run = match state {
+            SubmissionState::Done { answer, .. } => answer.is_some_and(|answer| number < answer.number),
+            SubmissionState::Unanswered { entry, .. } => entry == Some(message.id),
+            _ => true,
+        };
+        Ok(state.entry().is_some_and(|own| own.number <= number) && (is_within_run || is_report))
+    }
+
+    async fn seek_decision(&mut self, approval: &Approval) -> Result<()> {
+        let Session { harness, setup, .. } = &self.session;
+        if !self.conversation.approvals().await?.contains(approval) {
+            return Ok(());
+        }
+        let is_decided = |reader: &Reader<'_>| {
+            Ok(reader.task(approval.id)?.and_then(|task| Approval::of(task)).is_none().then_some(()))
+        };
+        let allows = match self.is_own_run && Person::is_present() {
+            false => None,
+            true => tokio::select! {
+                allows = self.person.ask(approval) => allows,
+                decided = harness.engine().wait(self.conversation.id(), is_decided) => {
+                    terminal::note("It was decided elsewhere, or has expired.");
+                    return Ok(decided?);
+                }
+            },
+        };
+        let Some(allow) = allows else {
+            approval::announce(approval, setup);
+            return Ok(());
+        };
+        match harness.decide(approval.id, Decision { allow, ..Decision::allow(approval::OPERATOR) }).await {
+            Err(Error::NotFound(_)) => terminal::warning("It had been decided elsewhere, or had expired."),
+            decided => drop(decided?),
+        }
+        Ok(())
+    }
+}

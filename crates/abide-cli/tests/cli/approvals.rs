@@ -1,0 +1,86 @@
+//! Calls that wait for a person.
+
+use abide::models::testing::Script;
+use serde_json::json;
+
+use crate::world::{Process, World, bash, echo};
+
+const GUARD: &str = "[approval]\ntools = [\"bash\"]";
+
+async fn guarded() -> World {
+    let world = World::running("echo ran | tee -a effects # \u{1b}[2K\u{9b}\u{202e}\u{200b}").await;
+    world.configure("", GUARD);
+    world
+}
+
+async fn approval_id(process: &Process) -> String {
+    process
+        .says("abide approve ")
+        .await
+        .split("abide approve ")
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .into()
+}
+
+#[tokio::test]
+async fn without_a_terminal_another_process_decides() {
+    for (flags, answer, effects) in [(&[][..], "ran", "ran\n"), (&["--deny"], "refused", "")] {
+        let world = guarded().await;
+        let run = world.start(&["run", "go"]);
+        let id = approval_id(&run).await;
+        assert_eq!(world.listing().await[0]["state"], "waiting");
+        assert_eq!(world.run(&[&["approve", &id], flags].concat()).await.with(0, &[]).err, "");
+        assert!(run.end().await.ok().contains(answer));
+        assert_eq!(world.read("work/effects"), effects);
+        world.run(&["approve", &id]).await.with(2, &["no pending approval"]);
+    }
+}
+
+#[tokio::test]
+async fn an_approval_outlives_a_kill() {
+    for finish in [&["run", "go", "-c", "a"][..], &["resume"]] {
+        let world = guarded().await;
+        let run = world.start(&["run", "go", "-c", "a"]);
+        let id = approval_id(&run).await;
+        run.kill().await;
+        world.run(&["resume"]).await.with(0, &[&id]);
+        assert!(world.run(&["show", "a"]).await.ok().contains(&id));
+        world.run(&["approve", &id]).await.with(0, &["abide resume"]);
+        assert_eq!(world.run(finish).await.ok().trim(), "re: ran");
+        assert_eq!(world.read("work/effects"), "ran\n");
+    }
+}
+
+#[tokio::test]
+async fn a_terminal_is_asked_with_the_exact_arguments() {
+    for (keys, effects) in [("what?\ny\n", "ran\n"), ("n\n", "")] {
+        let world = guarded().await;
+        let mut run = Process::on_terminal(world.command(&["run", "go"]));
+        let screen = run.says("Allow it?").await;
+        assert!(screen.contains(r#""command": "echo ran | tee -a effects # \u001b[2K\u009b\u202e\u200b""#), "{screen}");
+        run.type_in(keys);
+        run.end().await.ok();
+        assert_eq!(world.read("work/effects"), effects);
+    }
+}
+
+#[tokio::test]
+async fn the_guard_holds_in_a_subagent_resumed_without_that_configuration() {
+    let world = World::new(|request| match (request.ordinal, request.last_text().as_str()) {
+        (1, _) => Script::new().hang(),
+        (_, "go") => Script::new().call("subagent", json!({ "task": "dig" })),
+        (_, "dig") => bash("echo ran > effects"),
+        _ => echo(request),
+    })
+    .await;
+    world.write("strict.toml", &world.config("", GUARD));
+    let run = world.start(&["run", "go", "--config", "~/strict.toml"]);
+    world.server.wait_for_requests(1).await;
+    run.kill().await;
+    world.run(&["resume"]).await.with(0, &["bash needs approval in subagent"]);
+    assert!(!world.path("work/effects").exists());
+}

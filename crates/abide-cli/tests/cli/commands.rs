@@ -1,0 +1,80 @@
+//! The commands, when nothing interrupts them.
+
+use std::fs::{self, File};
+
+use abide::models::testing::Script;
+
+use crate::world::{Process, World, echo};
+
+#[tokio::test]
+async fn a_dash_reads_the_prompt_from_standard_input() {
+    let world = World::echo().await;
+    world.write("prompt", "\u{feff}two\nlines");
+    let run = Process::start(world.command(&["run", "-"]).stdin(File::open(world.path("prompt")).unwrap()));
+    assert_eq!(run.end().await.ok(), "re: two\nlines");
+}
+
+#[tokio::test]
+async fn json_is_one_event_a_line_and_then_the_outcome() {
+    let world = World::running("echo hello").await;
+    let mut events = world.run(&["run", "go", "--json"]).await.lines();
+    let outcome = events.pop().unwrap();
+    let of_type = |name| events.iter().filter(move |event| event["type"] == name);
+    let streamed: String = of_type("text").map(|event| event["text"].as_str().unwrap()).collect();
+    assert_eq!((of_type("call").count(), streamed.trim()), (1, "re: hello"));
+    assert_eq!([&outcome["type"], &outcome["status"], &outcome["answer"]["text"]], ["outcome", "done", &streamed]);
+    assert!(world.run(&["run", " ", "--json"]).await.with(2, &[]).out.contains(r#""status":"error""#));
+}
+
+#[tokio::test]
+async fn a_conversation_keeps_its_settings_until_a_flag_changes_them() {
+    let world = World::echo().await;
+    fs::create_dir(world.path("some place 文件")).unwrap();
+    world.run(&["run", "1", "-c", "a", "--tools", "read, bash", "--cwd", "~/some place 文件"]).await.ok();
+    let later = Process::start(world.command(&["run", "2", "-c", "a"]).env("ABIDE_MODEL", "local/newer"));
+    later.end().await.with(0, &["local/small", "local/newer"]);
+    world.run(&["run", "3", "-c", "a", "--tools", "", "--model", "local/other"]).await.ok();
+    world.run(&["run", "4"]).await.ok();
+
+    let requests = world.server.requests();
+    assert_eq!((requests[1].tools(), &requests[1].json["model"]), (vec!["read", "bash"], &"small".into()));
+    assert_eq!((requests[2].tools(), &requests[2].json["model"]), (vec![], &"other".into()));
+    assert!(requests[2].texts("system")[0].contains("some place 文件"));
+    assert_eq!(requests[3].tools(), ["read", "write", "edit", "bash", "subagent", "handoff", "search_history"]);
+}
+
+#[tokio::test]
+async fn a_fork_goes_on_from_an_entry_that_show_names() {
+    let world = World::echo().await;
+    world.run(&["run", "one", "-c", "a"]).await.ok();
+    world.run(&["run", "two", "-c", "a"]).await.ok();
+    let at = world.entries("assistant").await[0]["id"].as_str().unwrap().to_owned();
+    assert!(world.run(&["show", "a"]).await.ok().contains(&at));
+    world.run(&["fork", "a", "--at", &at, "--as", "b"]).await.ok();
+    world.run(&["run", "three", "-c", "b"]).await.ok();
+    assert_eq!(world.server.requests()[2].texts("user"), ["one", "three"]);
+    world.run(&["fork", "a", "--at", &at, "--as", "b"]).await.with(2, &["already exists"]);
+    world.run(&["fork", "a", "--at", "e_1-1", "--as", "c"]).await.with(2, &["abide show a"]);
+}
+
+#[tokio::test]
+async fn continue_carries_on_a_failed_run_and_no_other() {
+    let world =
+        World::new(|request| if request.ordinal == 1 { Script::error(400, "bad", "not now") } else { echo(request) });
+    let world = world.await;
+    world.run(&["run", "go", "-c", "my chat"]).await.with(1, &["not now", "abide continue 'my chat'"]);
+    assert_eq!(world.listing().await[0]["state"], "failed");
+    assert_eq!(world.run(&["continue", "my chat"]).await.ok(), "re: go");
+    world.run(&["continue", "my chat"]).await.with(1, &["nothing in my chat awaits"]);
+    assert_eq!((world.entries("user").await.len(), &world.listing().await[0]["state"]), (1, &"idle".into()));
+}
+
+#[tokio::test]
+async fn only_run_creates_a_store() {
+    let world = World::echo().await;
+    fs::remove_dir_all(world.path("home")).unwrap();
+    assert_eq!(world.run(&["ls"]).await.ok() + &world.run(&["resume"]).await.ok(), "");
+    world.run(&["show", "a"]).await.with(2, &["no conversations"]);
+    world.run(&["ls", "--store", "typo.db"]).await.with(2, &["no store at", "typo.db"]);
+    assert!(!world.path("home").exists() && !world.path("work/typo.db").exists());
+}
