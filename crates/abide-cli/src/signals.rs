@@ -13,6 +13,9 @@ use crate::terminal;
 /// How long stopping may take, should the store or standard output be stuck.
 const PATIENCE: Duration = Duration::from_secs(15);
 
+/// How long stopping may take without a word.
+const NOTICEABLE: Duration = Duration::from_secs(1);
+
 /// How the process was asked to stop.
 pub(crate) enum Stop {
     /// Ctrl-C.
@@ -37,7 +40,10 @@ pub(crate) fn catch() -> io::Result<impl Future<Output = Stop>> {
     tokio::spawn(async move {
         let _ = send.send(signals.next().await);
         // A closing terminal can send two hangups, so only Ctrl-C cuts stopping short.
-        let _ = timeout(PATIENCE, signals.interrupt.recv()).await;
+        if timeout(NOTICEABLE, signals.interrupt.recv()).await.is_err() {
+            tokio::task::spawn_blocking(|| terminal::note("Stopping. Press Ctrl-C again to exit at once."));
+            let _ = timeout(PATIENCE, signals.interrupt.recv()).await;
+        }
         process::exit(1);
     });
     Ok(async {

@@ -75,7 +75,7 @@ impl Screen {
 
     pub(crate) fn show(&mut self, event: &Event) -> Result<()> {
         match event {
-            _ if self.json => drop(print_json(event)?),
+            _ if self.json => return print_json(event).map(drop),
             Event::Text { text } if self.streams => {
                 self.streamed += text.len();
                 self.last_call = None;

@@ -108,3 +108,26 @@ async fn ctrl_c_stops_subagents_too() {
         world.run(&["resume"]).await.with(0, &["Nothing"]);
     }
 }
+
+#[tokio::test]
+async fn a_second_ctrl_c_exits_when_the_first_cannot_be_carried_out() {
+    let world = stalling().await;
+    let first = world.start(&["run", "first", "-c", "a"]);
+    world.server.wait_for_requests(1).await;
+    let second = world.start(&["run", "second", "-c", "a"]);
+    second.says("queued").await;
+    first.signal(Signal::STOP);
+    second.signal(Signal::INT);
+    second.says("Ctrl-C again").await;
+    second.signal(Signal::INT);
+    assert!(!second.end().await.with(1, &[]).err.contains("withdrawn"));
+}
+
+#[tokio::test]
+async fn many_processes_can_start_on_a_new_store_at_once() {
+    let world = World::echo().await;
+    let runs: Vec<_> = (0..12).map(|number| (number, world.start(&["run", &number.to_string()]))).collect();
+    for (number, run) in runs {
+        assert_eq!(run.end().await.ok(), format!("re: {number}"));
+    }
+}
