@@ -67,9 +67,10 @@ fn check_submissions(world: &World) {
                 let is_explained = match reason.code.as_str() {
                     // A call that fails, or is given up, aborts its subagent.
                     "aborted" => has_aborted || world.store.conversation(submission.conversation).owner.is_some(),
-                    "stale" => submission.request_id.as_ref().is_none_or(|id| !id.starts_with("client")),
+                    // Only a summary can go stale, and every client's write has a request id.
+                    "stale" => submission.request_id.is_none(),
                     "reset" | "model_error" | "restart_limit" => entry.is_some(),
-                    // Only continuing can find nothing to answer, and that has no request id of a client's.
+                    // Only continuing can find nothing to answer, and every input has a request id.
                     "nothing_to_answer" => submission.request_id.is_none(),
                     _ => false,
                 };

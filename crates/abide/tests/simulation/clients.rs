@@ -212,7 +212,8 @@ impl Client {
 
     async fn withdraw(&self) {
         let store = &self.world.store;
-        let open = || store.submissions().into_iter().filter(|record| !record.state.is_settled()).collect();
+        let state = self.world.one_of(&["queued", "queued", "placed"]);
+        let open = || store.submissions().into_iter().filter(|record| record.state.name() == state).collect();
         let Some(id) = self.find(open).await.map(|record| record.id) else { return };
         self.world.ledger.lock().has_aborted = true;
         let withdrawal =
@@ -230,7 +231,8 @@ impl Client {
     async fn fork(&self) {
         let (parent, store) = (self.chat(), &self.world.store);
         let Some(at) = self.find(|| store.history(parent)).await else { return };
-        let fork = async |chat: Conversation| match chat.fork(at.id, NewConversation::named(&self.name)).await {
+        let name = format!("fork {}", self.world.serial());
+        let fork = async |chat: Conversation| match chat.fork(at.id, NewConversation::named(&name)).await {
             Err(Error::NameTaken(name)) => Ok(chat.harness().find(&name).await?.id()),
             fork => Ok(fork?.id()),
         };
@@ -238,6 +240,9 @@ impl Client {
         assert_eq!(store.conversation(id).fork.map(|fork| (fork.parent, fork.at)), Some((parent, at.id)));
         self.world.count(if at.conversation == parent { "a fork" } else { "a fork at an inherited entry" });
         self.chat.set(Some(id));
+        if self.world.chance(30) {
+            return Box::pin(self.fork()).await;
+        }
         self.input(WhenBusy::FollowUp).await;
     }
 

@@ -149,10 +149,14 @@ impl Task for Errand {
         task.decide(|tx| match self {
             Self::Brief(n) => {
                 let helper = tx.create_subagent(None, |_| {})?;
-                tx.within(helper, |tx| tx.submit(Input::text(format!("errand {n}")).notify(id, "settled")))?;
+                let brief = Input::text(format!("errand {n}")).request_id("brief").notify(id, "settled");
+                tx.within(helper, |tx| tx.submit(brief))?;
                 Ok(Step::sleep(Sleep::signal("settled"), Self::Report(n)))
             }
-            Self::Report(n) => tx.submit(format!("errand {n} is over")).map(|_| Step::done(())),
+            Self::Report(n) => {
+                let report = format!("errand {n} is over");
+                tx.submit(Input::text(&report).request_id(report)).map(|_| Step::done(()))
+            }
         })
         .await
     }
