@@ -163,7 +163,7 @@ pub fn available_models(
     for (name, config) in configs {
         providers.insert(name, config.build(name, &lookup)?);
     }
-    let usable = providers.iter().filter(|(_, provider)| !provider.endpoint.key.is_missing());
+    let usable = providers.iter().filter(|(_, provider)| provider.missing_key().is_none());
     let models = usable.flat_map(|(&name, provider)| {
         let describe = move |id: &str| (ModelId { provider: name.into(), id: id.into() }, provider.info(id));
         provider.known_models().into_iter().map(describe)
@@ -175,6 +175,11 @@ pub fn available_models(
 pub fn default_model(lookup: impl Fn(&str) -> Option<String>) -> Option<ModelId> {
     let known = WellKnown::with_keys(&Variables(&lookup)).next()?;
     Some(ModelId { provider: known.name.into(), id: known.default_model.into() })
+}
+
+/// The name of each provider in the table of [`from_env`], and the variable that people usually put its key in.
+pub fn well_known_providers() -> impl Iterator<Item = (&'static str, &'static str)> {
+    WELL_KNOWN.iter().map(|known| (known.name, known.usual_key_variable))
 }
 
 fn discover(lookup: &dyn Fn(&str) -> Option<String>) -> Vec<(&'static str, Result<Provider, Error>)> {

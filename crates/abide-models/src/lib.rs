@@ -35,6 +35,6 @@ pub use self::{
     catalog::{Changes, ModelConfig, ModelInfo, Price, Surcharge, ThinkingControl},
     chat::ChatDialect,
     config::ProviderConfig,
-    env::{KEY_VARIABLES, available_models, default_model, from_config, from_env, from_lookup},
+    env::{KEY_VARIABLES, available_models, default_model, from_config, from_env, from_lookup, well_known_providers},
     provider::{Api, Provider},
 };

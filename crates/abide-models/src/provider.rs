@@ -103,6 +103,11 @@ impl Provider {
         self.api
     }
 
+    /// The variable that its key should come from, if it has no key.
+    pub fn missing_key(&self) -> Option<&str> {
+        self.endpoint.key.missing()
+    }
+
     /// What it assumes of the model with this id, which may be any.
     pub fn info(&self, id: &str) -> ModelInfo {
         let vendor = self.vendor();

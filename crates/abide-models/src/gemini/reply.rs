@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use sse_stream::Sse;
 
 use crate::{
+    portable,
     reply::{Decoder, Draft, Report, Stage, items, text},
     transcript::label,
 };
@@ -62,6 +63,8 @@ impl Reader {
                 let arguments = if call["args"].is_null() { "{}".into() } else { call["args"].to_string() };
                 let call = ToolCall { id: text(&call["id"]).into(), name: text(&call["name"]).into(), arguments };
                 draft.bytes += call.id.len() + call.name.len() + call.arguments.len();
+                // A made-up name may have to go back in another spelling, which is not what was signed.
+                let signed = signed.filter(|_| portable::tool_name(&call.name) == call.name);
                 draft.blocks.extend(signed.map(label).into_iter().chain([Block::Call(call)]));
             }
             Some(Block::Thinking { text, .. }) if joins && is_thought => *text += more,

@@ -20,9 +20,9 @@ impl Key {
         self.secret = Some(secret.trim().to_owned()).filter(|secret| !secret.is_empty());
     }
 
-    /// Whether there should be one, and is not.
-    pub(crate) fn is_missing(&self) -> bool {
-        self.variable.is_some() && self.secret.is_none()
+    /// The variable that should have held a key, if there is none.
+    pub(crate) fn missing(&self) -> Option<&str> {
+        self.variable.as_deref().filter(|_| self.secret.is_none())
     }
 
     /// The header that carries the key after `prefix`, or no headers if there is no key.

@@ -120,3 +120,33 @@ async fn a_reply_that_is_not_a_stream_says_so() {
         assert_mentions(&error, &phrases);
     }
 }
+
+#[tokio::test]
+async fn a_complaint_about_a_setting_is_not_blamed_on_the_content() {
+    for (param, kind) in [("reasoning.effort", Refused), ("input[3].content", Invalid), ("messages", Invalid)] {
+        let script = Script::json(400, json!({ "error": { "message": "No", "param": param } }));
+        assert_eq!(outcome(script).await.unwrap_err().kind, kind, "{param}");
+    }
+}
+
+#[tokio::test]
+async fn an_overflows_sizes_are_read_from_each_providers_words() {
+    for (message, expected) in [
+        (
+            "This model's maximum context length is 8,192 tokens. However, you requested 9000 tokens",
+            Some((8192, Some(9000))),
+        ),
+        (
+            "This endpoint's maximum context length is 100 tokens. However, you requested about 120",
+            Some((100, Some(120))),
+        ),
+        ("maximum context length is 4096 tokens. However, you requested 512 output tokens", Some((4096, None))),
+        ("request (3021 tokens) exceeds the available context size (2048 tokens)", Some((2048, Some(3021)))),
+        ("Your input exceeds the context window of this model", None),
+        ("maximum context length is 99999999999999999999999 tokens", None),
+    ] {
+        let error = outcome(Script::error(400, "", message)).await.unwrap_err();
+        let size = error.overflow.map(|size| (size.context_window, size.request_tokens));
+        assert_eq!((error.kind, size), (Overflow, expected), "{message}");
+    }
+}

@@ -1,10 +1,20 @@
 //! The adapters, tested through their public interface against loopback servers.
 
+mod aimock;
+mod anthropic;
 mod captured;
+mod configuration;
 mod connections;
+mod conversations;
+mod dialects;
 mod errors;
+mod formats;
+mod gemini;
 mod requests;
+mod responses;
 mod server;
 mod settings;
 mod streams;
+mod strictness;
 mod support;
+mod throttle;

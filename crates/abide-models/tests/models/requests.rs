@@ -3,10 +3,7 @@ use std::{convert::identity, sync::Arc};
 use abide_agent::{
     Block, CallError, Message, ModelRequest, Prompt, PromptChange, PromptSection, Reply, Thinking, ToolResult,
 };
-use abide_models::{
-    ChatDialect, OpenAiChat,
-    testing::{ChatServer, Script},
-};
+use abide_models::{ChatDialect, OpenAiChat, testing::Script};
 use serde_json::json;
 
 use crate::support::*;
@@ -113,56 +110,5 @@ async fn reasoning_goes_back_under_its_own_name_and_only_to_its_own_model() {
         ] {
             assert_eq!(replayed(foreign).await, json!({ "role": "assistant", "content": "Hi" }));
         }
-    }
-}
-
-#[tokio::test]
-async fn a_tool_with_an_awkward_name_is_called_by_that_name() {
-    let names = ["files.read", "files/read", "3d", &"long".repeat(20)];
-    let server = ChatServer::start(|request| {
-        request.tools().into_iter().fold(Script::new(), |script, name| script.call(name, "{}"))
-    })
-    .await;
-    let request = ModelRequest { prompt: offering(&names), ..hello() };
-    let reply = ask(&OpenAiChat::new(&server.base_url()).unwrap(), &request).await.unwrap();
-    assert_eq!(reply.calls().map(|call| call.name.as_str()).collect::<Vec<_>>(), names);
-}
-
-/// A reply, the results of its calls, and an input, made of the most awkward parts that can be stored.
-fn awkward_turn(random: &mut fastrand::Rng, turn: usize) -> Vec<Message> {
-    let content = |random: &mut fastrand::Rng| {
-        let parts = [text(""), text(" \n"), text("\"é\0"), image(&png()), image(b"lost")];
-        (0..random.usize(..3)).map(|_| random.choice(&parts).unwrap().clone()).collect::<Vec<_>>()
-    };
-    let mut blocks = vec![Block::Text(random.choice(["", " ", "Hi"]).unwrap().into())];
-    let mut results = Vec::new();
-    for index in 0..random.usize(..4) {
-        let id = format!("{}{turn}-{index}", random.choice(["", "fc_1|", "é ", &"x".repeat(64)]).unwrap());
-        let name = random.choice(["read", "", "a.b", "9", "é"]).unwrap();
-        let arguments = ["", "{}", "[]", "null", "{\"a\":", r#"{"a":"\ud800"}"#, r#"{"a":1e999}"#, "{}{}"];
-        blocks.push(call(&id, name, random.choice(arguments).unwrap()));
-        results.push(Message::ToolResult(result(&id, content(random))));
-    }
-    [vec![assistant(blocks)], results, vec![Message::User(content(random))]].concat()
-}
-
-#[tokio::test]
-async fn any_transcript_is_accepted_as_the_same_bytes_and_only_grows_at_the_end() {
-    for seed in 0..20 {
-        let (server, _) = serve(Script::new().text("ok")).await;
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut messages = Vec::new();
-        for turn in 0..5 {
-            messages.extend(awkward_turn(&mut random, turn));
-            let request = with_image(request(messages.clone()), &png());
-            for _restart in 0..2 {
-                let provider = OpenAiChat::new(&server.base_url()).unwrap();
-                ask(&provider, &request).await.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-            }
-        }
-        let requests = server.requests();
-        assert!(requests.chunks(2).all(|pair| pair[0].raw == pair[1].raw), "seed {seed}");
-        let grows = |earlier: &[u8], later: &[u8]| later.starts_with(earlier.strip_suffix(b"]}").unwrap());
-        assert!(requests.windows(2).all(|pair| grows(&pair[0].raw, &pair[1].raw)), "seed {seed}");
     }
 }

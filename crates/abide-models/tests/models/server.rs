@@ -3,24 +3,9 @@ use abide_models::{
     OpenAiChat,
     testing::{ChatServer, Gate, Script},
 };
-use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use serde_json::json;
 
 use crate::support::*;
-
-/// Posts a body that the adapter would never send, and returns the whole HTTP response.
-async fn post(server: &ChatServer, body: &Value) -> String {
-    let (url, body) = (server.base_url(), body.to_string());
-    let mut socket = TcpStream::connect(url.trim_start_matches("http://").trim_end_matches("/v1")).await.unwrap();
-    let head = format!("POST /v1/chat/completions HTTP/1.0\r\ncontent-length: {}\r\n\r\n", body.len());
-    socket.write_all((head + &body).as_bytes()).await.unwrap();
-    let mut response = String::new();
-    socket.read_to_string(&mut response).await.unwrap();
-    response
-}
 
 #[tokio::test]
 async fn the_server_refuses_what_providers_refuse() {
@@ -35,7 +20,7 @@ async fn the_server_refuses_what_providers_refuse() {
         "tools": [{ "type": "function", "function": { "name": "f", "parameters": { "type": "object" } } }],
     });
     let (server, _) = serve(Script::new().text("Hi")).await;
-    assert_mentions(&post(&server, &valid).await, &["200 OK", "[DONE]"]);
+    assert_mentions(&post(&server, "/v1/chat/completions", &Default::default(), &valid).await, &["200 OK", "[DONE]"]);
     assert!(server.refusals().is_empty());
 
     for (path, value, reason) in [
@@ -59,7 +44,10 @@ async fn the_server_refuses_what_providers_refuse() {
     ] {
         let mut body = valid.clone();
         *body.pointer_mut(path).unwrap() = value;
-        assert_mentions(&post(&server, &body).await, &["400 Bad Request", "invalid_request_error", reason]);
+        assert_mentions(
+            &post(&server, "/v1/chat/completions", &Default::default(), &body).await,
+            &["400 Bad Request", "invalid_request_error", reason],
+        );
         assert_mentions(server.refusals().last().unwrap(), &[reason]);
     }
 }
