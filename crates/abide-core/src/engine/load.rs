@@ -196,9 +196,16 @@ fn install(
                 }
             }
             (_, Some(Found::Submission(submission))) if submission.state.is_settled() => {
-                if records.submissions.get(submission.id.number).is_none() {
-                    records.finished.push_back((0, submission.id.number));
-                    records.submissions.put(submission.id.number, Some(Arc::new(submission)));
+                match records.submissions.get(submission.id.number) {
+                    None => {
+                        records.finished.push_back((0, submission.id.number));
+                        records.submissions.put(submission.id.number, Some(Arc::new(submission)));
+                    }
+                    Some(own)
+                        if (own.conversation, &own.request_id) == (submission.conversation, &submission.request_id) => {
+                    }
+                    // Another process used the number first, so our write will be refused and the body will run again.
+                    Some(_) => lookups.absent.push(key.clone()),
                 }
             }
             _ => lookups.absent.push(key.clone()),

@@ -80,3 +80,24 @@ async fn settling_signals_the_named_task_and_a_key_that_cannot_be_sent_is_refuse
     let wakes = process.output(task).await;
     assert!(matches!(&wakes[..], [Wake::Signal { value, .. }] if value.as_str().contains("unanswered")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_finds_an_original_whose_number_this_process_has_given_to_an_unstored_submission() {
+    let (world, stale, chat) = World::with_conversation().await;
+    let other = world.open().await;
+    stale.faults.hold();
+    let mut unstored = Box::pin(stale.commit(chat, |tx| queue(tx, keyed("mine", "a"))));
+    assert!(stalls(&mut unstored).await);
+    let original = other.commit(chat, |tx| queue(tx, keyed("theirs", "a"))).await.unwrap();
+    other.commit(chat, |tx| tx.withdraw(original)).await.unwrap();
+
+    let mut runs = 0;
+    let mut repeat = Box::pin(stale.commit(chat, |tx| {
+        runs += 1;
+        if runs > 10 { Err(Error::application("the body runs without end")) } else { queue(tx, keyed("theirs", "a")) }
+    }));
+    assert!(stalls(&mut repeat).await);
+    stale.faults.release();
+    assert_eq!(repeat.await, Ok(original));
+    assert_ne!(unstored.await.unwrap(), original);
+}
