@@ -44,6 +44,8 @@ pub(crate) async fn run(world: Arc<World>) {
     world.calm_down();
     finish(clients).await;
     let watcher = watcher.await.unwrap();
+    // A write that failed is repeated even if its caller has gone, and may bring more work.
+    sleep(Duration::from_secs(2)).await;
 
     // The processes that lived through the faults do the rest, since a new one would hide what they forgot.
     while !world.store.unfinished().is_empty() {
