@@ -113,8 +113,8 @@ impl Script {
         self.step(Step::Finish(reason.into()))
     }
 
-    /// Sets the usage that the stream ends with. Without it, input is [`ChatRequest::tokens`] and output is a token
-    /// a step.
+    /// Sets the usage that the stream ends with. Without it, input is the request's
+    /// [tokens](super::ChatRequest::tokens) and output is a token a step.
     pub fn usage(mut self, input: u64, output: u64) -> Self {
         self.usage = Some(Usage { input, output });
         self
