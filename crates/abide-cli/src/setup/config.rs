@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Display, fs, io::ErrorKind, num::NonZeroU64, path::PathBuf, time::Duration};
 
-use abide::ModelId;
+use abide::{ModelId, models::Api};
 use anyhow::Result;
 use serde::{Deserialize, Deserializer, de};
 use toml::Spanned;
@@ -31,7 +31,7 @@ pub(super) struct Config {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a section such as [providers.local]")]
 pub(super) struct Provider {
-    pub(super) api: Spanned<String>,
+    pub(super) api: Api,
     pub(super) base_url: Spanned<String>,
     pub(super) api_key_env: Option<Spanned<String>>,
     pub(super) context_window: Option<NonZeroU64>,

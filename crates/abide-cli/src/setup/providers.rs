@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use abide::{
     Model, ModelError, ModelId, ModelLimits, ModelRequest, Models, Piece, Reply,
-    models::{self, OpenAiChat},
+    models::{self, ProviderConfig},
 };
 use anyhow::Result;
 use async_trait::async_trait;
+use toml::Spanned;
 
 use super::{
     config::{Config, Provider},
@@ -16,7 +17,13 @@ use super::{
 use crate::exit::misuse;
 
 /// The providers that need only a key, and its variable.
-const WELL_KNOWN: &[(&str, &str)] = &[("openai", "OPENAI_API_KEY")];
+const WELL_KNOWN: &[(&str, &str)] = &[
+    ("anthropic", "ANTHROPIC_API_KEY"),
+    ("openai", "OPENAI_API_KEY"),
+    ("gemini", "GEMINI_API_KEY"),
+    ("openrouter", "OPENROUTER_API_KEY"),
+    ("deepseek", "DEEPSEEK_API_KEY"),
+];
 
 /// How much of a larger window is used unless `context_window` says otherwise. More is slow and dear.
 const DEFAULT_MAX_WINDOW: u64 = 200_000;
@@ -27,25 +34,17 @@ pub(super) struct Providers {
 }
 
 /// The adapter for one `[providers.NAME]` section.
-fn adapter(provider: &Provider, config: &Config, variables: &Variables) -> Result<Arc<dyn Model>> {
-    let key_variable = provider.api_key_env.as_ref().map(|name| name.get_ref());
-    let bad_url = |error| config.error(&provider.base_url, format_args!("bad value for `base_url`: {error}"));
-    let bad_api =
-        |why| Err(config.error(&provider.api, format_args!("bad value for `api`: {why}; use \"openai-chat\"")));
-    match provider.api.get_ref().as_str() {
-        OpenAiChat::API => {
-            let mut model = OpenAiChat::new(provider.base_url.get_ref()).map_err(bad_url)?;
-            if let Some(name) = key_variable {
-                model = model.key(variables.get(name).unwrap_or_default()).key_variable(name);
-            }
-            if let Some(tokens) = provider.context_window {
-                model = model.context_window(tokens.get());
-            }
-            Ok(Arc::new(model))
-        }
-        api @ ("openai-responses" | "anthropic" | "gemini") => bad_api(format!("{api:?} is not supported yet")),
-        api => bad_api(format!("there is no {api:?}")),
-    }
+fn adapter(name: &str, provider: &Provider, config: &Config, variables: &Variables) -> Result<Arc<dyn Model>> {
+    let settings = ProviderConfig {
+        api: Some(provider.api),
+        base_url: Some(provider.base_url.get_ref().clone()),
+        api_key_env: provider.api_key_env.clone().map(Spanned::into_inner),
+        context_window: provider.context_window.map(Into::into),
+        ..ProviderConfig::default()
+    };
+    // The other values have been checked where they stand.
+    let model = settings.build(name, |variable| variables.get(variable));
+    Ok(Arc::new(model.map_err(|error| config.error(&provider.base_url, error))?))
 }
 
 impl Providers {
@@ -61,7 +60,7 @@ impl Providers {
                 return Err(config.error(variable, advice));
             }
             let max_window = provider.context_window.map_or(DEFAULT_MAX_WINDOW, Into::into);
-            models = models.with(name, Capped { model: adapter(provider, config, variables)?, max_window });
+            models = models.with(name, Capped { model: adapter(name, provider, config, variables)?, max_window });
         }
         Ok(Self { models, suggested: models::default_model(|name| variables.get(name)) })
     }
@@ -74,12 +73,13 @@ impl Providers {
                 "no model is chosen; pass --model {name}/MODEL, or put model = \"{name}/MODEL\" at the top of {path}"
             )),
             None => misuse(format_args!(
-                "no model is configured. Set {}, or name a server of your own in {path}:\n\n\
+                "no model is configured. Set one of {},\n\
+                 or name a server of your own in {path}:\n\n\
                  model = \"local/MODEL\"\n\n\
                  [providers.local]\n\
                  api = \"openai-chat\"\n\
                  base_url = \"http://127.0.0.1:8080/v1\"",
-                WELL_KNOWN.iter().map(|(_, variable)| *variable).collect::<Vec<_>>().join(" or "),
+                WELL_KNOWN.iter().map(|(_, variable)| *variable).collect::<Vec<_>>().join(", "),
             )),
         })
     }
@@ -88,6 +88,7 @@ impl Providers {
         let name = model.provider.as_str();
         let key_variable = match config.providers.get(name) {
             Some(provider) => provider.api_key_env.as_ref().map(|variable| variable.get_ref().as_str()),
+            None if self.models.get(name).is_some() => None,
             None => WELL_KNOWN.iter().find(|(known, _)| *known == name).map(|(_, variable)| *variable),
         };
         let problem = match key_variable {
