@@ -24,7 +24,7 @@ npm_program() {
   if [ ! -x "$folder/node_modules/.bin/$2" ]; then
     need npm npm node >&2 || return
     mkdir -p "$folder"
-    npm install --prefix "$folder" --silent --no-audit --no-fund "$1" >&2 || return
+    npm install --prefix "$folder" --ignore-scripts --silent --no-audit --no-fund "$1" >&2 || return
   fi
   echo "$folder/node_modules/.bin/$2"
 }

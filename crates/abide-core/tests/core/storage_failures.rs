@@ -54,7 +54,9 @@ async fn a_failed_read_fails_the_host_but_a_step_outlasts_it() {
         Ok(Step::done(task.read(|reader| reader.document(Count::doc())).await?.is_some()))
     });
 
-    let (world, process, chat) = World::with_conversation().await;
+    // The process that creates a conversation knows all of its documents, and so would read nothing.
+    let (world, _creator, chat) = World::with_conversation().await;
+    let process = world.open().await;
     process.install::<Peek>();
     let task = process.start(chat, Peek(())).await;
     process.faults.fail_reads(true);
