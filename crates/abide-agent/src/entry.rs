@@ -22,8 +22,11 @@ pub mod kind {
     pub const COMPACTION: &str = "compaction";
     /// A decision on a tool call. Models do not see it.
     pub const APPROVAL: &str = "approval";
+    /// Edits by which the harness keeps context sendable. Its data has a `reason`, which is `clipped`, `image` or
+    /// `refused`, and a `detail` in words.
+    pub const REPAIR: &str = "repair";
 
-    pub(crate) const BUILT_IN: [&str; 7] = [USER, ASSISTANT, TOOL_RESULT, SYSTEM, RESET, COMPACTION, APPROVAL];
+    pub(crate) const BUILT_IN: [&str; 8] = [USER, ASSISTANT, TOOL_RESULT, SYSTEM, RESET, COMPACTION, APPROVAL, REPAIR];
 }
 
 /// An immutable record in a conversation.
@@ -88,6 +91,11 @@ impl Entry {
         self.messages
             .iter()
             .find_map(|message| if let Message::Assistant(reply) = message { Some(reply) } else { None })
+    }
+
+    /// Whether it shows that a provider took the context before it.
+    pub(crate) fn is_accepted_reply(&self) -> bool {
+        self.kind == kind::ASSISTANT && self.reply().is_some_and(Reply::is_sent)
     }
 
     /// The tool's result, if it holds one.

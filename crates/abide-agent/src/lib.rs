@@ -2,11 +2,13 @@
 //!
 //! Applications normally depend on `abide`, which re-exports all of this.
 
+mod budget;
 mod compaction;
 mod context;
 mod entry;
 pub mod environment;
 mod extension;
+mod fit;
 mod generation;
 mod harness;
 mod inbox;
@@ -25,6 +27,7 @@ pub use abide_core::{
 };
 
 pub use self::{
+    budget::Budget,
     compaction::{Compacted, Trigger},
     context::Context,
     entry::{Edit, Entry, kind},
@@ -32,6 +35,7 @@ pub use self::{
         AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Extension, FinishedCall, Invocation,
         PlannedCompaction, Section, ToolUse,
     },
+    fit::{FittedImage, UnusableImage},
     harness::{AgentTx, Answer, Conversation, Harness, HarnessBuilder, NewConversation, Submission, Withdrawal},
     inbox::{Input, WhenBusy, Write},
     message::{

@@ -35,6 +35,30 @@ impl Message {
             Self::ToolResult(result) => result.text(),
         }
     }
+
+    /// The parts of an input or a result.
+    pub(crate) fn content(&self) -> &[Content] {
+        match self {
+            Self::User(content) | Self::ToolResult(ToolResult { content, .. }) => content,
+            Self::System(_) | Self::Assistant(_) => &[],
+        }
+    }
+
+    pub(crate) fn content_mut(&mut self) -> Option<&mut Vec<Content>> {
+        match self {
+            Self::User(content) | Self::ToolResult(ToolResult { content, .. }) => Some(content),
+            Self::System(_) | Self::Assistant(_) => None,
+        }
+    }
+
+    /// The texts of an input, a result or a reply.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+        let blocks = if let Self::Assistant(reply) = self { &reply.blocks[..] } else { &[] };
+        let said = blocks.iter().filter_map(|block| if let Block::Text(text) = block { Some(&**text) } else { None });
+        said.chain(
+            self.content().iter().filter_map(|part| if let Content::Text(text) = part { Some(&**text) } else { None }),
+        )
+    }
 }
 
 fn join<'a>(parts: impl Iterator<Item = &'a str>, separator: &str) -> String {
@@ -96,6 +120,11 @@ impl Reply {
             _ => None,
         });
         texts.collect()
+    }
+
+    /// Whether it is part of context, which a failed or aborted one is not.
+    pub(crate) fn is_sent(&self) -> bool {
+        !matches!(self.stop, Stop::Aborted | Stop::Error(_))
     }
 
     /// The tool calls, in order.

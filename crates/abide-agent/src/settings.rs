@@ -6,7 +6,7 @@ use abide_core::{Document, Error, ForkPolicy, Reader, Request, Tx, is_default};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{ModelId, Thinking};
+use crate::{Budget, ModelId, Thinking};
 
 /// A conversation's agent. A change takes effect at the next turn, and a fork gets the settings as of its entry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,10 @@ pub struct Settings {
     /// The model. Without one, the harness's default is used.
     #[serde(skip_serializing_if = "is_default")]
     pub model: Option<ModelId>,
+    /// The models that take over, in turn and until the run ends, while it keeps failing. Without a list, the
+    /// harness's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fallback_models: Option<Vec<ModelId>>,
     /// The thinking level. Without one, the provider's default is used.
     #[serde(skip_serializing_if = "is_default")]
     pub thinking: Option<Thinking>,
@@ -45,6 +49,9 @@ pub struct Settings {
     /// Whether the conversation is compacted only when someone asks.
     #[serde(skip_serializing_if = "is_default")]
     pub manual_compaction: bool,
+    /// What the whole tree may spend. Only a top-level conversation's counts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget: Budget,
 }
 
 impl Document for Settings {

@@ -85,7 +85,11 @@ impl Spending {
     }
 
     fn add(tx: &mut Tx<'_>, usage: Usage, account: impl FnOnce(&mut Self) -> &mut Usage) -> Result<(), Error> {
-        if is_default(&usage) { Ok(()) } else { tx.edit(Self::doc(), |spending| *account(spending) += usage) }
+        if is_default(&usage) {
+            return Ok(());
+        }
+        tx.edit(Self::doc(), |spending| *account(spending) += usage)?;
+        crate::budget::count(tx, usage)
     }
 }
 

@@ -1,17 +1,17 @@
 //! Choosing where a compaction cuts.
 
-use crate::{Entry, Message, Stop, context::tokens, kind};
+use crate::{Entry, Message, context::tokens, kind};
 
 /// The messages of an entry that a summary would stand in for: not prompt changes, and not failed replies.
 pub(super) fn spoken(entry: &Entry) -> impl Iterator<Item = &Message> {
     entry.messages.iter().filter(|message| match message {
         Message::System(_) => false,
-        Message::Assistant(reply) => !matches!(reply.stop, Stop::Aborted | Stop::Error(_)),
+        Message::Assistant(reply) => reply.is_sent(),
         Message::User(_) | Message::ToolResult(_) => true,
     })
 }
 
-pub(super) fn tokens(entry: &Entry) -> u64 {
+fn tokens(entry: &Entry) -> u64 {
     spoken(entry).map(|message| tokens::size(message).tokens()).sum()
 }
 

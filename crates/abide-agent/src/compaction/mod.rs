@@ -1,21 +1,22 @@
 //! The task that replaces the older part of a context with a summary.
 
 mod cut;
+mod summarize;
 mod transcript;
 mod window;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use abide_core::{
-    Document, EntryId, Error, Failure, Request, Result, Sleep, Step, SubmissionState, Task, TaskContext, TaskRef, Tx,
+    Document, EntryId, Error, Failure, Request, Result, Step, SubmissionState, Task, TaskContext, TaskRef, Tx,
+    is_default,
 };
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
-pub(crate) use self::window::{Pressure, Window};
+use self::summarize::Summary;
+pub(crate) use self::window::{Pressure, Room, Window};
 use crate::{
-    BeforeCompaction, Entry, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, PlannedCompaction,
-    Prompt, PromptChange, Reply, Retry, Spending, Stop, Write, context::active_entries, inbox::RunNotes,
+    BeforeCompaction, Invocation, ModelId, PlannedCompaction, Write, context::active_entries, inbox::RunNotes,
 };
 
 /// How long after a background compaction that came to nothing the next may start.
@@ -55,37 +56,33 @@ pub enum Compacted {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Compaction {
     Plan(Job),
-    /// The range and the model are fixed, so a retry or a restart summarizes the same thing.
-    Summarize {
-        job: Job,
-        model: ModelId,
-        cutoff: EntryId,
-        keep_from: EntryId,
-        retry: Option<Retry>,
-    },
+    Summarize(Summary),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub(crate) trigger: Trigger,
     instructions: Option<String>,
+    /// The model that a turn is about to ask, and the room that it has, if a turn started this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    turn: Option<(ModelId, Room)>,
 }
 
 impl Compaction {
-    pub(crate) fn new(trigger: Trigger, instructions: Option<String>) -> Self {
-        Self::Plan(Job { trigger, instructions })
+    pub(crate) fn for_turn(trigger: Trigger, model: &ModelId, room: Room) -> Self {
+        Self::Plan(Job { trigger, instructions: None, turn: Some((model.clone(), room)) })
     }
 
     pub(crate) fn job(&self) -> &Job {
-        let (Self::Plan(job) | Self::Summarize { job, .. }) = self;
+        let (Self::Plan(job) | Self::Summarize(Summary { job, .. })) = self;
         job
     }
 
     /// Starts one, unless one is running, a summary is waiting to land, or the last came to nothing just now.
-    pub(crate) fn start_in_background(tx: &mut Tx<'_>) -> Result<(), Error> {
-        let paused = tx.document(RunNotes::doc())?.is_some_and(|notes| notes.compaction_paused_until > tx.now());
+    pub(crate) fn start_in_background(tx: &mut Tx<'_>, model: &ModelId, room: Room) -> Result<(), Error> {
+        let paused = RunNotes::of(tx)?.compaction_paused_until > tx.now();
         if !paused && !tx.live_tasks().any(|task| task.kind == Self::KIND) && !crate::inbox::has_queued_summary(tx)? {
-            tx.spawn_background(Self::new(Trigger::Background, None))?;
+            tx.spawn_background(Self::for_turn(Trigger::Background, model, room))?;
         }
         Ok(())
     }
@@ -99,37 +96,7 @@ impl Task for Compaction {
         let invocation = Invocation::of(task).await?;
         match self {
             Self::Plan(job) => plan(task, &invocation, job).await,
-            Self::Summarize { job, model, cutoff, keep_from, retry } => {
-                let mut entries = active_entries(task.engine(), task.conversation(), cutoff).await?;
-                entries.truncate(entries.iter().position(|entry| entry.id == keep_from).unwrap_or(0));
-                let started = Instant::now();
-                let response = match ask(task, &invocation, &job, &model, &entries).await? {
-                    Ok(response) => response,
-                    Err(failure) => return task.decide(|tx| job.fail(tx, &failure)).await,
-                };
-                let usage = response.as_ref().map_or_else(|error| error.usage, |reply| reply.usage);
-                let summary = response.and_then(|reply| summary_in(&reply));
-                let limit = invocation.harness().agent.limits.retry_for;
-                let retry = summary
-                    .as_ref()
-                    .err()
-                    .and_then(|error| Retry::after(retry.as_ref(), error, started.elapsed(), limit, task.engine()));
-                task.decide(|tx| {
-                    Spending::add_model(tx, &model, usage)?;
-                    match (&summary, &retry) {
-                        (Ok(summary), _) => job.deliver(tx, summary, keep_from),
-                        (Err(error), None) => job.fail(tx, &Failure::new("model_error", error)),
-                        (Err(_), Some(next)) => {
-                            let (job, model, retry) = (job.clone(), model.clone(), retry.clone());
-                            Ok(Step::sleep(
-                                Sleep::until(next.at),
-                                Self::Summarize { job, model, cutoff, keep_from, retry },
-                            ))
-                        }
-                    }
-                })
-                .await
-            }
+            Self::Summarize(summary) => summary.step(task, &invocation).await,
         }
     }
 
@@ -140,20 +107,17 @@ impl Task for Compaction {
 
 async fn plan(task: &mut TaskContext, invocation: &Invocation, job: Job) -> Result<Step<Compaction>> {
     let agent = &invocation.harness().agent;
-    let (model, window) = match agent.model_for(invocation.settings()) {
-        Ok((model, provider)) => (model.clone(), Window::of(provider.limits(&model.id), &agent.limits)),
+    let (newest, notes) = task.read(|reader| Ok((reader.newest_entry()?, RunNotes::of(reader)?))).await?;
+    let model = job.turn.as_ref().map_or_else(|| agent.model_for(invocation.settings()), |(model, _)| Ok(model));
+    let (model, window) = match model.and_then(|model| Ok((model.clone(), Window::of(agent, model, &notes)?))) {
+        Ok(found) => found,
         Err(failure) => return task.decide(|tx| job.fail(tx, &failure)).await,
     };
-    let Some(cutoff) = task.read(|reader| reader.newest_entry()).await? else {
-        return Ok(Step::done(Compacted::Nothing));
-    };
+    let Some(cutoff) = newest else { return Ok(Step::done(Compacted::Nothing)) };
     let mut entries = active_entries(task.engine(), task.conversation(), cutoff).await?;
-    // After an overflow the real window is evidently smaller than believed, so less is kept.
-    let keep = match job.trigger {
-        Trigger::Overflow => window.keep_recent.min(entries.iter().map(cut::tokens).sum::<u64>() / 4),
-        _ => window.keep_recent,
+    let Some(index) = cut::choose(&entries, window.keep(job.room())) else {
+        return task.decide(|tx| job.pause(tx).map(|()| Step::done(Compacted::Nothing))).await;
     };
-    let Some(index) = cut::choose(&entries, keep) else { return Ok(Step::done(Compacted::Nothing)) };
     let keep_from = entries[index].id;
     entries.truncate(index);
 
@@ -173,52 +137,18 @@ async fn plan(task: &mut TaskContext, invocation: &Invocation, job: Job) -> Resu
             }
         }
     }
-    Ok(Step::next(Compaction::Summarize { job, model, cutoff, keep_from, retry: None }))
-}
-
-async fn ask(
-    task: &TaskContext,
-    invocation: &Invocation,
-    job: &Job,
-    model: &ModelId,
-    entries: &[Entry],
-) -> Result<Result<Result<Reply, ModelError>, Failure>, Error> {
-    let agent = &invocation.harness().agent;
-    let window = match agent.provider(model) {
-        Ok(provider) => Window::of(provider.limits(&model.id), &agent.limits),
-        Err(failure) => return Ok(Err(failure)),
-    };
-    let baseline = PromptChange { baseline: true, sections: vec![transcript::summarizer()], ..PromptChange::default() };
-    let mut prompt = Prompt::default();
-    prompt.apply(&baseline);
-    let text = transcript::to_summarize(entries, job.instructions.as_deref());
-    let request = ModelRequest {
-        model: model.clone(),
-        thinking: None,
-        max_output: Some(window.summary_tokens),
-        cache_key: task.read(crate::model::cache_key).await?,
-        prompt: Arc::new(prompt),
-        messages: Arc::new(vec![Message::System(baseline), Message::user(text)]),
-        images: BTreeMap::new(),
-    };
-    // A hook that redacts requests must see this one too, as it carries the same history.
-    match invocation.rewrite_request(request).await? {
-        Ok(request) => agent.ask(task, &request, &mut |_| {}).await,
-        Err(failure) => Ok(Err(failure)),
-    }
-}
-
-fn summary_in(reply: &Reply) -> Result<String, ModelError> {
-    let text = reply.text();
-    let fault = match reply.stop {
-        Stop::Length => "the summary was cut off by the output limit",
-        Stop::End if !text.trim().is_empty() && reply.calls().next().is_none() => return Ok(text),
-        _ => "the model did not write a summary",
-    };
-    Err(ModelError::new(ModelErrorKind::Refused, fault))
+    Ok(Step::next(Compaction::Summarize(Summary::new(job, model, &window, cutoff, keep_from))))
 }
 
 impl Job {
+    fn is_blocking(&self) -> bool {
+        matches!(self.trigger, Trigger::Threshold | Trigger::Overflow)
+    }
+
+    fn room(&self) -> Room {
+        self.turn.as_ref().map_or(Room::UNLIMITED, |(_, room)| *room)
+    }
+
     fn deliver(&self, tx: &mut Tx<'_>, summary: &str, keep_from: EntryId) -> Result<Step<Compaction>, Error> {
         let write = Write::summary(summary.trim(), keep_from);
         let state = match self.trigger {
@@ -263,6 +193,6 @@ impl Request for Compact {
     type Verdict = TaskRef<Compaction>;
 
     fn admit(&self, tx: &mut Tx<'_>) -> Result<Self::Verdict, Error> {
-        tx.spawn(Compaction::new(Trigger::Manual, self.0.clone()))
+        tx.spawn(Compaction::Plan(Job { trigger: Trigger::Manual, instructions: self.0.clone(), turn: None }))
     }
 }

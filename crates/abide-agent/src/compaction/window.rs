@@ -1,9 +1,14 @@
-//! When a context is too large for its model.
+//! How a model's window is divided up.
 
-use crate::{Limits, ModelLimits};
+use abide_core::Failure;
+use serde::{Deserialize, Serialize};
 
-/// The window that the figures in [`Limits`] are meant for. In a smaller one they shrink in proportion.
+use crate::{ModelId, context::Weights, harness::Agent, inbox::RunNotes};
+
+/// The window that the figures in [`Limits`](crate::Limits) are meant for. In a smaller one they shrink in proportion.
 const FULL_SIZE: u64 = 128_000;
+/// However little room there is, a summary may have this many tokens.
+const SHORTEST_SUMMARY: u64 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Pressure {
@@ -12,25 +17,43 @@ pub(crate) enum Pressure {
     Blocking,
 }
 
-/// A model's window, divided up.
+/// A model's window, as far as it is known.
 pub(crate) struct Window {
+    pub(crate) size: u64,
     blocking_above: u64,
     background_margin: u64,
-    pub(super) keep_recent: u64,
-    pub(super) summary_tokens: u64,
+    keep_recent: u64,
+    summary_tokens: u64,
+}
+
+/// The estimated tokens that the messages of a request may take, beside its prompt.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Room(pub(crate) u64);
+
+impl Room {
+    pub(super) const UNLIMITED: Self = Self(u64::MAX);
+
+    /// What one input may take, or the results of one round together.
+    pub(crate) fn share(self) -> u64 {
+        self.0 / 2
+    }
 }
 
 impl Window {
-    pub(crate) fn of(model: ModelLimits, limits: &Limits) -> Self {
-        let window = model.context_window.min(limits.max_window);
-        let scaled = |tokens: u64| tokens.saturating_mul(window.min(FULL_SIZE)) / FULL_SIZE;
+    /// What the model's adapter believes, unless the host allows less or the provider has stated less.
+    pub(crate) fn of(agent: &Agent, model: &ModelId, notes: &RunNotes) -> Result<Self, Failure> {
+        let (believed, limits) = (agent.provider(model)?.limits(&model.id), &agent.limits);
+        let stated = notes.windows.get(model).copied().unwrap_or(u64::MAX);
+        let size = believed.context_window.min(limits.max_window).min(stated);
+        let scaled = |tokens: u64| tokens.saturating_mul(size.min(FULL_SIZE)) / FULL_SIZE;
         let reserve = scaled(limits.reserve);
-        Self {
-            blocking_above: window.saturating_sub(reserve),
+        Ok(Self {
+            size,
+            blocking_above: size.saturating_sub(reserve),
             background_margin: scaled(limits.background_margin),
             keep_recent: scaled(limits.keep_recent),
-            summary_tokens: (reserve * 4 / 5).min(model.max_output).max(1),
-        }
+            summary_tokens: (reserve * 4 / 5).min(believed.max_output).max(1),
+        })
     }
 
     pub(crate) fn pressure(&self, tokens: u64) -> Pressure {
@@ -39,5 +62,28 @@ impl Window {
             Some(room) if room < self.background_margin => Pressure::Background,
             Some(_) => Pressure::None,
         }
+    }
+
+    /// Estimates run high, so even a prompt that seems to fill the window leaves an eighth to try with.
+    pub(crate) fn room(&self, prompt: u64) -> Room {
+        Room(self.blocking_above.saturating_sub(prompt).max(self.size / 8))
+    }
+
+    /// The newest tokens that a compaction keeps as they are.
+    pub(super) fn keep(&self, room: Room) -> u64 {
+        self.keep_recent.min(room.0 / 4)
+    }
+
+    pub(super) fn summary_tokens(&self, room: Room) -> u64 {
+        self.summary_tokens.min((room.0 / 4).max(SHORTEST_SUMMARY))
+    }
+
+    /// Whether a compaction would free enough to be worth a request. Without this, a large prompt would cause one
+    /// after every step.
+    pub(crate) fn gains_by_compacting(&self, weights: Weights, room: Room, pressure: Pressure) -> bool {
+        let (unsummarized, keep) = (weights.messages - weights.summary, self.keep(room));
+        let relieves = pressure == Pressure::Blocking
+            || self.pressure(weights.prompt + keep + self.summary_tokens(room)) == Pressure::None;
+        relieves && unsummarized >= keep + keep / 4 && unsummarized >= (weights.prompt + weights.messages) / 10
     }
 }

@@ -8,8 +8,11 @@ use std::{
 
 use abide_core::{BlobId, EntryId};
 
-use super::tokens;
-use crate::{CallError, Content, Entry, Message, Prompt, PromptChange, Reply, Stop, ToolResult};
+use super::{Weights, tokens};
+use crate::{
+    CallError, Content, Entry, ImageRef, Message, Prompt, PromptChange, Reply, ToolResult, fit::read_rest::Pointer,
+    kind,
+};
 
 /// What a model sees of a conversation at one entry. Clones share their content.
 #[derive(Clone, Debug)]
@@ -23,8 +26,12 @@ pub struct Context {
     images: Arc<BTreeSet<BlobId>>,
     /// Hashes of the call ids in use.
     call_ids: Arc<HashSet<u64>>,
-    /// Replies before this entry number were given another context, so their token counts say nothing about this one.
-    counts_from: u64,
+    /// The images that no model has answered.
+    new_images: Arc<Vec<ImageRef>>,
+    /// The number of the newest entry that has a head or edits.
+    rewritten_at: u64,
+    points_to_rest: bool,
+    weights: Weights,
     tokens: u64,
     bytes: usize,
 }
@@ -34,8 +41,13 @@ fn hash(call_id: &str) -> u64 {
 }
 
 impl Context {
-    pub(super) fn from_entries(entries: Vec<Entry>, cutoff: EntryId) -> Self {
-        let rewrites = entries.iter().filter(|entry| entry.head.is_some() || !entry.edits.is_empty());
+    pub(crate) fn from_entries(entries: Vec<Entry>, cutoff: EntryId) -> Self {
+        // A reply between a rewrite and what it changed was given another context, so its token count says nothing.
+        let rewrites = entries.iter().filter_map(|entry| {
+            let first = entry.edits.iter().map(|edit| edit.target.number).chain(entry.head.map(|_| 0)).min()?;
+            Some(first..=entry.id.number)
+        });
+        let rewrites: Vec<_> = rewrites.collect();
         let mut context = Self {
             cutoff,
             messages: Arc::default(),
@@ -44,11 +56,17 @@ impl Context {
             unanswered: Vec::new(),
             images: Arc::default(),
             call_ids: Arc::default(),
-            counts_from: rewrites.map(|entry| entry.id.number).max().unwrap_or(0),
+            new_images: Arc::default(),
+            rewritten_at: rewrites.iter().map(|rewrite| *rewrite.end()).max().unwrap_or(0),
+            points_to_rest: false,
+            weights: Weights::default(),
             tokens: 0,
             bytes: 0,
         };
-        context.extend(entries, cutoff);
+        for entry in entries {
+            let counts = !rewrites.iter().any(|rewrite| rewrite.contains(&entry.id.number));
+            context.add_entry(entry, counts);
+        }
         context
     }
 
@@ -80,6 +98,23 @@ impl Context {
         self.images.iter().copied()
     }
 
+    pub(crate) fn new_images(&self) -> &[ImageRef] {
+        &self.new_images
+    }
+
+    pub(crate) fn rewritten_at(&self) -> u64 {
+        self.rewritten_at
+    }
+
+    /// Whether it tells the model to read the rest of something.
+    pub(crate) fn points_to_rest(&self) -> bool {
+        self.points_to_rest
+    }
+
+    pub(crate) fn weights(&self) -> Weights {
+        self.weights
+    }
+
     pub(crate) fn has_call(&self, id: &str) -> bool {
         self.call_ids.contains(&hash(id))
     }
@@ -96,33 +131,46 @@ impl Context {
 
     pub(super) fn extend(&mut self, entries: Vec<Entry>, cutoff: EntryId) {
         self.cutoff = cutoff;
-        for entry in entries {
-            for message in entry.messages {
-                self.add(message, entry.id.number > self.counts_from);
-            }
+        entries.into_iter().for_each(|entry| self.add_entry(entry, true));
+    }
+
+    fn add_entry(&mut self, entry: Entry, counts: bool) {
+        if entry.is_accepted_reply() {
+            self.weights.heaviest_new = 0;
+            Arc::make_mut(&mut self.new_images).clear();
+        }
+        for message in entry.messages {
+            self.add(message, counts, entry.kind == kind::COMPACTION);
         }
     }
 
-    fn add(&mut self, message: Message, counts: bool) {
+    fn add(&mut self, message: Message, counts: bool, is_summary: bool) {
+        let answers = |call: &str| {
+            let is_its_place = |index: &usize| matches!(&self.messages[*index], Message::ToolResult(placeholder) if placeholder.call == call);
+            self.unanswered.iter().position(is_its_place)
+        };
+        let place = match &message {
+            Message::Assistant(reply) if !reply.is_sent() => return,
+            Message::ToolResult(result) => match answers(&result.call) {
+                Some(position) => Some(self.unanswered.remove(position)),
+                None => return,
+            },
+            _ => None,
+        };
         let size = tokens::size(&message);
+        self.weights.add(&message, size.tokens(), is_summary);
+        self.points_to_rest = self.points_to_rest || Pointer::is_in(&message);
+        self.note_images(message.content());
+
         let mut reported = None;
-        match message {
-            Message::Assistant(Reply { stop: Stop::Aborted | Stop::Error(_), .. }) => return,
-            Message::Assistant(reply) => {
+        match (message, place) {
+            (Message::Assistant(reply), _) => {
                 reported = Some(reply.usage).filter(|usage| counts && usage.tokens() > usage.output);
                 self.add_reply(reply);
             }
-            Message::ToolResult(result) => {
-                let is_its_place = |index: &usize| matches!(&self.messages[*index], Message::ToolResult(placeholder) if placeholder.call == result.call);
-                let Some(position) = self.unanswered.iter().position(is_its_place) else { return };
-                self.note_images(&result.content);
-                Arc::make_mut(&mut self.messages)[self.unanswered.remove(position)] = Message::ToolResult(result);
-            }
-            Message::User(content) => {
-                self.note_images(&content);
-                Arc::make_mut(&mut self.messages).push(Message::User(content));
-            }
-            Message::System(change) => self.add_change(change),
+            (Message::System(change), _) => self.add_change(change),
+            (result, Some(place)) => Arc::make_mut(&mut self.messages)[place] = result,
+            (input, None) => Arc::make_mut(&mut self.messages).push(input),
         }
         self.bytes += size.bytes + 256;
         self.tokens = reported.map_or(self.tokens.saturating_add(size.tokens()), |usage| usage.tokens());
@@ -151,6 +199,7 @@ impl Context {
 
     fn add_change(&mut self, change: PromptChange) {
         Arc::make_mut(&mut self.prompt).apply(&change);
+        self.weights.prompt = tokens::of_prompt(&self.prompt.sections, &self.prompt.tools).tokens();
         let leads = change.baseline && !std::mem::replace(&mut self.has_baseline, true);
         let messages = Arc::make_mut(&mut self.messages);
         if leads {
@@ -170,6 +219,7 @@ impl Context {
         for part in content {
             if let Content::Image(image) = part {
                 Arc::make_mut(&mut self.images).insert(image.blob);
+                Arc::make_mut(&mut self.new_images).push(image.clone());
             }
         }
     }

@@ -3,6 +3,7 @@
 mod assemble;
 mod prompt;
 pub(crate) mod tokens;
+mod weights;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -10,6 +11,7 @@ use abide_core::{Attachment, BlobId, ConversationId, Engine, EntryId, EntryRange
 use parking_lot::Mutex;
 
 pub use self::assemble::Context;
+pub(crate) use self::weights::Weights;
 use crate::{Entry, Prompt, kind};
 
 /// The entries that make up context at `cutoff`, in the order in which they count, with edits applied.

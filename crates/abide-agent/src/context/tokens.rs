@@ -1,8 +1,17 @@
 //! Estimating tokens. Counting bytes of UTF-8, not characters, keeps Chinese from being undercounted.
 
-use crate::{Block, Content, Message, PromptChange};
+use crate::{Block, Content, Message, PromptChange, PromptSection, ToolSpec};
 
-const TOKENS_PER_IMAGE: u64 = 1400;
+pub(crate) const PER_IMAGE: u64 = 1400;
+
+/// A token for every 3.5 bytes.
+pub(crate) fn in_bytes(bytes: usize) -> u64 {
+    (bytes as u64).saturating_mul(2).div_ceil(7)
+}
+
+pub(crate) fn to_bytes(tokens: u64) -> usize {
+    usize::try_from(tokens.saturating_mul(7) / 2).unwrap_or(usize::MAX)
+}
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Size {
@@ -11,9 +20,8 @@ pub(crate) struct Size {
 }
 
 impl Size {
-    /// A token for every 3.5 bytes.
     pub(crate) fn tokens(self) -> u64 {
-        (2 * self.bytes as u64).div_ceil(7) + self.images * TOKENS_PER_IMAGE
+        in_bytes(self.bytes) + self.images * PER_IMAGE
     }
 }
 
@@ -35,9 +43,12 @@ pub(crate) fn of_blocks(blocks: &[Block]) -> Size {
 }
 
 pub(crate) fn of_change(change: &PromptChange) -> Size {
-    let sections = change.sections.iter().map(|section| section.text.len());
-    let tools =
-        change.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
+    of_prompt(&change.sections, &change.tools)
+}
+
+pub(crate) fn of_prompt(sections: &[PromptSection], tools: &[ToolSpec]) -> Size {
+    let sections = sections.iter().map(|section| section.text.len());
+    let tools = tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
     Size { bytes: sections.chain(tools).sum(), images: 0 }
 }
 

@@ -10,7 +10,7 @@ use abide_core::{Engine, Error, TaskDefinition};
 use parking_lot::Mutex;
 
 use super::{Extension, Hooks, Section, Wrapper};
-use crate::{Settings, Tool, ToolSpec};
+use crate::{Settings, Tool, ToolSpec, fit::read_rest};
 
 /// How many different selections are kept worked out.
 const CACHED_SELECTIONS: usize = 256;
@@ -42,7 +42,8 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) fn tool(&self, name: &str) -> Option<&Tool> {
-        self.tools.iter().find(|tool| tool.name() == name)
+        let built_in = || (name == read_rest::NAME).then(|| &*read_rest::TOOL);
+        self.tools.iter().find(|tool| tool.name() == name).or_else(built_in)
     }
 }
 

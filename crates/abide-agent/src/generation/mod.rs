@@ -4,7 +4,9 @@
 //! [`end_run`], so a conversation is never busy without a live task.
 
 mod answer;
+mod overflow;
 mod prepare;
+mod refusal;
 mod request;
 mod round;
 
@@ -12,18 +14,17 @@ use abide_core::{EntryId, Error, Failure, Result, Step, Task, TaskContext, TaskR
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::request::{TEXT_LANE, THINKING_LANE};
-use self::round::Round;
+use self::{overflow::Overflow, refusal::Refusal, round::Round};
 use crate::{Invocation, ModelId, Retry, Thinking, compaction::Compaction, inbox::end_run, tool::UnknownEffect};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Generation {
     Prepare(Turn),
-    /// Waits for a compaction. With `overflow`, the provider has refused the context in those words.
+    /// Waits for a compaction.
     Compact {
         turn: Turn,
         compaction: TaskRef<Compaction>,
-        overflow: Option<(ModelId, String)>,
     },
     Request {
         turn: Turn,
@@ -48,6 +49,9 @@ pub(crate) struct Run {
     cut_replies: u32,
     #[serde(skip_serializing_if = "is_default")]
     unknown: Vec<UnknownEffect>,
+    /// The conversation's model, and the fallback that has taken over from it.
+    #[serde(skip_serializing_if = "is_default")]
+    fallback: Option<(ModelId, ModelId)>,
 }
 
 /// What one turn has tried so far.
@@ -58,11 +62,16 @@ pub(crate) struct Turn {
     pub(crate) run: Run,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) retry: Option<Retry>,
-    /// Whether it has waited for a compaction, and whether one followed an overflow. Each happens at most once.
+    /// Whether it has waited for a compaction since its last overflow.
     #[serde(skip_serializing_if = "is_default")]
     compacted: bool,
     #[serde(skip_serializing_if = "is_default")]
-    overflowed: bool,
+    overflow: Option<Overflow>,
+    #[serde(skip_serializing_if = "is_default")]
+    refusal: Option<Refusal>,
+    /// How many requests have gone into finding out what was refused.
+    #[serde(skip_serializing_if = "is_default")]
+    trials: u32,
 }
 
 /// What preparing fixed. The request is a function of this and the entries up to the cutoff.
@@ -93,9 +102,7 @@ impl Task for Generation {
         let invocation = Invocation::of(task).await?;
         match self {
             Self::Prepare(turn) => prepare::step(task, &invocation, turn).await,
-            Self::Compact { turn, compaction, overflow } => {
-                prepare::after_compaction(task, turn, compaction, overflow).await
-            }
+            Self::Compact { turn, compaction } => prepare::after_compaction(task, turn, compaction).await,
             Self::Request { turn, plan } => request::step(task, &invocation, turn, plan).await,
             Self::Tools(round) => task.decide(|tx| round.clone().advance(tx, &invocation)).await,
             Self::Answer { run, answer } => answer::step(task, &invocation, run, answer).await,
@@ -146,6 +153,16 @@ fn answer(tx: &mut Tx<'_>, entry: EntryId) -> Result<Step<Generation>, Error> {
 }
 
 impl Run {
+    /// The model to ask: the conversation's, unless a fallback that it still names has taken over from that one.
+    fn model<'a>(&'a self, invocation: &'a Invocation) -> Result<&'a ModelId, Failure> {
+        let (agent, settings) = (&invocation.harness().agent, invocation.settings());
+        let own = agent.model_for(settings)?;
+        Ok(match &self.fallback {
+            Some((from, to)) if from == own && agent.fallbacks_for(settings).contains(to) => to,
+            _ => own,
+        })
+    }
+
     /// Counts a round. Fails if the run has had all that it may.
     fn count_round(&mut self, invocation: &Invocation) -> Result<(), Failure> {
         self.rounds += 1;

@@ -1,26 +1,46 @@
-//! Fixing what a request will be: its model, its prompt and its cutoff.
+//! Fixing what a request will be: its model, its prompt and its cutoff, and making the context fit.
 
-use abide_core::{Error, Failure, Outcome, Result, Step, TaskContext, TaskRef, Tx, Wait};
+use std::borrow::Cow;
+
+use abide_core::{Error, Failure, Result, Step, TaskContext, TaskRef, Wait};
 
 use super::{Generation, Plan, Turn, fail, nothing_to_answer, request};
 use crate::{
-    Compacted, Context, Invocation, Message, ModelId, Prompt, PromptChange, PromptSection, Trigger,
+    Context, Invocation, Message, Prompt, PromptChange, PromptSection, Trigger, Usage, budget,
     compaction::{Compaction, Pressure, Window},
-    context::{ContextCache, earlier_prompt, tokens},
+    context::{ContextCache, Weights, earlier_prompt, tokens},
     entry::Body,
     extension::{INSTRUCTIONS, contain},
+    fit::{
+        self,
+        clip::{self, Reach},
+        read_rest,
+    },
+    inbox::RunNotes,
     kind,
 };
 
-pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, turn: Turn) -> Result<Step<Generation>> {
+/// The request as it would be now.
+struct Draft {
+    context: Context,
+    change: Option<PromptChange>,
+    weights: Weights,
+    tokens: u64,
+}
+
+pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut turn: Turn) -> Result<Step<Generation>> {
     let (settings, agent) = (invocation.settings(), &invocation.harness().agent);
-    let (model, window) = match agent.model_for(settings) {
-        Ok((model, provider)) => (model.clone(), Window::of(provider.limits(&model.id), &agent.limits)),
+    let (cache, newest, has_head, notes) = task
+        .read(|reader| {
+            let cache = reader.attachment::<ContextCache>()?;
+            Ok((cache, reader.newest_entry()?, reader.head()?.is_some(), RunNotes::of(reader)?))
+        })
+        .await?;
+    let chosen = turn.run.model(invocation).and_then(|model| Ok((model.clone(), Window::of(agent, model, &notes)?)));
+    let (model, window) = match chosen {
+        Ok(chosen) => chosen,
         Err(failure) => return task.decide(|tx| fail(tx, &failure)).await,
     };
-    let (cache, newest, has_head) = task
-        .read(|reader| Ok((reader.attachment::<ContextCache>()?, reader.newest_entry()?, reader.head()?.is_some())))
-        .await?;
     let context = match newest {
         Some(newest) => Some(cache.at(task.engine(), task.conversation(), newest).await?),
         None => None,
@@ -28,33 +48,101 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, turn: 
     let Some(context) = context.filter(Context::awaits_answer) else {
         return task.decide(|tx| fail(tx, &nothing_to_answer())).await;
     };
+    let sections = render_sections(invocation, &context).await?;
+    let mut draft = Draft::new(invocation, context, &sections, has_head);
 
-    let (sections, tools) = (render_sections(invocation, &context).await?, &invocation.selection.specs);
-    let change = if context.has_baseline() {
-        context.prompt().change_to(&sections, tools)
-    } else {
-        let needed = has_head || !sections.is_empty() || !tools.is_empty() || **context.prompt() != Prompt::default();
-        needed.then(|| PromptChange { baseline: true, sections, tools: tools.clone(), ..PromptChange::default() })
+    // Each repair is a commit of its own, and follows from the transcript, so a crash between them changes nothing.
+    if fit::images::repair_new(task, &draft.context).await? {
+        draft = draft.renew(task, invocation, &sections, has_head).await?;
+    }
+    let overflow = turn.overflow.as_ref().filter(|overflow| overflow.model == model);
+    let room = overflow.iter().fold(window.room(draft.weights.prompt), |room, overflow| room.min(overflow.room));
+    // Nothing is taken from a context to make room for a prompt that can never fit.
+    let can_fit = draft.weights.prompt < window.size;
+    if can_fit
+        && draft.weights.heaviest_new > room.share()
+        && clip::to_share(task, draft.context.cutoff(), room.share(), Reach::New).await?
+    {
+        draft = draft.renew(task, invocation, &sections, has_head).await?;
+    }
+
+    let pressure = match overflow {
+        _ if !can_fit => Pressure::None,
+        Some(_) if draft.weights.messages >= room.0 => Pressure::Blocking,
+        _ => window.pressure(draft.tokens),
     };
-    let added = change.as_ref().map_or(0, |change| tokens::of_change(change).tokens());
-    let size = context.tokens().saturating_add(added);
-    let pressure = if settings.manual_compaction || turn.compacted { Pressure::None } else { window.pressure(size) };
+    let compacts = pressure != Pressure::None
+        && !(settings.manual_compaction || turn.compacted)
+        && window.gains_by_compacting(draft.weights, room, pressure);
+    if pressure == Pressure::Blocking && compacts {
+        let trigger = if overflow.is_some() { Trigger::Overflow } else { Trigger::Threshold };
+        let compaction = task.spawn(Compaction::for_turn(trigger, &model, room));
+        turn.compacted = true;
+        return Ok(Step::wait(Wait::all_settled([compaction]), Generation::Compact { turn, compaction }));
+    }
+    if pressure == Pressure::Blocking
+        && draft.weights.heaviest > room.share()
+        && clip::to_share(task, draft.context.cutoff(), room.share(), Reach::All).await?
+    {
+        draft = draft.renew(task, invocation, &sections, has_head).await?;
+    }
+    if let Some(why) = overflow.and_then(|last| last.dead_end(draft.weights, &window, settings.manual_compaction)) {
+        return task.decide(|tx| request::give_up(tx, &model, why.clone(), Usage::default())).await;
+    }
+
+    let Draft { context, change, .. } = draft;
+    turn.refusal.take_if(|refusal| !refusal.holds_for(&model, &context));
     let cutoff = context.cutoff();
     // The next step extends the cached context, and would have to copy whatever is still shared.
     drop(context);
-
     let system = change.map(|change| Body::entry(kind::SYSTEM, Message::System(change)));
     task.decide(|tx| {
-        match pressure {
-            Pressure::Blocking => return compact(tx, turn.clone(), None),
-            Pressure::Background => Compaction::start_in_background(tx)?,
-            Pressure::None => {}
+        // A summary of a context that is being refused would be refused too.
+        if compacts && turn.refusal.is_none() {
+            Compaction::start_in_background(tx, &model, room)?;
         }
         let cutoff = system.clone().map_or(Ok(cutoff), |entry| tx.append(entry))?;
         let plan = Plan { model: model.clone(), thinking: settings.thinking, cutoff };
         Ok(Step::next(Generation::Request { turn: turn.clone(), plan }))
     })
     .await
+}
+
+impl Draft {
+    fn new(invocation: &Invocation, context: Context, sections: &[PromptSection], has_head: bool) -> Self {
+        let mut tools = Cow::from(&invocation.selection.specs);
+        if context.points_to_rest() && tools.iter().all(|tool| tool.name != read_rest::NAME) {
+            tools.to_mut().push(read_rest::TOOL.spec().clone());
+        }
+        let change = if context.has_baseline() {
+            context.prompt().change_to(sections, &tools)
+        } else {
+            let needed =
+                has_head || !sections.is_empty() || !tools.is_empty() || **context.prompt() != Prompt::default();
+            let baseline = PromptChange { baseline: true, ..PromptChange::default() };
+            needed.then(|| PromptChange { sections: sections.to_vec(), tools: tools.to_vec(), ..baseline })
+        };
+        let (mut weights, mut tokens) = (context.weights(), context.tokens());
+        if let Some(change) = &change {
+            weights.prompt = tokens::of_prompt(sections, &tools).tokens();
+            tokens = tokens.saturating_add(tokens::of_change(change).tokens());
+        }
+        Self { context, change, weights, tokens }
+    }
+
+    /// The draft after a repair. Assembling the context anew costs about what the oversized entry did.
+    async fn renew(
+        self,
+        task: &TaskContext,
+        invocation: &Invocation,
+        sections: &[PromptSection],
+        has_head: bool,
+    ) -> Result<Self, Error> {
+        let (cache, newest) =
+            task.read(|reader| Ok((reader.attachment::<ContextCache>()?, reader.newest_entry()?))).await?;
+        let context = cache.at(task.engine(), task.conversation(), newest.unwrap_or(self.context.cutoff())).await?;
+        Ok(Self::new(invocation, context, sections, has_head))
+    }
 }
 
 async fn render_sections(invocation: &Invocation, context: &Context) -> Result<Vec<PromptSection>, Error> {
@@ -87,41 +175,19 @@ async fn previous_text(invocation: &Invocation, context: &Context, section: &str
     Ok(prompt.sections.iter().find(|old| old.name == section).map(|old| old.text.clone()))
 }
 
-/// Makes the turn wait for a compaction of its own.
-pub(super) fn compact(
-    tx: &mut Tx<'_>,
-    mut turn: Turn,
-    overflow: Option<(ModelId, String)>,
-) -> Result<Step<Generation>, Error> {
-    turn.compacted = true;
-    turn.overflowed |= overflow.is_some();
-    let trigger = if overflow.is_some() { Trigger::Overflow } else { Trigger::Threshold };
-    let compaction = tx.spawn_child(Compaction::new(trigger, None))?;
-    Ok(Step::wait(Wait::all_settled([compaction]), Generation::Compact { turn, compaction, overflow }))
-}
-
 pub(super) async fn after_compaction(
     task: &mut TaskContext,
     turn: Turn,
     compaction: TaskRef<Compaction>,
-    overflow: Option<(ModelId, String)>,
 ) -> Result<Step<Generation>> {
-    let outcome = task.outcome(compaction).await?;
-    let failed = match outcome {
-        Outcome::Completed(Compacted::Summarized) => None,
-        Outcome::Completed(_) if overflow.is_none() => None,
-        Outcome::Completed(Compacted::Declined) => Some("compaction was declined".into()),
-        Outcome::Completed(_) => Some("there is nothing to compact".into()),
-        outcome => outcome.into_result().err().map(|failure| format!("compaction failed: {}", failure.message)),
+    let Err(failure) = task.outcome(compaction).await?.into_result() else {
+        return Ok(Step::next(Generation::Prepare(turn)));
     };
-    match (failed, overflow) {
-        (None, _) => Ok(Step::next(Generation::Prepare(turn))),
-        (Some(why), Some((model, refusal))) => {
-            task.decide(|tx| request::give_up(tx, &model, format!("{refusal}; {why}"), Default::default())).await
-        }
-        (Some(why), None) => {
-            let failure = Failure::new("model_error", format!("the context is too large for the model, and {why}"));
-            task.decide(|tx| fail(tx, &failure)).await
-        }
-    }
+    let why = format!("compaction failed: {}", failure.message);
+    task.decide(|tx| match &turn.overflow {
+        _ if failure.code == budget::CODE => fail(tx, &failure),
+        Some(last) => request::give_up(tx, &last.model, format!("{}; {why}", last.refusal), Usage::default()),
+        None => fail(tx, &Failure::new("model_error", format!("the context is too large for the model, and {why}"))),
+    })
+    .await
 }

@@ -6,10 +6,19 @@ use abide_core::{EntryId, Error, Failure, Result, Sleep, Step, TaskContext, Tx};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Generation, Plan, Turn, answer, fail, prepare, round::Round};
+use super::{
+    Generation, Overflow, Plan, Turn, answer, fail,
+    refusal::{self, Trial},
+    round::Round,
+};
 use crate::{
-    Block, Context, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Piece, Reply, Retry,
-    Spending, Stop, Usage, context::ContextCache, entry::Body, kind,
+    Block, Budget, Context, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Piece, Reply,
+    Spending, Stop, Usage,
+    context::{ContextCache, Weights},
+    entry::Body,
+    inbox::RunNotes,
+    kind,
+    model::next_attempt,
 };
 
 /// The lanes of a generation that hold its answer and its reasoning while they stream.
@@ -25,13 +34,25 @@ pub(super) async fn step(
     if task.interrupted() {
         task.commit(|tx| keep_partial(tx, &plan.model)).await?;
     }
-    let cache = task.read(|reader| reader.attachment::<ContextCache>()).await?;
-    let context = cache.at(task.engine(), task.conversation(), plan.cutoff).await?;
-    let cache_key = task.read(crate::model::cache_key).await?;
+    let (cache, cache_key, budget) = task
+        .read(|reader| {
+            Ok((reader.attachment::<ContextCache>()?, crate::model::cache_key(reader)?, Budget::of(reader)?))
+        })
+        .await?;
+    if let Some(failure) = budget.refusal(task).await? {
+        return task.decide(|tx| fail(tx, &failure)).await;
+    }
+    let trial = Trial::of(task, &turn, &plan).await?;
+    let context = match &trial {
+        Some(trial) => trial.context(),
+        None => cache.at(task.engine(), task.conversation(), plan.cutoff).await?,
+    };
+    let set_aside = trial.as_ref().and_then(Trial::if_answered);
+    let is_only_a_trial = trial.is_some() && set_aside.is_none();
     task.gate().await?;
 
     let request = ModelRequest {
-        model: plan.model,
+        model: plan.model.clone(),
         thinking: plan.thinking,
         max_output: None,
         cache_key,
@@ -45,6 +66,7 @@ pub(super) async fn step(
     };
     let (progress, started) = (task.progress(), Instant::now());
     let mut stream = |piece: Piece<'_>| match piece {
+        _ if is_only_a_trial => {}
         Piece::Text(text) => progress.append(TEXT_LANE, text, usize::MAX),
         Piece::Thinking(text) => progress.append(THINKING_LANE, text, usize::MAX),
     };
@@ -63,7 +85,19 @@ pub(super) async fn step(
 
     // The next turn extends the cached context, and would have to copy whatever is still shared.
     let ModelRequest { model, prompt, messages, .. } = request;
+    let (weights, rewritten_at) = (context.weights(), context.rewritten_at());
     drop((context, messages));
+    match (&response, trial) {
+        (Ok(reply), Some(trial)) if is_only_a_trial => return trial.conclude(task, turn, true, reply.usage).await,
+        (Ok(_), _) => set_aside.into_iter().for_each(|aside| task.stage(move |tx| aside.store(tx))),
+        (Err(error), trial) if error.kind == ModelErrorKind::Invalid => {
+            return match trial {
+                Some(trial) => trial.conclude(task, turn, false, error.usage).await,
+                None => refusal::begin(task, turn, &plan, rewritten_at, error).await,
+            };
+        }
+        (Err(_), _) => {}
+    }
     match response {
         Ok(reply) if reply.calls().next().is_some() => {
             let round = Round::new(turn.run, &reply, &prompt, invocation);
@@ -76,7 +110,7 @@ pub(super) async fn step(
             task.decide(|tx| Ok(Step::next(Generation::Answer { run: turn.run.clone(), answer: store(tx, &reply)? })))
                 .await
         }
-        Err(error) => after_error(task, invocation, turn, &model, &error, took).await,
+        Err(error) => after_error(task, invocation, turn, (&plan.model, &model), weights, &error, took).await,
     }
 }
 
@@ -128,33 +162,45 @@ pub(super) fn give_up(
     fail(tx, &Failure::new("model_error", message))
 }
 
+/// `asked` differs from `planned` if a hook sent the request elsewhere.
 async fn after_error(
     task: &mut TaskContext,
     invocation: &Invocation,
-    turn: Turn,
-    model: &ModelId,
+    mut turn: Turn,
+    (planned, asked): (&ModelId, &ModelId),
+    sent: Weights,
     error: &ModelError,
     took: Duration,
 ) -> Result<Step<Generation>> {
-    let limit = invocation.harness().agent.limits.retry_for;
-    let retry = Retry::after(turn.retry.as_ref(), error, took, limit, task.engine());
-    let compacts =
-        error.kind == ModelErrorKind::Overflow && !turn.overflowed && !invocation.settings().manual_compaction;
-    task.decide(|tx| {
-        if retry.is_none() && !compacts {
-            return give_up(tx, model, error.message.clone(), error.usage);
+    let mut wake_at = None;
+    let goes_on = if error.kind == ModelErrorKind::Overflow {
+        (turn.overflow, turn.compacted) = (Overflow::after(turn.overflow.as_ref(), planned, error, sent), false);
+        turn.overflow.is_some()
+    } else if let Some((retry, next)) = next_attempt(invocation, planned, turn.retry.as_ref(), error, took) {
+        if next != *planned {
+            let own = invocation.harness().agent.model_for(invocation.settings()).ok();
+            // The next model's window may call for a compaction that this one's did not.
+            (turn.run.fallback, turn.compacted) = (own.filter(|own| **own != next).cloned().zip(Some(next)), false);
         }
-        let reply = partial(tx, model, Stop::Error(error.message.clone()), error.usage);
+        (wake_at, turn.retry) = (Some(retry.at), Some(retry));
+        true
+    } else {
+        false
+    };
+    task.decide(|tx| {
+        RunNotes::learn_window(tx, asked, error)?;
+        if !goes_on {
+            return give_up(tx, asked, error.message.clone(), error.usage);
+        }
+        let reply = partial(tx, asked, Stop::Error(error.message.clone()), error.usage);
         if !reply.blocks.is_empty() || reply.usage != Usage::default() {
             store(tx, &reply)?;
         }
-        match &retry {
-            Some(retry) => {
-                let turn = Turn { retry: Some(retry.clone()), ..turn.clone() };
-                Ok(Step::sleep(Sleep::until(retry.at), Generation::Prepare(turn)))
-            }
-            None => prepare::compact(tx, turn.clone(), Some((model.clone(), error.message.clone()))),
-        }
+        let again = Generation::Prepare(turn.clone());
+        Ok(match wake_at {
+            Some(at) => Step::sleep(Sleep::until(at), again),
+            None => Step::next(again),
+        })
     })
     .await
 }

@@ -15,6 +15,7 @@ use crate::{
 pub(crate) struct Agent {
     pub(super) models: Models,
     pub(super) default_model: Option<ModelId>,
+    pub(super) default_fallbacks: Vec<ModelId>,
     pub(super) registry: RwLock<Arc<Registry>>,
     /// The kinds of task that belong to no extension.
     pub(super) reserved_tasks: Vec<&'static str>,
@@ -27,10 +28,14 @@ impl Agent {
         self.registry.read().clone()
     }
 
-    pub(crate) fn model_for<'a>(&'a self, settings: &'a Settings) -> Result<(&'a ModelId, &'a dyn Model), Failure> {
+    pub(crate) fn model_for<'a>(&'a self, settings: &'a Settings) -> Result<&'a ModelId, Failure> {
         let model = settings.model.as_ref().or(self.default_model.as_ref());
         let model = model.ok_or_else(|| Failure::new("no_model", "no model is set for this conversation"))?;
-        Ok((model, self.provider(model)?))
+        self.provider(model).map(|_| model)
+    }
+
+    pub(crate) fn fallbacks_for<'a>(&'a self, settings: &'a Settings) -> &'a [ModelId] {
+        settings.fallback_models.as_ref().unwrap_or(&self.default_fallbacks)
     }
 
     pub(crate) fn provider(&self, model: &ModelId) -> Result<&dyn Model, Failure> {

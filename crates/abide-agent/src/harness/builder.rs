@@ -23,6 +23,7 @@ pub struct HarnessBuilder {
     tasks: Vec<&'static str>,
     models: Models,
     model: Option<String>,
+    fallbacks: Vec<String>,
     extensions: Vec<Extension>,
     environments: Option<Arc<dyn Environments>>,
     limits: Limits,
@@ -30,8 +31,8 @@ pub struct HarnessBuilder {
 
 impl HarnessBuilder {
     pub(super) fn new(storage: impl Storage) -> Self {
-        let (tasks, models, model, extensions, environments, limits) = Default::default();
-        Self { engine: Engine::builder(storage), tasks, models, model, extensions, environments, limits }
+        let (tasks, models, model, fallbacks, extensions, environments, limits) = Default::default();
+        Self { engine: Engine::builder(storage), tasks, models, model, fallbacks, extensions, environments, limits }
             .task::<Generation>()
             .task::<ToolTask>()
             .task::<Compaction>()
@@ -60,6 +61,13 @@ impl HarnessBuilder {
     /// Sets the model, as `provider/id`, of conversations that name none.
     pub fn model(mut self, model: impl Into<String>) -> Self {
         self.model = Some(model.into());
+        self
+    }
+
+    /// Sets the [fallback models](crate::Settings::fallback_models), each as `provider/id`, of conversations that name
+    /// none.
+    pub fn fallback_models(mut self, models: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.fallbacks = models.into_iter().map(Into::into).collect();
         self
     }
 
@@ -140,6 +148,7 @@ impl HarnessBuilder {
         let agent = Agent {
             models: self.models,
             default_model: self.model.as_deref().map(str::parse::<ModelId>).transpose()?,
+            default_fallbacks: self.fallbacks.iter().map(|model| model.parse()).collect::<Result<_, _>>()?,
             registry: RwLock::default(),
             reserved_tasks: self.tasks,
             environments: self.environments,

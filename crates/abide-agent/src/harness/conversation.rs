@@ -101,7 +101,8 @@ impl Conversation {
 
     /// Hands it an input, and returns the receipt once that is stored.
     pub async fn submit(&self, input: impl Into<Input>) -> Result<Submission, Error> {
-        Ok(self.harness.submission(self.engine().request(self.id, &input.into()).await?))
+        let input = input.into().with_fitted_images().await?;
+        Ok(self.harness.submission(self.engine().request(self.id, &input).await?))
     }
 
     /// Submits an input and waits for its answer.

@@ -2,7 +2,7 @@
 
 use abide_core::{ConversationId, Document, Error, ForkPoint, Request, SubmissionId, Tx};
 
-use crate::{Input, Settings, Write};
+use crate::{Budget, Input, Settings, Write};
 
 /// How many conversations may stand above a subagent.
 const MAX_NESTING: usize = 8;
@@ -57,7 +57,7 @@ impl AgentTx for Tx<'_> {
         if depth > MAX_NESTING {
             return Err(Error::invalid(format!("subagents nest at most {MAX_NESTING} deep")));
         }
-        let mut settings = Settings::clone(&*Settings::of(self)?);
+        let mut settings = Settings { budget: Budget::default(), ..Settings::clone(&*Settings::of(self)?) };
         adjust(&mut settings);
         let id = self.create_conversation(fork)?;
         self.within(id, |tx| tx.edit(Settings::doc(), |stored| *stored = settings))?;

@@ -4,7 +4,7 @@
 //! way in which a run ends goes through [`end_run`], which empties the inbox of writes and starts the next run if an
 //! input is waiting. So an idle conversation has an empty inbox.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use abide_core::{
     Attachment, Document, EntryId, Error, Failure, ForkPolicy, Reader, SubmissionRecord, SubmissionState, TaskId,
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Role, write::land};
-use crate::{Settings, Take, generation::Generation};
+use crate::{ModelError, ModelId, Settings, Take, Usage, generation::Generation};
 
 /// What one run leaves for the next to know.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,6 +29,24 @@ pub(crate) struct RunNotes {
     /// No background compaction starts before this time, since the last one came to nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) compaction_paused_until: Timestamp,
+    /// The windows that providers have stated when they refused a request as too long.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) windows: BTreeMap<ModelId, u64>,
+    /// What the whole tree has spent, in the root of one that has ever had a budget.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) tree_spent: Option<Usage>,
+}
+
+impl RunNotes {
+    pub(crate) fn of(reader: &Reader<'_>) -> Result<Arc<Self>, Error> {
+        Ok(reader.document(Self::doc())?.unwrap_or_default())
+    }
+
+    /// Remembers the window that an error states, if it states one.
+    pub(crate) fn learn_window(tx: &mut Tx<'_>, model: &ModelId, error: &ModelError) -> Result<(), Error> {
+        let Some(size) = error.overflow else { return Ok(()) };
+        tx.edit(Self::doc(), |notes| notes.windows.insert(model.clone(), size.context_window)).map(drop)
+    }
 }
 
 impl Document for RunNotes {

@@ -1,6 +1,6 @@
 //! Inputs: what starts or steers a run.
 
-use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, SubmissionState, TaskId, Tx};
+use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, SubmissionState, TaskId, Tx, is_default};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,6 +17,12 @@ use crate::{
 pub struct Input {
     text: String,
     images: Vec<Image>,
+    /// Notes in place of images that could not be used.
+    #[serde(default, skip_serializing_if = "is_default")]
+    image_notes: Vec<String>,
+    /// The digest that it had before its images were fitted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    digest: Option<String>,
     kind: String,
     data: Value,
     request_id: Option<String>,
@@ -46,6 +52,8 @@ impl Input {
         Self {
             text: text.into(),
             images: Vec::new(),
+            image_notes: Vec::new(),
+            digest: None,
             kind: kind::USER.into(),
             data: Value::Null,
             request_id: None,
@@ -57,7 +65,7 @@ impl Input {
         }
     }
 
-    /// Adds an image.
+    /// Adds an image. One that is too large is scaled down, and one that cannot be decoded becomes a note.
     pub fn image(mut self, image: Image) -> Self {
         self.images.push(image);
         self
@@ -116,11 +124,22 @@ impl Input {
         self
     }
 
+    /// A repeat is known by the images that were sent, so it does not matter what becomes of them or by which way it
+    /// comes.
+    pub(crate) async fn with_fitted_images(mut self) -> Result<Self, Error> {
+        if !self.images.is_empty() {
+            self.digest = self.request_id.as_ref().map(|_| self.item()?.digest()).transpose()?;
+            self.image_notes = crate::fit::images::fit_all(&mut self.images).await;
+        }
+        Ok(self)
+    }
+
     fn item(&self) -> Result<Item, Error> {
         check_own_kind(&self.kind)?;
         check_depth("the input's data", &self.data)?;
         let mut content = Vec::from_iter((!self.text.trim().is_empty()).then(|| Content::Text(self.text.clone())));
         content.extend(self.images.iter().map(Image::content));
+        content.extend(self.image_notes.iter().cloned().map(Content::Text));
         if content.is_empty() {
             return Err(Error::invalid("the input is empty"));
         }
@@ -147,7 +166,7 @@ impl Request for Input {
     fn admit(&self, tx: &mut Tx<'_>) -> Result<SubmissionId, Error> {
         let mut new = NewSubmission {
             request_id: self.request_id.clone(),
-            digest: None,
+            digest: self.digest.clone(),
             author: self.author.clone(),
             survives_abort: self.survives_abort,
             notify: self.notify.clone(),

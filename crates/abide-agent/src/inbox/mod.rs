@@ -60,13 +60,17 @@ impl Item {
         }
     }
 
+    fn digest(&self) -> Result<String, Error> {
+        // How an input queues is no part of its content, but a write with the same text is something else.
+        let role = if self.role == Role::Steer { Role::FollowUp } else { self.role };
+        let hash = Sha256::digest(Json::new(&(&self.kind, &self.body, role))?.as_str());
+        Ok(hash[..12].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
     /// Fills in the digest, and finds the submission that this one repeats.
     fn original(&self, tx: &Tx<'_>, new: &mut NewSubmission) -> Result<Option<SubmissionId>, Error> {
-        if new.request_id.is_some() {
-            // How an input queues is no part of its content, but a write with the same text is something else.
-            let role = if self.role == Role::Steer { Role::FollowUp } else { self.role };
-            let hash = Sha256::digest(Json::new(&(&self.kind, &self.body, role))?.as_str());
-            new.digest = Some(hash[..12].iter().map(|byte| format!("{byte:02x}")).collect());
+        if new.request_id.is_some() && new.digest.is_none() {
+            new.digest = Some(self.digest()?);
         }
         tx.repeated_submission(new)
     }

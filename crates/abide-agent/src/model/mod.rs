@@ -1,5 +1,6 @@
 //! The seam between the harness and model providers.
 
+mod fallback;
 mod retry;
 mod scripted;
 
@@ -9,6 +10,7 @@ use abide_core::{BlobId, Error};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::fallback::next_attempt;
 pub use self::{
     retry::Retry,
     scripted::{Latch, Script, ScriptedModel},

@@ -1,6 +1,6 @@
 //! From a call's outcome to its stored result: hooks, bounds and the entry.
 
-use abide_core::{Error, Lane, MAX_RECORD_BYTES, Result, Step, TaskContext, Tx};
+use abide_core::{Error, Lane, Result, Step, TaskContext, Tx};
 use serde_json::Value;
 
 use super::{CallSummary, MAX_PAYLOAD_BYTES, OutputLimit, ToolTask};
@@ -74,6 +74,7 @@ impl Ending {
                 Err(_) => self.withhold(&format!("a hook of extension {} failed", hook.0)),
             }
         }
+        crate::fit::images::fit_output(&mut self.output).await;
         if let Some(why) = self.unstorable() {
             self.withhold(&why);
         }
@@ -94,14 +95,13 @@ impl Ending {
     }
 
     fn unstorable(&self) -> Option<String> {
-        let ToolOutput { text, diagnostics, images, details, handoff, .. } = &self.output;
+        let ToolOutput { text, diagnostics, details, handoff, .. } = &self.output;
         if let Err(error) = check_depth("its details", details) {
             return Some(error.to_string());
         }
         let text = text.as_deref().map(|text| self.limit.cut(text));
         let record = serde_json::to_vec(&(text, diagnostics, details, handoff)).map_or(usize::MAX, |json| json.len());
-        let oversized = record > MAX_PAYLOAD_BYTES || images.iter().any(|image| image.bytes.len() > MAX_RECORD_BYTES);
-        oversized.then(|| "it is too large to store".into())
+        (record > MAX_PAYLOAD_BYTES).then(|| "it is too large to store".into())
     }
 
     pub(crate) fn append(&self, tx: &mut Tx<'_>) -> Result<(), Error> {

@@ -161,7 +161,7 @@ impl Status {
             status.compactions.extend(checkpoint(task).map(|compaction: Compaction| CompactionView {
                 task: task.id,
                 trigger: compaction.job().trigger,
-                retry: if let Compaction::Summarize { retry, .. } = compaction { retry } else { None },
+                retry: if let Compaction::Summarize(summary) = compaction { summary.retry } else { None },
             }));
         }
         for approval in reader.live_tasks_of_tree().filter_map(|task| Approval::of(task)) {

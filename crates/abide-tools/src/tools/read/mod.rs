@@ -1,12 +1,11 @@
 //! The `read` tool.
 
-mod picture;
 mod text;
 
 use std::{io, path::Path};
 
 use abide_agent::{
-    ToolOutput,
+    Image, ToolOutput, UnusableImage,
     environment::{Environment, Metadata},
 };
 use schemars::JsonSchema;
@@ -25,6 +24,9 @@ pub const MAX_LINES: usize = 2_000;
 
 /// How much of a file is looked at to tell what it is.
 const HEAD_BYTES: usize = 8 * 1024;
+
+/// The largest image file that is read.
+const MAX_IMAGE_BYTES: usize = 64 << 20;
 
 /// The arguments of `read`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -64,8 +66,8 @@ async fn read_any(env: &dyn Environment, path: &Path, lines: Lines) -> io::Resul
         Metadata::Special => return Ok(ToolOutput::error(format!("{name} is a device, pipe or socket, not a file."))),
     };
     let head = env.read(path, 0, HEAD_BYTES).await?;
-    if let Some(format) = picture::format(&head) {
-        picture::read(env, path, format, bytes).await
+    if Image::media_type_of(&head).is_some() {
+        picture(env, path, bytes).await
     } else if head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff") {
         Ok(ToolOutput::error(format!("{name} is UTF-16, not UTF-8. Convert it with `iconv -f UTF-16 -t UTF-8`.")))
     } else if head.contains(&0) {
@@ -75,6 +77,19 @@ async fn read_any(env: &dyn Environment, path: &Path, lines: Lines) -> io::Resul
         let start = if head.starts_with(BOM) { BOM.len() } else { 0 };
         text::read(env, path, start as u64, lines).await
     }
+}
+
+async fn picture(env: &dyn Environment, path: &Path, bytes: u64) -> io::Result<ToolOutput> {
+    let name = path.display();
+    let fitted = match bytes > MAX_IMAGE_BYTES as u64 {
+        true => Err(UnusableImage::TooLarge),
+        false => Image::fit(env.read(path, 0, MAX_IMAGE_BYTES).await?.into()).await,
+    };
+    Ok(match fitted {
+        Ok(fitted) => ToolOutput::text(format!("{name}: {}.", fitted.description)).image(fitted.image),
+        Err(why @ UnusableImage::TooLarge) => ToolOutput::error(format!("{name} is {why}. Make a smaller copy.")),
+        Err(why) => ToolOutput::error(format!("{name} cannot be shown, as it is {why}")),
+    })
 }
 
 async fn list(env: &dyn Environment, path: &Path, lines: Lines) -> io::Result<ToolOutput> {

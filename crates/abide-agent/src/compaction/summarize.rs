@@ -1,0 +1,225 @@
+//! Writing a summary, in as many pieces as the model's window needs. Each request is one step.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use abide_core::{EntryId, Error, Failure, Result, Sleep, Step, TaskContext, is_default};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{Compaction, Job, Room, Window, transcript};
+use crate::{
+    Budget, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Prompt, PromptChange, Reply, Retry,
+    Spending, Stop,
+    context::{active_entries, tokens},
+    fit::clip::shorten,
+    inbox::RunNotes,
+    model::next_attempt,
+};
+
+/// A piece of this many bytes is split no further.
+const SMALLEST_PIECE: usize = 512;
+/// How many refused pieces in a row are skipped before the refusal is put down to something other than their text.
+const MAX_SKIPS: u32 = 2;
+
+/// A summary in the making. The range is fixed, so a retry or a restart goes on with the same text.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub(super) job: Job,
+    model: ModelId,
+    cutoff: EntryId,
+    keep_from: EntryId,
+    /// The most bytes of one message that are summarized.
+    longest_message: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) retry: Option<Retry>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    progress: Progress,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Progress {
+    /// How many bytes of the transcript `text` covers.
+    covered: usize,
+    text: String,
+    /// The most bytes in a piece, once one has overflowed.
+    longest_piece: Option<usize>,
+    /// The provider refused something between `covered` and this byte.
+    refused_before: usize,
+    skips: u32,
+    /// Whether the last reply was no summary, so that a much shorter one is asked for.
+    is_second_try: bool,
+}
+
+impl Summary {
+    pub(super) fn new(job: Job, model: ModelId, window: &Window, cutoff: EntryId, keep_from: EntryId) -> Self {
+        // One message costs a few requests at most, however large it is.
+        let longest_message = tokens::to_bytes(window.size).saturating_mul(2);
+        Self { job, model, cutoff, keep_from, longest_message, retry: None, progress: Progress::default() }
+    }
+
+    pub(super) async fn step(mut self, task: &mut TaskContext, invocation: &Invocation) -> Result<Step<Compaction>> {
+        let mut entries = active_entries(task.engine(), task.conversation(), self.cutoff).await?;
+        entries.truncate(entries.iter().position(|entry| entry.id == self.keep_from).unwrap_or(0));
+        let whole = transcript::render(&entries, self.longest_message);
+        let (notes, budget) = task.read(|reader| Ok((RunNotes::of(reader)?, Budget::of(reader)?))).await?;
+        let window = match (budget.refusal(task).await?, Window::of(&invocation.harness().agent, &self.model, &notes)) {
+            (Some(failure), _) | (_, Err(failure)) => return task.decide(|tx| self.job.fail(tx, &failure)).await,
+            (None, Ok(window)) => window,
+        };
+        // Some servers count the output that is allowed against the window, so an overflow shrinks that too.
+        let after_overflow = self.progress.longest_piece.map_or(Room::UNLIMITED, |bytes| Room(tokens::in_bytes(bytes)));
+        let max_output = window.summary_tokens(self.job.room().min(after_overflow));
+        let so_far = shorten(&self.progress.text, tokens::to_bytes(2 * max_output));
+        let piece = self.next_piece(&whole, &so_far, window.size.saturating_sub(max_output));
+
+        let (model, started) = (self.model.clone(), Instant::now());
+        let response = match self.ask(task, invocation, &so_far, piece, max_output).await? {
+            Ok(response) => response,
+            Err(failure) => return task.decide(|tx| self.job.fail(tx, &failure)).await,
+        };
+        let previous = self.retry.take();
+        let outcome = match &response {
+            Ok(reply) => self.after_reply(reply, piece, max_output),
+            Err(error) if error.kind == ModelErrorKind::Overflow => self.after_overflow(error, piece),
+            Err(error) if error.kind == ModelErrorKind::Invalid => self.after_refusal(error, piece, whole.len()),
+            Err(error) => self.after_failure(invocation, previous.as_ref(), error, started),
+        };
+        task.decide(|tx| {
+            Spending::add_model(tx, &model, response.as_ref().map_or_else(|error| error.usage, |reply| reply.usage))?;
+            response.as_ref().err().map_or(Ok(()), |error| RunNotes::learn_window(tx, &model, error))?;
+            match (&outcome, &self.retry) {
+                (Err(why), _) => self.job.fail(tx, &Failure::new("model_error", why)),
+                (Ok(()), Some(retry)) => Ok(Step::sleep(Sleep::until(retry.at), Compaction::Summarize(self.clone()))),
+                (Ok(()), None) if self.progress.covered < whole.len() => {
+                    Ok(Step::next(Compaction::Summarize(self.clone())))
+                }
+                (Ok(()), None) => {
+                    self.job.deliver(tx, &transcript::with_pointers(&self.progress.text, &entries), self.keep_from)
+                }
+            }
+        })
+        .await
+    }
+
+    /// As much of the rest as fits in a request of `tokens`, in whole lines where they are short enough.
+    fn next_piece<'a>(&self, whole: &'a str, so_far: &str, tokens: u64) -> &'a str {
+        let Progress { covered, longest_piece, refused_before, .. } = self.progress;
+        let rest = &whole[whole.floor_char_boundary(covered)..];
+        let frame = transcript::request(so_far, "", self.job.instructions.as_deref(), Some(tokens));
+        let fitting = tokens::to_bytes(tokens - tokens / 16).saturating_sub(frame.len() + transcript::SUMMARIZER.len());
+        let suspect = match refused_before.saturating_sub(covered) {
+            0 => usize::MAX,
+            bytes => bytes / 2,
+        };
+        let most = fitting.min(longest_piece.unwrap_or(usize::MAX)).min(suspect).max(SMALLEST_PIECE);
+        let piece = &rest[..rest.floor_char_boundary(most)];
+        match piece.rfind('\n') {
+            Some(end) if piece.len() < rest.len() && end >= most / 2 => &piece[..=end],
+            _ => piece,
+        }
+    }
+
+    async fn ask(
+        &self,
+        task: &TaskContext,
+        invocation: &Invocation,
+        so_far: &str,
+        piece: &str,
+        max_output: u64,
+    ) -> Result<Result<Result<Reply, ModelError>, Failure>, Error> {
+        let sections = vec![transcript::summarizer()];
+        let baseline = PromptChange { baseline: true, sections, ..PromptChange::default() };
+        let mut prompt = Prompt::default();
+        prompt.apply(&baseline);
+        let words = self.progress.is_second_try.then_some(max_output / 4);
+        let text = transcript::request(so_far, piece, self.job.instructions.as_deref(), words);
+        let request = ModelRequest {
+            model: self.model.clone(),
+            thinking: None,
+            max_output: Some(max_output),
+            cache_key: task.read(crate::model::cache_key).await?,
+            prompt: Arc::new(prompt),
+            messages: Arc::new(vec![Message::System(baseline), Message::user(text)]),
+            images: BTreeMap::new(),
+        };
+        // A hook that redacts requests must see this one too, as it carries the same history.
+        match invocation.rewrite_request(request).await? {
+            Ok(request) => invocation.harness().agent.ask(task, &request, &mut |_| {}).await,
+            Err(failure) => Ok(Err(failure)),
+        }
+    }
+
+    fn after_reply(&mut self, reply: &Reply, piece: &str, max_output: u64) -> Result<(), String> {
+        let progress = &mut self.progress;
+        progress.text = match summary_in(reply) {
+            Ok(text) => text,
+            Err(_) if !progress.is_second_try => {
+                progress.is_second_try = true;
+                return Ok(());
+            }
+            // A turn is waiting, and would wait for the same failure at every later input.
+            Err(_) if self.job.is_blocking() => {
+                transcript::excerpt(&progress.text, piece, tokens::to_bytes(max_output))
+            }
+            Err(fault) => return Err(fault.into()),
+        };
+        progress.covered += piece.len();
+        (progress.is_second_try, progress.skips) = (false, 0);
+        Ok(())
+    }
+
+    fn after_overflow(&mut self, error: &ModelError, piece: &str) -> Result<(), String> {
+        let progress = &mut self.progress;
+        if piece.len() <= SMALLEST_PIECE && progress.longest_piece.is_some_and(|bytes| bytes <= SMALLEST_PIECE) {
+            return Err(format!("the model's window is too small even for a summary: {error}"));
+        }
+        let stated = error.overflow.and_then(|size| {
+            (piece.len() as u64).saturating_mul(size.context_window).checked_div(size.request_tokens?)
+        });
+        let in_proportion = stated.and_then(|bytes| usize::try_from(bytes / 3 * 2).ok()).unwrap_or(usize::MAX);
+        progress.longest_piece = Some(in_proportion.min(piece.len() / 2));
+        Ok(())
+    }
+
+    /// Closes in on the text that is refused, and leaves that out of the summary.
+    fn after_refusal(&mut self, error: &ModelError, piece: &str, whole: usize) -> Result<(), String> {
+        let progress = &mut self.progress;
+        progress.refused_before = progress.covered + piece.len();
+        if piece.len() <= SMALLEST_PIECE {
+            progress.covered = progress.refused_before;
+            progress.skips += 1;
+            if progress.skips > MAX_SKIPS || (progress.text.is_empty() && progress.covered >= whole) {
+                return Err(error.to_string());
+            }
+        }
+        Ok(())
+    }
+
+    /// Only a summary that a turn waits for moves on to a fallback model.
+    fn after_failure(
+        &mut self,
+        invocation: &Invocation,
+        previous: Option<&Retry>,
+        error: &ModelError,
+        started: Instant,
+    ) -> Result<(), String> {
+        let (took, limit) = (started.elapsed(), invocation.harness().agent.limits.retry_for);
+        let next = match self.job.is_blocking() {
+            true => next_attempt(invocation, &self.model, previous, error, took),
+            false => Retry::after(previous, error, took, limit, invocation.engine()).zip(Some(self.model.clone())),
+        };
+        let (retry, model) = next.ok_or_else(|| error.to_string())?;
+        (self.retry, self.model) = (Some(retry), model);
+        Ok(())
+    }
+}
+
+fn summary_in(reply: &Reply) -> Result<String, &'static str> {
+    let text = reply.text();
+    match reply.stop {
+        Stop::Length => Err("the summary was cut off by the output limit"),
+        Stop::End if !text.trim().is_empty() && reply.calls().next().is_none() => Ok(text),
+        _ => Err("the model did not write a summary"),
+    }
+}

@@ -1,0 +1,173 @@
+//! What in a refused request can be set aside, and the request without it.
+//!
+//! A message that is set aside leaves a note in its place, so calls stay paired with their results.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use abide_core::{EntryId, Error, SubmissionState, TaskContext};
+
+use super::read_rest::{self, Pointer};
+use crate::{Block, Content, Context, Edit, Entry, Message, context::active_entries};
+
+const TEXT_NOTE: &str = "[This was set aside, as the model's provider refused it.]";
+const IMAGE_NOTE: &str = "[An image was set aside, as the model's provider refused it.]";
+
+#[derive(Clone, Copy)]
+enum Suspect {
+    /// All reasoning in context. It is the cheapest thing to lose.
+    Reasoning,
+    /// The images of the entry with this index.
+    Images(usize),
+    /// The rest of it.
+    Text(usize),
+}
+
+/// The suspects in one context, likeliest first. They are the same after a restart, so their indexes can be stored.
+pub(crate) struct Suspects {
+    entries: Vec<Entry>,
+    cutoff: EntryId,
+    /// The entries of the inputs that are being answered.
+    inputs: Vec<EntryId>,
+    list: Vec<Suspect>,
+    /// Where reasoning, new content, old images and old text end in the list.
+    pub(crate) stages: [usize; 4],
+}
+
+impl Suspects {
+    pub(crate) async fn at(task: &TaskContext, cutoff: EntryId) -> Result<Self, Error> {
+        let entries = active_entries(task.engine(), task.conversation(), cutoff).await?;
+        let inputs = task.read(|reader| {
+            let placed = reader.open_submissions().filter(|open| matches!(open.state, SubmissionState::Placed { .. }));
+            Ok(placed.filter_map(|input| input.state.entry()).collect::<Vec<_>>())
+        });
+        let inputs = inputs.await?;
+
+        // The last reply is new too: it has been in no request that succeeded.
+        let last_reply = entries.iter().rfind(|entry| entry.is_accepted_reply()).map(|entry| entry.id.number);
+        // With no success to compare with, the settings are the likelier cause. A later input puts this one on trial.
+        let is_first = last_reply.is_none() && entries.iter().all(|entry| entry.head.is_none());
+        let (mut new, mut old_images, mut old_text) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| !(is_first && inputs.contains(&entry.id)))
+        {
+            let images = entry.messages.iter().any(has_images).then_some(Suspect::Images(index));
+            let text = entry.messages.iter().any(has_text).then_some(Suspect::Text(index));
+            if last_reply.is_none_or(|last| entry.id.number >= last) {
+                new.extend(images.into_iter().chain(text));
+            } else {
+                old_images.extend(images);
+                old_text.extend(text);
+            }
+        }
+        let reasons = entries.iter().flat_map(|entry| &entry.messages).any(has_reasoning);
+        let mut list = Vec::new();
+        let stages = [Vec::from_iter(reasons.then_some(Suspect::Reasoning)), new, old_images, old_text].map(|stage| {
+            list.extend(stage);
+            list.len()
+        });
+        Ok(Self { entries, cutoff, inputs, list, stages })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    fn among(&self, ranges: &[Range<usize>]) -> impl Iterator<Item = Suspect> {
+        ranges.iter().filter_map(|range| self.list.get(range.clone())).flatten().copied()
+    }
+
+    /// The messages, by the index of their entry, that differ once these suspects are set aside.
+    fn without(&self, ranges: &[Range<usize>]) -> BTreeMap<usize, Vec<Message>> {
+        let mut changed = BTreeMap::new();
+        let mut change = |index: usize, remove: fn(&mut Message)| {
+            changed.entry(index).or_insert_with(|| self.entries[index].messages.clone()).iter_mut().for_each(remove);
+        };
+        for suspect in self.among(ranges) {
+            match suspect {
+                Suspect::Reasoning => (0..self.entries.len())
+                    .filter(|index| self.entries[*index].messages.iter().any(has_reasoning))
+                    .for_each(|index| change(index, remove_reasoning)),
+                Suspect::Images(index) => change(index, remove_images),
+                Suspect::Text(index) => change(index, remove_text),
+            }
+        }
+        changed
+    }
+
+    /// The edits that set these suspects aside.
+    pub(crate) fn edits(&self, ranges: &[Range<usize>]) -> Vec<Edit> {
+        let edit = |(index, messages): (usize, _)| Edit { target: self.entries[index].id, messages };
+        self.without(ranges).into_iter().map(edit).collect()
+    }
+
+    /// The context as those edits would make it.
+    pub(crate) fn context_without(&self, ranges: &[Range<usize>]) -> Context {
+        let mut entries = self.entries.clone();
+        self.without(ranges).into_iter().for_each(|(index, messages)| entries[index].messages = messages);
+        // A clipped message brings a tool with it, which is what a model that takes no tools refuses.
+        let points = |entries: &[Entry]| entries.iter().flat_map(|entry| &entry.messages).any(Pointer::is_in);
+        if points(&self.entries) && !points(&entries) {
+            for message in entries.iter_mut().flat_map(|entry| &mut entry.messages) {
+                if let Message::System(change) = message {
+                    change.tools.retain(|tool| tool.name != read_rest::NAME);
+                }
+            }
+        }
+        Context::from_entries(entries, self.cutoff)
+    }
+
+    /// The inputs that cannot be answered without these suspects, and whether that is all of the run's.
+    pub(crate) fn lost_inputs(&self, ranges: &[Range<usize>]) -> (Vec<EntryId>, bool) {
+        let emptied = self.among(ranges).filter_map(|suspect| match suspect {
+            Suspect::Text(index) => Some(&self.entries[index]),
+            Suspect::Images(index) => Some(&self.entries[index]).filter(|entry| !entry.messages.iter().any(has_text)),
+            Suspect::Reasoning => None,
+        });
+        // The receipt of a continued run points at whatever entry was newest.
+        let said = emptied.filter(|entry| matches!(entry.messages.first(), Some(Message::User(_))));
+        let lost: Vec<_> = said.map(|entry| entry.id).filter(|id| self.inputs.contains(id)).collect();
+        let is_all = !lost.is_empty() && self.inputs.iter().all(|input| lost.contains(input));
+        (lost, is_all)
+    }
+}
+
+fn has_reasoning(message: &Message) -> bool {
+    let Message::Assistant(reply) = message else { return false };
+    reply.is_sent() && reply.blocks.iter().any(|block| matches!(block, Block::Thinking { .. }))
+}
+
+fn has_images(message: &Message) -> bool {
+    message.content().iter().any(|part| matches!(part, Content::Image(_)))
+}
+
+fn has_text(message: &Message) -> bool {
+    match message {
+        Message::Assistant(reply) => reply.is_sent(),
+        message => message.texts().any(|text| text != TEXT_NOTE && text != IMAGE_NOTE),
+    }
+}
+
+fn remove_reasoning(message: &mut Message) {
+    if let Message::Assistant(reply) = message {
+        reply.blocks.retain(|block| !matches!(block, Block::Thinking { .. }));
+    }
+}
+
+fn remove_images(message: &mut Message) {
+    for part in message.content_mut().into_iter().flatten().filter(|part| matches!(part, Content::Image(_))) {
+        *part = Content::Text(IMAGE_NOTE.into());
+    }
+}
+
+fn remove_text(message: &mut Message) {
+    if let Message::Assistant(reply) = message {
+        reply.blocks.retain_mut(|block| {
+            let Block::Call(call) = block else { return false };
+            call.arguments = "{}".into();
+            true
+        });
+        reply.blocks.insert(0, Block::Text(TEXT_NOTE.into()));
+    } else if let Some(content) = message.content_mut() {
+        content.retain(|part| matches!(part, Content::Image(_)));
+        content.insert(0, Content::Text(TEXT_NOTE.into()));
+    }
+}

@@ -1,0 +1,142 @@
+//! A turn whose request was refused as invalid: trying it without one thing and another, and recording what had to go.
+
+use abide_core::{EntryId, Error, Failure, NewEntry, Result, Step, SubmissionState, TaskContext, Tx};
+use serde::{Deserialize, Serialize};
+
+use super::{Generation, Plan, Turn, request::give_up};
+use crate::{
+    Context, ModelError, ModelId, Spending, Usage,
+    fit::{Finding, Search, Suspects, repair},
+};
+
+/// How many requests of one turn may go into searches. One culprit among a thousand entries takes about 16.
+const MAX_TRIALS: u32 = 24;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    /// The provider's words.
+    words: String,
+    /// The model and the newest rewrite of context, for which alone the search's findings hold.
+    basis: (ModelId, u64),
+    search: Search,
+}
+
+impl Refusal {
+    pub(super) fn holds_for(&self, model: &ModelId, context: &Context) -> bool {
+        self.basis.0 == *model && self.basis.1 == context.rewritten_at()
+    }
+}
+
+/// Starts a search, unless there is nothing to try.
+pub(super) async fn begin(
+    task: &mut TaskContext,
+    mut turn: Turn,
+    plan: &Plan,
+    rewritten_at: u64,
+    error: &ModelError,
+) -> Result<Step<Generation>> {
+    if turn.trials >= MAX_TRIALS || Suspects::at(task, plan.cutoff).await?.is_empty() {
+        return task.decide(|tx| give_up(tx, &plan.model, error.message.clone(), error.usage)).await;
+    }
+    let basis = (plan.model.clone(), rewritten_at);
+    turn.refusal = Some(Refusal { words: error.message.clone(), basis, search: Search::START });
+    task.decide(|tx| {
+        Spending::add_model(tx, &plan.model, error.usage)?;
+        Ok(Step::next(Generation::Prepare(turn.clone())))
+    })
+    .await
+}
+
+/// One request of a search.
+pub(super) struct Trial {
+    refusal: Refusal,
+    suspects: Suspects,
+    is_last: bool,
+}
+
+/// What the search has found, ready to be stored.
+pub(super) struct SetAside {
+    entry: Option<NewEntry>,
+    lost_inputs: Vec<EntryId>,
+    ends_run: bool,
+    why: String,
+}
+
+impl Trial {
+    pub(super) async fn of(task: &TaskContext, turn: &Turn, plan: &Plan) -> Result<Option<Self>, Error> {
+        let Some(refusal) = turn.refusal.clone() else { return Ok(None) };
+        let suspects = Suspects::at(task, plan.cutoff).await?;
+        Ok(Some(Self { refusal, suspects, is_last: turn.trials + 1 >= MAX_TRIALS }))
+    }
+
+    pub(super) fn context(&self) -> Context {
+        self.suspects.context_without(&self.refusal.search.left_out())
+    }
+
+    fn finding(&self, accepted: bool) -> Finding {
+        self.refusal.search.after(accepted, &self.suspects.stages, self.is_last)
+    }
+
+    fn set_aside(&self, culprits: &[std::ops::Range<usize>]) -> SetAside {
+        let words = &self.refusal.words;
+        let (lost_inputs, ends_run) = self.suspects.lost_inputs(culprits);
+        let why = format!("{words}; the input was set aside, so that the conversation can go on");
+        SetAside { entry: repair("refused", words, self.suspects.edits(culprits)), lost_inputs, ends_run, why }
+    }
+
+    /// What to store with the reply, if a reply would end the search and be the turn's own.
+    pub(super) fn if_answered(&self) -> Option<SetAside> {
+        match self.finding(true) {
+            Finding::Culprits(culprits) => Some(self.set_aside(&culprits)).filter(|aside| !aside.ends_run),
+            _ => None,
+        }
+    }
+
+    /// Goes on from a refusal, or from a reply that only shows that the request was accepted.
+    pub(super) async fn conclude(
+        self,
+        task: &mut TaskContext,
+        mut turn: Turn,
+        accepted: bool,
+        usage: Usage,
+    ) -> Result<Step<Generation>> {
+        let model = &self.refusal.basis.0;
+        (turn.trials, turn.refusal) = (turn.trials + 1, None);
+        let (aside, failure) = match self.finding(accepted) {
+            Finding::Undecided(search) => {
+                turn.refusal = Some(Refusal { search, ..self.refusal.clone() });
+                (None, None)
+            }
+            Finding::Culprits(culprits) => {
+                let aside = self.set_aside(&culprits);
+                let failure = aside.ends_run.then(|| aside.why.clone());
+                (Some(aside), failure)
+            }
+            Finding::NoCulprit => (None, Some(self.refusal.words.clone())),
+        };
+        task.decide(|tx| {
+            Spending::add_model(tx, model, usage)?;
+            aside.iter().try_for_each(|aside| aside.store(tx))?;
+            match &failure {
+                Some(why) => give_up(tx, model, why.clone(), Usage::default()),
+                None => Ok(Step::next(Generation::Prepare(turn.clone()))),
+            }
+        })
+        .await
+    }
+}
+
+impl SetAside {
+    pub(super) fn store(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        self.entry.iter().try_for_each(|entry| tx.append(entry.clone()).map(drop))?;
+        for input in tx.open_submissions().cloned().collect::<Vec<_>>() {
+            if let SubmissionState::Placed { entry } = input.state
+                && self.lost_inputs.contains(&entry)
+            {
+                let reason = Failure::new("model_error", &self.why);
+                tx.move_submission(input.id, SubmissionState::Unanswered { entry: Some(entry), reason })?;
+            }
+        }
+        Ok(())
+    }
+}
