@@ -22,8 +22,8 @@ pub mod kind {
     pub const COMPACTION: &str = "compaction";
     /// A decision on a tool call. Models do not see it.
     pub const APPROVAL: &str = "approval";
-    /// Edits by which the harness keeps context sendable. Its data has a `reason`, which is `clipped`, `image` or
-    /// `refused`, and a `detail` in words.
+    /// Edits by which the harness keeps context sendable. Its data has a `reason`, which is `clipped`, `image`,
+    /// `prompt` or `refused`, and a `detail` in words.
     pub const REPAIR: &str = "repair";
 
     pub(crate) const BUILT_IN: [&str; 8] = [USER, ASSISTANT, TOOL_RESULT, SYSTEM, RESET, COMPACTION, APPROVAL, REPAIR];

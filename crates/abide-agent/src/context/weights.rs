@@ -7,6 +7,8 @@ use crate::Message;
 pub(crate) struct Weights {
     /// The system prompt and tools.
     pub(crate) prompt: u64,
+    /// The changes that led to them. Formats that take changes where they happened are sent all of these.
+    pub(crate) declared: u64,
     /// Everything else.
     pub(crate) messages: u64,
     /// The summary among the messages.
@@ -20,9 +22,19 @@ pub(crate) struct Weights {
 }
 
 impl Weights {
+    /// What the prompt once said and no longer does.
+    pub(crate) fn outdated(&self) -> u64 {
+        self.declared.saturating_sub(self.prompt)
+    }
+
+    /// All that is not the prompt as it stands.
+    pub(crate) fn history(&self) -> u64 {
+        self.messages + self.outdated()
+    }
+
     pub(super) fn add(&mut self, message: &Message, tokens: u64, is_summary: bool) {
         match message {
-            Message::System(_) => return,
+            Message::System(_) => return self.declared += tokens,
             Message::Assistant(_) => (self.round, self.heaviest) = (0, self.heaviest.max(2 * tokens)),
             Message::User(_) if is_summary => {
                 (self.summary, self.heaviest) = (self.summary + tokens, self.heaviest.max(2 * tokens));

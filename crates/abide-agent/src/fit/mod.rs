@@ -10,7 +10,7 @@ pub(crate) mod read_rest;
 mod search;
 mod suspects;
 
-use abide_core::NewEntry;
+use abide_core::{EntryId, Error, NewEntry, TaskContext};
 use serde_json::json;
 
 pub use self::picture::{FittedImage, UnusableImage};
@@ -18,10 +18,23 @@ pub(crate) use self::{
     search::{Finding, Search},
     suspects::Suspects,
 };
-use crate::{Edit, entry::Body, kind};
+use crate::{Edit, context::active_entries, entry::Body, kind};
 
 /// The entry that records these edits, unless there are none.
 pub(crate) fn repair(reason: &str, detail: &str, edits: Vec<Edit>) -> Option<NewEntry> {
     let body = Body { messages: Vec::new(), data: json!({ "reason": reason, "detail": detail }), edits };
     (!body.edits.is_empty()).then(|| NewEntry::new(kind::REPAIR, &body))
+}
+
+/// Omits the changes to the prompt so far, so that it is declared anew without what it no longer says. Returns whether
+/// there were any.
+pub(crate) async fn forget_prompt(task: &TaskContext, cutoff: EntryId) -> Result<bool, Error> {
+    let entries = active_entries(task.engine(), task.conversation(), cutoff).await?;
+    let changes = entries.iter().filter(|entry| entry.kind == kind::SYSTEM && !entry.messages.is_empty());
+    let edits = changes.map(|entry| Edit { target: entry.id, messages: Vec::new() }).collect();
+    let Some(entry) = repair("prompt", "earlier versions of the prompt took too much room", edits) else {
+        return Ok(false);
+    };
+    task.commit(|tx| tx.append(entry.clone())).await?;
+    Ok(true)
 }

@@ -1,29 +1,26 @@
 //! The search for the least that must be set aside before a provider takes a request.
 //!
 //! It first leaves out more and more of the [`Suspects`](super::Suspects), until a request is accepted. Then it puts
-//! back half of what is out, and half of that, keeping out only what is refused again. It only decides: each request
-//! is a step of the turn, with the search in its checkpoint.
-
-use std::ops::Range;
+//! them back in order, bisecting for each one that is refused again. It only decides: each request is a step of the
+//! turn, with the search in its checkpoint.
 
 use serde::{Deserialize, Serialize};
 
-/// Suspects, by their index.
-pub(crate) type Ranges = Vec<Range<usize>>;
-
+/// Suspects are named by their index.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Search {
     /// It was refused without the first `refused` suspects, and is now tried without the first `out`.
     Widen { refused: usize, out: usize },
-    /// It was accepted without all of these, and is now tried with the last of `unsure` put back.
-    Narrow { guilty: Ranges, unsure: Ranges },
+    /// It was accepted without the guilty and those in `judged..out`, and is now tried with `judged..back` put back.
+    /// With `refused`, it is known that putting back `judged..refused` is too much.
+    Narrow { guilty: Vec<usize>, judged: usize, back: usize, refused: Option<usize>, out: usize },
 }
 
 pub(crate) enum Finding {
     Undecided(Search),
     /// A request without these was accepted.
-    Culprits(Ranges),
+    Culprits(Vec<usize>),
     /// The refusal has nothing to do with content.
     NoCulprit,
 }
@@ -33,55 +30,40 @@ impl Search {
     pub(crate) const START: Self = Self::Widen { refused: 0, out: 0 };
 
     /// What the next request leaves out.
-    pub(crate) fn left_out(&self) -> Ranges {
+    pub(crate) fn left_out(&self) -> Vec<usize> {
         match self {
-            Self::Widen { out, .. } => Vec::from_iter((*out > 0).then_some(0..*out)),
-            Self::Narrow { guilty, unsure } => guilty.iter().chain(unsure.iter().rev().skip(1)).cloned().collect(),
+            Self::Widen { out, .. } => (0..*out).collect(),
+            Self::Narrow { guilty, back, out, .. } => guilty.iter().copied().chain(*back..*out).collect(),
         }
     }
 
     /// What follows from that request. `stages` are the numbers of suspects that widening leaves out in turn.
     pub(crate) fn after(&self, accepted: bool, stages: &[usize], is_last_request: bool) -> Finding {
-        let (mut guilty, mut unsure) = (Ranges::new(), Ranges::new());
-        match *self {
+        let (mut guilty, mut judged, mut refused, out) = match self.clone() {
             Self::Widen { out, .. } if !accepted => {
                 return match stages.iter().find(|stage| **stage > out) {
                     Some(&next) if !is_last_request => Finding::Undecided(Self::Widen { refused: out, out: next }),
                     _ => Finding::NoCulprit,
                 };
             }
-            Self::Widen { refused, out } => {
-                blame(refused..out, &mut guilty, &mut unsure);
-                unsure.extend((refused > 0).then_some(0..refused));
-            }
-            Self::Narrow { guilty: ref known, unsure: ref open } => {
-                (guilty, unsure) = (known.clone(), open.clone());
-                if let Some(tried) = unsure.pop().filter(|_| !accepted) {
-                    blame(tried, &mut guilty, &mut unsure);
-                }
-            }
+            Self::Widen { out, .. } => (Vec::new(), 0, Some(out), out),
+            Self::Narrow { guilty, back, refused, out, .. } if accepted => (guilty, back, refused, out),
+            Self::Narrow { guilty, judged, back, out, .. } => (guilty, judged, Some(back), out),
+        };
+        if refused.take_if(|refused| *refused == judged + 1).is_some() {
+            guilty.push(judged);
+            judged += 1;
         }
-        // Putting back the only range that is out would give the request that was refused to begin with.
-        if guilty.is_empty()
-            && unsure.len() == 1
-            && let Some(only) = unsure.pop()
-        {
-            blame(only, &mut guilty, &mut unsure);
-        }
-        if unsure.is_empty() || is_last_request {
-            guilty.append(&mut unsure);
+        if judged == out || is_last_request {
+            guilty.extend(judged..out);
             return Finding::Culprits(guilty);
         }
-        Finding::Undecided(Self::Narrow { guilty, unsure })
-    }
-}
-
-/// Notes that a range holds a culprit.
-fn blame(range: Range<usize>, guilty: &mut Ranges, unsure: &mut Ranges) {
-    let middle = range.start + range.len() / 2;
-    match range.len() {
-        0 => {}
-        1 => guilty.push(range),
-        _ => unsure.extend([middle..range.end, range.start..middle]),
+        let back = match (self, refused) {
+            // Leaving out the earlier stages did not help, so they are probably innocent.
+            (Self::Widen { refused: earlier @ 1.., .. }, _) => *earlier,
+            (_, Some(refused)) => judged.midpoint(refused),
+            (_, None) => out,
+        };
+        Finding::Undecided(Self::Narrow { guilty, judged, back, refused, out })
     }
 }

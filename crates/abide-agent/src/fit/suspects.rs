@@ -2,7 +2,7 @@
 //!
 //! A message that is set aside leaves a note in its place, so calls stay paired with their results.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
 
 use abide_core::{EntryId, Error, SubmissionState, TaskContext};
 
@@ -22,7 +22,7 @@ enum Suspect {
     Text(usize),
 }
 
-/// The suspects in one context, likeliest first. They are the same after a restart, so their indexes can be stored.
+/// The suspects in one context. They are the same after a restart, so their indexes can be stored.
 pub(crate) struct Suspects {
     entries: Vec<Entry>,
     cutoff: EntryId,
@@ -47,7 +47,9 @@ impl Suspects {
         // With no success to compare with, the settings are the likelier cause. A later input puts this one on trial.
         let is_first = last_reply.is_none() && entries.iter().all(|entry| entry.head.is_none());
         let (mut new, mut old_images, mut old_text) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| !(is_first && inputs.contains(&entry.id)))
+        // The newest are put back first, so if the search runs out of requests it is the oldest that stay out.
+        for (index, entry) in
+            entries.iter().enumerate().rev().filter(|(_, entry)| !(is_first && inputs.contains(&entry.id)))
         {
             let images = entry.messages.iter().any(has_images).then_some(Suspect::Images(index));
             let text = entry.messages.iter().any(has_text).then_some(Suspect::Text(index));
@@ -71,17 +73,17 @@ impl Suspects {
         self.list.is_empty()
     }
 
-    fn among(&self, ranges: &[Range<usize>]) -> impl Iterator<Item = Suspect> {
-        ranges.iter().filter_map(|range| self.list.get(range.clone())).flatten().copied()
+    fn among(&self, indexes: &[usize]) -> impl Iterator<Item = Suspect> {
+        indexes.iter().filter_map(|index| self.list.get(*index)).copied()
     }
 
     /// The messages, by the index of their entry, that differ once these suspects are set aside.
-    fn without(&self, ranges: &[Range<usize>]) -> BTreeMap<usize, Vec<Message>> {
+    fn without(&self, indexes: &[usize]) -> BTreeMap<usize, Vec<Message>> {
         let mut changed = BTreeMap::new();
         let mut change = |index: usize, remove: fn(&mut Message)| {
             changed.entry(index).or_insert_with(|| self.entries[index].messages.clone()).iter_mut().for_each(remove);
         };
-        for suspect in self.among(ranges) {
+        for suspect in self.among(indexes) {
             match suspect {
                 Suspect::Reasoning => (0..self.entries.len())
                     .filter(|index| self.entries[*index].messages.iter().any(has_reasoning))
@@ -94,15 +96,15 @@ impl Suspects {
     }
 
     /// The edits that set these suspects aside.
-    pub(crate) fn edits(&self, ranges: &[Range<usize>]) -> Vec<Edit> {
+    pub(crate) fn edits(&self, indexes: &[usize]) -> Vec<Edit> {
         let edit = |(index, messages): (usize, _)| Edit { target: self.entries[index].id, messages };
-        self.without(ranges).into_iter().map(edit).collect()
+        self.without(indexes).into_iter().map(edit).collect()
     }
 
     /// The context as those edits would make it.
-    pub(crate) fn context_without(&self, ranges: &[Range<usize>]) -> Context {
+    pub(crate) fn context_without(&self, indexes: &[usize]) -> Context {
         let mut entries = self.entries.clone();
-        self.without(ranges).into_iter().for_each(|(index, messages)| entries[index].messages = messages);
+        self.without(indexes).into_iter().for_each(|(index, messages)| entries[index].messages = messages);
         // A clipped message brings a tool with it, which is what a model that takes no tools refuses.
         let points = |entries: &[Entry]| entries.iter().flat_map(|entry| &entry.messages).any(Pointer::is_in);
         if points(&self.entries) && !points(&entries) {
@@ -116,8 +118,8 @@ impl Suspects {
     }
 
     /// The inputs that cannot be answered without these suspects, and whether that is all of the run's.
-    pub(crate) fn lost_inputs(&self, ranges: &[Range<usize>]) -> (Vec<EntryId>, bool) {
-        let emptied = self.among(ranges).filter_map(|suspect| match suspect {
+    pub(crate) fn lost_inputs(&self, indexes: &[usize]) -> (Vec<EntryId>, bool) {
+        let emptied = self.among(indexes).filter_map(|suspect| match suspect {
             Suspect::Text(index) => Some(&self.entries[index]),
             Suspect::Images(index) => Some(&self.entries[index]).filter(|entry| !entry.messages.iter().any(has_text)),
             Suspect::Reasoning => None,

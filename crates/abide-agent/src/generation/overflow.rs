@@ -17,7 +17,7 @@ pub(crate) struct Overflow {
     pub(super) model: ModelId,
     /// The provider's words.
     pub(super) refusal: String,
-    /// The estimated tokens of the refused messages.
+    /// The estimated tokens of the refused request, beside its prompt.
     refused: u64,
     /// What the next request's messages must stay below.
     pub(super) room: Room,
@@ -29,17 +29,17 @@ impl Overflow {
         let count = previous.map_or(0, |overflow| overflow.count) + 1;
         // The provider's count shows how far off the estimate is for this text, which for digits is threefold.
         let measured = error.overflow.and_then(|size| {
-            let estimate = sent.prompt + sent.messages;
+            let estimate = sent.prompt + sent.history();
             let window = estimate.saturating_mul(size.context_window).checked_div(size.request_tokens?)?;
             Some((window - window / 8).saturating_sub(sent.prompt).max(window / 8))
         });
-        let halved = if count == 1 { sent.messages } else { sent.messages / 2 };
+        let halved = if count == 1 { sent.history() } else { sent.history() / 2 };
         let room = Room(measured.map_or(halved, |measured| measured.min(halved)));
         (count < MAX_OVERFLOWS).then(|| Self {
             count,
             model: model.clone(),
             refusal: error.message.clone(),
-            refused: sent.messages,
+            refused: sent.history(),
             room,
         })
     }
@@ -47,7 +47,7 @@ impl Overflow {
     /// Why a request of this weight would only be refused again, if it would.
     pub(super) fn dead_end(&self, weights: Weights, window: &Window, is_manual: bool) -> Option<String> {
         let Weights { prompt, messages, .. } = weights;
-        let cause = if messages < self.refused {
+        let cause = if weights.history() < self.refused {
             return None;
         } else if prompt >= window.size {
             format!(

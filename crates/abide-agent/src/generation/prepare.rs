@@ -66,11 +66,19 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
         draft = draft.renew(task, invocation, &sections, has_head).await?;
     }
 
-    let pressure = match overflow {
+    let pressure_of = |draft: &Draft| match overflow {
         _ if !can_fit => Pressure::None,
-        Some(_) if draft.weights.messages >= room.0 => Pressure::Blocking,
+        Some(_) if draft.weights.history() >= room.0 => Pressure::Blocking,
         _ => window.pressure(draft.tokens),
     };
+    if pressure_of(&draft) == Pressure::Blocking
+        && draft.weights.outdated() > room.0 / 8
+        && fit::forget_prompt(task, draft.context.cutoff()).await?
+    {
+        draft = draft.renew(task, invocation, &sections, has_head).await?;
+    }
+
+    let pressure = pressure_of(&draft);
     let compacts = pressure != Pressure::None
         && !(settings.manual_compaction || turn.compacted)
         && window.gains_by_compacting(draft.weights, room, pressure);
@@ -125,7 +133,8 @@ impl Draft {
         let (mut weights, mut tokens) = (context.weights(), context.tokens());
         if let Some(change) = &change {
             weights.prompt = tokens::of_prompt(sections, &tools).tokens();
-            tokens = tokens.saturating_add(tokens::of_change(change).tokens());
+            let added = tokens::of_change(change).tokens();
+            (weights.declared, tokens) = (weights.declared + added, tokens.saturating_add(added));
         }
         Self { context, change, weights, tokens }
     }

@@ -77,7 +77,7 @@ impl Trial {
         self.refusal.search.after(accepted, &self.suspects.stages, self.is_last)
     }
 
-    fn set_aside(&self, culprits: &[std::ops::Range<usize>]) -> SetAside {
+    fn set_aside(&self, culprits: &[usize]) -> SetAside {
         let words = &self.refusal.words;
         let (lost_inputs, ends_run) = self.suspects.lost_inputs(culprits);
         let why = format!("{words}; the input was set aside, so that the conversation can go on");

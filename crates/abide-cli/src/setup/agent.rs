@@ -46,6 +46,7 @@ impl Setup {
         let mut builder = Harness::builder(storage)
             .models(self.providers.models.clone())
             .environments(Local::new().hide_variables(hidden))
+            .fallback_models(self.config.fallback_models.iter().map(|model| model.get_ref().clone()))
             .limits(limits)
             .on_report(|report| terminal::warning(report));
         // Only conversations that an application made lack a model of their own.
@@ -57,10 +58,6 @@ impl Setup {
 
     /// Checks what only running the agent depends on, and gives its tools.
     pub(crate) async fn check_agent(&self) -> Result<Toolbox> {
-        // The harness has no fallback yet. When it has, pass these to it in `harness`, and drop the warning.
-        if let Some(first) = self.config.fallback_models.first() {
-            terminal::warning(format_args!("{}: fallback models are not used yet", self.config.place(first)));
-        }
         let trial = self.harness(Memory::new()).open().await?;
         let toolbox = Toolbox(trial.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect());
         for name in &self.config.approval.tools {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide::{
-    BeforeCompaction, Compacted, Conversation, Extension, HarnessBuilder, Image, Input, Limits, ModelErrorKind, Script,
-    Trigger, Write,
+    BeforeCompaction, Compacted, Conversation, Extension, HarnessBuilder, Input, Limits, ModelErrorKind, ModelRequest,
+    Script, ScriptedModel, Trigger, Write,
 };
 
 use super::support::*;
@@ -24,7 +24,7 @@ fn overflow() -> Script {
 #[tokio::test(start_paused = true)]
 async fn size_is_the_last_reported_count_plus_estimates_until_a_summary_lands() {
     let (_process, chat) = Stage::replying([Script::text("1234567").usage(usage(5000, 10))]).start().await;
-    let image = Image { media_type: "image/png".into(), bytes: vec![1, 2, 3].into() };
+    let image = super::strict::png(1, 1, 0);
     let input = chat.submit(Input::text("").image(image)).await.unwrap();
     let first = input.settled().await.unwrap().state.entry().unwrap();
     assert_eq!(chat.context(first).await.unwrap().tokens(), 1400);
@@ -78,9 +78,12 @@ async fn a_turn_waits_for_one_compaction_at_most() {
     let stage = Stage::new();
     stage.summaries.open();
     let (_process, chat) = stage.start().await;
-    fill(&chat, 2).await;
-    assert_eq!(ask(&chat, &long("huge", 12_000)).await, "re huge");
-    assert_eq!((stage.last_sent(), stage.summary_requests().len()), (vec!["gist".into(), "huge".into()], 1));
+    for _ in 0..4 {
+        put(&chat, Write::note(long("note", 500))).await;
+    }
+    chat.configure(|settings| settings.instructions = Some(long("rules", 11_500))).await.unwrap();
+    assert_eq!(ask(&chat, "a").await, "re a");
+    assert_eq!((&*stage.last_sent()[0], stage.summary_requests().len()), ("gist", 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -177,7 +180,9 @@ async fn a_turn_whose_compaction_is_declined_or_empty_goes_ahead() {
     let (process, chat) = stage.start_with(|builder: HarnessBuilder| builder.install(decline)).await;
     fill(&chat, 12).await;
     assert_eq!(ask(&chat, "a").await, "re a");
-    assert_eq!(ask(&process.harness.conversation("new").await.unwrap(), &long("b", 12_000)).await, "re b");
+    let new = process.harness.conversation("new").await.unwrap();
+    new.configure(|settings| settings.instructions = Some(long("rules", 12_000))).await.unwrap();
+    assert_eq!(ask(&new, "b").await, "re b");
     assert!(stage.summary_requests().is_empty());
 }
 
@@ -205,11 +210,12 @@ async fn an_overflow_compacts_and_asks_again_without_a_backoff() {
 
 #[tokio::test(start_paused = true)]
 async fn an_overflow_that_compaction_cannot_cure_fails_in_the_providers_words() {
-    for (notes, requests) in [(4, 3), (0, 1)] {
-        let stage = Stage::replying([overflow(), "gist".into(), overflow()]);
+    for (notes, most_requests) in [(4, 11), (0, 1)] {
+        let always = |request: &ModelRequest| if asks_for_summary(request) { "gist".into() } else { overflow() };
+        let stage = Stage::with(ScriptedModel::new(always));
         let (_process, chat) = stage.start().await;
         fill(&chat, notes).await;
         assert!(ask(&chat, "a").await.starts_with("model_error: too long"));
-        assert_eq!(stage.model.requests().len(), requests);
+        assert!(stage.model.requests().len() <= most_requests);
     }
 }

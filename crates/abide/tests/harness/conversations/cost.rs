@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide::{Block, Image, Input, Model, ModelError, ModelRequest, Models, Piece, Reply, Stop, Usage};
+use abide::{Block, Input, Model, ModelError, ModelRequest, Models, Piece, Reply, Stop, Usage};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -56,7 +56,7 @@ async fn a_turn_neither_copies_the_context_nor_reads_more_as_the_conversation_gr
     let mut records = Vec::new();
     for turn in 0..200u8 {
         let before = process.faults.counts().records;
-        let image = Image { media_type: "image/png".into(), bytes: vec![turn].into() };
+        let image = super::strict::png(1, 1, turn);
         chat.ask(Input::text("look").image(image)).await.unwrap();
         records.push(process.faults.counts().records - before);
     }

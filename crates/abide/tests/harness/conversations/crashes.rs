@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use abide::{
-    Clock, Conversation, Error, Input, ModelErrorKind, Script, ScriptedModel, Stop, Write,
-    storage::{Fate, Faults},
-};
+use abide::{Clock, Conversation, Error, Input, ModelErrorKind, Script, ScriptedModel, Stop, Write, storage::Fate};
 
 use super::support::*;
 
@@ -91,10 +88,6 @@ async fn run_eventful(stage: &Stage, chat: &Conversation) -> Result<(), Error> {
     chat.harness().quiet().await?;
     stage.world.clock.advance(Duration::from_secs(60));
     chat.idle().await
-}
-
-fn crash_at(faults: &Faults, mut writes_left: u32, fate: Fate) {
-    faults.on_write(move |_| writes_left.checked_sub(1).map(|left| writes_left = left).map_or(fate, |()| Fate::Pass));
 }
 
 #[tokio::test(start_paused = true)]

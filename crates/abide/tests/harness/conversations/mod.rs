@@ -1,16 +1,25 @@
 //! Conversations, context, the inbox, generation, compaction and usage.
 
+mod budgets;
+mod bytes;
 mod compaction;
 mod context;
 mod cost;
 mod crashes;
 mod elsewhere;
 mod forks;
+mod formats;
 mod generation;
+mod images;
 mod inbox;
+mod outages;
+mod oversized;
 mod prompt;
 mod random_histories;
+mod refusals;
 mod retries;
+mod small_windows;
+pub(crate) mod strict;
 mod summaries;
 mod support;
 mod usage;

@@ -75,7 +75,7 @@ async fn the_summarizer_gets_plain_clipped_text_with_the_previous_summary_first(
 #[tokio::test(start_paused = true)]
 async fn a_cut_empty_or_calling_reply_is_no_summary() {
     for reply in [Script::text("gist").cut(), " \n".into(), Script::text("gist").and_call("work", json!({}))] {
-        let (_process, chat) = Stage::replying([reply]).start().await;
+        let (_process, chat) = Stage::replying([reply.clone(), reply]).start().await;
         fill(&chat, 3).await;
         assert!(matches!(chat.compact(None).await, Err(Error::Unanswered(why)) if why.code == "model_error"));
         assert_eq!(seen(&chat).await, ["n0", "n1", "n2"]);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use abide::{
     Block, Content, Conversation, EntryId, EntryRange, Error, Extension, HarnessBuilder, Latch, Message, ModelRequest,
     Reply, Retry, Script, ScriptedModel, Stop, Submission, SubmissionState, Tool, ToolCall, ToolResult, Usage, Write,
+    storage::{Fate, Faults},
 };
 use serde_json::{Value, json};
 
@@ -213,6 +214,27 @@ pub(super) fn written_result(call: &str, text: &str) -> Write {
     let content = vec![Content::Text(text.into())];
     let result = ToolResult { call: call.into(), tool: "work".into(), content, error: None, details: Value::Null };
     Write::new("imported").message(Message::ToolResult(result))
+}
+
+pub(super) fn crash_at(faults: &Faults, mut writes_left: u32, fate: Fate) {
+    faults.on_write(move |_| writes_left.checked_sub(1).map(|left| writes_left = left).map_or(fate, |()| Fate::Pass));
+}
+
+/// Just before and just after each of so many writes.
+pub(super) fn crash_points(writes: u32) -> impl Iterator<Item = (u32, Fate)> {
+    (0..writes).flat_map(|write| [(write, Fate::CrashBefore), (write, Fate::CrashAfter)])
+}
+
+/// Kills a process at a write of `work`, or else after it. Returns whether it came to that write.
+pub(super) async fn crashes_during(process: Process, write: u32, fate: Fate, work: impl Future) -> bool {
+    crash_at(&process.faults, write, fate);
+    let crashed = tokio::select! {
+        biased;
+        () = process.faults.crashed() => true,
+        _ = work => false,
+    };
+    process.kill().await;
+    crashed
 }
 
 /// Checks what every provider demands: each call is directly followed by its result, and there are no others.

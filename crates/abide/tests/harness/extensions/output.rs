@@ -1,6 +1,6 @@
 //! What of a tool's output reaches the model.
 
-use abide::{Call, Content, Image, Keep, OutputLimit, Script, Tool, ToolOutput};
+use abide::{Call, Content, Keep, OutputLimit, Script, Tool, ToolOutput};
 use serde_json::json;
 
 use super::support::*;
@@ -51,7 +51,7 @@ async fn escapes_are_stripped_even_when_split_and_returned_text_prevails() {
 
 #[tokio::test(start_paused = true)]
 async fn diagnostics_and_images_are_not_counted_and_details_are_not_content() {
-    let image = Image { media_type: "image/png".into(), bytes: vec![7; 100].into() };
+    let image = crate::conversations::strict::png(1, 1, 0);
     let output = ToolOutput::text("ok").diagnostic("exit status 3").image(image.clone()).details(json!({ "ui": 1 }));
     let tool = returning("tool", output).output_limit(OutputLimit { bytes: 2, ..Default::default() });
     let model = calling(calls(["tool"]));
