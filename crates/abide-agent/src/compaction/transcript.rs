@@ -85,7 +85,8 @@ pub(super) fn with_pointers(summary: &str, entries: &[Entry]) -> String {
         latest.push(pointer);
         latest.drain(..latest.len().saturating_sub(POINTERS));
     }
-    let notes = latest.iter().map(|pointer| format!("\n[To read on in a long message from earlier, {pointer}]"));
+    let notes =
+        latest.iter().map(|pointer| format!("\n[A long message was shown in part. Only if you need it, {pointer}]"));
     std::iter::once(summary.trim().to_owned()).chain(notes).collect()
 }
 
