@@ -26,6 +26,15 @@ impl Message {
         Self::User(vec![Content::Text(text.into())])
     }
 
+    /// Gives back the spare room that parsing leaves in its lists, since a context holds it for long.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        match self {
+            Self::User(content) | Self::ToolResult(ToolResult { content, .. }) => content.shrink_to_fit(),
+            Self::Assistant(reply) => reply.blocks.shrink_to_fit(),
+            Self::System(_) => {}
+        }
+    }
+
     /// The message's visible text, without thinking, calls or images.
     pub fn text(&self) -> String {
         match self {

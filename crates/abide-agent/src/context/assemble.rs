@@ -139,7 +139,8 @@ impl Context {
             self.weights.heaviest_new = 0;
             Arc::make_mut(&mut self.new_images).clear();
         }
-        for message in entry.messages {
+        for mut message in entry.messages {
+            message.shrink_to_fit();
             self.add(message, counts, entry.kind == kind::COMPACTION);
         }
     }

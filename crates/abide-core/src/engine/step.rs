@@ -113,7 +113,7 @@ impl Shared {
         memory.stranded.retain(|(stranded, _)| *stranded != task.number);
         memory.steps.insert(
             task.number,
-            RunningStep { id: step, is_abort_handler, at_gate: false, code, cancel: Some(cancel) },
+            Box::new(RunningStep { id: step, is_abort_handler, at_gate: false, code, cancel: Some(cancel) }),
         );
         memory.busy_steps += 1;
 

@@ -107,7 +107,7 @@ pub(crate) struct Memory {
     /// Who holds the tree as of the newest applied commit.
     pub(crate) holder: Holder,
     /// Running steps, by task.
-    pub(crate) steps: BTreeMap<u64, RunningStep>,
+    pub(crate) steps: BTreeMap<u64, Box<RunningStep>>,
     /// How many of them are not waiting at the gate.
     pub(crate) busy_steps: usize,
     /// Tasks marked as running whose step is gone, and whether that counts as a crash.

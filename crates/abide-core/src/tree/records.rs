@@ -16,8 +16,8 @@ use crate::{
 };
 
 // How many records that nothing live needs may stay in memory, for each tree.
-const SPARE_FINISHED: usize = 16;
-const SPARE_ENTRIES: usize = 8;
+const SPARE_FINISHED: usize = 4;
+const SPARE_ENTRIES: usize = 6;
 const SPARE_CONVERSATIONS: usize = 16;
 const SPARE_DOCUMENTS: usize = 64;
 
@@ -55,7 +55,8 @@ pub trait Attachment: Any + Send + Sync {
     }
 }
 
-pub(crate) type Conversations = BTreeMap<u64, ConversationSlot>;
+/// Most trees have one, and a map's first node has room for eleven, so they are boxed.
+pub(crate) type Conversations = BTreeMap<u64, Box<ConversationSlot>>;
 
 pub(crate) struct ConversationSlot {
     pub(crate) record: Arc<ConversationRecord>,
@@ -73,9 +74,9 @@ pub(crate) struct ConversationSlot {
 }
 
 impl ConversationSlot {
-    pub(crate) fn new(stored: StoredConversation, version: u64) -> Self {
+    pub(crate) fn new(stored: StoredConversation, version: u64) -> Box<Self> {
         let fork = stored.record.fork;
-        Self {
+        Box::new(Self {
             record: Arc::new(stored.record),
             newest: stored.newest.or(fork.map(|fork| fork.at)),
             head: stored.head.or(fork.and_then(|fork| fork.head)),
@@ -84,7 +85,7 @@ impl ConversationSlot {
             attachments: Mutex::default(),
             has_all_documents: version > 0,
             version,
-        }
+        })
     }
 
     fn is_in_use(&self) -> bool {
@@ -238,7 +239,7 @@ impl Records {
     }
 
     pub(crate) fn is_in_use(&self) -> bool {
-        self.conversations.values().any(ConversationSlot::is_in_use)
+        self.conversations.values().any(|slot| slot.is_in_use())
     }
 
     /// An estimate of the memory held.
@@ -249,7 +250,7 @@ impl Records {
         let weighed = *self.weighed.get_or_insert_with(|| {
             // A document is held as text, as a tree of values and as its own type.
             let document = |slot: &Slot| 128 + slot.content.as_ref().map_or(0, |content| 6 * content.bytes());
-            self.documents.values().map(document).chain(self.conversations.values().map(ConversationSlot::bytes)).sum()
+            self.documents.values().map(document).chain(self.conversations.values().map(|slot| slot.bytes())).sum()
         });
         weighed + self.tasks.bytes() + 256 * self.submissions.by_number.len()
     }

@@ -108,7 +108,12 @@ impl Commit {
                 Edit::Entry { entry, .. } => write.entries.push(entry.clone()),
                 Edit::Task { new, .. } => {
                     write.retired.extend((new.has_documents && new.state.is_terminal()).then_some(new.id));
-                    write.tasks.push(new.clone());
+                    // Letting go of the state before saves holding every one until the flush. Looking only a
+                    // short way back keeps this linear, and the writer drops whatever else is repeated.
+                    match write.tasks.iter_mut().rev().take(8).find(|staged| staged.id == new.id) {
+                        Some(staged) => *staged = new.clone(),
+                        None => write.tasks.push(new.clone()),
+                    }
                 }
                 Edit::Submission { new, .. } => write.submissions.push(new.clone()),
                 // The first edit of a document holds the value from before the commit.

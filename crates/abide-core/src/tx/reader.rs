@@ -70,7 +70,7 @@ impl Reader<'_> {
     /// A conversation, once it and those that own it are in memory.
     pub(crate) fn slot(&self, id: ConversationId) -> Result<&ConversationSlot, Error> {
         let resident = |id: ConversationId| match self.records.conversations.get(&id.number) {
-            Some(slot) if slot.record.id == id => Ok(slot),
+            Some(slot) if slot.record.id == id => Ok(&**slot),
             _ => self
                 .miss(id.tree, id.number, Key::Conversation(id))
                 .and_then(|()| Err(self.not_here("conversation", id))),

@@ -9,7 +9,14 @@ mod key;
 mod overflow;
 mod throttle;
 
-use std::{fmt, time::Duration};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use abide_agent::{Error, ModelError, ModelErrorKind};
 use reqwest::{
@@ -42,6 +49,7 @@ pub(crate) struct Endpoint {
     pub(crate) idle_timeout: Duration,
     pub(crate) throttle: Throttle,
     client: OnceCell<Client>,
+    last_body_bytes: Arc<AtomicUsize>,
 }
 
 /// A request that is ready to be sent.
@@ -77,6 +85,7 @@ impl Endpoint {
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
             throttle: Throttle::default(),
             client: OnceCell::new(),
+            last_body_bytes: Arc::default(),
         })
     }
 
@@ -89,8 +98,12 @@ impl Endpoint {
     }
 
     pub(crate) fn post(&self, headers: HeaderMap, body: &impl Serialize) -> Result<Post, ModelError> {
-        let body = serde_json::to_vec(body).map_err(|error| self.refused(format_args!("was not asked: {error}")))?;
-        Ok(Post { url: self.url.clone(), headers, body })
+        // Requests grow slowly, so starting a little above the last one's size spares copying as the buffer doubles.
+        let mut bytes = Vec::with_capacity(self.last_body_bytes.load(Ordering::Relaxed).min(1 << 20) / 8 * 9);
+        serde_json::to_writer(&mut bytes, body)
+            .map_err(|error| self.refused(format_args!("was not asked: {error}")))?;
+        self.last_body_bytes.store(bytes.len(), Ordering::Relaxed);
+        Ok(Post { url: self.url.clone(), headers, body: bytes })
     }
 
     /// Sends a request, and returns the events of a successful reply.

@@ -101,6 +101,9 @@ impl Database {
             return Err(Fault::Denied("it is write-protected".into()));
         }
         db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON")?;
+        // A lone commit changes a few bytes in each of ten pages, so smaller pages make its flush quicker. This has
+        // no effect on a store that exists.
+        db.pragma_update(None, "page_size", 2048)?;
         switch_to_wal(&db)?;
         Ok(db)
     }

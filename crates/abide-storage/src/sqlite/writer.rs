@@ -13,9 +13,9 @@ use super::{
 };
 use crate::fault::Result;
 
-/// SQLite checkpoints at this many pages of WAL (32 MiB). Busy trees write the same pages over and over, so a longer
-/// WAL means fewer to copy.
-const CHECKPOINT_PAGES: i64 = 2048;
+/// SQLite checkpoints at this many pages of WAL (8 MiB). A longer WAL means fewer pages to copy, but a flush that
+/// makes the file grow is slower than one that overwrites it.
+const CHECKPOINT_PAGES: i64 = 4096;
 
 /// SQLite's own checkpoints never wait, so readers that overlap can keep the WAL growing. Past this size we wait.
 const WAL_LIMIT_BYTES: u64 = 48 << 20;
@@ -23,7 +23,7 @@ const WAL_LIMIT_BYTES: u64 = 48 << 20;
 /// How long a checkpoint waits for readers. Writes wait meanwhile.
 const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(250);
 
-/// Holds the index pages of a few thousand busy trees.
+/// Holds the pages that a full batch touches.
 const CACHE_KIB: i64 = 4 << 10;
 
 pub(super) struct Writer {
