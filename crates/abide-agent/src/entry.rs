@@ -59,7 +59,7 @@ pub struct Entry {
 
 impl Entry {
     pub(crate) fn read(stored: &abide_core::Entry) -> Result<Self, Error> {
-        let Body { messages, data, edits } = match stored.content.parse() {
+        let Body { mut messages, data, edits } = match stored.content.parse() {
             Ok(body) => body,
             // An application may store any JSON under a kind of its own.
             Err(_) if !kind::BUILT_IN.contains(&stored.kind.as_str()) => {
@@ -67,6 +67,8 @@ impl Entry {
             }
             Err(error) => return Err(Error::invalid(format!("entry {} cannot be read: {error}", stored.id))),
         };
+        messages.shrink_to_fit();
+        messages.iter_mut().for_each(Message::shrink_to_fit);
         let abide_core::Entry { id, conversation, at, head, .. } = *stored;
         Ok(Self {
             id,

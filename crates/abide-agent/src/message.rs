@@ -26,7 +26,7 @@ impl Message {
         Self::User(vec![Content::Text(text.into())])
     }
 
-    /// Gives back the spare room that parsing leaves in its lists, since a context holds it for long.
+    /// Gives back the spare room that parsing leaves in its lists, since contexts and views hold it for long.
     pub(crate) fn shrink_to_fit(&mut self) {
         match self {
             Self::User(content) | Self::ToolResult(ToolResult { content, .. }) => content.shrink_to_fit(),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 const REPEATS: usize = 3;
 
 /// Each workload, and whether the peer runs it too.
-const WORKLOADS: [(&str, bool); 12] = [
+const WORKLOADS: [(&str, bool); 13] = [
     ("runs conversations=100 runs=20", true),
     ("runs conversations=1 runs=500", true),
     ("runs conversations=10000 runs=2", false),
@@ -17,6 +17,8 @@ const WORKLOADS: [(&str, bool); 12] = [
     ("long runs=2000", true),
     ("long runs=2000 window=200000", false),
     ("long runs=20000 window=200000", false),
+    // This ends with as large a context as the one above, while 2,000 runs end just after a compaction.
+    ("long runs=2400 window=200000", false),
     ("sleepers tasks=10000", true),
     ("sleepers tasks=1000000", false),
     ("streams conversations=1000", true),

@@ -139,7 +139,9 @@ impl<'a> Bench<'a> {
                 compactions > 0 && compactions <= summaries,
                 "{summaries} summaries made {compactions} compactions"
             );
-            figures = figures.with("compactions", compactions as f64);
+            // Reopening reads the active context, whose size depends on how long ago the last compaction was.
+            let tokens = root.context(last).await?.tokens();
+            figures = figures.with("compactions", compactions as f64).with("context_tokens", tokens as f64);
         }
         self.close(runs).await?;
         self.reopen_elsewhere(figures)

@@ -139,8 +139,7 @@ impl Context {
             self.weights.heaviest_new = 0;
             Arc::make_mut(&mut self.new_images).clear();
         }
-        for mut message in entry.messages {
-            message.shrink_to_fit();
+        for message in entry.messages {
             self.add(message, counts, entry.kind == kind::COMPACTION);
         }
     }

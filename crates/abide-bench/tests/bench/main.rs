@@ -26,7 +26,10 @@ fn every_workload_prints_its_keys() {
     for (line, keys) in [
         ("runs conversations=3 runs=2", "runs runs_per_s p50_ms p99_ms disk_bytes_per_run"),
         ("runs conversations=3 runs=2 backend=jsonl", "runs runs_per_s p50_ms p99_ms disk_bytes_per_run"),
-        ("long runs=60 window=8000", "early_ms late_ms mean_ms fork_ms compactions reopen_ms reopen_rss_mb"),
+        (
+            "long runs=60 window=8000",
+            "early_ms late_ms mean_ms fork_ms compactions context_tokens reopen_ms reopen_rss_mb",
+        ),
         ("sleepers tasks=30", "park_s p50_ms reopen_ms reopen_rss_mb"),
         ("streams conversations=2", "wall_s cpu_s updates_per_stream"),
         ("http tokens=2000 runs=2", "runs_per_s p50_ms cpu_ms_per_run"),
