@@ -135,14 +135,19 @@ pub(crate) struct Content {
 }
 
 impl Content {
-    pub(crate) fn new<D: Document>(document: D) -> Result<Self, Error> {
-        let json = Json::new(&document)?;
+    pub(crate) fn new<D: Document>(document: &D) -> Result<Self, Error> {
+        let json = Json::new(document)?;
         // Going through the text refuses what could not be read back, such as nesting that is too deep.
         let value: Value = json.parse()?;
         if !value.is_object() {
             return Err(Error::invalid(format!("document {} must serialize as a JSON object", D::KIND)));
         }
-        Ok(Self { shape: shape_of::<D>(), value, json, typed: OnceLock::from(Arc::new(document) as Arc<_>) })
+        // Keeping what was read back, and not what was given, also means that a restart changes nothing.
+        let typed = D::deserialize(&value).map_err(|error| {
+            let kind = D::KIND;
+            Error::invalid(format!("document {kind} could not be read back ({error}); JSON has no NaN or infinity"))
+        })?;
+        Ok(Self { shape: shape_of::<D>(), value, json, typed: OnceLock::from(Arc::new(typed) as Arc<_>) })
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -19,7 +19,7 @@ impl Tx<'_> {
             None => D::default(),
         };
         let result = change(&mut document);
-        let content = Content::new(document)?;
+        let content = Content::new(&document)?;
         if slot.content.as_ref().is_some_and(|old| old.same_as(&content)) {
             return Ok(result);
         }

@@ -161,3 +161,19 @@ async fn a_definition_that_does_not_fit_fails_only_that_access() {
     commit.await.unwrap();
     assert_eq!(process.get(chat).await, Some(Count { n: 1 }));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_value_that_could_not_be_read_back_is_refused() {
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    struct Mean {
+        value: f64,
+    }
+    impl Document for Mean {
+        const KIND: &str = "test.mean";
+    }
+    let (world, process, chat) = World::with_conversation().await;
+    let set = |value| process.commit(chat, move |tx| tx.edit(Mean::doc(), |mean| mean.value = value));
+    set(0.5).await.unwrap();
+    assert!(set(f64::NAN).await.unwrap_err().to_string().contains("test.mean could not be read back"));
+    assert_eq!(world.open().await.get(chat).await, Some(Mean { value: 0.5 }));
+}
