@@ -48,6 +48,7 @@ impl Shared {
         self.closing.cancel();
         self.steps.close();
         let _ = tokio::time::timeout(self.grace, self.steps.wait()).await;
+        self.is_grace_over.store(true, Ordering::SeqCst);
         let mut result = Ok(());
         // A tentative commit can start a step when it is stored, so go round until there is none.
         while result.is_ok() {

@@ -48,6 +48,8 @@ pub(crate) struct Shared {
     /// New work is refused. The flags repeat the tokens, which take a lock to read.
     pub(super) is_closing: AtomicBool,
     pub(crate) closing: CancellationToken,
+    /// Closing has begun to cancel steps.
+    pub(super) is_grace_over: AtomicBool,
     /// Nothing runs any more.
     pub(super) is_halted: AtomicBool,
     pub(super) halted: CancellationToken,
@@ -80,6 +82,7 @@ impl Shared {
             resumed: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
             closing: CancellationToken::new(),
+            is_grace_over: AtomicBool::new(false),
             is_halted: AtomicBool::new(false),
             halted: CancellationToken::new(),
             closed: tokio::sync::OnceCell::new(),

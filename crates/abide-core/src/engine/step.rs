@@ -108,13 +108,14 @@ impl Shared {
         let Start { record, checkpoint, code, probation } = start;
         let (task, step) = (record.id, self.next_step.fetch_add(1, Ordering::Relaxed));
         let (cancel, cancelled) = oneshot::channel();
+        // Closing may have passed this tree already, and would then wait for the step without end.
+        let cancel = (!self.is_grace_over.load(Ordering::SeqCst)).then_some(cancel);
         let is_abort_handler = record.aborting;
         // A step may have been cancelled while the commit that ended it was still tentative.
         memory.stranded.retain(|(stranded, _)| *stranded != task.number);
-        memory.steps.insert(
-            task.number,
-            Box::new(RunningStep { id: step, is_abort_handler, at_gate: false, code, cancel: Some(cancel) }),
-        );
+        memory
+            .steps
+            .insert(task.number, Box::new(RunningStep { id: step, is_abort_handler, at_gate: false, code, cancel }));
         memory.busy_steps += 1;
 
         let effect_free = AtomicBool::new(checkpoint.effect_free && !is_abort_handler);

@@ -104,3 +104,46 @@ async fn a_deadline_that_passes_while_closing_waits_for_the_next_process() {
     assert_eq!(world.stored(task).await.state.name(), "sleeping");
     assert_eq!(world.open().await.output(task).await, [Wake::Deadline]);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn closing_stops_a_step_that_starts_while_the_others_are_being_stopped() {
+    /// Keeps a cancelled step from ending until the test lets it.
+    struct SlowToStop(std::sync::Arc<Log>);
+    impl Drop for SlowToStop {
+        fn drop(&mut self) {
+            self.0.push("stopping");
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(self.0.until("unblock stop")));
+        }
+    }
+    task!(Stubborn(()) -> (), |(), task| {
+        let guard = SlowToStop(task.service::<Log>()?);
+        guard.0.push("started");
+        std::future::pending().await
+    });
+
+    let world = World::default();
+    let process = world.open_with(|builder| builder.task::<Stubborn>().grace(std::time::Duration::ZERO)).await;
+    let (chat, other) = (process.conversation().await, process.conversation().await);
+    process.start(chat, Stubborn(())).await;
+    process.drive(other).await;
+    world.log.until("started").await;
+
+    // A commit that touches a store-wide document starts its steps only once it is stored.
+    process.faults.hold();
+    let commit = async {
+        let spawn = |tx: &mut Tx<'_>| tx.edit(Total::doc(), |total| total.n = 1).and(tx.spawn(blocker("late")));
+        let task = process.commit(other, spawn).await.unwrap();
+        world.unblock("stop");
+        task
+    };
+    let close = async {
+        process.faults.held().await;
+        let release = async {
+            world.log.until("stopping").await;
+            process.faults.release();
+        };
+        tokio::join!(process.close(), release).0.unwrap();
+    };
+    let (task, ()) = soon(async { tokio::join!(commit, close) }).await;
+    assert_eq!((world.stored(task).await.state, world.log.count("late")), (TaskState::Pending, 0));
+}
