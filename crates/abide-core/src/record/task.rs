@@ -200,7 +200,8 @@ impl Sleep {
         Self { until: Some(deadline), signals: Vec::new() }
     }
 
-    /// Sleeps until a signal arrives. Each key serves one sleep.
+    /// Sleeps until a signal arrives. Each key serves one sleep, and stays in the task's record until it ends, so
+    /// work that takes signals without end should hand over to a new task now and then.
     pub fn signal(key: impl Into<String>) -> Self {
         Self { until: None, signals: vec![key.into()] }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Json, SendSignal, Signal, Sleep, TaskId, TaskState, Tx, Wake,
+    Error, Json, SendSignal, Signal, Sleep, TaskId, TaskRecord, TaskState, Tx, Wake,
     tx::{check_key, check_size},
 };
 
@@ -41,7 +41,7 @@ impl Tx<'_> {
         }
 
         let value = Json::new(value)?;
-        check_size("the signal", value.as_str().len())?;
+        check_size("the signal, with those that already wait,", value.as_str().len() + waiting_bytes(&task))?;
         if let Some(definition) = self.shared.definition(&task.kind)
             && let Err(error) = self.attempt(|_| Ok((definition.check_signal)(key, &value.parse()?)?))
         {
@@ -102,4 +102,10 @@ impl Tx<'_> {
             self.attention.push_back(number);
         }
     }
+}
+
+/// A task's signals are stored in its one record, so they count together against the limit.
+fn waiting_bytes(task: &TaskRecord) -> usize {
+    let bytes = |signal: &Signal| if let Signal::Delivered(value) = signal { value.as_str().len() } else { 0 };
+    task.signals.values().map(bytes).sum()
 }

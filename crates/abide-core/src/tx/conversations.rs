@@ -34,7 +34,7 @@ impl NewEntry {
         self
     }
 
-    /// Makes context start at an earlier entry.
+    /// Makes context start at an earlier entry. Only its position is checked, so pass one that the conversation has.
     pub fn head(mut self, start: EntryId) -> Self {
         self.head = Some(Some(start));
         self

@@ -101,7 +101,8 @@ impl Tx<'_> {
             return first.parse();
         }
         let json = Json::new(value)?;
-        check_size("the memo", json.as_str().len())?;
+        let bytes = task.memos.values().chain([&json]).map(|memo| memo.as_str().len()).sum();
+        check_size("the memo, with the task's others,", bytes)?;
         self.update_task(task.id.number, |task| drop(task.memos.insert(key.into(), json.clone())));
         json.parse()
     }

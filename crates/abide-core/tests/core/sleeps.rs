@@ -106,3 +106,14 @@ async fn a_key_serves_one_sleep_and_a_sleep_needs_a_way_to_end() {
     let endless = script("endless", [Op::Nap(Sleep { until: None, signals: Vec::new() })]);
     assert!(fault(process.run(chat, endless).await).contains("needs a deadline or a signal"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_signals_that_wait_for_one_task_share_one_size_limit() {
+    let (_world, process, chat) = World::with_conversation().await;
+    let task = process.start(chat, sleeper("sleeper")).await;
+    let value = Json::from_text(format!("\"{}\"", "x".repeat(MAX_RECORD_BYTES / 2))).unwrap();
+    let send = async |key| process.commit(chat, |tx| tx.signal(task, key, &value)).await;
+    assert_eq!(send("first").await, Ok(Delivery::Delivered));
+    assert!(send("second").await.unwrap_err().to_string().contains("the limit is"));
+    assert_eq!(process.signal(task, "go", 1).await, Delivery::Delivered);
+}
