@@ -12,7 +12,7 @@ mod start;
 mod wait;
 
 pub use self::{abort::Abort, signal::Delivery};
-use crate::{Error, TaskDefinition, TaskState, Tx};
+use crate::{Error, TaskState, Tx, task::Code};
 
 /// What the scheduler needs to know about this process's part in the tree.
 pub(crate) struct Situation<'a> {
@@ -23,7 +23,7 @@ pub(crate) struct Situation<'a> {
     /// See [`Memory::scanned`](crate::tree::Memory::scanned).
     pub(crate) scanned: Option<u64>,
     /// The task whose step makes the commit, with that step's code.
-    pub(crate) caller: Option<(u64, (TaskDefinition, bool))>,
+    pub(crate) caller: Option<(u64, Code)>,
 }
 
 impl Tx<'_> {

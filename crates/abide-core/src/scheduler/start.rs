@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Situation;
 use crate::{
     Error, Failure, Outcome, Phase, TaskRecord, TaskState, Tx,
+    task::{Checkpoint, Code},
     tx::{Action, Start},
 };
 
@@ -20,21 +21,15 @@ const TRAIL_LENGTH: usize = 32;
 impl Tx<'_> {
     pub(super) fn start(&mut self, task: Arc<TaskRecord>, situation: &Situation<'_>) -> Result<(), Error> {
         let number = task.id.number;
-        let (checkpoint, code) = match self.shared.load_checkpoint(&task) {
-            Ok((checkpoint, definition)) => (checkpoint, (definition, false)),
+        let (checkpoint, code) = match self.code_for(&task, situation) {
+            Ok(found) => found,
+            Err(_) if task.aborting => return self.abandon(task.id, Outcome::Orphaned),
             Err(why) => {
-                // A task that goes straight on keeps its old code, if what replaced that cannot run it.
-                let previous = situation.caller.filter(|(caller, _)| *caller == number).map(|(_, code)| code);
-                match previous.and_then(|(old, reported)| Some(((old.load)(&task).ok()?, old, reported))) {
-                    Some((checkpoint, old, reported)) => {
-                        if !reported {
-                            self.report(format!("task {}", task.kind), format!("it stays on its old code: {why}"));
-                        }
-                        (checkpoint, (old, true))
-                    }
-                    None if task.aborting => return self.abandon(task.id, Outcome::Orphaned),
-                    None => return Ok(()),
+                // Missing code may yet be installed. Code that cannot read its own checkpoint has a bug.
+                if self.shared.definition(&task.kind).is_some_and(|code| code.version == task.version) {
+                    self.report(format!("task {}", task.kind), format!("it is blocked: {why}"));
                 }
+                return Ok(());
             }
         };
 
@@ -53,7 +48,7 @@ impl Tx<'_> {
         let (name, at) = (if task.aborting { "abort" } else { checkpoint.phase }, self.now);
         self.update_task(number, |task| {
             if let Some(migrated) = &checkpoint.migrated {
-                (task.checkpoint, task.version) = (Some(migrated.clone()), code.0.version);
+                (task.checkpoint, task.version) = (Some(migrated.clone()), code.definition.version);
             }
             let unfinished = task.trail.last().filter(|phase| phase.ms.is_none() && phase.name == name);
             let repeats = unfinished.map_or(0, |phase| phase.repeats + 1);
@@ -67,5 +62,20 @@ impl Tx<'_> {
         let record = self.existing_task(task.id)?.clone();
         self.commit.actions.push(Action::StartStep(Box::new(Start { record, checkpoint, code, probation })));
         Ok(())
+    }
+
+    /// The code that can run a task's next step, or why there is none.
+    fn code_for(&mut self, task: &TaskRecord, situation: &Situation<'_>) -> Result<(Checkpoint, Code), String> {
+        let why = match self.shared.load_checkpoint(task) {
+            Ok((checkpoint, definition)) => return Ok((checkpoint, Code { definition, is_outdated: false })),
+            Err(why) => why,
+        };
+        // A task that goes straight on keeps its old code, if what replaced that cannot run it.
+        let Some((_, old)) = situation.caller.filter(|(caller, _)| *caller == task.id.number) else { return Err(why) };
+        let Ok(checkpoint) = (old.definition.load)(task) else { return Err(why) };
+        if !old.is_outdated {
+            self.report(format!("task {}", task.kind), format!("it stays on its old code: {why}"));
+        }
+        Ok((checkpoint, Code { is_outdated: true, ..old }))
     }
 }

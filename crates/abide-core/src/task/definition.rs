@@ -45,6 +45,14 @@ impl fmt::Debug for TaskDefinition {
     }
 }
 
+/// The code that a step runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Code {
+    pub(crate) definition: TaskDefinition,
+    /// Whether it has been replaced by code that cannot run the task.
+    pub(crate) is_outdated: bool,
+}
+
 /// A checkpoint that its code can run.
 pub(crate) struct Checkpoint {
     pub(crate) phase: &'static str,

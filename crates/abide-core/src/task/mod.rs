@@ -15,7 +15,7 @@ pub use self::{
     step::Step,
 };
 pub(crate) use self::{
-    definition::{Checkpoint, Runnable},
+    definition::{Checkpoint, Code, Runnable},
     step::Transition,
 };
 use crate::{Error, Failure, Result, Scope, TaskId, Tx};

@@ -18,7 +18,7 @@ pub(crate) use self::{
     records::{ConversationSlot, Conversations, Records},
 };
 pub use self::{progress::Lane, records::Attachment};
-use crate::{Report, TaskDefinition, Timestamp, TreeId, storage::Holder, tx::Commit};
+use crate::{Report, Timestamp, TreeId, storage::Holder, task::Code, tx::Commit};
 
 pub(crate) struct Tree {
     pub(crate) id: TreeId,
@@ -134,8 +134,7 @@ pub(crate) struct RunningStep {
     pub(crate) id: u64,
     pub(crate) is_abort_handler: bool,
     pub(crate) at_gate: bool,
-    /// The code that it runs, and whether that has been reported as outdated.
-    pub(crate) code: (TaskDefinition, bool),
+    pub(crate) code: Code,
     /// Dropping this cancels the step.
     pub(crate) cancel: Option<oneshot::Sender<()>>,
 }

@@ -8,11 +8,11 @@ use std::{
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
-    Address, Change, ConversationRecord, Entry, EntryId, Head, Json, MailId, Scope, SubmissionRecord, TaskDefinition,
-    TaskId, TaskRecord,
+    Address, Change, ConversationRecord, Entry, EntryId, Head, Json, MailId, Scope, SubmissionRecord, TaskId,
+    TaskRecord,
     document::Slot,
     storage::{Blob, DocumentWrite, Mail, ProgressWrite, TreeWrite},
-    task::Checkpoint,
+    task::{Checkpoint, Code},
     tree::{AfterFlush, Records},
 };
 
@@ -56,7 +56,7 @@ pub(crate) enum Action {
 pub(crate) struct Start {
     pub(crate) record: Arc<TaskRecord>,
     pub(crate) checkpoint: Checkpoint,
-    pub(crate) code: (TaskDefinition, bool),
+    pub(crate) code: Code,
     pub(crate) probation: Option<OwnedSemaphorePermit>,
 }
 

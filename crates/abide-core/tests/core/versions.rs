@@ -78,3 +78,14 @@ async fn a_running_step_finishes_on_its_code_and_the_next_uses_the_new_code_if_t
         assert_eq!(world.reports.lines().len(), reports);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_checkpoint_that_its_own_code_cannot_read_is_reported() {
+    crate::script::task!(Divide(f64) -> (), |value, _task| Ok(Step::next(Self(value / 0.0))));
+    let (world, process, chat) = World::with_conversation().await;
+    process.install::<Divide>();
+    let task = process.start(chat, Divide(1.0)).await;
+    process.settle().await;
+    let why = why_blocked(&process, task.id).await;
+    assert_eq!(world.reports.lines(), [format!("task Divide: it is blocked: {why}")]);
+}
