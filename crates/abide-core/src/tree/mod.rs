@@ -1,6 +1,7 @@
 //! One tree in memory. Everything in it is behind one lock, which is never held across an await.
 
 mod line;
+mod lock;
 mod progress;
 mod pulse;
 mod records;
@@ -8,12 +9,12 @@ mod tasks;
 
 use std::{collections::BTreeMap, sync::atomic::AtomicBool};
 
-use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::{
     line::{Line, Passage, Queued},
+    lock::TreeLock,
     pulse::Pulse,
     records::{ConversationSlot, Conversations, Records},
 };
@@ -22,7 +23,7 @@ use crate::{Report, Timestamp, TreeId, storage::Holder, task::Code, tx::Commit};
 
 pub(crate) struct Tree {
     pub(crate) id: TreeId,
-    pub(crate) state: Mutex<TreeState>,
+    pub(crate) state: TreeLock,
     /// Fires when commits are flushed or undone, and when the tree is loaded or dropped.
     pub(crate) changed: Pulse,
     /// Fires with `changed`, except for a write that only stores streamed output, which observers have seen.
@@ -39,7 +40,7 @@ impl Tree {
     pub(crate) fn new(id: TreeId) -> Self {
         Self {
             id,
-            state: Mutex::default(),
+            state: TreeLock::default(),
             changed: Pulse::default(),
             revised: Pulse::default(),
             streamed: Pulse::default(),

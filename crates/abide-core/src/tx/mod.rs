@@ -23,7 +23,12 @@ pub(crate) use self::{
     log::{Action, Commit, Edit, Start},
     tasks::Placement,
 };
-use crate::{BlobId, ConversationId, Error, Report, Request, engine::Letter, storage::Blob, tree::AfterFlush};
+use crate::{
+    BlobId, ConversationId, Error, Report, Request,
+    engine::Letter,
+    storage::Blob,
+    tree::{AfterFlush, TreeLock},
+};
 
 /// The largest entry, checkpoint, document, signal or blob. A larger one is refused when it is committed, since a
 /// write that a database can never take would hold up all others.
@@ -69,8 +74,8 @@ impl<'a> Tx<'a> {
     pub fn attempt<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
         let (edits, actions) = (self.commit.edits.len(), self.commit.actions.len());
         let at_hand = (self.conversation, self.task);
-        let result =
-            catch_unwind(AssertUnwindSafe(|| body(self))).unwrap_or_else(|panic| Err(Error::from_panic(panic)));
+        let result = TreeLock::forbid_during(|| catch_unwind(AssertUnwindSafe(|| body(self))))
+            .unwrap_or_else(|panic| Err(Error::from_panic(panic)));
         (self.reader.conversation, self.reader.task) = at_hand;
         if result.is_err() {
             self.undo(edits);

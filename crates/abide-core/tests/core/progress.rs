@@ -95,3 +95,15 @@ async fn each_byte_is_written_once_and_only_the_end_is_kept() {
     assert!((6000..6100).contains(&stored_text(&world, task.id).await.len()));
     assert_eq!(process.read(task.id.tree.root(), |r| shown(r, task.id)).await, Ok(Some("héllo".repeat(1000))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn streaming_from_inside_a_commit_fails_that_commit_instead_of_deadlocking() {
+    task!(Chatty(()) -> (), |(), task| {
+        let progress = task.progress();
+        task.commit(|tx| tx.append(note("lost")).map(|_| progress.append("out", "stored it", 100))).await?;
+        Ok(Step::done(()))
+    });
+    let (_world, process, chat) = World::with_conversation().await;
+    assert!(fault(process.run(chat, Chatty(())).await).contains("called back into the harness"));
+    assert!(process.texts(chat).await.is_empty());
+}
