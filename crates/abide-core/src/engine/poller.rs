@@ -9,13 +9,14 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, task::JoinHandle, time::Instant};
+use tokio::{sync::Notify, time::Instant};
 
-use super::{Engine, Shared};
+use super::{Engine, Report, Shared};
 use crate::{
     Error, Timestamp, TreeId,
-    storage::{Holder, Page, TreeWrite},
+    storage::{Holder, Page, StorageError, TreeWrite},
     tree::Tree,
 };
 
@@ -108,6 +109,7 @@ impl Engine {
 impl Shared {
     pub(super) async fn poll_forever(self: Arc<Self>) {
         self.poller.next_due.store(i64::MAX, Ordering::Relaxed);
+        let mut has_reported = false;
         loop {
             let next_due = Timestamp(self.poller.next_due.load(Ordering::Relaxed));
             let watches_clock = self.is_resumed() && next_due > self.clock.now();
@@ -117,8 +119,14 @@ impl Shared {
                 () = self.clock.sleep_until(next_due), if watches_clock => {}
                 () = tokio::time::sleep(self.poll_interval) => {}
             }
-            // A store that cannot be read now is read again in the next round, and its callers see the cause.
-            let _ = self.round().await;
+            // The next round tries again. A failure that will not pass stops all due work, so the host must hear of it.
+            match self.round().await {
+                Err(error @ Error::Storage(StorageError::Unusable(_))) if !has_reported => {
+                    has_reported = true;
+                    self.report(&Report::new(None, "storage", error));
+                }
+                result => has_reported &= result.is_err(),
+            }
         }
     }
 
@@ -155,23 +163,27 @@ impl Shared {
             let moved = cached.into_iter().zip(versions).filter(|((_, known), stored)| known < stored);
             stale.extend(moved.map(|((tree, _), _)| tree));
         }
-        self.poke_all(stale).await;
+        let follow = |shared: Arc<Self>, tree: Arc<Tree>| async move {
+            // While reads fail, each round would otherwise add one more call that retries them.
+            if let Ok(_only_one) = tree.following.try_lock() {
+                shared.poke(&tree).await;
+            }
+        };
+        self.for_each(stale, follow).await;
         Ok(!observed.is_empty())
     }
 
     async fn deliver_mail(self: &Arc<Self>) -> Result<bool, Error> {
-        let mut deliveries = Vec::new();
-        for (id, holder) in self.storage.mailboxes().await? {
-            let driven = || self.residents.peek(id).is_some_and(|tree| tree.state.lock().driven);
-            if holder == Holder::Me || (holder != Holder::Other && (self.is_resumed() || driven())) {
-                let (shared, tree) = (self.clone(), self.residents.get(id));
-                deliveries.push(self.spawn(async move {
-                    let result = shared.admit_mail(&tree, true).await;
-                    shared.report_failure(&tree, "admitting mail", result);
-                }));
-            }
-        }
-        Ok(finish(deliveries).await)
+        let driven = |id| self.residents.peek(id).is_some_and(|tree| tree.state.lock().driven);
+        let ours = self.storage.mailboxes().await?.into_iter().filter(|&(id, holder)| {
+            holder == Holder::Me || (holder != Holder::Other && (self.is_resumed() || driven(id)))
+        });
+        let trees = ours.map(|(id, _)| self.residents.get(id)).collect();
+        let deliver = |shared: Arc<Self>, tree| async move {
+            let result = shared.admit_mail(&tree, true).await;
+            shared.report_failure(&tree, "admitting mail", result);
+        };
+        Ok(self.for_each(trees, deliver).await)
     }
 
     async fn take_due(self: &Arc<Self>, tried: &mut Tried) -> Result<bool, Error> {
@@ -212,19 +224,21 @@ impl Shared {
     }
 
     async fn poke_all(self: &Arc<Self>, trees: Vec<Arc<Tree>>) -> bool {
-        let poke = |tree| {
-            let shared = self.clone();
-            self.spawn(async move { shared.poke(&tree).await })
-        };
-        finish(trees.into_iter().map(poke).collect()).await
+        self.for_each(trees, |shared, tree| async move { shared.poke(&tree).await }).await
     }
-}
 
-/// Gives spawned work some time to finish, so that a backlog is taken in turn. Returns whether there was any.
-async fn finish(work: Vec<JoinHandle<()>>) -> bool {
-    let any = !work.is_empty();
-    if any {
-        let _ = tokio::time::timeout(ROUND_LIMIT, futures_util::future::join_all(work)).await;
+    /// Spawns work for each tree, and gives it some time to finish, so that a backlog is taken in turn. Returns
+    /// whether there was any.
+    async fn for_each<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        trees: Vec<Arc<Tree>>,
+        work: impl Fn(Arc<Self>, Arc<Tree>) -> F,
+    ) -> bool {
+        if trees.is_empty() {
+            return false;
+        }
+        let spawned = trees.into_iter().map(|tree| self.spawn(work(self.clone(), tree)));
+        let _ = tokio::time::timeout(ROUND_LIMIT, join_all(spawned)).await;
+        true
     }
-    any
 }

@@ -21,7 +21,7 @@ const LINGER: Duration = Duration::from_millis(1);
 /// How long writes fail before waiting callers are told.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// The most trees in one flush, which bounds how long it holds the database.
+/// The most ready trees in one flush, which bounds how long it holds the database. Those that lingered come on top.
 const MAX_TREES: usize = 512;
 
 /// What waits for the writer. Its lock may be taken while a tree's is held, never the other way round.

@@ -32,6 +32,8 @@ pub(crate) struct Tree {
     pub(crate) streamed: Pulse,
     /// Held while mail is admitted, so that none is admitted twice.
     pub(crate) mailbox: tokio::sync::Mutex<()>,
+    /// Held while the poller brings the tree up to date for its observers.
+    pub(crate) following: tokio::sync::Mutex<()>,
     /// Spares the tree from the next round of eviction.
     pub(crate) used: AtomicBool,
 }
@@ -45,6 +47,7 @@ impl Tree {
             revised: Pulse::default(),
             streamed: Pulse::default(),
             mailbox: tokio::sync::Mutex::default(),
+            following: tokio::sync::Mutex::default(),
             used: AtomicBool::new(true),
         }
     }

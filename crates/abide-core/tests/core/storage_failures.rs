@@ -113,3 +113,36 @@ async fn a_refusal_cancels_the_trees_code_before_the_tree_runs_again() {
     assert_eq!(world.log.lines(), ["started", "ended", "started", "effect", "ended"]);
     assert_eq!(world.stored_tasks(chat).await.len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn retries_do_not_pile_up_while_reads_fail() {
+    let (world, holder, chat) = World::with_conversation().await;
+    let task = holder.start(chat, blocker("work")).await;
+    let waiter = world.open().await;
+    let mut wait = std::pin::pin!(waiter.wait(chat, |reader| reader.outcome(task)));
+    assert!(stalls(&mut wait).await);
+
+    waiter.faults.fail_reads(true);
+    let reads_in_a_minute = async || {
+        let before = waiter.faults.counts().reads;
+        tokio::time::sleep(60 * SECOND).await;
+        waiter.faults.counts().reads - before
+    };
+    let (first, second) = (reads_in_a_minute().await, reads_in_a_minute().await);
+    assert!(second < first * 3 / 2, "{first} reads grew to {second}");
+
+    waiter.faults.fail_reads(false);
+    world.unblock("work");
+    soon(wait).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_can_no_longer_be_polled_is_reported_once() {
+    let (world, storage) = (World::default(), storage::Memory::new());
+    storage::Storage::close(&storage).await.unwrap();
+    let reports = world.reports.clone();
+    let engine = Engine::builder(storage).on_report(move |report| reports.push(report.to_string())).open().await;
+    engine.resume();
+    assert!(stalls(world.reports.reaches("storage: the store was closed; open it again", 2)).await);
+    assert_eq!(world.reports.lines(), ["storage: the store was closed; open it again"]);
+}
