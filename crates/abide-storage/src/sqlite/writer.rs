@@ -1,6 +1,11 @@
 //! The one connection that writes: its transactions, and the size of the WAL.
 
-use std::{fs::File, sync::Weak, time::Duration};
+use std::{
+    fs::File,
+    sync::Weak,
+    thread,
+    time::{Duration, Instant},
+};
 
 use abide_core::storage::{Batch, Verdict};
 use rusqlite::{Connection, TransactionBehavior::Immediate};
@@ -23,6 +28,9 @@ const WAL_LIMIT_BYTES: u64 = 48 << 20;
 /// How long a checkpoint waits for readers. Writes wait meanwhile.
 const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(250);
 
+/// How often to ask for a lock that another process has.
+const LOCK_RETRY: Duration = Duration::from_micros(500);
+
 /// Holds the pages that a full batch touches.
 const CACHE_KIB: i64 = 4 << 10;
 
@@ -40,6 +48,7 @@ impl Writer {
     /// Creates or migrates the schema, and joins the store's processes.
     pub(super) fn open(database: Database, processes: &Processes) -> Result<Self> {
         let mut db = database.connect_writer()?;
+        wait_for_locks(&mut db, BUSY_TIMEOUT)?;
         db.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
         db.pragma_update(None, "journal_size_limit", WAL_LIMIT_BYTES.cast_signed())?;
         db.pragma_update(None, "cache_size", -CACHE_KIB)?;
@@ -78,11 +87,23 @@ impl Writer {
     }
 
     /// A checkpoint that fails loses nothing: the WAL is as durable as the database, and the next one takes it along.
-    fn empty_wal(&self) {
-        let _ = self.db.busy_timeout(CHECKPOINT_PATIENCE);
+    fn empty_wal(&mut self) {
+        let _ = wait_for_locks(&mut self.db, CHECKPOINT_PATIENCE);
         let _ = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
-        let _ = self.db.busy_timeout(BUSY_TIMEOUT);
+        let _ = wait_for_locks(&mut self.db, BUSY_TIMEOUT);
     }
+}
+
+/// SQLite's own waiting backs off to 100 ms, and so keeps missing the short gaps between a busy process's batches.
+fn wait_for_locks(db: &mut Connection, patience: Duration) -> Result<()> {
+    let mut since = Instant::now();
+    Ok(db.busy_handler(Some(move |retries| {
+        if retries == 0 {
+            since = Instant::now();
+        }
+        thread::sleep(LOCK_RETRY);
+        since.elapsed() < patience
+    }))?)
 }
 
 impl Drop for Writer {
