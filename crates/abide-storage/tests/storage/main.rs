@@ -2,6 +2,7 @@
 
 mod child;
 mod faulty;
+mod formats;
 mod jsonl;
 mod sqlite;
 mod support;
