@@ -1,14 +1,19 @@
 //! Keeps blocking work off the async runtime.
 
 use std::{
+    pin::pin,
     sync::mpsc,
     thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::fault::{Fault, Result};
+
+/// How long a write or a close is waited for. It is well above the time that a write may wait for a lock.
+const HUNG_AFTER: Duration = Duration::from_secs(10);
 
 type Job<T> = Box<dyn FnOnce(&mut T) + Send>;
 
@@ -44,7 +49,7 @@ impl<T: Send + 'static> Worker<T> {
 
     pub(crate) async fn stop(&self) -> Result<()> {
         let Some(running) = self.0.lock().take() else { return Ok(()) };
-        unblock(|| running.finish()).await
+        unless_hung(unblock(|| running.finish())).await
     }
 }
 
@@ -65,6 +70,23 @@ impl<T> Drop for Worker<T> {
 /// Runs one blocking job on tokio's pool.
 pub(crate) async fn unblock<R: Send + 'static>(job: impl FnOnce() -> Result<R> + Send + 'static) -> Result<R> {
     tokio::task::spawn_blocking(job).await.map_err(|_| panicked())?
+}
+
+/// Stops waiting for a job that takes too long. The job goes on, and a retry waits in line behind it.
+pub(crate) async fn unless_hung<R>(job: impl Future<Output = Result<R>>) -> Result<R> {
+    const TICK: Duration = Duration::from_secs(1);
+    let (mut job, mut waited) = (pin!(job), Duration::ZERO);
+    while waited < HUNG_AFTER {
+        let started = Instant::now();
+        if let Ok(result) = tokio::time::timeout(TICK, &mut job).await {
+            return result;
+        }
+        // Neither a suspended process nor a test that pauses tokio's clock has really waited.
+        waited += started.elapsed().min(TICK);
+    }
+    Err(Fault::Unavailable(format!(
+        "it has not answered for {HUNG_AFTER:?}; check its disk, and whether a process that uses it is suspended"
+    )))
 }
 
 fn panicked() -> Fault {

@@ -54,6 +54,8 @@ pub trait Storage: Send + Sync + 'static {
     ///
     /// One batch is written at a time. After an error the same batch is passed again. If it was stored after all,
     /// as its [`number`](Batch::number) shows, this returns the first verdicts and changes nothing.
+    ///
+    /// Callers hear of trouble only through an error, so give up on a write that hangs.
     async fn write(&self, batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError>;
 
     /// Reads a tree's row and the records asked for, all as of one moment.

@@ -24,7 +24,7 @@ use async_trait::async_trait;
 use self::{directory::Directory, replay::Replay, writer::Writer};
 use crate::{
     fault::{Fault, Result},
-    worker::{Worker, unblock},
+    worker::{Worker, unblock, unless_hung},
 };
 
 /// A store in a directory, as a log with one line of JSON for each batch.
@@ -94,7 +94,7 @@ impl fmt::Debug for Jsonl {
 impl Storage for Jsonl {
     async fn write(&self, batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError> {
         let Role::Writing { writer, .. } = &self.role else { return Err(Fault::ReadOnly.at(&self.path)) };
-        writer.run(move |writer| writer.write(&batch)).await.map_err(|fault| fault.at(&self.path))
+        unless_hung(writer.run(move |writer| writer.write(&batch))).await.map_err(|fault| fault.at(&self.path))
     }
 
     async fn load(&self, load: Load) -> Result<Loaded, StorageError> {

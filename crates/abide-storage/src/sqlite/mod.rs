@@ -27,7 +27,7 @@ use async_trait::async_trait;
 use self::{connect::Database, processes::Processes, read::Reader, schema::SCHEMA, writer::Writer};
 use crate::{
     fault::{Fault, Result},
-    worker::{Worker, unblock},
+    worker::{Worker, unblock, unless_hung},
 };
 
 /// A store in a SQLite file, which the processes of one machine can share.
@@ -105,7 +105,7 @@ impl fmt::Debug for Sqlite {
 impl Storage for Sqlite {
     async fn write(&self, batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError> {
         let writer = self.writer.as_ref().ok_or_else(|| Fault::ReadOnly.at(&self.path))?;
-        writer.run(move |writer| writer.write(&batch)).await.map_err(|fault| fault.at(&self.path))
+        unless_hung(writer.run(move |writer| writer.write(&batch))).await.map_err(|fault| fault.at(&self.path))
     }
 
     async fn load(&self, load: Load) -> Result<Loaded, StorageError> {

@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
 use abide_core::storage::{
-    Batch, Storage, StorageError, TreeWrite,
+    Batch, Storage, StorageError, TreeWrite, Verdict,
     conformance::{Fixture, Process, sample::*},
 };
 use abide_storage::Jsonl;
@@ -124,6 +124,22 @@ async fn a_write_that_failed_can_be_retried() {
 
     fs::create_dir(store.path.join("blobs")).unwrap();
     process.write(batch).await.unwrap();
+    assert_eq!(store.connect_read_only().await.versions(vec![A]).await.unwrap(), [1]);
+}
+
+#[tokio::test]
+async fn a_write_that_hangs_is_given_up_on_and_stored_once() {
+    let store = JsonlStore::new();
+    let process = Process::start(&store).await;
+    // A reader that is suspended while it measures the log.
+    let reader = fs::File::open(store.path.join("log.jsonl")).unwrap();
+    reader.lock_shared().unwrap();
+    let batch = process.number(Batch { writes: vec![TreeWrite::following(A, 0)], ..Batch::default() });
+    let hung = process.write(batch.clone()).await;
+    assert!(matches!(&hung, Err(StorageError::Unavailable(message)) if message.contains("not answered")), "{hung:?}");
+
+    reader.unlock().unwrap();
+    assert_eq!(process.write(batch).await.unwrap(), [Verdict::Stored]);
     assert_eq!(store.connect_read_only().await.versions(vec![A]).await.unwrap(), [1]);
 }
 
