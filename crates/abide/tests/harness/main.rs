@@ -2,4 +2,5 @@
 
 mod conversations;
 mod extensions;
+mod stress;
 mod world;
