@@ -55,3 +55,15 @@ pub use self::{
         WatchEnd,
     },
 };
+
+/// The kinds of task that the harness runs, as [`TaskRecord::kind`] gives them.
+pub mod task_kind {
+    use abide_core::Task;
+
+    /// One turn of a run. It sleeps only before a retry.
+    pub const GENERATION: &str = crate::generation::Generation::KIND;
+    /// One tool call.
+    pub const TOOL: &str = crate::tool::ToolTask::KIND;
+    /// The making of a summary. It sleeps only before a retry.
+    pub const COMPACTION: &str = crate::compaction::Compaction::KIND;
+}

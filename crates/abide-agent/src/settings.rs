@@ -28,6 +28,10 @@ pub struct Settings {
     /// Which of those extensions' tools to offer. Without a list, all of them.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Option<Vec<String>>,
+    /// The tools whose calls wait for a person, whichever process runs them. A top-level conversation's list holds
+    /// for its whole tree.
+    #[serde(skip_serializing_if = "is_default")]
+    pub needs_approval: Option<Vec<String>>,
     /// The last section of the system prompt.
     #[serde(skip_serializing_if = "is_default")]
     pub instructions: Option<String>,
@@ -65,6 +69,13 @@ impl Settings {
         Ok(reader.document(Self::doc())?.unwrap_or_default())
     }
 
+    /// Whether calls of this tool wait for a person in the conversation at hand.
+    pub(crate) fn ask_before(reader: &Reader<'_>, tool: &str) -> Result<bool, Error> {
+        let (own, root) = (Self::of(reader), reader.document(Self::doc().of(reader.conversation().tree.root())));
+        let lists = |settings: Arc<Self>| settings.needs_approval.iter().flatten().any(|name| name == tool);
+        Ok(lists(own?) || root?.is_some_and(lists))
+    }
+
     /// Stores these as the settings of the conversation at hand.
     pub(crate) fn store(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
         tx.edit(Self::doc(), |settings| settings.clone_from(self))
@@ -87,7 +98,7 @@ pub enum Take {
 }
 
 /// Sets some fields and leaves the others alone, so that two people's changes do not undo each other.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Configure {
     set: Map<String, Value>,
     unset: Vec<String>,

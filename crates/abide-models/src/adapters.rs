@@ -29,6 +29,12 @@ macro_rules! settings {
             self
         }
 
+        /// Bounds the windows that come from the built-in table. One that is set, for all models or for one, is not.
+        pub fn max_default_window(mut self, tokens: u64) -> Self {
+            self$(.$field)?.max_default_window = tokens;
+            self
+        }
+
         /// Overrides what is assumed of one model.
         pub fn model(mut self, id: impl Into<String>, config: ModelConfig) -> Self {
             self$(.$field)?.overrides.insert(id.into(), config);

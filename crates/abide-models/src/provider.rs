@@ -71,6 +71,7 @@ pub struct Provider {
     pub(crate) endpoint: Endpoint,
     pub(crate) dialect: ChatDialect,
     pub(crate) context_window: Option<u64>,
+    pub(crate) max_default_window: u64,
     pub(crate) text_only: bool,
     pub(crate) long_cache: bool,
     /// Whether Anthropic's format carries the key as a bearer token.
@@ -91,6 +92,7 @@ impl Provider {
             dialect: ChatDialect::of(&endpoint),
             endpoint,
             context_window: None,
+            max_default_window: u64::MAX,
             text_only: false,
             long_cache: false,
             bearer: false,
@@ -119,6 +121,7 @@ impl Provider {
             _ => Changes::Rebuilt,
         };
         info.images &= !self.text_only;
+        info.context_window = info.context_window.min(self.max_default_window);
         if let Some(price) = info.price.as_mut().filter(|_| self.long_cache && self.api == Api::Anthropic) {
             price.cache_write = Some(2.0 * price.input);
         }

@@ -56,7 +56,7 @@ pub enum Compacted {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Compaction {
     Plan(Job),
-    Summarize(Summary),
+    Summarize(Box<Summary>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,8 +74,10 @@ impl Compaction {
     }
 
     pub(crate) fn job(&self) -> &Job {
-        let (Self::Plan(job) | Self::Summarize(Summary { job, .. })) = self;
-        job
+        match self {
+            Self::Plan(job) => job,
+            Self::Summarize(summary) => &summary.job,
+        }
     }
 
     /// Starts one, unless one is running, a summary is waiting to land, or the last came to nothing just now.
@@ -137,7 +139,7 @@ async fn plan(task: &mut TaskContext, invocation: &Invocation, job: Job) -> Resu
             }
         }
     }
-    Ok(Step::next(Compaction::Summarize(Summary::new(job, model, &window, cutoff, keep_from))))
+    Ok(Step::next(Compaction::Summarize(Summary::new(job, model, &window, cutoff, keep_from).into())))
 }
 
 impl Job {

@@ -90,9 +90,11 @@ impl Summary {
             response.as_ref().err().map_or(Ok(()), |error| RunNotes::learn_window(tx, &model, error))?;
             match (&outcome, &self.retry) {
                 (Err(why), _) => self.job.fail(tx, &Failure::new("model_error", why)),
-                (Ok(()), Some(retry)) => Ok(Step::sleep(Sleep::until(retry.at), Compaction::Summarize(self.clone()))),
+                (Ok(()), Some(retry)) => {
+                    Ok(Step::sleep(Sleep::until(retry.at), Compaction::Summarize(self.clone().into())))
+                }
                 (Ok(()), None) if self.progress.covered < whole.len() => {
-                    Ok(Step::next(Compaction::Summarize(self.clone())))
+                    Ok(Step::next(Compaction::Summarize(self.clone().into())))
                 }
                 (Ok(()), None) => {
                     self.job.deliver(tx, &transcript::with_pointers(&self.progress.text, &entries), self.keep_from)

@@ -156,7 +156,7 @@ fn place(tx: &mut Tx<'_>, inbox: &[Queued], follow_ups: bool) -> Result<bool, Er
         let author = submission.author.clone();
         let landed = tx.attempt(|tx| match is_write(&queued) {
             true => land(tx, item, author),
-            false => Ok(SubmissionState::Placed { entry: tx.append(item.entry(author))? }),
+            false => item.place_input(tx, author),
         });
         let state = landed.unwrap_or_else(|error| SubmissionState::Unanswered {
             entry: None,

@@ -1,14 +1,15 @@
 //! Inputs: what starts or steers a run.
 
-use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, SubmissionState, TaskId, Tx, is_default};
+use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, TaskId, Tx, is_default};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Item, Role, check_own_kind, is_busy, start_run};
 use crate::{
-    Content, Image, Message,
+    Content, Image, Message, Settings,
     entry::{Body, check_depth},
     kind,
+    settings::Configure,
 };
 
 /// Something for a conversation's agent to answer. A string converts into it.
@@ -31,6 +32,8 @@ pub struct Input {
     only_when_busy: bool,
     survives_abort: bool,
     notify: Option<SignalTarget>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    settings: Option<Box<Settings>>,
 }
 
 /// What an input does if the conversation has a run.
@@ -62,6 +65,7 @@ impl Input {
             only_when_busy: false,
             survives_abort: false,
             notify: None,
+            settings: None,
         }
     }
 
@@ -124,6 +128,13 @@ impl Input {
         self
     }
 
+    /// Changes the conversation's settings when its turn comes, and not before. Fields that are at their defaults here
+    /// stay as they are. A repeat of a request id changes nothing.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings = Some(Box::new(settings));
+        self
+    }
+
     /// A repeat is known by the images that were sent, so it does not matter what becomes of them or by which way it
     /// comes.
     pub(crate) async fn with_fitted_images(mut self) -> Result<Self, Error> {
@@ -144,11 +155,9 @@ impl Input {
             return Err(Error::invalid("the input is empty"));
         }
         let role = if self.when_busy == WhenBusy::Steer { Role::Steer } else { Role::FollowUp };
-        Item::new(
-            role,
-            &self.kind,
-            &Body { messages: vec![Message::User(content)], data: self.data.clone(), edits: Vec::new() },
-        )
+        let body = Body { messages: vec![Message::User(content)], data: self.data.clone(), edits: Vec::new() };
+        let configure = self.settings.as_ref().map(|new| Configure::between(&Settings::default(), new)).transpose()?;
+        Ok(Item { configure, ..Item::new(role, &self.kind, &body)? })
     }
 }
 
@@ -188,8 +197,8 @@ impl Request for Input {
         if busy {
             return item.queue(tx, new);
         }
-        let entry = tx.append(item.entry(self.author.clone()))?;
-        let id = tx.create_submission(new, SubmissionState::Placed { entry })?;
+        let placed = item.place_input(tx, self.author.clone())?;
+        let id = tx.create_submission(new, placed)?;
         start_run(tx)?;
         Ok(id)
     }

@@ -5,7 +5,9 @@ mod input;
 mod requests;
 mod write;
 
-use abide_core::{EntryId, Error, Json, NewEntry, NewSubmission, Reader, SubmissionId, SubmissionState, Task, Tx};
+use abide_core::{
+    EntryId, Error, Json, NewEntry, NewSubmission, Reader, Request, SubmissionId, SubmissionState, Task, Tx,
+};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -17,7 +19,7 @@ pub use self::{
     input::{Input, WhenBusy},
     write::Write,
 };
-use crate::{entry::Body, generation::Generation, kind};
+use crate::{entry::Body, generation::Generation, kind, settings::Configure};
 
 /// Whether the conversation at hand has a run.
 pub(crate) fn is_busy(reader: &Reader<'_>) -> bool {
@@ -30,6 +32,9 @@ pub(crate) struct Item {
     pub(crate) role: Role,
     pub(crate) kind: String,
     pub(crate) body: Json,
+    /// How an input changes the settings as it is placed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    configure: Option<Configure>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +53,7 @@ impl Item {
         let body = Json::new(body)?;
         // What cannot be read back must be refused now, not found by every later request.
         body.parse::<Body>()?;
-        Ok(Self { role, kind: kind.into(), body })
+        Ok(Self { role, kind: kind.into(), body, configure: None })
     }
 
     fn entry(&self, author: Option<String>) -> NewEntry {
@@ -58,6 +63,12 @@ impl Item {
             Role::Reset => entry.own_head(),
             _ => entry,
         }
+    }
+
+    fn place_input(&self, tx: &mut Tx<'_>, author: Option<String>) -> Result<SubmissionState, Error> {
+        // The settings come first, so that a fork at this entry has them.
+        self.configure.iter().try_for_each(|configure| configure.admit(tx))?;
+        Ok(SubmissionState::Placed { entry: tx.append(self.entry(author))? })
     }
 
     fn digest(&self) -> Result<String, Error> {

@@ -35,6 +35,7 @@ pub(crate) fn next_attempt(
 
     let next = (place + 1) % lineup.len();
     let mut retry = Retry::after(previous, &ModelError::new(Transient, &error.message), took, limit, engine)?;
+    (retry.unreachable, retry.switches_to) = (error.unreachable, Some(lineup[next].clone()));
     // A fallback that has not failed yet needs no pause.
     if next > 0 && failures as usize <= PATIENCE as usize * next {
         retry.at = engine.now();

@@ -170,12 +170,21 @@ pub struct ModelError {
     pub usage: Usage,
     /// The sizes that the provider stated, if this is an overflow and it did.
     pub overflow: Option<OverflowSize>,
+    /// Whether no connection could be made, so that the address itself may be wrong.
+    pub unreachable: bool,
 }
 
 impl ModelError {
     /// An error with no delay and no usage.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, usage: Usage::default(), overflow: None }
+        Self {
+            kind,
+            message: message.into(),
+            retry_after: None,
+            usage: Usage::default(),
+            overflow: None,
+            unreachable: false,
+        }
     }
 }
 

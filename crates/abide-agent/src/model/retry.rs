@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use abide_core::{Engine, Timestamp};
+use abide_core::{Engine, Timestamp, is_default};
 use serde::{Deserialize, Serialize};
 
-use super::{ModelError, ModelErrorKind};
+use super::{ModelError, ModelErrorKind, ModelId};
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
@@ -17,8 +17,14 @@ pub struct Retry {
     pub failures: u32,
     /// Why the last one did.
     pub error: String,
+    /// Whether that was for want of a connection.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unreachable: bool,
     /// When the next one is made.
     pub at: Timestamp,
+    /// The model that takes over for it, if one does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub switches_to: Option<ModelId>,
     /// The attempts' durations and the delays between them, added up. Time in which no process ran is not in it.
     pub spent_ms: u64,
 }
@@ -43,7 +49,9 @@ impl Retry {
         (error.kind == ModelErrorKind::Transient && spent <= limit).then(|| Self {
             failures: failures + 1,
             error: error.message.clone(),
+            unreachable: error.unreachable,
             at: engine.now() + delay,
+            switches_to: None,
             spent_ms: u64::try_from(spent.as_millis()).unwrap_or(u64::MAX),
         })
     }

@@ -6,7 +6,7 @@ use super::{
     Ending, MAX_PAYLOAD_BYTES, OutputLimit, Standing, Tool, ToolTask, UnknownEffect, approval, arguments, execute,
     task::Intent,
 };
-use crate::{BeforeTool, CallError, Invocation, ToolCall, ToolUse};
+use crate::{BeforeTool, CallError, Invocation, Settings, ToolCall, ToolUse};
 
 type Refusal = (CallError, String);
 
@@ -65,7 +65,8 @@ async fn check(
         Err(why) => return invalid(why),
     };
 
-    let (mut ask, mut rewritten) = (None, false);
+    let is_listed = task.read(|reader| Settings::ask_before(reader, &call.name)).await?;
+    let (mut ask, mut rewritten) = (is_listed.then(|| "this tool always needs approval".to_owned()), false);
     for hook in &invocation.selection.hooks.before_tool {
         task.gate().await?;
         let tool_use = ToolUse { id: call.id.clone(), tool: call.name.clone(), arguments: arguments.clone() };

@@ -67,7 +67,8 @@ impl Intent {
 }
 
 impl ToolCall {
-    pub(crate) fn tool_use(&self) -> ToolUse {
+    /// The call with its arguments parsed.
+    pub fn tool_use(&self) -> ToolUse {
         let arguments = arguments::parse(&self.arguments).unwrap_or_default();
         ToolUse { id: self.id.clone(), tool: self.name.clone(), arguments }
     }

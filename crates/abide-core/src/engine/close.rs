@@ -1,6 +1,9 @@
 //! Stopping.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 
@@ -29,11 +32,16 @@ impl Engine {
     ///
     /// It fails if writes keep failing. What was acknowledged is safe all the same.
     pub async fn close(&self) -> Result<(), Error> {
+        self.close_within(self.shared.grace).await
+    }
+
+    /// Like [`close`](Self::close), but gives running steps this long. No other step starts meanwhile.
+    pub async fn close_within(&self, grace: Duration) -> Result<(), Error> {
         let shared = self.shared.clone();
         shared.is_closing.store(true, Ordering::SeqCst);
         // In a task of its own, closing goes on even if its caller gives up, or is one of the steps that it stops.
         let closing =
-            self.shared.runtime.spawn(async move { shared.closed.get_or_init(|| shared.close()).await.clone() });
+            self.shared.runtime.spawn(async move { shared.closed.get_or_init(|| shared.close(grace)).await.clone() });
         closing.await.unwrap_or(Err(Error::Closed))
     }
 
@@ -44,10 +52,10 @@ impl Engine {
 }
 
 impl Shared {
-    async fn close(self: &Arc<Self>) -> Result<(), Error> {
+    async fn close(self: &Arc<Self>, grace: Duration) -> Result<(), Error> {
         self.closing.cancel();
         self.steps.close();
-        let _ = tokio::time::timeout(self.grace, self.steps.wait()).await;
+        let _ = tokio::time::timeout(grace, self.steps.wait()).await;
         self.is_grace_over.store(true, Ordering::SeqCst);
         let mut result = Ok(());
         // A tentative commit can start a step when it is stored, so go round until there is none.

@@ -69,6 +69,11 @@ impl Engine {
         self.shared.service()
     }
 
+    /// The storage underneath, for questions about the whole store, such as who holds a tree. Never write to it.
+    pub fn storage(&self) -> &dyn Storage {
+        &*self.shared.storage
+    }
+
     /// See [`Storage::process_lock`].
     pub fn process_lock(&self) -> Option<Arc<File>> {
         self.shared.storage.process_lock()

@@ -91,16 +91,29 @@ impl Tx<'_> {
         }
     }
 
+    /// Ends a task's sleep now, as its deadline would. A task that is not sleeping is left as it is.
+    pub fn wake(&mut self, task: impl Into<TaskId>) -> Result<(), Error> {
+        let sleeper = self.task(task)?.filter(|task| matches!(task.state, TaskState::Sleeping(_)));
+        if let Some(number) = sleeper.map(|task| task.id.number) {
+            self.end_sleep(number);
+        }
+        Ok(())
+    }
+
     pub(super) fn fire_deadlines(&mut self) {
         while let Some((_, number)) = self.records.tasks.next_deadline().filter(|(at, _)| *at <= self.now) {
-            self.update_task(number, |task| {
-                if let TaskState::Sleeping(sleep) = std::mem::replace(&mut task.state, TaskState::Pending) {
-                    task.signals.extend(sleep.signals.into_iter().map(|key| (key, Signal::Expired)));
-                }
-                task.wake = Some(Wake::Deadline);
-            });
-            self.attention.push_back(number);
+            self.end_sleep(number);
         }
+    }
+
+    fn end_sleep(&mut self, number: u64) {
+        self.update_task(number, |task| {
+            if let TaskState::Sleeping(sleep) = std::mem::replace(&mut task.state, TaskState::Pending) {
+                task.signals.extend(sleep.signals.into_iter().map(|key| (key, Signal::Expired)));
+            }
+            task.wake = Some(Wake::Deadline);
+        });
+        self.attention.push_back(number);
     }
 }
 

@@ -45,6 +45,15 @@ async fn closing_stops_slow_steps_without_aborting_them_counts_no_crash_and_rele
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_caller_can_choose_how_long_steps_may_take_to_finish() {
+    let (_world, process, chat) = World::with_conversation().await;
+    process.start(chat, blocker("work")).await;
+    let started = Instant::now();
+    process.close_within(60 * SECOND).await.unwrap();
+    assert_eq!(started.elapsed().as_secs(), 60);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_step_can_make_way_as_soon_as_closing_starts() {
     task!(Polite(()) -> (), |(), task| {
         task.closing().await;

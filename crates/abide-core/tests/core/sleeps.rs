@@ -117,3 +117,15 @@ async fn the_signals_that_wait_for_one_task_share_one_size_limit() {
     assert!(send("second").await.unwrap_err().to_string().contains("the limit is"));
     assert_eq!(process.signal(task, "go", 1).await, Delivery::Delivered);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sleep_can_be_ended_before_its_deadline() {
+    let (_world, process, chat) = World::with_conversation().await;
+    let nap = Op::Nap(Sleep::until(process.now() + 3600 * SECOND));
+    let task = process.start(chat, script("woke", [nap])).await;
+    process.reaches(task, "sleeping").await;
+    for _ in 0..2 {
+        process.commit(chat, |tx| tx.wake(task)).await.unwrap();
+        assert_eq!(process.output(task).await, [Wake::Deadline]);
+    }
+}

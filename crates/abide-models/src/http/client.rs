@@ -48,7 +48,7 @@ fn is_local(host: &str) -> bool {
 pub(super) fn explain(endpoint: &Endpoint, error: reqwest::Error) -> ModelError {
     let error = error.without_url();
     let cause = endpoint.quote(&root_cause(&error));
-    match causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
+    let explained = match causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
         Some(rustls::Error::InvalidCertificate(_)) => endpoint.refused(format_args!(
             "has a certificate that is not trusted: {cause}; check `base_url`, or add its issuer to the system's \
              CA certificates"
@@ -63,7 +63,8 @@ pub(super) fn explain(endpoint: &Endpoint, error: reqwest::Error) -> ModelError 
             "cannot be reached: {cause}; check that the server is running and that `base_url` is right"
         )),
         _ => endpoint.transient(format_args!("dropped the connection before it answered: {cause}")),
-    }
+    };
+    ModelError { unreachable: error.is_connect(), ..explained }
 }
 
 /// The innermost cause, which is the one that the operating system or the TLS library gave.

@@ -6,7 +6,11 @@ mod subagent;
 
 use abide_agent::{Call, Extension, Keep, OutputLimit, Tool};
 
-pub use self::{handoff::handoff, history::search_history, subagent::subagent};
+pub use self::{
+    handoff::handoff,
+    history::search_history,
+    subagent::{SUBAGENT_TASK, subagent},
+};
 use crate::{bash, edit, read, write};
 
 /// All of them: [`files`], [`shell`], [`subagent`], [`handoff`] and [`search_history`].

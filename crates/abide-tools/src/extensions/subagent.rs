@@ -10,6 +10,9 @@ use serde_json::json;
 
 const DESCRIPTION: &str = "Give a task to a subagent, which has your tools but not your context, and get its report.";
 
+/// The kind of the task that owns a background subagent, and brings its report back.
+pub const SUBAGENT_TASK: &str = "abide.subagent";
+
 const SETTLED: &str = "abide.subagent.settled";
 const STARTED: &str = "abide.subagent.started";
 
@@ -132,7 +135,7 @@ enum Delegate {
 }
 
 impl Task for Delegate {
-    const KIND: &str = "abide.subagent";
+    const KIND: &str = SUBAGENT_TASK;
     type Output = ();
 
     fn is_effect_free(&self) -> bool {
