@@ -1,13 +1,15 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::{num::NonZeroU64, path::PathBuf};
 
-use abide::{EntryId, ModelId, TaskId};
+use abide::{EntryId, ModelId, TaskId, Thinking};
 use clap::{
     CommandFactory, Parser, Subcommand,
-    builder::NonEmptyStringValueParser,
+    builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
     error::{ContextKind, ErrorKind},
 };
+
+use crate::setup::Dollars;
 
 /// Commands whose names are taken, but that do not exist yet.
 const PLANNED: [&str; 7] = ["backup", "chat", "demo", "doctor", "erase", "search", "serve"];
@@ -59,6 +61,33 @@ pub(crate) enum Command {
     },
     /// Start a new conversation from an entry of another
     Fork(Fork),
+    /// List the models that can be used with the keys at hand
+    Models {
+        /// Print one object a line
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+/// The settings that both `run` and `continue` can change. The conversation keeps them.
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct Tuning {
+    /// The model [env: ABIDE_MODEL, for new conversations]
+    #[arg(short, long, value_name = "PROVIDER/ID")]
+    pub(crate) model: Option<ModelId>,
+    /// How hard the model thinks
+    #[arg(long, value_name = "LEVEL", value_parser = thinking())]
+    pub(crate) thinking: Option<Thinking>,
+    /// The most tokens that the conversation may use in its life, subagents included
+    #[arg(long, value_name = "N")]
+    pub(crate) budget_tokens: Option<NonZeroU64>,
+    /// The most US dollars that it may spend
+    #[arg(long, value_name = "AMOUNT")]
+    pub(crate) budget_dollars: Option<Dollars>,
+}
+
+fn thinking() -> impl TypedValueParser<Value = Thinking> {
+    PossibleValuesParser::new(["off", "low", "medium", "high"]).try_map(|level| serde_json::from_value(level.into()))
 }
 
 #[derive(clap::Args)]
@@ -71,9 +100,8 @@ pub(crate) struct Run {
     /// Do this at most once: the same id gives the same answer again
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) request_id: Option<String>,
-    /// The model [env: ABIDE_MODEL, for new conversations]
-    #[arg(short, long, value_name = "PROVIDER/ID")]
-    pub(crate) model: Option<ModelId>,
+    #[command(flatten)]
+    pub(crate) tuning: Tuning,
     /// Where tools work [default: here, for new conversations]
     #[arg(long, value_name = "DIR")]
     pub(crate) cwd: Option<PathBuf>,
@@ -92,9 +120,8 @@ pub(crate) struct Run {
 pub(crate) struct Continue {
     /// The conversation's name or id
     pub(crate) name: String,
-    /// Change to this model first
-    #[arg(short, long, value_name = "PROVIDER/ID")]
-    pub(crate) model: Option<ModelId>,
+    #[command(flatten)]
+    pub(crate) tuning: Tuning,
     /// Print one event a line, and then the outcome
     #[arg(long)]
     pub(crate) json: bool,

@@ -1,17 +1,18 @@
 //! An open store with the agent on it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use abide::{
-    Conversation, ConversationId, ConversationRecord, Error, Harness, TreeId,
-    storage::{Holder, Page},
+    Conversation, ConversationId, ConversationRecord, Error, Harness, Settings, TreeId,
+    storage::{Holder, Load, Page, Refresh, TreeRow},
 };
 use anyhow::Result;
 
 use crate::{
     exit::misuse,
-    setup::{Access, Setup, Store, StoreAddress},
-    work::Locks,
+    setup::{Access, Setup, StoreAddress},
+    terminal,
+    work::{Locks, Subagents},
 };
 
 /// How many records are read at once.
@@ -21,7 +22,7 @@ pub(crate) const PAGE: usize = 200;
 pub(crate) struct Session {
     pub(crate) setup: Arc<Setup>,
     pub(crate) harness: Harness,
-    pub(crate) store: Store,
+    pub(crate) subagents: Subagents,
     pub(crate) locks: Locks,
 }
 
@@ -50,9 +51,9 @@ impl Session {
         if access == Access::Write {
             setup.home.create()?;
         }
-        let store = setup.store.open(access).await?;
-        let harness = setup.harness(store.clone()).open().await?;
-        Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, store })
+        let subagents = Subagents::new();
+        let harness = setup.equip(setup.store.open(access).await?).install(subagents.extension()).open().await?;
+        Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, subagents })
     }
 
     /// Closes the store after a command. The command's own error comes first.
@@ -61,7 +62,11 @@ impl Session {
         if let Some(Error::OutcomeUnknown(_)) = result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
             return result;
         }
-        let closed = self.harness.close().await;
+        // Someone else's queued run starts in whichever process ended the last. Leaving must not interrupt its calls.
+        let closed = match result {
+            Ok(_) => self.harness.engine().close_within(Duration::MAX).await,
+            Err(_) => self.harness.close().await,
+        };
         result.and_then(|value| Ok(closed.map(|()| value)?))
     }
 
@@ -80,13 +85,24 @@ impl Session {
 
     /// Whether another live process runs this tree, or waits to.
     pub(crate) async fn is_attended(&self, tree: TreeId) -> Result<bool> {
-        Ok(self.locks.is_attended(tree)? || self.store.holder(tree).await? == Holder::Other)
+        Ok(self.locks.is_attended(tree)? || self.row(tree).await?.is_some_and(|row| row.holder == Holder::Other))
     }
 
-    /// Fails if the conversation's own model cannot be used.
-    pub(crate) async fn check_model_of(&self, conversation: &Conversation) -> Result<()> {
-        let model = conversation.settings().await?.model.clone();
-        self.setup.check_model(&model.map_or_else(|| self.setup.default_model(), Ok)?)
+    pub(crate) async fn row(&self, tree: TreeId) -> Result<Option<TreeRow>> {
+        let load = Load { tree, refresh: Refresh::Never, keys: Vec::new() };
+        Ok(self.harness.engine().storage().load(load).await?.row)
+    }
+
+    /// Fails if a run with these settings could not use its model.
+    pub(crate) fn check(&self, settings: &Settings) -> Result<()> {
+        let model = settings.model.clone().map_or_else(|| self.setup.default_model(), Ok)?;
+        if self.setup.check_model(&model)?.price.is_none() && settings.budget.dollars.is_some() {
+            terminal::warning(format_args!(
+                "{model} has no known price, so the budget in dollars counts only what its server reports. \
+                 Give the model a `price`, or use a budget in tokens."
+            ));
+        }
+        Ok(())
     }
 }
 

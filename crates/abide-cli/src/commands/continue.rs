@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use abide::{AgentTx, Conversation, Error, Reply, Stop as ReplyStop, Submission, Tx};
+use abide::{AgentTx, Conversation, Error, Reply, Stop as ReplyStop, Submission, Tx, kind};
 use anyhow::{Result, bail};
 
 use super::{resumable, stopped};
@@ -34,32 +34,29 @@ async fn follow(session: &Session, args: Continue) -> Result<ExitCode> {
             Stop::Terminate => return Err(stopped()),
         },
     }
-    let status = follower.conclude().await?;
-    follower.hand_over().await?;
-    Ok(status)
+    follower.conclude().await
 }
 
 /// Starts a run, or joins the one that has not ended.
 async fn start(session: &Session, conversation: &Conversation, args: Continue) -> Result<Submission> {
     let (view, name) = (conversation.view().await?, &args.name);
-    match &args.model {
-        Some(model) => session.setup.check_model(model)?,
-        None => session.check_model_of(conversation).await?,
-    }
+    let changes = Changes::from(args.tuning);
+    session.check(&changes.applied_to(&view.status.settings))?;
     if let Some(input) = view.status.run.as_ref().and_then(|run| run.inputs.first()) {
         // Asked for by name, this is how a run that retries a dead server in vain gets another model.
-        conversation.configure(|settings| settings.model = args.model.or(settings.model.take())).await?;
+        conversation.configure(|settings| *settings = changes.applied_to(settings)).await?;
         terminal::note(format_args!("Resuming the run that {name} has not finished."));
         return Ok(session.harness.submission(*input));
     }
 
     let is_answer =
         |reply: &Reply| matches!(reply.stop, ReplyStop::End | ReplyStop::Length) && reply.calls().next().is_none();
-    if view.entries.last().is_none_or(|entry| entry.reply().is_some_and(is_answer)) {
+    let last_said = view.entries.iter().rfind(|entry| !entry.messages.is_empty() && entry.kind != kind::COMPACTION);
+    if last_said.is_none_or(|entry| entry.reply().is_some_and(is_answer)) {
         let command = session.setup.command(&["run", "--conversation", name, "PROMPT"]);
         bail!("nothing in {name} awaits an answer; to say more: {command}");
     }
-    let changes = Changes { model: args.model, guarded: session.setup.guarded(), ..Changes::default() };
+    let changes = Changes { guarded: Some(session.setup.guarded()), ..changes };
     let change = |tx: &mut Tx<'_>| match tx.is_busy() {
         true => Err(Error::Busy),
         false => changes.apply(tx),

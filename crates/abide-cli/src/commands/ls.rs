@@ -104,6 +104,8 @@ fn object(record: &ConversationRecord, view: &View, state: State) -> serde_json:
         "created_at": record.created_at,
         "updated_at": updated_at(record, view),
         "model": view.status.settings.model,
+        "thinking": view.status.settings.thinking,
+        "budget": view.status.settings.budget,
         "cwd": view.status.settings.cwd,
         "owner": record.owner.as_ref().map(|owner| owner.conversation),
         "fork": record.fork.map(|fork| json!({ "parent": fork.parent, "at": fork.at })),

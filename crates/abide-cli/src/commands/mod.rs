@@ -4,6 +4,7 @@ mod approve;
 mod r#continue;
 mod fork;
 mod ls;
+mod models;
 mod resume;
 mod run;
 mod show;
@@ -29,6 +30,7 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Ls { json } => ls::ls(setup, json).await?,
         Command::Show { name, json } => show::show(setup, &name, json).await?,
         Command::Fork(args) => fork::fork(setup, args).await?,
+        Command::Models { json } => models::models(&setup, json)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -4,7 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use abide::{
     Conversation, Reader, SubmissionId, SubmissionState, TreeId,
-    storage::{Holder, Load, Page, Refresh, Storage},
+    storage::{Holder, Load, Page, Refresh},
 };
 use anyhow::Result;
 use tokio::{
@@ -18,7 +18,7 @@ use crate::{
     setup::{Access, Setup},
     signals,
     terminal::{self, Screen, approval},
-    work::{Follower, Ticket, Undelivered, is_at_rest},
+    work::{Follower, NeverReached, Ticket, Undelivered, is_at_rest},
 };
 
 /// How many trees are run at once.
@@ -58,20 +58,27 @@ async fn finish_all(session: &Session) -> Result<ExitCode> {
             running.spawn(finish(session.clone(), tree, tickets, screen));
         }
         let Some(finished) = running.join_next().await else { return Ok(status) };
-        if finished?? != ExitCode::SUCCESS {
-            status = ExitCode::FAILURE;
+        match finished? {
+            Ok(code) if code == ExitCode::SUCCESS => {}
+            Ok(failure) => status = failure,
+            Err(error) if error.is::<NeverReached>() => {
+                terminal::error(error);
+                status = ExitCode::FAILURE;
+            }
+            Err(error) => return Err(error),
         }
     }
 }
 
 /// The trees with live tasks, mail or an unprinted outcome, that no command attends.
 async fn unfinished(session: &Session, tickets: &[Ticket]) -> Result<Vec<TreeId>> {
-    let mut trees: Vec<_> = session.store.mailboxes().await?.into_iter().map(|(tree, _)| tree).collect();
+    let storage = session.harness.engine().storage();
+    let mut trees: Vec<_> = storage.mailboxes().await?.into_iter().map(|(tree, _)| tree).collect();
     trees.extend(tickets.iter().map(|ticket| ticket.conversation.tree));
     let mut page = session.conversations_after(&[]).await?;
     while !page.is_empty() {
         for tree in page.iter().filter(|record| record.owner.is_none()).map(|record| record.id.tree) {
-            let loaded = session.store.load(Load { tree, refresh: Refresh::Unless(0), keys: Vec::new() }).await?;
+            let loaded = storage.load(Load { tree, refresh: Refresh::Unless(0), keys: Vec::new() }).await?;
             trees.extend(loaded.working_set.filter(|set| !set.tasks.is_empty()).map(|_| tree));
         }
         page = session.conversations_after(&page).await?;
@@ -93,7 +100,7 @@ async fn finish(session: Session, tree: TreeId, tickets: Vec<Ticket>, screen: Sc
         return Ok(ExitCode::SUCCESS);
     };
     // Running it without its key would only turn an interrupted run into a failed one.
-    if let Err(error) = session.check_model_of(&conversation).await {
+    if let Err(error) = session.check(&*conversation.settings().await?) {
         terminal::error(format_args!("{name} is left as it is: {error:#}"));
         return Ok(ExitCode::FAILURE);
     }
@@ -106,6 +113,7 @@ async fn finish(session: Session, tree: TreeId, tickets: Vec<Ticket>, screen: Sc
     let open = |reader: &Reader<'_>| Ok(reader.open_submissions().map(|input| input.id).collect());
     let mut inputs: Vec<SubmissionId> = conversation.read(open).await?;
     let mut follower = Follower::new(&session, &conversation, screen).await?.overseeing();
+    follower.hasten_retry().await?;
     run_until_rest(&session, &conversation, &mut follower).await?;
 
     let later = Page { after: Some(first_new.saturating_sub(1)), ..Page::ALL };
@@ -133,7 +141,7 @@ async fn finish(session: Session, tree: TreeId, tickets: Vec<Ticket>, screen: Sc
 async fn wait_until_free(session: &Session, tree: TreeId) -> Result<Option<u64>> {
     let deadline = Instant::now() + WATCHDOG_PATIENCE;
     loop {
-        match session.store.load(Load { tree, refresh: Refresh::Never, keys: Vec::new() }).await?.row {
+        match session.row(tree).await? {
             Some(row) if row.holder != Holder::Other => return Ok(Some(row.next_number)),
             Some(_) if Instant::now() < deadline => sleep(POLL).await,
             _ => return Ok(None),
@@ -144,7 +152,7 @@ async fn wait_until_free(session: &Session, tree: TreeId) -> Result<Option<u64>>
 async fn run_until_rest(session: &Session, conversation: &Conversation, follower: &mut Follower) -> Result<()> {
     let (engine, id) = (session.harness.engine(), conversation.id());
     loop {
-        let has_mail = session.store.mailboxes().await?.iter().any(|(tree, _)| *tree == id.tree);
+        let has_mail = engine.storage().mailboxes().await?.iter().any(|(tree, _)| *tree == id.tree);
         follower.during(engine.wait(id, |reader| Ok(is_at_rest(reader).then_some(())))).await?;
         if !has_mail {
             return Ok(());

@@ -1,6 +1,6 @@
 //! `abide show`.
 
-use abide::{Entry, EntryRange, Stop, View, kind};
+use abide::{Block, Entry, EntryRange, Stop, View, kind};
 use anyhow::Result;
 use serde::Serialize;
 
@@ -9,6 +9,7 @@ use crate::{
     session::{PAGE, Session},
     setup::{Access, Setup},
     terminal::{self, BOLD, CYAN, DIM, RED, Reader, YELLOW, approval, paint, text},
+    work::how_to_carry_on,
 };
 
 /// How many lines of a tool's result are shown without `--json`.
@@ -61,6 +62,7 @@ async fn print(session: &Session, name: &str, json: bool) -> Result<()> {
 fn render(entry: &Entry) -> String {
     let mut heading = vec![paint(BOLD, &entry.kind)];
     heading.extend(entry.author.iter().chain(entry.result().map(|result| &result.tool)).map(|who| text::safe(who)));
+    heading.extend(entry.reply().map(|reply| text::safe(&reply.model.to_string())));
     heading.extend(mark(entry).map(|mark| paint(YELLOW, format_args!("[{mark}]"))));
     heading.push(paint(DIM, format_args!(" {}  {}", entry.id, text::local_time(entry.at))));
 
@@ -70,6 +72,7 @@ fn render(entry: &Entry) -> String {
         lines.splice(RESULT_LINES / 2..lines.len() - RESULT_LINES / 2, [left_out]);
     }
     if let Some(reply) = entry.reply() {
+        lines.splice(..0, reply.blocks.iter().filter_map(thought));
         for call in reply.calls() {
             let arguments = text::safe(&call.arguments.replace('\n', " "));
             lines.push(format!("{} {arguments}", paint(CYAN, format_args!("● {}", call.name))));
@@ -78,10 +81,19 @@ fn render(entry: &Entry) -> String {
             lines.extend(why.lines().map(|line| paint(RED, line)));
         }
     }
-    if !entry.data.is_null() {
+    if entry.kind == kind::REPAIR {
+        lines.extend(text::repair(entry).lines().map(text::safe));
+    } else if !entry.data.is_null() {
         lines.push(text::unambiguous(&entry.data.to_string()));
     }
     heading.join(" ").replace('\n', " ") + &lines.iter().map(|line| format!("\n  {line}")).collect::<String>() + "\n"
+}
+
+/// The start of some reasoning. A block without text only carries a signature.
+fn thought(block: &Block) -> Option<String> {
+    let Block::Thinking { text, .. } = block else { return None };
+    let start = text::glimpse(text.trim(), terminal::width().saturating_sub(14));
+    (!start.is_empty()).then(|| paint(DIM, format_args!("(thinking) {start}")))
 }
 
 fn mark(entry: &Entry) -> Option<&str> {
@@ -90,6 +102,7 @@ fn mark(entry: &Entry) -> Option<&str> {
         Some(Stop::Length) => Some("cut"),
         Some(Stop::Error(_)) => Some("failed"),
         _ if entry.kind == kind::APPROVAL => entry.data["outcome"].as_str(),
+        _ if entry.kind == kind::REPAIR => entry.data["reason"].as_str(),
         _ => entry.result()?.error.map(text::call_error),
     }
 }
@@ -112,7 +125,8 @@ async fn unfinished(session: &Session, name: &str, view: &View) -> Result<Vec<St
             Some(format!("The run was interrupted. To finish it: {}", setup.command(&["resume"])))
         }
         (_, Some(failure)) => {
-            Some(format!("No answer: {}\nTo carry on: {}", failure.message, setup.command(&["continue", name])))
+            let advice = how_to_carry_on(session, &session.harness.conversation_by_id(view.id), name, failure).await?;
+            Some(format!("No answer: {}\n{advice}", failure.message))
         }
         _ => None,
     };

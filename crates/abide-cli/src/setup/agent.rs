@@ -1,29 +1,14 @@
 //! The agent that the binary runs: its tools, its prompt and its guard.
 
-use std::collections::BTreeSet;
-
 use abide::{
-    BeforeTool, Document, Extension, Harness, HarnessBuilder, Invocation, Limits, ModelError, Reply, Section, Settings,
-    ToolUse,
-    storage::{Memory, Storage},
+    BeforeTool, Extension, Harness, HarnessBuilder, Invocation, Limits, Section, Settings, ToolUse,
+    storage::Memory,
     tools::{Local, extensions},
 };
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
-use super::{Setup, providers};
+use super::Setup;
 use crate::{exit::nearest, terminal};
-
-/// The tools that need approval in a tree. They are stored as each run starts, so that they hold whichever process
-/// carries it on, and with whatever configuration.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Guarded {
-    tools: BTreeSet<String>,
-}
-
-impl Document for Guarded {
-    const KIND: &str = "cli.guarded";
-}
 
 /// The names of all tools.
 pub(crate) struct Toolbox(Vec<String>);
@@ -39,14 +24,14 @@ impl Toolbox {
 }
 
 impl Setup {
-    pub(crate) fn harness(&self, storage: impl Storage) -> HarnessBuilder {
-        let hidden = providers::key_variables(&self.config).chain(self.variables.secret_names());
+    /// Gives a harness the agent's models, tools and limits.
+    pub(crate) fn equip(&self, builder: HarnessBuilder) -> HarnessBuilder {
         let mut limits = Limits::default();
         limits.retry_for = self.config.retry_for.unwrap_or(limits.retry_for);
-        let mut builder = Harness::builder(storage)
-            .models(self.providers.models.clone())
-            .environments(Local::new().hide_variables(hidden))
-            .fallback_models(self.config.fallback_models.iter().map(|model| model.get_ref().clone()))
+        let mut builder = builder
+            .models(self.providers.models())
+            .environments(Local::new().hide_variables(self.secret_variables()))
+            .fallback_models(self.fallback_models().filter(|model| self.check_model(model).is_ok()).cloned())
             .limits(limits)
             .on_report(|report| terminal::warning(report));
         // Only conversations that an application made lack a model of their own.
@@ -58,7 +43,8 @@ impl Setup {
 
     /// Checks what only running the agent depends on, and gives its tools.
     pub(crate) async fn check_agent(&self) -> Result<Toolbox> {
-        let trial = self.harness(Memory::new()).open().await?;
+        self.check_fallbacks()?;
+        let trial = self.equip(Harness::builder(Memory::new())).open().await?;
         let toolbox = Toolbox(trial.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect());
         for name in &self.config.approval.tools {
             toolbox.check(name.get_ref()).map_err(|why| self.config.error(name, why))?;
@@ -66,17 +52,21 @@ impl Setup {
         Ok(toolbox)
     }
 
-    pub(crate) fn guarded(&self) -> Guarded {
-        Guarded { tools: self.config.approval.tools.iter().map(|name| name.get_ref().clone()).collect() }
+    /// The tools that need approval. They are stored with each input, so that they hold whichever process carries its
+    /// run on, and with whatever configuration.
+    pub(crate) fn guarded(&self) -> Vec<String> {
+        self.config.approval.tools.iter().map(|name| name.get_ref().clone()).collect()
     }
 
     fn extension(&self) -> Extension {
-        let configured = self.guarded();
-        Extension::new("cli")
+        let extension = Extension::new("cli")
             .section(Section::new("identity", identity))
-            .section(Section::text("operator", self.config.instructions.clone().unwrap_or_default()))
-            .before_tool(|call: ToolUse, invocation: Invocation| guard(call, invocation, configured))
-            .after_response(report_subagent_failure)
+            .section(Section::text("operator", self.config.instructions.clone().unwrap_or_default()));
+        // The hook covers runs that began under another configuration. It costs a flush a round, even if idle.
+        match self.guarded() {
+            guarded if guarded.is_empty() => extension,
+            guarded => extension.before_tool(|call: ToolUse, _: Invocation| guard(call, guarded)),
+        }
     }
 }
 
@@ -86,18 +76,7 @@ async fn identity(invocation: Invocation) -> Result<Option<String>> {
     Ok(Some(format!("You are Abide, a helpful assistant.{}", place.unwrap_or_default())))
 }
 
-async fn guard(call: ToolUse, invocation: Invocation, configured: Guarded) -> Result<BeforeTool> {
-    let root = invocation.conversation().id().tree.root();
-    let stored = invocation.document(Guarded::doc().of(root)).await?.unwrap_or_default();
-    let asks = configured.tools.contains(&call.tool) || stored.tools.contains(&call.tool);
+async fn guard(call: ToolUse, guarded: Vec<String>) -> Result<BeforeTool> {
+    let asks = guarded.contains(&call.tool);
     Ok(if asks { BeforeTool::Ask("it is listed in [approval] tools".into()) } else { BeforeTool::Allow })
-}
-
-/// A subagent's events are not shown, so without this its retries would look like a hang.
-async fn report_subagent_failure(response: Result<Reply, ModelError>, invocation: Invocation) -> Result<()> {
-    let id = invocation.conversation().id();
-    if let Some(error) = response.err().filter(|_| id != id.tree.root()) {
-        terminal::warning(format_args!("subagent {id}: {error}"));
-    }
-    Ok(())
 }

@@ -1,11 +1,17 @@
 //! The configuration file.
 
-use std::{collections::BTreeMap, fmt::Display, fs, io::ErrorKind, num::NonZeroU64, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap, fmt::Display, fs, io::ErrorKind, num::NonZeroU64, path::PathBuf, str::FromStr,
+    time::Duration,
+};
 
-use abide::{ModelId, models::Api};
+use abide::{ModelId, Thinking, models::ProviderConfig};
 use anyhow::Result;
 use serde::{Deserialize, Deserializer, de};
-use toml::Spanned;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
 use crate::exit::{misuse, nearest};
 
@@ -17,10 +23,12 @@ const PLANNED: [&str; 3] = ["imessage", "mcp", "slack"];
 pub(super) struct Config {
     pub(super) model: Option<Spanned<ModelId>>,
     pub(super) fallback_models: Vec<Spanned<ModelId>>,
+    pub(super) thinking: Option<Thinking>,
     pub(super) instructions: Option<String>,
     #[serde(deserialize_with = "duration")]
     pub(super) retry_for: Option<Duration>,
-    pub(super) providers: BTreeMap<String, Provider>,
+    pub(super) providers: BTreeMap<String, ProviderConfig>,
+    pub(super) budget: Budget,
     pub(super) approval: Approval,
     #[serde(skip)]
     pub(super) path: PathBuf,
@@ -28,13 +36,32 @@ pub(super) struct Config {
     text: String,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a section such as [providers.local]")]
-pub(super) struct Provider {
-    pub(super) api: Api,
-    pub(super) base_url: Spanned<String>,
-    pub(super) api_key_env: Option<Spanned<String>>,
-    pub(super) context_window: Option<NonZeroU64>,
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the section [budget], with `tokens` or `dollars`")]
+pub(super) struct Budget {
+    pub(super) tokens: Option<NonZeroU64>,
+    pub(super) dollars: Option<Dollars>,
+}
+
+/// An amount above zero.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(crate) struct Dollars(pub(crate) f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+
+    fn try_from(amount: f64) -> Result<Self, Self::Error> {
+        (amount.is_finite() && amount > 0.0).then_some(Self(amount)).ok_or("write an amount above 0, such as 2.50")
+    }
+}
+
+impl FromStr for Dollars {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().unwrap_or(f64::NAN).try_into()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -80,6 +107,17 @@ impl Config {
         misuse(format_args!("{}: {message}", self.place(value)))
     }
 
+    /// An error at the line of a nested key, or of as much of its path as the file has.
+    pub(super) fn error_at<'a>(&self, path: impl IntoIterator<Item = &'a str>, message: impl Display) -> anyhow::Error {
+        let root = DeValue::Table(DeTable::parse_recoverable(&self.text).0.into_inner());
+        let (mut value, mut offset) = (&root, 0);
+        for key in path {
+            let Some(inner) = value.get(key) else { break };
+            (value, offset) = (inner.get_ref(), inner.span().start);
+        }
+        misuse(format_args!("{}: {message}", self.place_at(offset)))
+    }
+
     fn before(&self, offset: usize) -> &str {
         &self.text[..self.text.floor_char_boundary(offset)]
     }
@@ -95,6 +133,9 @@ impl Config {
         let mut names = message.split('`').skip(1).step_by(2);
         misuse(match names.next().filter(|_| message.starts_with("unknown field")) {
             Some(key) if PLANNED.contains(&key) => format!("{place}: [{key}] is not supported yet; remove it"),
+            Some("api_key") => {
+                format!("{place}: keys do not belong in this file; name a variable that holds it in `api_key_env`")
+            }
             Some(key) => {
                 let valid = nearest(key, names).unwrap_or_default();
                 format!("{place}: unknown key `{key}`; the nearest valid key here is `{valid}`")

@@ -9,15 +9,15 @@ mod variables;
 
 use std::path::{Path, PathBuf};
 
-use abide::ModelId;
 use anyhow::Result;
 
 use self::{config::Config, providers::Providers, variables::Variables};
 pub(crate) use self::{
+    config::Dollars,
     home::{Home, absolute},
-    store::{Access, Store, StoreAddress},
+    store::{Access, StoreAddress},
 };
-use crate::{args::Places, exit::misuse};
+use crate::args::{Places, Tuning};
 
 pub(crate) struct Setup {
     pub(crate) home: Home,
@@ -48,20 +48,15 @@ impl Setup {
         Ok(Self { providers: Providers::new(&config, &variables)?, home, store, config, variables, flags })
     }
 
-    /// The model of a new conversation that names none.
-    pub(crate) fn default_model(&self) -> Result<ModelId> {
-        if let Some(model) = self.variables.get("ABIDE_MODEL") {
-            return model.trim().parse().map_err(|error| misuse(format_args!("ABIDE_MODEL: {error}")));
-        }
-        match &self.config.model {
-            Some(model) => Ok(model.get_ref().clone()),
-            None => self.providers.suggested_model(&self.config),
-        }
+    /// The settings that the configuration gives a new conversation.
+    pub(crate) fn tuning(&self) -> Tuning {
+        let Config { thinking, budget, .. } = &self.config;
+        Tuning { model: None, thinking: *thinking, budget_tokens: budget.tokens, budget_dollars: budget.dollars }
     }
 
-    /// Fails if a request to this model could only be refused.
-    pub(crate) fn check_model(&self, model: &ModelId) -> Result<()> {
-        self.providers.check(model, &self.config, &self.variables)
+    /// Whether the configuration says what to do about a server that fails.
+    pub(crate) fn provides_for_outages(&self) -> bool {
+        self.config.retry_for.is_some() || !self.config.fallback_models.is_empty()
     }
 
     /// A command to suggest, ready to paste.

@@ -1,143 +1,145 @@
-//! Model providers: those that a well-known key brings, and those in the configuration.
+//! Model providers: the well-known ones, and those in the configuration.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use abide::{
-    Model, ModelError, ModelId, ModelLimits, ModelRequest, Models, Piece, Reply,
-    models::{self, ProviderConfig},
+    ModelId, Models,
+    models::{self, ModelInfo, Provider, ProviderConfig},
 };
 use anyhow::Result;
-use async_trait::async_trait;
-use toml::Spanned;
 
-use super::{
-    config::{Config, Provider},
-    variables::Variables,
-};
-use crate::exit::misuse;
-
-/// The providers that need only a key, and its variable.
-const WELL_KNOWN: &[(&str, &str)] = &[
-    ("anthropic", "ANTHROPIC_API_KEY"),
-    ("openai", "OPENAI_API_KEY"),
-    ("gemini", "GEMINI_API_KEY"),
-    ("openrouter", "OPENROUTER_API_KEY"),
-    ("deepseek", "DEEPSEEK_API_KEY"),
-];
+use super::{Setup, config::Config, variables::Variables};
+use crate::{exit::misuse, terminal};
 
 /// How much of a larger window is used unless `context_window` says otherwise. More is slow and dear.
 const DEFAULT_MAX_WINDOW: u64 = 200_000;
 
-pub(super) struct Providers {
-    pub(super) models: Models,
-    suggested: Option<ModelId>,
-}
-
-/// The adapter for one `[providers.NAME]` section.
-fn adapter(name: &str, provider: &Provider, config: &Config, variables: &Variables) -> Result<Arc<dyn Model>> {
-    let settings = ProviderConfig {
-        api: Some(provider.api),
-        base_url: Some(provider.base_url.get_ref().clone()),
-        api_key_env: provider.api_key_env.clone().map(Spanned::into_inner),
-        context_window: provider.context_window.map(Into::into),
-        ..ProviderConfig::default()
-    };
-    // The other values have been checked where they stand.
-    let model = settings.build(name, |variable| variables.get(variable));
-    Ok(Arc::new(model.map_err(|error| config.error(&provider.base_url, error))?))
-}
+/// Every provider by name, or what it needs before it can be used.
+pub(super) struct Providers(BTreeMap<String, Result<Provider, String>>);
 
 impl Providers {
     pub(super) fn new(config: &Config, variables: &Variables) -> Result<Self> {
-        let mut models = Models::new();
-        let well_known = models::from_lookup(|name| variables.get(name));
-        for (name, model) in well_known.providers().filter_map(|name| Some((name, well_known.get(name)?))) {
-            models = models.with(name, Capped { model: model.clone(), max_window: DEFAULT_MAX_WINDOW });
+        let build = |name: &str, settings: &ProviderConfig| {
+            let provider = settings.build(name, |variable| variables.get(variable))?;
+            Ok::<_, abide::Error>(with_key(provider.max_default_window(DEFAULT_MAX_WINDOW), settings))
+        };
+        let mut providers = BTreeMap::new();
+        for (name, _) in models::well_known_providers() {
+            // A stray variable must stop only those who use its provider.
+            let provider = build(name, &ProviderConfig::default());
+            providers.insert(name.into(), provider.unwrap_or_else(|error| Err(format!("other settings: {error}"))));
         }
-        for (name, provider) in &config.providers {
-            if let Some(variable) = provider.api_key_env.as_ref().filter(|name| !is_variable_name(name.get_ref())) {
-                let advice = "`api_key_env` takes the name of a variable that holds the key, such as LOCAL_KEY";
-                return Err(config.error(variable, advice));
-            }
-            let max_window = provider.context_window.map_or(DEFAULT_MAX_WINDOW, Into::into);
-            models = models.with(name, Capped { model: adapter(name, provider, config, variables)?, max_window });
+        for (name, settings) in &config.providers {
+            let provider = build(name, settings).map_err(|error| locate(config, name, settings, &error.to_string()))?;
+            providers.insert(name.clone(), provider);
         }
-        Ok(Self { models, suggested: models::default_model(|name| variables.get(name)) })
+        Ok(Self(providers))
     }
 
-    /// The model for the keys at hand, or else what to set.
-    pub(super) fn suggested_model(&self, config: &Config) -> Result<ModelId> {
-        let path = config.path.display();
-        self.suggested.clone().ok_or_else(|| match config.providers.keys().next() {
-            Some(name) => misuse(format_args!(
+    fn usable(&self) -> impl Iterator<Item = (&str, &Provider)> {
+        self.0.iter().filter_map(|(name, provider)| Some((name.as_str(), provider.as_ref().ok()?)))
+    }
+
+    pub(super) fn models(&self) -> Models {
+        self.usable().fold(Models::new(), |models, (name, provider)| models.with(name, provider.clone()))
+    }
+}
+
+/// The provider, unless it lacks a key that it needs. A server that stands in for a well-known one may need none.
+fn with_key(provider: Provider, settings: &ProviderConfig) -> Result<Provider, String> {
+    let may_do_without = settings.base_url.is_some() && settings.api_key_env.is_none();
+    match provider.missing_key().filter(|_| !may_do_without) {
+        Some(variable) => {
+            Err(format!("a key in {variable}, which is not set; export it, or add it to secrets.env in Abide's home"))
+        }
+        None => Ok(provider),
+    }
+}
+
+/// Gives a provider's fault the line of the model and the setting that it names.
+fn locate(config: &Config, name: &str, settings: &ProviderConfig, fault: &str) -> anyhow::Error {
+    let model = settings.models.keys().find(|id| fault.contains(&format!("model {id:?}")));
+    let model = model.into_iter().flat_map(|id| ["models", id]);
+    config.error_at(["providers", name].into_iter().chain(model).chain(fault.split('`').nth(1)), fault)
+}
+
+impl Setup {
+    /// The model of a new conversation that names none.
+    pub(crate) fn default_model(&self) -> Result<ModelId> {
+        if let Some(model) = self.variables.get("ABIDE_MODEL") {
+            return model.trim().parse().map_err(|error| misuse(format_args!("ABIDE_MODEL: {error}")));
+        }
+        let configured = self.config.model.as_ref().map(|model| model.get_ref().clone());
+        let model = configured.or_else(|| models::default_model(|name| self.variables.get(name)));
+        model.ok_or_else(|| misuse(self.how_to_get_a_model()))
+    }
+
+    fn how_to_get_a_model(&self) -> String {
+        let path = self.config.path.display();
+        match self.config.providers.keys().next() {
+            Some(name) => format!(
                 "no model is chosen; pass --model {name}/MODEL, or put model = \"{name}/MODEL\" at the top of {path}"
-            )),
-            None => misuse(format_args!(
+            ),
+            None => format!(
                 "no model is configured. Set one of {},\n\
                  or name a server of your own in {path}:\n\n\
                  model = \"local/MODEL\"\n\n\
                  [providers.local]\n\
                  api = \"openai-chat\"\n\
                  base_url = \"http://127.0.0.1:8080/v1\"",
-                WELL_KNOWN.iter().map(|(_, variable)| *variable).collect::<Vec<_>>().join(", "),
-            )),
-        })
+                models::well_known_providers().map(|(_, variable)| variable).collect::<Vec<_>>().join(", "),
+            ),
+        }
     }
 
-    pub(super) fn check(&self, model: &ModelId, config: &Config, variables: &Variables) -> Result<()> {
-        let name = model.provider.as_str();
-        let key_variable = match config.providers.get(name) {
-            Some(provider) => provider.api_key_env.as_ref().map(|variable| variable.get_ref().as_str()),
-            None if self.models.get(name).is_some() => None,
-            None => WELL_KNOWN.iter().find(|(known, _)| *known == name).map(|(_, variable)| *variable),
-        };
-        let problem = match key_variable {
-            Some(variable) if variables.get(variable).is_none() => {
-                format!("a key in {variable}, which is not set; export it, or add it to secrets.env in Abide's home")
-            }
-            _ if self.models.get(name).is_some() => return Ok(()),
-            _ => {
-                let known = self.models.providers().collect::<Vec<_>>().join(", ");
+    /// What is assumed of a model. Fails if a request to it could only be refused.
+    pub(crate) fn check_model(&self, model: &ModelId) -> Result<ModelInfo> {
+        let name = &model.provider;
+        let need = match self.providers.0.get(name) {
+            Some(Ok(provider)) => return Ok(provider.info(&model.id)),
+            Some(Err(need)) => need.clone(),
+            None => {
+                let known = self.providers.usable().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
                 let known = if known.is_empty() { known } else { format!(", or use one of: {known}") };
-                format!("the unknown provider {name:?}; add [providers.{name}] to {}{known}", config.path.display())
+                let path = self.config.path.display();
+                format!("the unknown provider {name:?}; add [providers.{name}] to {path}{known}")
             }
         };
-        let message = format!("the model {model} needs {problem}");
-        Err(match config.model.as_ref().filter(|configured| configured.get_ref() == model) {
-            Some(configured) => config.error(configured, message),
+        let message = format!("the model {model} needs {need}");
+        let mut configured = self.config.model.iter().chain(&self.config.fallback_models);
+        Err(match configured.find(|configured| configured.get_ref() == model) {
+            Some(configured) => self.config.error(configured, message),
             None => misuse(message),
         })
     }
-}
 
-/// The variables that commands must not inherit.
-pub(super) fn key_variables(config: &Config) -> impl Iterator<Item = &str> {
-    let configured = config.providers.values().filter_map(|provider| provider.api_key_env.as_ref());
-    configured.map(|name| name.get_ref().as_str()).chain(models::KEY_VARIABLES.iter().copied())
-}
-
-fn is_variable_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-/// Bounds one provider's windows, which the harness's own limit could do only for all of them together.
-struct Capped {
-    model: Arc<dyn Model>,
-    max_window: u64,
-}
-
-#[async_trait]
-impl Model for Capped {
-    fn limits(&self, id: &str) -> ModelLimits {
-        let limits = self.model.limits(id);
-        ModelLimits { context_window: limits.context_window.min(self.max_window), ..limits }
+    pub(crate) fn fallback_models(&self) -> impl Iterator<Item = &ModelId> {
+        self.config.fallback_models.iter().map(|model| model.get_ref())
     }
 
-    async fn respond(
-        &self,
-        request: &ModelRequest,
-        stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
-    ) -> Result<Reply, ModelError> {
-        self.model.respond(request, stream).await
+    /// An outage is too late to learn that a fallback is of no use. One that only lacks its key stops nothing.
+    pub(super) fn check_fallbacks(&self) -> Result<()> {
+        for model in self.fallback_models() {
+            match self.check_model(model) {
+                Ok(_) => {}
+                Err(error) if !self.providers.0.contains_key(&model.provider) => return Err(error),
+                Err(error) => terminal::warning(format_args!("A fallback is left out: {error}")),
+            }
+        }
+        Ok(())
+    }
+
+    /// The models that the table, a provider's section or a setting names. Some may be of no use.
+    pub(crate) fn named_models(&self) -> impl Iterator<Item = ModelId> {
+        let known = self.providers.usable().flat_map(|(name, provider)| {
+            provider.known_models().into_iter().map(|id| ModelId { provider: name.into(), id: id.into() })
+        });
+        known.chain(self.default_model().ok()).chain(self.fallback_models().cloned())
+    }
+
+    /// The variables that commands must not inherit.
+    pub(super) fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        let configured = self.config.providers.values().filter_map(|provider| provider.api_key_env.as_deref());
+        configured.chain(models::KEY_VARIABLES.iter().copied()).chain(self.variables.secret_names())
     }
 }

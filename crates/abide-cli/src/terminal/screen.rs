@@ -11,6 +11,7 @@ use abide::{Answer, Entry, EntryId, Event, Stop, ToolResult, ToolUse, kind};
 use anyhow::Result;
 
 use super::{CYAN, DIM, MID_LINE, RED, note, paint, print_json, tell, text, warning, width, write};
+use crate::work::News;
 
 /// How many lines of a call's output are shown.
 const OUTPUT_LINES: usize = 6;
@@ -81,7 +82,7 @@ impl Screen {
                 self.last_call = None;
                 stream(text)?;
             }
-            Event::Thinking { .. } if !self.is_thinking => {
+            Event::Thinking { text } if !self.is_thinking && !text.trim().is_empty() => {
                 self.is_thinking = true;
                 self.aside("Thinking…");
             }
@@ -94,18 +95,34 @@ impl Screen {
         Ok(())
     }
 
-    /// Prints an answer, unless it has streamed. A pipe or a file gets exactly its bytes.
+    pub(crate) fn show_news(&mut self, news: &News) -> Result<()> {
+        if self.json {
+            print_json(news)?;
+        }
+        match news {
+            News::Error { subagent, error } => warning(format_args!("subagent {subagent}: {error}")),
+            News::Call { subagent, call } if self.shows_activity => tell(&heading(&format!("  {subagent} "), call)),
+            News::Call { .. } => {}
+        }
+        self.last_call = None;
+        Ok(())
+    }
+
+    /// Prints an answer, unless it has streamed. A pipe or a file gets its bytes as they are, ending in a newline.
     pub(crate) fn answer(&mut self, answer: &Answer) -> Result<()> {
         if !self.json && !self.shown.contains(&answer.id) {
-            let gap = if ANSWERED.swap(true, Ordering::Relaxed) { "\n\n" } else { "" };
+            let gap = if ANSWERED.swap(true, Ordering::Relaxed) { "\n" } else { "" };
             if io::stdout().is_terminal() {
                 stream(&answer.text).and_then(|()| end_line())?;
             } else {
-                write(io::stdout(), &format!("{gap}{}", answer.text))?;
+                let end = if answer.text.ends_with('\n') { "" } else { "\n" };
+                write(io::stdout(), &format!("{gap}{}{end}", answer.text))?;
             }
         }
         if answer.cut {
             warning("The answer was cut short by the model's output limit.");
+        } else if answer.text.trim().is_empty() {
+            warning("The model's answer is empty.");
         }
         Ok(())
     }
@@ -123,6 +140,9 @@ impl Screen {
             }
         } else if let Some(result) = entry.result().filter(|_| self.shows_activity) {
             self.result(result);
+        } else if entry.kind == kind::REPAIR {
+            self.last_call = None;
+            warning(text::repair(entry));
         } else if let (kind::USER, Some(author)) = (entry.kind.as_str(), &entry.author) {
             self.aside(format_args!("A message from {author} has arrived."));
         }
@@ -130,8 +150,7 @@ impl Screen {
     }
 
     fn call(&mut self, call: &ToolUse) {
-        let gist = text::glimpse(&text::gist(call), width().saturating_sub(call.tool.len() + 4));
-        let heading = format!("{} {}", paint(CYAN, format_args!("● {}", call.tool)), text::safe(&gist));
+        let heading = heading("", call);
         tell(&heading);
         self.calls.insert(call.id.clone(), CallOutput { heading, ..CallOutput::default() });
         self.last_call = Some(call.id.clone());
@@ -187,6 +206,11 @@ impl Screen {
         }
         tell(painted);
     }
+}
+
+fn heading(margin: &str, call: &ToolUse) -> String {
+    let gist = text::glimpse(&text::gist(call), width().saturating_sub(margin.len() + call.tool.len() + 4));
+    format!("{}{} {}", paint(DIM, margin), paint(CYAN, format_args!("● {}", call.tool)), text::safe(&gist))
 }
 
 fn fit(line: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide::{CallError, Timestamp, ToolUse};
+use abide::{CallError, Entry, Timestamp, ToolUse};
 use serde_json::Value;
 
 /// Replaces whatever could move the cursor, start a sequence or reorder a line. It goes character by character, so a
@@ -63,6 +63,19 @@ pub(crate) fn call_error(error: CallError) -> &'static str {
         CallError::Aborted => "aborted",
         CallError::Blocked => "blocked",
         _ => "failed",
+    }
+}
+
+/// What a `repair` entry did, and why.
+pub(crate) fn repair(entry: &Entry) -> String {
+    const NAMED: usize = 5;
+    let mut targets: Vec<_> = entry.edits.iter().take(NAMED).map(|edit| edit.target.to_string()).collect();
+    targets.extend((entry.edits.len() > NAMED).then(|| format!("{} more", entry.edits.len() - NAMED)));
+    let (targets, detail) = (targets.join(", "), entry.data["detail"].as_str().unwrap_or_default());
+    match entry.data["reason"].as_str() {
+        Some("clipped") => format!("The model sees the start and end of {targets}, and can read the rest: {detail}."),
+        Some("refused") => format!("What the provider refused in {targets} is set aside: {detail}."),
+        _ => format!("What the model sees of {targets} has changed: {detail}."),
     }
 }
 

@@ -4,14 +4,13 @@ use std::ops::Range;
 
 use abide::{
     Abort, Conversation, ConversationId, EntryRange, Error, Reader, Submission, SubmissionId, SubmissionRecord,
-    SubmissionState, TaskRecord, TaskState, Withdrawal, storage::Page,
+    SubmissionState, TaskRecord, TaskState, Withdrawal,
+    storage::Page,
+    task_kind::{COMPACTION, GENERATION},
+    tools::extensions::SUBAGENT_TASK,
 };
 
 use crate::session::PAGE;
-
-const COMPACTION: &str = "abide.compaction";
-const GENERATION: &str = "abide.generation";
-const SUBAGENT: &str = "abide.subagent";
 
 /// What some runs have set going. A tree numbers all its records from one counter, so whatever a run created lies
 /// between its input and its answer.
@@ -55,7 +54,7 @@ impl Background {
         };
         let ends = |task: &TaskRecord| {
             let kind = &*task.kind;
-            (task.background && [SUBAGENT, COMPACTION].contains(&kind))
+            (task.background && [SUBAGENT_TASK, COMPACTION].contains(&kind))
                 || (kind == GENERATION && task.conversation != reader.conversation())
         };
         reader.live_tasks_of_tree().map(|task| &**task).filter(|task| ends(task) && is_ours(task)).collect()

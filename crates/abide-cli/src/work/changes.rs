@@ -2,41 +2,51 @@
 
 use std::path::PathBuf;
 
-use abide::{Document, Error, ModelId, Reader, Settings, Tx};
+use abide::{Budget, Document, Error, Settings, Tx};
 
-use crate::setup::agent::Guarded;
+use crate::args::Tuning;
 
 /// The flags that were given, and the configuration's guard. All else stays as the conversation has it.
 #[derive(Clone, Default)]
 pub(crate) struct Changes {
-    pub(crate) model: Option<ModelId>,
+    pub(crate) tuning: Tuning,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) tools: Option<Vec<String>>,
-    pub(crate) guarded: Guarded,
+    pub(crate) guarded: Option<Vec<String>>,
+}
+
+impl From<Tuning> for Changes {
+    fn from(tuning: Tuning) -> Self {
+        Self { tuning, ..Self::default() }
+    }
 }
 
 impl Changes {
-    fn applied_to(&self, old: &Settings) -> Settings {
-        let (new, old) = (self.clone(), old.clone());
-        Settings { model: new.model.or(old.model), cwd: new.cwd.or(old.cwd), tools: new.tools.or(old.tools), ..old }
+    pub(crate) fn applied_to(&self, old: &Settings) -> Settings {
+        let (Self { tuning, cwd, tools, guarded }, old) = (self.clone(), old.clone());
+        let budget = Budget {
+            tokens: tuning.budget_tokens.map(Into::into).or(old.budget.tokens),
+            dollars: tuning.budget_dollars.map(|dollars| dollars.0).or(old.budget.dollars),
+        };
+        Settings {
+            model: tuning.model.or(old.model),
+            thinking: tuning.thinking.or(old.thinking),
+            cwd: cwd.or(old.cwd),
+            tools: tools.or(old.tools),
+            needs_approval: guarded.or(old.needs_approval),
+            budget,
+            ..old
+        }
     }
 
-    /// Whether they would make a difference.
-    pub(crate) fn matter(&self, reader: &Reader<'_>) -> Result<bool, Error> {
-        let settings = Settings::of(reader)?;
-        Ok(self.applied_to(&settings) != *settings || self.change_guard(reader)?)
-    }
-
-    fn change_guard(&self, reader: &Reader<'_>) -> Result<bool, Error> {
-        let stored = reader.document(Guarded::doc().of(reader.conversation().tree.root()))?;
-        Ok(*stored.unwrap_or_default() != self.guarded)
+    /// The settings for an input to carry. A budget is replaced whole, so a figure that stays is taken from `now`.
+    pub(crate) fn for_input(&self, now: &Settings) -> Settings {
+        let changes_budget = self.tuning.budget_tokens.is_some() || self.tuning.budget_dollars.is_some();
+        let budget = if changes_budget { now.budget } else { Budget::default() };
+        self.applied_to(&Settings { budget, ..Settings::default() })
     }
 
     pub(crate) fn apply(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
-        if self.change_guard(tx)? {
-            let root = tx.conversation().tree.root();
-            tx.edit(Guarded::doc().of(root), |guarded| guarded.clone_from(&self.guarded))?;
-        }
         tx.edit(Settings::doc(), |settings| *settings = self.applied_to(settings))
     }
 }

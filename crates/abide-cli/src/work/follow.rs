@@ -3,21 +3,22 @@
 use std::{pin::pin, process::ExitCode};
 
 use abide::{
-    Approval, Conversation, ConversationId, Decision, Entry, Error, Event, Events, Failure, Reader, Submission,
-    SubmissionState, TaskState, kind, storage::Holder,
+    Approval, Conversation, ConversationId, Decision, Entry, Error, Event, Events, Failure, Reader, Retry, Submission,
+    SubmissionState, kind,
 };
 use anyhow::Result;
+use tokio::sync::broadcast;
 
 use super::{
-    Lock, Outcome,
+    Lock, News, Outcome,
     background::{self, Background},
+    retries,
 };
 use crate::{
     session::{Session, label},
     terminal::{
         self, Screen,
         approval::{self, Person},
-        text,
     },
 };
 
@@ -26,6 +27,9 @@ pub(crate) struct Follower {
     session: Session,
     conversation: Conversation,
     events: Events,
+    news: broadcast::Receiver<News>,
+    /// A retry that did not wait for its time, and so is not announced.
+    hastened: Option<Retry>,
     screen: Screen,
     person: Person,
     /// Whether every run is shown, and no question is asked.
@@ -42,6 +46,8 @@ impl Follower {
         Ok(Self {
             _attendance: session.locks.attend(conversation.id().tree)?,
             events: conversation.events().await?,
+            news: session.subagents.listen(),
+            hastened: None,
             session: session.clone(),
             conversation: conversation.clone(),
             screen,
@@ -58,6 +64,12 @@ impl Follower {
         Self { oversees: true, is_own_run: true, ..self }
     }
 
+    /// Tries a server that could not be reached again now. Call it once the run's settings are in place.
+    pub(crate) async fn hasten_retry(&mut self) -> Result<()> {
+        self.hastened = retries::hasten(&self.conversation).await?;
+        Ok(())
+    }
+
     /// Shows events until `work` is done.
     pub(crate) async fn during<T>(&mut self, work: impl Future<Output = Result<T, Error>>) -> Result<T> {
         let mut work = pin!(work);
@@ -65,11 +77,13 @@ impl Follower {
             tokio::select! {
                 value = &mut work => break value?,
                 event = self.events.next() => self.handle(event?).await?,
+                Ok(news) = self.news.recv() => self.handle_news(news).await?,
             }
         };
-        for event in self.events.drain().await? {
-            self.handle(event).await?;
+        while let Ok(news) = self.news.try_recv() {
+            self.handle_news(news).await?;
         }
+        self.catch_up().await?;
         Ok(value)
     }
 
@@ -78,8 +92,12 @@ impl Follower {
     pub(crate) async fn see_through(&mut self, input: Submission, is_under_way: bool) -> Result<()> {
         (self.is_own_run, self.outcome.submission) = (is_under_way, Some(input.id()));
         self.input = Some(input.clone());
-        if let SubmissionState::Queued { .. } = input.record().await?.state {
+        let is_queued = matches!(input.record().await?.state, SubmissionState::Queued { .. });
+        if is_queued {
             terminal::note("The conversation is busy, so this input is queued.");
+        }
+        if is_queued || is_under_way {
+            self.hasten_retry().await?;
         }
         let (conversation, mut background) = (self.conversation.clone(), Background::default());
         let mut next = Some(input);
@@ -117,7 +135,7 @@ impl Follower {
                 terminal::error(&reason.message);
                 if input.record().await?.state.entry().is_some() {
                     let name = label(&*self.conversation.record().await?);
-                    terminal::note(format_args!("To carry on: {}", self.session.setup.command(&["continue", &name])));
+                    terminal::note(how_to_carry_on(&self.session, &self.conversation, &name, &reason).await?);
                 }
                 self.outcome.fail(reason);
             }
@@ -151,17 +169,20 @@ impl Follower {
         Ok(self.outcome.exit_code())
     }
 
-    /// Someone else's queued run starts in whichever process ended the last. Leaving must not interrupt its calls.
-    pub(crate) async fn hand_over(&self) -> Result<()> {
-        let id = self.conversation.id();
-        if self.session.store.holder(id.tree).await? == Holder::Me {
-            let no_call_runs = |reader: &Reader<'_>| {
-                let mut calls = reader.live_tasks_of_tree().filter(|task| task.kind == "abide.tool");
-                Ok(calls.all(|call| call.state != TaskState::Running).then_some(()))
-            };
-            self.session.harness.engine().wait(id, no_call_runs).await?;
+    async fn catch_up(&mut self) -> Result<()> {
+        for event in self.events.drain().await? {
+            self.handle(event).await?;
         }
         Ok(())
+    }
+
+    async fn handle_news(&mut self, news: News) -> Result<()> {
+        if news.subagent().tree != self.conversation.id().tree {
+            return Ok(());
+        }
+        // Events are paced, and the call that started the subagent belongs before its news.
+        self.catch_up().await?;
+        if self.is_own_run { self.screen.show_news(&news) } else { Ok(()) }
     }
 
     async fn handle(&mut self, event: Event) -> Result<()> {
@@ -176,9 +197,8 @@ impl Follower {
         }
         // These hold up a queued input too, so they are told whoever's run it is.
         match event {
-            Event::Retry { retry } => {
-                let wait = text::roughly(retry.at.since(self.session.harness.engine().now()));
-                terminal::warning(format_args!("{}\nRetrying in {wait}.", retry.error));
+            Event::Retry { retry } if self.hastened.as_ref() != Some(&retry) => {
+                retries::announce(&self.session, &self.conversation, &retry).await?;
             }
             Event::Approval { approval } if !self.oversees => self.seek_decision(&approval).await?,
             _ => {}
@@ -227,4 +247,20 @@ impl Follower {
         }
         Ok(())
     }
+}
+
+/// The command that takes up a run after this failure.
+pub(crate) async fn how_to_carry_on(
+    session: &Session,
+    conversation: &Conversation,
+    name: &str,
+    failure: &Failure,
+) -> Result<String> {
+    let mut words = vec!["continue", name];
+    if failure.code == "budget" {
+        let budget = conversation.harness().conversation_by_id(conversation.id().tree.root()).settings().await?.budget;
+        words.extend(budget.tokens.iter().flat_map(|_| ["--budget-tokens", "N"]));
+        words.extend(budget.dollars.iter().flat_map(|_| ["--budget-dollars", "AMOUNT"]));
+    }
+    Ok(format!("To carry on: {}", session.setup.command(&words)))
 }

@@ -5,13 +5,17 @@ mod changes;
 mod follow;
 mod locks;
 mod outcome;
+mod retries;
+mod subagents;
 mod undelivered;
 
 pub(crate) use self::{
     background::{abort, is_at_rest},
     changes::Changes,
-    follow::Follower,
+    follow::{Follower, how_to_carry_on},
     locks::{Lock, Locks},
     outcome::Outcome,
+    retries::NeverReached,
+    subagents::{News, Subagents},
     undelivered::{Ticket, Undelivered},
 };

@@ -84,3 +84,24 @@ async fn the_guard_holds_in_a_subagent_resumed_without_that_configuration() {
     world.run(&["resume"]).await.with(0, &["bash needs approval in subagent"]);
     assert!(!world.path("work/effects").exists());
 }
+
+#[tokio::test]
+async fn each_run_takes_its_guard_from_the_configuration_that_starts_it() {
+    let world = World::running("echo ran").await;
+    world.write("strict.toml", &world.config("", GUARD));
+    world.run(&["run", "one", "-c", "a"]).await.ok();
+    let strict = world.start(&["run", "two", "-c", "a", "--config", "~/strict.toml"]);
+    world.run(&["approve", &approval_id(&strict).await]).await.ok();
+    strict.end().await.ok();
+    assert_eq!(world.run(&["run", "three", "-c", "a"]).await.ok(), "re: ran");
+}
+
+#[tokio::test]
+async fn a_guard_that_is_added_later_holds_for_a_resumed_run() {
+    let world = World::new(|request| if request.ordinal == 1 { Script::new().hang() } else { bash("true") }).await;
+    let run = world.start(&["run", "go"]);
+    world.server.wait_for_requests(1).await;
+    run.kill().await;
+    world.configure("", GUARD);
+    world.run(&["resume"]).await.with(0, &["bash needs approval"]);
+}

@@ -3,7 +3,10 @@
 use abide::models::testing::{ChatServer, Script};
 use tokio::net::TcpSocket;
 
-use crate::world::{BINARY, Process, World, bash, echo};
+use crate::{
+    kills::stalling,
+    world::{BINARY, Process, WITH_AND_WITHOUT_ID, World, bash, echo},
+};
 
 #[tokio::test]
 async fn a_full_disk_is_explained_and_the_run_resumes_once_there_is_room() {
@@ -45,21 +48,77 @@ async fn a_wrong_key_is_named_and_the_input_is_kept() {
     assert_eq!(world.server.refusals().len(), 1);
 }
 
-#[tokio::test]
-async fn an_unreachable_server_is_explained_at_once_and_the_input_is_kept() {
-    let world = World::echo().await;
-    // Bound but not listening, the port refuses connections and cannot be anyone else's.
+/// Points the configuration at a port that is bound but not listening, and so refuses and cannot be anyone else's.
+fn cut_off(world: &World, top: &str) -> (TcpSocket, String) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let address = socket.local_addr().unwrap().to_string();
-    let unreachable = |top| world.config(top, "").replace(&world.server.base_url(), &format!("http://{address}/v1"));
+    let url = format!("http://{}/v1", socket.local_addr().unwrap());
+    world.write("home/config.toml", &world.config(top, "").replace(&world.server.base_url(), &url));
+    (socket, url)
+}
 
-    world.write("home/config.toml", &unreachable(""));
-    let run = world.start(&["run", "go", "-c", "a"]);
-    assert!(run.says("Retrying in").await.contains(&address));
-    run.kill().await;
-    world.write("home/config.toml", &unreachable("retry_for = \"0s\""));
-    world.run(&["run", "go", "-c", "a"]).await.with(1, &[&address, "abide continue a"]);
+/// Makes this many attempts, without the waits between them: a repeated command tries again at once.
+async fn fail_to_connect(world: &World, args: &[&str], attempts: usize) {
+    for _ in 0..attempts {
+        let run = world.start(args);
+        assert!(run.says("Retrying in").await.contains("check that the server is running"));
+        run.kill().await;
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_has_never_answered_is_not_waited_for_and_the_run_is_kept() {
+    for args in WITH_AND_WITHOUT_ID {
+        let world = World::echo().await;
+        let (_port, url) = cut_off(&world, "");
+        fail_to_connect(&world, args, 2).await;
+        // A slow machine may have fitted more than one attempt into a start.
+        let ended = loop {
+            let run = world.start(args);
+            if run.says(&url).await.contains("never answered") {
+                break run.end().await;
+            }
+            run.kill().await;
+        };
+        ended.with(1, &["`base_url`", "Repeat the command"]);
+        world.run(&["resume"]).await.with(1, &["never answered"]);
+
+        world.configure("", "");
+        let resumed = world.run(args).await.with(0, &["Resuming"]);
+        assert!(resumed.out == "re: go" && !resumed.err.contains(&url), "{resumed:?}");
+        assert_eq!(world.entries("user").await.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn an_outage_is_waited_out_once_the_server_has_answered_or_if_the_configuration_says_so() {
+    for top in ["", "retry_for = \"1h\""] {
+        let world = World::echo().await;
+        if top.is_empty() {
+            world.run(&["run", "hello", "-c", "a"]).await.ok();
+        }
+        let _port = cut_off(&world, top);
+        fail_to_connect(&world, &["run", "go", "-c", "a"], 7).await;
+        world.configure("", "");
+        assert_eq!(world.run(&["continue", "a"]).await.ok(), "re: go");
+    }
+}
+
+#[tokio::test]
+async fn a_run_fails_once_its_time_for_retries_is_over() {
+    let world = World::echo().await;
+    let (_port, url) = cut_off(&world, "retry_for = \"0s\"");
+    world.run(&["run", "go", "-c", "a"]).await.with(1, &[&url, "abide continue a"]);
     world.configure("", "");
     assert_eq!(world.run(&["continue", "a"]).await.ok(), "re: go");
+}
+
+#[tokio::test]
+async fn an_unfinished_request_can_be_repeated_with_another_model() {
+    let world = stalling().await;
+    let run = world.start(&["run", "go", "--request-id", "r1"]);
+    world.server.wait_for(|request| request.model == "small").await;
+    run.kill().await;
+    world.run(&["run", "go", "--request-id", "r1", "--model", "local/other"]).await.ok();
+    assert_eq!(world.listing().await[0]["model"], "local/other");
 }

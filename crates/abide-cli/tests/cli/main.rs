@@ -1,10 +1,13 @@
 //! The built binary, used as people and scripts use it, against a strict model server on loopback.
 
 mod approvals;
+mod budgets;
 mod commands;
 mod configuration;
 mod failures;
 mod kills;
+mod models;
 mod processes;
+mod recoveries;
 mod terminal;
 mod world;

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 
 use crate::{
     kills::{delegating, stalling},
-    world::{World, bash, echo},
+    world::{Process, World, bash, echo},
 };
 
 /// A world whose first reply waits at the gate.
@@ -130,4 +130,46 @@ async fn many_processes_can_start_on_a_new_store_at_once() {
     for (number, run) in runs {
         assert_eq!(run.end().await.ok(), format!("re: {number}"));
     }
+}
+
+#[tokio::test]
+async fn a_queued_input_and_its_settings_outlive_their_command() {
+    let gate = Gate::new();
+    let world = gated(&gate).await;
+    let first = world.start(&["run", "first", "-c", "a"]);
+    gate.reached().await;
+    let second = world.start(&["run", "second", "-c", "a", "--model", "local/other"]);
+    second.says("queued").await;
+    second.kill().await;
+    gate.release();
+    first.end().await.ok();
+    assert_eq!(world.run(&["resume"]).await.ok(), "re: second");
+    let requests = world.server.requests();
+    assert_eq!([&requests[1].model, &requests.last().unwrap().model], ["small", "other"]);
+}
+
+#[tokio::test]
+async fn a_command_that_is_done_lets_the_call_of_the_next_run_finish() {
+    let (gate, answer) = (Gate::new(), "more than a pipe holds. ".repeat(10_000));
+    let script = Script::new().pause(&gate).text(answer);
+    let world = World::new(move |request| match request.last_text().as_str() {
+        "first" => script.clone(),
+        "second" => bash("echo started; cat fifo"),
+        _ => echo(request),
+    })
+    .await;
+    Process::start(world.program("mkfifo").arg("fifo")).end().await.ok();
+    // Its unread answer keeps the first command alive until it has started the second's call.
+    let (unread, pipe) = std::io::pipe().unwrap();
+    let first = Process::start(world.command(&["run", "first", "-c", "a"]).stdout(pipe));
+    gate.reached().await;
+    let second = world.start(&["run", "second", "-c", "a"]);
+    second.says("queued").await;
+    gate.release();
+    world.until_stored(|view| view.outputs.values().any(|output| output.contains("started"))).await;
+    drop(unread);
+    world.run(&["ls"]).await.ok();
+    world.write("work/fifo", "finished");
+    first.end().await.ok();
+    assert_eq!(second.end().await.ok(), "re: started\nfinished");
 }

@@ -56,3 +56,40 @@ async fn a_closed_pipe_is_no_error() {
         assert_eq!(Process::start(world.command(args).stdout(pipe)).end().await.with(0, &[]).err, "");
     }
 }
+
+#[tokio::test]
+async fn a_pipe_gets_a_final_newline_unless_the_answer_has_one() {
+    let world = World::echo().await;
+    for (prompt, printed) in [("go", "re: go\n"), ("go\n", "re: go\n")] {
+        let file = std::fs::File::create(world.path("out")).unwrap();
+        Process::start(world.command(&["run", prompt]).stdout(file)).end().await.ok();
+        assert_eq!(world.read("out"), printed);
+    }
+}
+
+#[tokio::test]
+async fn the_calls_of_a_subagent_are_shown_as_they_happen() {
+    let gate = Gate::new();
+    let report = Script::new().pause(&gate).text("gold");
+    let world = World::new(move |request| match (request.texts("user")[0].as_str(), request.last_role()) {
+        ("go", "user") => Script::new().call("subagent", serde_json::json!({ "task": "dig" })),
+        ("dig", "user") => bash("echo spade"),
+        _ => report.clone(),
+    })
+    .await;
+    let run = Process::on_terminal(world.command(&["run", "go"]));
+    let screen = run.says("echo spade").await;
+    assert!(screen.find("● subagent").unwrap() < screen.find("● bash").unwrap(), "{screen}");
+    gate.release();
+    run.end().await.ok();
+
+    let events = world.run(&["run", "go", "--json"]).await.lines();
+    let call = events.iter().find(|event| event["type"] == "subagent_call").unwrap();
+    assert_eq!(call["call"]["arguments"]["command"], "echo spade");
+}
+
+#[tokio::test]
+async fn an_empty_answer_is_pointed_out() {
+    let world = World::new(|_| Script::new().text("")).await;
+    assert_eq!(world.run(&["run", "go"]).await.with(0, &["answer is empty"]).out, "");
+}

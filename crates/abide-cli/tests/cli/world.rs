@@ -11,7 +11,10 @@ use std::{
 
 use abide::{
     Harness, View,
-    models::testing::{ChatRequest, ChatServer, Script},
+    models::{
+        Api,
+        testing::{ChatRequest, ChatServer, Script},
+    },
     storage::{Page, Sqlite},
 };
 use rustix::{
@@ -64,6 +67,11 @@ impl World {
     /// Writes the configuration, with more top-level keys, and more at the end of the provider's section.
     pub(crate) fn configure(&self, top: &str, end: &str) {
         self.write("home/config.toml", &self.config(top, end));
+    }
+
+    /// The section of a provider that speaks `api` to the server, and is named `via-` and that format.
+    pub(crate) fn provider(&self, api: Api) -> String {
+        format!("[providers.via-{api}]\napi = \"{api}\"\nbase_url = \"{}\"\n", self.server.base_url_for(api))
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -223,7 +231,13 @@ impl Process {
     pub(crate) async fn end(mut self) -> Ended {
         let are_closed = |process: &Self| [&process.stdout, &process.stderr].iter().all(|it| it.has_changed().is_err());
         until("the process to end", async || are_closed(&self) && self.child.try_wait().unwrap().is_some()).await;
-        let ended = Ended { code: self.child.wait().unwrap().code(), out: text(&self.stdout), err: text(&self.stderr) };
+        let (code, mut out) = (self.child.wait().unwrap().code(), text(&self.stdout));
+        if out.ends_with('\n') {
+            out.pop();
+        } else {
+            assert!(out.is_empty() || code.is_none(), "standard output does not end in a newline: {out:?}");
+        }
+        let ended = Ended { code, out, err: text(&self.stderr) };
         assert!(!ended.err.contains("panicked"), "{ended:?}");
         ended
     }
@@ -242,6 +256,7 @@ impl Drop for Process {
 #[derive(Debug)]
 pub(crate) struct Ended {
     pub(crate) code: Option<i32>,
+    /// Standard output, without the newline that must end it.
     pub(crate) out: String,
     pub(crate) err: String,
 }

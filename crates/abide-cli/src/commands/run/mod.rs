@@ -2,10 +2,10 @@
 
 mod order;
 
-use std::{pin::pin, process::ExitCode, sync::Arc, time::Duration};
+use std::{pin::pin, process::ExitCode, sync::Arc};
 
 use abide::{
-    AgentTx, Conversation, ConversationId, Error, Input, NewConversation, Submission, SubmissionRecord,
+    Conversation, ConversationId, Error, Input, NewConversation, Settings, Submission, SubmissionRecord,
     SubmissionState, Tx,
 };
 use anyhow::Result;
@@ -13,7 +13,7 @@ use anyhow::Result;
 use self::order::{Order, model_of_new};
 use super::{resumable, stopped};
 use crate::{
-    args::Run,
+    args::{Run, Tuning},
     exit::misuse,
     session::{Session, label},
     setup::Setup,
@@ -21,9 +21,6 @@ use crate::{
     terminal::{self, Screen},
     work::{self, Changes, Follower, Lock, Ticket, Undelivered},
 };
-
-/// How often a run that must change settings looks whether the conversation has fallen idle.
-const IDLE_POLL: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(setup: Setup, args: Run) -> Result<ExitCode> {
     let order = Order::check(&setup, args).await?;
@@ -51,7 +48,6 @@ async fn carry_out(session: &Session, order: &Order) -> Result<ExitCode> {
     if let Some((ticket, _)) = &job.ticket {
         ticket.discard(session).await?;
     }
-    follower.hand_over().await?;
     Ok(status)
 }
 
@@ -106,17 +102,15 @@ impl Job {
 
     async fn see_through(&self, session: &Session, order: &Order, follower: &mut Follower) -> Result<()> {
         let input = Input::text(&order.prompt).request_id(&self.request_id);
+        let settings = self.conversation.settings().await?;
         let Some(stored) = self.stored().await? else {
-            match &order.changes.model {
-                Some(model) => session.setup.check_model(model)?,
-                None => self.check_own_model(session).await?,
-            }
-            let submission = self.submit(session, input, &order.changes, follower).await?;
+            Self::check(session, &settings, &order.changes)?;
+            let submission = self.conversation.submit(input.settings(order.changes.for_input(&settings))).await?;
             return follower.see_through(submission, false).await;
         };
 
         if !stored.state.is_settled() {
-            self.check_own_model(session).await?;
+            Self::check(session, &settings, &order.changes)?;
         }
         // This stores nothing, but refuses another prompt under the same id.
         let submission = self.conversation.submit(input).await.map_err(|error| match error {
@@ -131,43 +125,24 @@ impl Job {
             (None, false) => format!("Resuming this request in {name}."),
             (Some(_), _) => format!("Resuming an interrupted run in {name}; --new would start afresh."),
         });
-        follower.see_through(submission, matches!(stored.state, SubmissionState::Placed { .. })).await
+        let is_under_way = matches!(stored.state, SubmissionState::Placed { .. });
+        if is_under_way {
+            // A request id may come again with another model or budget, because the first was the trouble.
+            let changes = Changes::from(order.changes.tuning.clone());
+            self.conversation.configure(|settings| *settings = changes.applied_to(settings)).await?;
+        }
+        follower.see_through(submission, is_under_way).await
     }
 
-    async fn check_own_model(&self, session: &Session) -> Result<()> {
-        let (own, default) = (self.conversation.settings().await?.model.clone(), session.setup.default_model().ok());
-        if let Some((own, default)) = own.zip(default).filter(|(own, default)| own != default) {
+    /// Checks the settings that these changes would leave.
+    fn check(session: &Session, settings: &Settings, changes: &Changes) -> Result<()> {
+        let kept = settings.model.as_ref().filter(|_| changes.tuning.model.is_none());
+        if let Some((own, default)) =
+            kept.zip(session.setup.default_model().ok()).filter(|(own, default)| *own != default)
+        {
             terminal::note(format_args!("This conversation's model is {own}, not the default, {default}."));
         }
-        session.check_model_of(&self.conversation).await
-    }
-
-    /// Submits the input. If settings must change for it, that happens in the same commit, and between runs.
-    async fn submit(
-        &self,
-        session: &Session,
-        input: Input,
-        changes: &Changes,
-        follower: &mut Follower,
-    ) -> Result<Submission> {
-        let change_and_submit = |tx: &mut Tx<'_>| match tx.is_busy() {
-            true => Err(Error::Busy),
-            false => changes.apply(tx).and_then(|()| tx.submit(input.clone())),
-        };
-        let mut has_waited = false;
-        while self.conversation.read(|reader| changes.matter(reader)).await? {
-            match self.conversation.commit(change_and_submit).await {
-                Err(Error::Busy | Error::HeldElsewhere(_)) => {}
-                submitted => return Ok(session.harness.submission(submitted?)),
-            }
-            if !std::mem::replace(&mut has_waited, true) {
-                terminal::note("The conversation is busy, so this input and its settings are queued until it is idle.");
-            }
-            follower.during(self.conversation.idle()).await?;
-            // Another process may hold it still, for work in the background.
-            tokio::time::sleep(IDLE_POLL).await;
-        }
-        Ok(self.conversation.submit(input).await?)
+        session.check(&changes.applied_to(settings))
     }
 }
 
@@ -186,6 +161,8 @@ async fn conversation(
         None => NewConversation::new(),
     };
     let model = Some(model_of_new(&session.setup, &order.changes)?);
-    let settings = Changes { model, cwd: Some(order.directory.clone()), ..order.changes.clone() };
-    Ok(session.harness.find_or_create(new.init(move |tx| settings.apply(tx)).init(init)).await?)
+    let tuning = Tuning { model, ..session.setup.tuning() };
+    let defaults = Changes { tuning, cwd: Some(order.directory.clone()), ..Changes::default() };
+    let first = order.changes.applied_to(&defaults.applied_to(&Settings::default()));
+    Ok(session.harness.find_or_create(new.configure(move |settings| settings.clone_from(&first)).init(init)).await?)
 }

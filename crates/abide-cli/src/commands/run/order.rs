@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use abide::{ModelId, core::MAX_RECORD_BYTES};
+use abide::{ModelId, Settings, core::MAX_RECORD_BYTES};
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
@@ -36,9 +36,9 @@ impl Order {
         let tools = args.tools.map(|list| tools(&list, &toolbox)).transpose()?;
         let directory = directory(args.cwd.as_deref().unwrap_or(Path::new(".")))?;
         let cwd = args.cwd.map(|_| directory.clone());
-        let changes = Changes { model: args.model, cwd, tools, guarded: setup.guarded() };
+        let changes = Changes { tuning: args.tuning, cwd, tools, guarded: Some(setup.guarded()) };
         // In a store that exists, the conversation may have a model of its own, or the answer may be there already.
-        if setup.store.missing().is_some() || (changes.model.is_some() && args.request_id.is_none()) {
+        if setup.store.missing().is_some() || (changes.tuning.model.is_some() && args.request_id.is_none()) {
             model_of_new(setup, &changes)?;
         }
         // A request id is known only within its conversation, so without one it names its own.
@@ -49,8 +49,8 @@ impl Order {
 
     /// What makes two commands the same. The default model is no part of it: work is not redone because that changed.
     pub(super) fn fingerprint(&self) -> Result<String> {
-        let Changes { model, tools, .. } = &self.changes;
-        let parts = serde_json::to_vec(&(&self.prompt, &self.directory, &self.conversation, model, tools))?;
+        let options = Changes { cwd: None, guarded: None, ..self.changes.clone() }.applied_to(&Settings::default());
+        let parts = serde_json::to_vec(&(&self.prompt, &self.directory, &self.conversation, options))?;
         Ok(Sha256::digest(parts)[..16].iter().map(|byte| format!("{byte:02x}")).collect())
     }
 }
@@ -95,6 +95,6 @@ fn directory(path: &Path) -> Result<PathBuf> {
 }
 
 pub(super) fn model_of_new(setup: &Setup, changes: &Changes) -> Result<ModelId> {
-    let model = changes.model.clone().map_or_else(|| setup.default_model(), Ok)?;
-    setup.check_model(&model).map(|()| model)
+    let model = changes.tuning.model.clone().map_or_else(|| setup.default_model(), Ok)?;
+    setup.check_model(&model).map(|_| model)
 }

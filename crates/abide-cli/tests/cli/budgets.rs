@@ -1,0 +1,32 @@
+//! Budgets, from the configuration and from flags.
+
+use crate::world::{World, bash, echo};
+
+/// A world in which a run takes two requests of a thousand tokens each.
+async fn costly() -> World {
+    World::new(|request| if request.last_role() == "tool" { echo(request) } else { bash("echo hi") }.usage(1000, 0))
+        .await
+}
+
+#[tokio::test]
+async fn a_run_that_has_spent_its_tokens_goes_on_once_they_are_raised() {
+    let world = costly().await;
+    world.configure("", "[budget]\ntokens = 500");
+    let advice = "abide continue a --budget-tokens N";
+    world.run(&["run", "go", "-c", "a"]).await.with(1, &["1000 of 500 tokens", advice]);
+    assert!(world.run(&["show", "a"]).await.ok().contains(advice));
+    world.run(&["continue", "a"]).await.with(1, &[advice]);
+    assert_eq!(world.server.requests().len(), 1);
+    assert_eq!(world.run(&["continue", "a", "--budget-tokens", "5000"]).await.ok(), "re: hi");
+    world.run(&["run", "again", "-c", "a", "--budget-dollars", "1"]).await.with(0, &["no known price"]);
+    assert_eq!(world.listing().await[0]["budget"], serde_json::json!({ "tokens": 5000, "dollars": 1.0 }));
+}
+
+#[tokio::test]
+async fn dollars_are_counted_at_the_configured_price() {
+    let world = costly().await;
+    world.configure("", "models.small.price = { input = 1000, output = 0 }\n[budget]\ndollars = 100");
+    let stopped = world.run(&["run", "go", "-c", "a", "--budget-dollars", "0.5"]).await;
+    assert!(!stopped.with(1, &["$1.0000 of $0.5", "--budget-dollars"]).err.contains("no known price"));
+    assert_eq!(world.run(&["continue", "a", "--budget-dollars", "2"]).await.ok(), "re: hi");
+}
