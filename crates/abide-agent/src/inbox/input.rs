@@ -122,7 +122,7 @@ impl Input {
         self
     }
 
-    /// Signals a task when it settles, with its final [`SubmissionState`].
+    /// Signals a task when it settles, with its final [`SubmissionState`](crate::SubmissionState).
     pub fn notify(mut self, task: impl Into<TaskId>, key: impl Into<String>) -> Self {
         self.notify = Some(SignalTarget { task: task.into(), key: key.into() });
         self
