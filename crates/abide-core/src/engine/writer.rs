@@ -1,7 +1,8 @@
 //! Group commit: one writer gathers the staged writes of all trees into one flush.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot},
@@ -165,7 +166,10 @@ impl Shared {
     async fn write_until_stored(&self, batch: &Arc<Batch>, trees: &[Arc<Tree>], loose: &mut Loose) -> Vec<Verdict> {
         let (started, mut pause) = (Instant::now(), Backoff::default());
         loop {
-            let cause = match self.storage.write(batch.clone()).await {
+            // A backend that panics must not take the writer with it, or every caller would wait for ever.
+            let written = AssertUnwindSafe(self.storage.write(batch.clone())).catch_unwind().await;
+            let panicked = |panic| StorageError::Unusable(format!("the storage backend {}", Error::from_panic(panic)));
+            let cause = match written.unwrap_or_else(|panic| Err(panicked(panic))) {
                 Ok(verdicts) if verdicts.len() == batch.writes.len() => {
                     *self.queue.trouble.lock() = None;
                     return verdicts;

@@ -146,3 +146,15 @@ async fn a_store_that_can_no_longer_be_polled_is_reported_once() {
     assert!(stalls(world.reports.reaches("storage: the store was closed; open it again", 2)).await);
     assert_eq!(world.reports.lines(), ["storage: the store was closed; open it again"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backend_that_panics_is_a_failed_write() {
+    let (_world, process, chat) = World::with_conversation().await;
+    process.faults.on_write(|_| panic!("a bug"));
+    let error = process.commit(chat, |tx| tx.append(note("kept"))).await.unwrap_err();
+    assert!(matches!(&error, Error::OutcomeUnknown(cause) if cause.to_string().contains("a bug")), "{error}");
+
+    process.faults.on_write(|_| Fate::Pass);
+    process.say(chat, "later").await;
+    assert_eq!(process.texts(chat).await, ["kept", "later"]);
+}

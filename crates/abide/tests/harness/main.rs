@@ -2,5 +2,6 @@
 
 mod conversations;
 mod extensions;
+mod formats;
 mod stress;
 mod world;
