@@ -1,4 +1,8 @@
-use abide_agent::{Call, Entry, EntryId, EntryRange, Error, Extension, OutputLimit, Result, Tool, ToolOutput, kind};
+use std::collections::BTreeMap;
+
+use abide_agent::{
+    Call, Entry, EntryId, EntryRange, Error, Extension, Message, OutputLimit, Result, Tool, ToolOutput, kind,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -24,7 +28,8 @@ struct Args {
     offset: Option<usize>,
 }
 
-/// The extension `search_history`, whose tool of that name reaches past compactions and resets.
+/// The extension `search_history`, whose tool of that name reaches past compactions and resets, but not past an
+/// application's edits, which may be there to hide something.
 pub fn search_history() -> Extension {
     // The tool bounds its own output, and a further cut would make the offset that it names skip text.
     let limit = OutputLimit { lines: usize::MAX, ..OutputLimit::default() };
@@ -62,22 +67,59 @@ fn content(entry: &Entry) -> String {
     })
 }
 
-async fn search(call: &Call, words: &[String], mut before: Option<EntryId>) -> Result<ToolOutput> {
-    let mut found = Vec::new();
-    loop {
-        let page = call.conversation().entries(EntryRange::ALL.before(before).last(PAGE)).await?;
-        for entry in page.iter().rev() {
-            found.extend(excerpt(&content(entry), words).map(|text| format!("{} ({}): {text}", entry.id, entry.kind)));
-            if found.len() == MATCHES {
-                let more = format!("For older matches, search again with entry {}.", entry.id);
-                return Ok(ToolOutput::text(found.join("\n")).diagnostic(more));
+/// A conversation's entries, newest first, as the application's edits leave them.
+struct History<'a> {
+    call: &'a Call,
+    page: Vec<Entry>,
+    oldest_seen: Option<EntryId>,
+    edits: BTreeMap<EntryId, Vec<Message>>,
+}
+
+impl<'a> History<'a> {
+    fn new(call: &'a Call) -> Self {
+        Self { call, page: Vec::new(), oldest_seen: None, edits: BTreeMap::new() }
+    }
+
+    async fn next(&mut self) -> Result<Option<Entry>, Error> {
+        if self.page.is_empty() {
+            self.page = self.call.conversation().entries(EntryRange::ALL.before(self.oldest_seen).last(PAGE)).await?;
+        }
+        let Some(mut entry) = self.page.pop() else { return Ok(None) };
+        self.oldest_seen = Some(entry.id);
+        if entry.kind != kind::REPAIR {
+            for edit in entry.edits.drain(..).rev() {
+                self.edits.entry(edit.target).or_insert(edit.messages);
             }
         }
-        if page.len() < PAGE {
-            return Ok(if found.is_empty() { "Nothing matches.".into() } else { found.join("\n").into() });
+        if let Some(messages) = self.edits.remove(&entry.id) {
+            entry.messages = messages;
         }
-        before = page.first().map(|entry| entry.id);
+        Ok(Some(entry))
     }
+
+    async fn find(mut self, id: EntryId) -> Result<Option<Entry>, Error> {
+        while let Some(entry) = self.next().await? {
+            if entry.id == id {
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+}
+
+async fn search(call: &Call, words: &[String], before: Option<EntryId>) -> Result<ToolOutput> {
+    let (mut found, mut history) = (Vec::new(), History::new(call));
+    while let Some(entry) = history.next().await? {
+        if before.is_some_and(|before| entry.id.number >= before.number) {
+            continue;
+        }
+        found.extend(excerpt(&content(&entry), words).map(|text| format!("{} ({}): {text}", entry.id, entry.kind)));
+        if found.len() == MATCHES {
+            let more = format!("For older matches, search again with entry {}.", entry.id);
+            return Ok(ToolOutput::text(found.join("\n")).diagnostic(more));
+        }
+    }
+    Ok(if found.is_empty() { "Nothing matches.".into() } else { found.join("\n").into() })
 }
 
 /// The text around the first word, on one line, if all the words appear.
@@ -91,9 +133,8 @@ fn excerpt(text: &str, words: &[String]) -> Option<String> {
 }
 
 async fn read(call: &Call, id: EntryId, offset: usize) -> Result<ToolOutput> {
-    let text = match call.conversation().entry(id).await {
-        Err(error @ Error::NotFound(_)) => return Ok(ToolOutput::error(format!("{error}."))),
-        entry => content(&entry?),
+    let Some(text) = History::new(call).find(id).await?.as_ref().map(content) else {
+        return Ok(ToolOutput::error(format!("This conversation has no entry {id}.")));
     };
     let (length, end) = (text.chars().count(), offset.saturating_add(READ));
     if offset > 0 && offset >= length {

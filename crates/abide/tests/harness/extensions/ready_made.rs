@@ -142,6 +142,22 @@ async fn a_search_reaches_past_resets_and_compactions_in_any_script() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_search_does_not_reach_what_an_application_has_hidden() {
+    let (_process, chat) = start(&World::new(), &puppet(), [extensions::search_history()]).await;
+    for text in ["the code is 4711", "the pin is 4711", "later"] {
+        chat.write(Write::note(text)).await.unwrap();
+    }
+    let [omitted, redacted, later] = &chat.entries(EntryRange::ALL).await.unwrap()[..] else { panic!() };
+    let redaction = Write::new("redaction").omit(omitted.id).replace(redacted.id, vec![Message::user("the pin is *")]);
+    chat.write(redaction).await.unwrap();
+    chat.write(Write::reset()).await.unwrap();
+
+    assert_eq!(search(&chat, json!({ "query": "4711", "entry": later.id })).await.text(), "Nothing matches.");
+    assert_eq!(search(&chat, json!({ "entry": omitted.id })).await.text(), "");
+    assert_eq!(search(&chat, json!({ "entry": redacted.id })).await.text(), "the pin is *");
+}
+
+#[tokio::test(start_paused = true)]
 async fn matches_and_long_entries_are_paged_without_loss() {
     let (_process, chat) = start(&World::new(), &puppet(), [extensions::search_history()]).await;
     let long = "字\n".repeat(5000);
