@@ -68,6 +68,15 @@ impl Message {
             self.content().iter().filter_map(|part| if let Content::Text(text) = part { Some(&**text) } else { None }),
         )
     }
+
+    pub(crate) fn texts_mut(&mut self) -> Vec<&mut String> {
+        if let Self::Assistant(reply) = self {
+            let blocks = reply.blocks.iter_mut();
+            return blocks.filter_map(|block| if let Block::Text(text) = block { Some(text) } else { None }).collect();
+        }
+        let parts = self.content_mut().into_iter().flatten();
+        parts.filter_map(|part| if let Content::Text(text) = part { Some(text) } else { None }).collect()
+    }
 }
 
 fn join<'a>(parts: impl Iterator<Item = &'a str>, separator: &str) -> String {

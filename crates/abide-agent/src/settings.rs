@@ -25,7 +25,8 @@ pub struct Settings {
     /// The extensions to use, in order. Without a list, all that are installed.
     #[serde(skip_serializing_if = "is_default")]
     pub extensions: Option<Vec<String>>,
-    /// Which of those extensions' tools to offer. Without a list, all of them.
+    /// Which of those extensions' tools to offer. Without a list, all of them. Either way, `read_rest` is added while
+    /// the model is shown only part of a message.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Option<Vec<String>>,
     /// The tools whose calls wait for a person, whichever process runs them. A top-level conversation's list holds

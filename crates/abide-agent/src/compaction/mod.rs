@@ -1,6 +1,7 @@
 //! The task that replaces the older part of a context with a summary.
 
 mod cut;
+mod refusals;
 mod summarize;
 mod transcript;
 mod window;
@@ -111,10 +112,11 @@ async fn plan(task: &mut TaskContext, invocation: &Invocation, job: Job) -> Resu
     let agent = &invocation.harness().agent;
     let (newest, notes) = task.read(|reader| Ok((reader.newest_entry()?, RunNotes::of(reader)?))).await?;
     let model = job.turn.as_ref().map_or_else(|| agent.model_for(invocation.settings()), |(model, _)| Ok(model));
-    let (model, window) = match model.and_then(|model| Ok((model.clone(), Window::of(agent, model, &notes)?))) {
-        Ok(found) => found,
-        Err(failure) => return task.decide(|tx| job.fail(tx, &failure)).await,
-    };
+    let (model, window) =
+        match model.and_then(|model| Ok((model.clone(), Window::of(agent, model, &notes, invocation.now())?))) {
+            Ok(found) => found,
+            Err(failure) => return task.decide(|tx| job.fail(tx, &failure)).await,
+        };
     let Some(cutoff) = newest else { return Ok(Step::done(Compacted::Nothing)) };
     let mut entries = active_entries(task.engine(), task.conversation(), cutoff).await?;
     let Some(index) = cut::choose(&entries, window.keep(job.room())) else {

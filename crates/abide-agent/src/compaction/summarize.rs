@@ -6,7 +6,11 @@ use abide_core::{EntryId, Error, Failure, Result, Sleep, Step, TaskContext, is_d
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Compaction, Job, Room, Window, transcript};
+use super::{
+    Compaction, Job, Room, Window,
+    refusals::{HARMLESS, Refusals, SMALLEST_PIECE},
+    transcript,
+};
 use crate::{
     Budget, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Prompt, PromptChange, Reply, Retry,
     Spending, Stop,
@@ -16,10 +20,8 @@ use crate::{
     model::next_attempt,
 };
 
-/// A piece of this many bytes is split no further.
-const SMALLEST_PIECE: usize = 512;
-/// How many refused pieces in a row are skipped before the refusal is put down to something other than their text.
-const MAX_SKIPS: u32 = 2;
+/// The summary of a transcript that was refused from end to end.
+const ALL_REFUSED: &str = "(It was left out, as the model's provider refused it.)";
 
 /// A summary in the making. The range is fixed, so a retry or a restart goes on with the same text.
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,9 +46,7 @@ struct Progress {
     text: String,
     /// The most bytes in a piece, once one has overflowed.
     longest_piece: Option<usize>,
-    /// The provider refused something between `covered` and this byte.
-    refused_before: usize,
-    skips: u32,
+    refusals: Refusals,
     /// Whether the last reply was no summary, so that a much shorter one is asked for.
     is_second_try: bool,
 }
@@ -63,7 +63,8 @@ impl Summary {
         entries.truncate(entries.iter().position(|entry| entry.id == self.keep_from).unwrap_or(0));
         let whole = transcript::render(&entries, self.longest_message);
         let (notes, budget) = task.read(|reader| Ok((RunNotes::of(reader)?, Budget::of(reader)?))).await?;
-        let window = match (budget.refusal(task).await?, Window::of(&invocation.harness().agent, &self.model, &notes)) {
+        let window = Window::of(&invocation.harness().agent, &self.model, &notes, invocation.now());
+        let window = match (budget.refusal(task).await?, window) {
             (Some(failure), _) | (_, Err(failure)) => return task.decide(|tx| self.job.fail(tx, &failure)).await,
             (None, Ok(window)) => window,
         };
@@ -71,10 +72,13 @@ impl Summary {
         let after_overflow = self.progress.longest_piece.map_or(Room::UNLIMITED, |bytes| Room(tokens::in_bytes(bytes)));
         let max_output = window.summary_tokens(self.job.room().min(after_overflow));
         let so_far = shorten(&self.progress.text, tokens::to_bytes(2 * max_output));
-        let piece = self.next_piece(&whole, &so_far, window.size.saturating_sub(max_output));
+        let (so_far, piece) = match self.progress.refusals.is_testing() {
+            true => ("", HARMLESS),
+            false => (&*so_far, self.next_piece(&whole, &so_far, window.size.saturating_sub(max_output))),
+        };
 
         let (model, started) = (self.model.clone(), Instant::now());
-        let response = match self.ask(task, invocation, &so_far, piece, max_output).await? {
+        let response = match self.ask(task, invocation, so_far, piece, max_output).await? {
             Ok(response) => response,
             Err(failure) => return task.decide(|tx| self.job.fail(tx, &failure)).await,
         };
@@ -82,8 +86,8 @@ impl Summary {
         let outcome = match &response {
             Ok(reply) => self.after_reply(reply, piece, max_output),
             Err(error) if error.kind == ModelErrorKind::Overflow => self.after_overflow(error, piece),
-            Err(error) if error.kind == ModelErrorKind::Invalid => self.after_refusal(error, piece, whole.len()),
-            Err(error) => self.after_failure(invocation, previous.as_ref(), error, started),
+            Err(error) if self.plan_retry(invocation, previous.as_ref(), error, started) => Ok(()),
+            Err(error) => self.after_refusal(error, piece, &whole),
         };
         task.decide(|tx| {
             Spending::add_model(tx, &model, response.as_ref().map_or_else(|error| error.usage, |reply| reply.usage))?;
@@ -106,14 +110,11 @@ impl Summary {
 
     /// As much of the rest as fits in a request of `tokens`, in whole lines where they are short enough.
     fn next_piece<'a>(&self, whole: &'a str, so_far: &str, tokens: u64) -> &'a str {
-        let Progress { covered, longest_piece, refused_before, .. } = self.progress;
+        let Progress { covered, longest_piece, refusals, .. } = self.progress;
         let rest = &whole[whole.floor_char_boundary(covered)..];
         let frame = transcript::request(so_far, "", self.job.instructions.as_deref(), Some(tokens));
         let fitting = tokens::to_bytes(tokens - tokens / 16).saturating_sub(frame.len() + transcript::SUMMARIZER.len());
-        let suspect = match refused_before.saturating_sub(covered) {
-            0 => usize::MAX,
-            bytes => bytes / 2,
-        };
+        let suspect = refusals.longest_piece(covered);
         let most = fitting.min(longest_piece.unwrap_or(usize::MAX)).min(suspect).max(SMALLEST_PIECE);
         let piece = &rest[..rest.floor_char_boundary(most)];
         match piece.rfind('\n') {
@@ -154,6 +155,11 @@ impl Summary {
 
     fn after_reply(&mut self, reply: &Reply, piece: &str, max_output: u64) -> Result<(), String> {
         let progress = &mut self.progress;
+        let was_a_test = progress.refusals.is_testing();
+        progress.refusals.accepted();
+        if was_a_test {
+            return Ok(());
+        }
         progress.text = match summary_in(reply) {
             Ok(text) => text,
             Err(_) if !progress.is_second_try => {
@@ -167,7 +173,7 @@ impl Summary {
             Err(fault) => return Err(fault.into()),
         };
         progress.covered += piece.len();
-        (progress.is_second_try, progress.skips) = (false, 0);
+        progress.is_second_try = false;
         Ok(())
     }
 
@@ -184,36 +190,38 @@ impl Summary {
         Ok(())
     }
 
-    /// Closes in on the text that is refused, and leaves that out of the summary.
-    fn after_refusal(&mut self, error: &ModelError, piece: &str, whole: usize) -> Result<(), String> {
+    /// Goes on without the text at fault, if the error may be about text.
+    fn after_refusal(&mut self, error: &ModelError, piece: &str, whole: &str) -> Result<(), String> {
         let progress = &mut self.progress;
-        progress.refused_before = progress.covered + piece.len();
-        if piece.len() <= SMALLEST_PIECE {
-            progress.covered = progress.refused_before;
-            progress.skips += 1;
-            if progress.skips > MAX_SKIPS || (progress.text.is_empty() && progress.covered >= whole) {
-                return Err(error.to_string());
-            }
+        // A reply that is filtered every time would keep each later turn waiting in vain.
+        let may_be_filtered = error.kind == ModelErrorKind::Refused && self.job.is_blocking();
+        if progress.refusals.is_testing() || !(error.kind == ModelErrorKind::Invalid || may_be_filtered) {
+            return Err(error.to_string());
+        }
+        let skip = progress.refusals.refused(progress.covered, piece.len());
+        progress.covered = whole.ceil_char_boundary(progress.covered.saturating_add(skip));
+        if progress.covered == whole.len() && progress.text.is_empty() {
+            progress.text = ALL_REFUSED.into();
         }
         Ok(())
     }
 
-    /// Only a summary that a turn waits for moves on to a fallback model.
-    fn after_failure(
+    /// Returns whether there will be one. Only a summary that a turn waits for moves on to a fallback model.
+    fn plan_retry(
         &mut self,
         invocation: &Invocation,
         previous: Option<&Retry>,
         error: &ModelError,
         started: Instant,
-    ) -> Result<(), String> {
+    ) -> bool {
         let (took, limit) = (started.elapsed(), invocation.harness().agent.limits.retry_for);
         let next = match self.job.is_blocking() {
             true => next_attempt(invocation, &self.model, previous, error, took),
             false => Retry::after(previous, error, took, limit, invocation.engine()).zip(Some(self.model.clone())),
         };
-        let (retry, model) = next.ok_or_else(|| error.to_string())?;
+        let Some((retry, model)) = next else { return false };
         (self.retry, self.model) = (Some(retry), model);
-        Ok(())
+        true
     }
 }
 

@@ -1,6 +1,6 @@
 //! How a model's window is divided up.
 
-use abide_core::Failure;
+use abide_core::{Failure, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{ModelId, context::Weights, harness::Agent, inbox::RunNotes};
@@ -41,9 +41,9 @@ impl Room {
 
 impl Window {
     /// What the model's adapter believes, unless the host allows less or the provider has stated less.
-    pub(crate) fn of(agent: &Agent, model: &ModelId, notes: &RunNotes) -> Result<Self, Failure> {
+    pub(crate) fn of(agent: &Agent, model: &ModelId, notes: &RunNotes, now: Timestamp) -> Result<Self, Failure> {
         let (believed, limits) = (agent.provider(model)?.limits(&model.id), &agent.limits);
-        let stated = notes.windows.get(model).copied().unwrap_or(u64::MAX);
+        let stated = notes.stated_window(model, now).unwrap_or(u64::MAX);
         let size = believed.context_window.min(limits.max_window).min(stated);
         let scaled = |tokens: u64| tokens.saturating_mul(size.min(FULL_SIZE)) / FULL_SIZE;
         let reserve = scaled(limits.reserve);

@@ -77,7 +77,7 @@ impl Extension {
         self
     }
 
-    /// Decorates every tool.
+    /// Decorates every tool of the selected extensions.
     pub fn wrap_tools(mut self, wrapper: impl Fn(Tool) -> Result<Tool> + Send + Sync + 'static) -> Self {
         self.tool_wrappers.push((None, Arc::new(wrapper)));
         self

@@ -28,11 +28,11 @@ pub(crate) fn repair(reason: &str, detail: &str, edits: Vec<Edit>) -> Option<New
 
 /// Omits the changes to the prompt so far, so that it is declared anew without what it no longer says. Returns whether
 /// there were any.
-pub(crate) async fn forget_prompt(task: &TaskContext, cutoff: EntryId) -> Result<bool, Error> {
+pub(crate) async fn forget_prompt(task: &TaskContext, cutoff: EntryId, why: &str) -> Result<bool, Error> {
     let entries = active_entries(task.engine(), task.conversation(), cutoff).await?;
     let changes = entries.iter().filter(|entry| entry.kind == kind::SYSTEM && !entry.messages.is_empty());
     let edits = changes.map(|entry| Edit { target: entry.id, messages: Vec::new() }).collect();
-    let Some(entry) = repair("prompt", "earlier versions of the prompt took too much room", edits) else {
+    let Some(entry) = repair("prompt", &format!("earlier versions of the prompt {why}"), edits) else {
         return Ok(false);
     };
     task.commit(|tx| tx.append(entry.clone())).await?;

@@ -51,6 +51,19 @@ impl Pointer {
         message.texts().any(|text| text.contains(LEAD))
     }
 
+    /// Words a message's notes so that they need no tool.
+    pub(super) fn remove_from(message: &mut Message) {
+        for text in message.texts_mut() {
+            let mut parts = text.split(LEAD);
+            let start = parts.next().unwrap_or_default().to_owned();
+            *text = parts.fold(start, |text, rest| {
+                let mut arguments = serde_json::Deserializer::from_str(rest).into_iter::<Self>();
+                let length = arguments.next().and_then(Result::ok).map_or(0, |_| arguments.byte_offset());
+                text + "ask the user" + &rest[length..]
+            });
+        }
+    }
+
     pub(super) fn ahead(self, bytes: usize) -> Self {
         Self { offset: self.offset + bytes, ..self }
     }
@@ -156,7 +169,7 @@ async fn image(call: &Call, messages: &[Message], number: usize) -> Result<ToolO
 async fn share(call: &Call) -> Result<u64> {
     let agent = &call.harness().agent;
     let notes = call.conversation().read(RunNotes::of).await?;
-    let window = agent.model_for(call.settings()).and_then(|model| Window::of(agent, model, &notes));
+    let window = agent.model_for(call.settings()).and_then(|model| Window::of(agent, model, &notes, call.now()));
     let prompt = tokens::of_prompt(&[], &call.selection.specs).tokens();
     Ok(window.map_or(0, |window| window.room(prompt).share()))
 }

@@ -3,8 +3,13 @@
 //! It first leaves out more and more of the [`Suspects`](super::Suspects), until a request is accepted. Then it puts
 //! them back in order, bisecting for each one that is refused again. It only decides: each request is a step of the
 //! turn, with the search in its checkpoint.
+//!
+//! A provider may refuse everything for a while, so a refusal proves something only if requests before and after it
+//! were accepted.
 
 use serde::{Deserialize, Serialize};
+
+use super::suspects::Stages;
 
 /// Suspects are named by their index.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -21,7 +26,7 @@ pub(crate) enum Finding {
     Undecided(Search),
     /// A request without these was accepted.
     Culprits(Vec<usize>),
-    /// The refusal has nothing to do with content.
+    /// The refusal has nothing to do with content, as far as can be told.
     NoCulprit,
 }
 
@@ -37,26 +42,32 @@ impl Search {
         }
     }
 
-    /// What follows from that request. `stages` are the numbers of suspects that widening leaves out in turn.
-    pub(crate) fn after(&self, accepted: bool, stages: &[usize], is_last_request: bool) -> Finding {
+    /// What follows from that request, if `left` more may be made.
+    pub(crate) fn after(&self, accepted: bool, stages: &Stages, left: u32) -> Finding {
         let (mut guilty, mut judged, mut refused, out) = match self.clone() {
+            _ if !accepted && left == 0 => return Finding::NoCulprit,
             Self::Widen { out, .. } if !accepted => {
-                return match stages.iter().find(|stage| **stage > out) {
-                    Some(&next) if !is_last_request => Finding::Undecided(Self::Widen { refused: out, out: next }),
-                    _ => Finding::NoCulprit,
-                };
+                let wider = stages.after(out).map(|wider| Self::Widen { refused: out, out: wider });
+                return wider.map_or(Finding::NoCulprit, Finding::Undecided);
             }
-            Self::Widen { out, .. } => (Vec::new(), 0, Some(out), out),
+            // Making sure would cost more than the reasoning is worth.
+            Self::Widen { out, .. } if out <= stages.reasoning => return Finding::Culprits(self.left_out()),
+            Self::Widen { out, .. } => (Vec::new(), 0, None, out),
             Self::Narrow { guilty, back, refused, out, .. } if accepted => (guilty, back, refused, out),
+            // It was accepted once, and is not now.
+            Self::Narrow { judged, back, .. } if judged == back => return Finding::NoCulprit,
             Self::Narrow { guilty, judged, back, out, .. } => (guilty, judged, Some(back), out),
         };
         if refused.take_if(|refused| *refused == judged + 1).is_some() {
             guilty.push(judged);
             judged += 1;
         }
-        if judged == out || is_last_request {
+        if judged == out || left <= 1 {
             guilty.extend(judged..out);
-            return Finding::Culprits(guilty);
+            return match accepted {
+                true => Finding::Culprits(guilty),
+                false => Finding::Undecided(Self::Narrow { guilty, judged: out, back: out, refused: None, out }),
+            };
         }
         let back = match (self, refused) {
             // Leaving out the earlier stages did not help, so they are probably innocent.

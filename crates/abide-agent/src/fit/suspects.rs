@@ -16,6 +16,8 @@ const IMAGE_NOTE: &str = "[An image was set aside, as the model's provider refus
 enum Suspect {
     /// All reasoning in context. It is the cheapest thing to lose.
     Reasoning,
+    /// The notes on how to read the rest of something, and with them the tool for that. Some models take no tools.
+    Pointers,
     /// The images of the entry with this index.
     Images(usize),
     /// The rest of it.
@@ -29,8 +31,21 @@ pub(crate) struct Suspects {
     /// The entries of the inputs that are being answered.
     inputs: Vec<EntryId>,
     list: Vec<Suspect>,
-    /// Where reasoning, new content, old images and old text end in the list.
-    pub(crate) stages: [usize; 4],
+    pub(crate) stages: Stages,
+}
+
+/// Where each sort of suspect ends in the list, in the order in which they are left out.
+pub(crate) struct Stages {
+    pub(super) reasoning: usize,
+    /// Pointers, new content, old images and old text.
+    others: [usize; 4],
+}
+
+impl Stages {
+    /// The first end that lies beyond `out`.
+    pub(super) fn after(&self, out: usize) -> Option<usize> {
+        [self.reasoning].into_iter().chain(self.others).find(|end| *end > out)
+    }
 }
 
 impl Suspects {
@@ -60,13 +75,14 @@ impl Suspects {
                 old_text.extend(text);
             }
         }
-        let reasons = entries.iter().flat_map(|entry| &entry.messages).any(has_reasoning);
-        let mut list = Vec::new();
-        let stages = [Vec::from_iter(reasons.then_some(Suspect::Reasoning)), new, old_images, old_text].map(|stage| {
+        let mut list = Vec::from_iter(any_message(&entries, has_reasoning).then_some(Suspect::Reasoning));
+        let pointers = Vec::from_iter(any_message(&entries, Pointer::is_in).then_some(Suspect::Pointers));
+        let reasoning = list.len();
+        let others = [pointers, new, old_images, old_text].map(|stage| {
             list.extend(stage);
             list.len()
         });
-        Ok(Self { entries, cutoff, inputs, list, stages })
+        Ok(Self { entries, cutoff, inputs, list, stages: Stages { reasoning, others } })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -83,11 +99,13 @@ impl Suspects {
         let mut change = |index: usize, remove: fn(&mut Message)| {
             changed.entry(index).or_insert_with(|| self.entries[index].messages.clone()).iter_mut().for_each(remove);
         };
+        let having = |has: fn(&Message) -> bool| {
+            (0..self.entries.len()).filter(move |index| self.entries[*index].messages.iter().any(has))
+        };
         for suspect in self.among(indexes) {
             match suspect {
-                Suspect::Reasoning => (0..self.entries.len())
-                    .filter(|index| self.entries[*index].messages.iter().any(has_reasoning))
-                    .for_each(|index| change(index, remove_reasoning)),
+                Suspect::Reasoning => having(has_reasoning).for_each(|index| change(index, remove_reasoning)),
+                Suspect::Pointers => having(Pointer::is_in).for_each(|index| change(index, Pointer::remove_from)),
                 Suspect::Images(index) => change(index, remove_images),
                 Suspect::Text(index) => change(index, remove_text),
             }
@@ -105,9 +123,7 @@ impl Suspects {
     pub(crate) fn context_without(&self, indexes: &[usize]) -> Context {
         let mut entries = self.entries.clone();
         self.without(indexes).into_iter().for_each(|(index, messages)| entries[index].messages = messages);
-        // A clipped message brings a tool with it, which is what a model that takes no tools refuses.
-        let points = |entries: &[Entry]| entries.iter().flat_map(|entry| &entry.messages).any(Pointer::is_in);
-        if points(&self.entries) && !points(&entries) {
+        if any_message(&self.entries, Pointer::is_in) && !any_message(&entries, Pointer::is_in) {
             for message in entries.iter_mut().flat_map(|entry| &mut entry.messages) {
                 if let Message::System(change) = message {
                     change.tools.retain(|tool| tool.name != read_rest::NAME);
@@ -122,7 +138,7 @@ impl Suspects {
         let emptied = self.among(indexes).filter_map(|suspect| match suspect {
             Suspect::Text(index) => Some(&self.entries[index]),
             Suspect::Images(index) => Some(&self.entries[index]).filter(|entry| !entry.messages.iter().any(has_text)),
-            Suspect::Reasoning => None,
+            Suspect::Reasoning | Suspect::Pointers => None,
         });
         // The receipt of a continued run points at whatever entry was newest.
         let said = emptied.filter(|entry| matches!(entry.messages.first(), Some(Message::User(_))));
@@ -130,6 +146,10 @@ impl Suspects {
         let is_all = !lost.is_empty() && self.inputs.iter().all(|input| lost.contains(input));
         (lost, is_all)
     }
+}
+
+fn any_message(entries: &[Entry], has: fn(&Message) -> bool) -> bool {
+    entries.iter().flat_map(|entry| &entry.messages).any(has)
 }
 
 fn has_reasoning(message: &Message) -> bool {

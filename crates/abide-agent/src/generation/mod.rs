@@ -4,6 +4,7 @@
 //! [`end_run`], so a conversation is never busy without a live task.
 
 mod answer;
+mod draft;
 mod overflow;
 mod prepare;
 mod refusal;
@@ -69,7 +70,7 @@ pub(crate) struct Turn {
     overflow: Option<Overflow>,
     #[serde(skip_serializing_if = "is_default")]
     refusal: Option<Refusal>,
-    /// How many requests have gone into finding out what was refused.
+    /// How many requests have gone into finding out what was refused, the first refusal included.
     #[serde(skip_serializing_if = "is_default")]
     trials: u32,
 }
@@ -161,6 +162,10 @@ impl Run {
             Some((from, to)) if from == own && agent.fallbacks_for(settings).contains(to) => to,
             _ => own,
         })
+    }
+
+    fn is_fallback(&self, model: &ModelId) -> bool {
+        self.fallback.as_ref().is_some_and(|(_, to)| to == model)
     }
 
     /// Counts a round. Fails if the run has had all that it may.

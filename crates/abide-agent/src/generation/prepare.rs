@@ -1,32 +1,20 @@
 //! Fixing what a request will be: its model, its prompt and its cutoff, and making the context fit.
 
-use std::borrow::Cow;
+use abide_core::{Failure, Result, Step, TaskContext, TaskRef, Wait};
 
-use abide_core::{Error, Failure, Result, Step, TaskContext, TaskRef, Wait};
-
-use super::{Generation, Plan, Turn, fail, nothing_to_answer, request};
+use super::{Generation, Plan, Turn, draft::Draft, fail, nothing_to_answer, request};
 use crate::{
-    Context, Invocation, Message, Prompt, PromptChange, PromptSection, Trigger, Usage, budget,
+    Context, Invocation, Message, Trigger, Usage, budget,
     compaction::{Compaction, Pressure, Window},
-    context::{ContextCache, Weights, earlier_prompt, tokens},
+    context::ContextCache,
     entry::Body,
-    extension::{INSTRUCTIONS, contain},
     fit::{
         self,
         clip::{self, Reach},
-        read_rest,
     },
     inbox::RunNotes,
     kind,
 };
-
-/// The request as it would be now.
-struct Draft {
-    context: Context,
-    change: Option<PromptChange>,
-    weights: Weights,
-    tokens: u64,
-}
 
 pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut turn: Turn) -> Result<Step<Generation>> {
     let (settings, agent) = (invocation.settings(), &invocation.harness().agent);
@@ -36,7 +24,10 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
             Ok((cache, reader.newest_entry()?, reader.head()?.is_some(), RunNotes::of(reader)?))
         })
         .await?;
-    let chosen = turn.run.model(invocation).and_then(|model| Ok((model.clone(), Window::of(agent, model, &notes)?)));
+    let chosen = turn
+        .run
+        .model(invocation)
+        .and_then(|model| Ok((model.clone(), Window::of(agent, model, &notes, invocation.now())?)));
     let (model, window) = match chosen {
         Ok(chosen) => chosen,
         Err(failure) => return task.decide(|tx| fail(tx, &failure)).await,
@@ -48,12 +39,11 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
     let Some(context) = context.filter(Context::awaits_answer) else {
         return task.decide(|tx| fail(tx, &nothing_to_answer())).await;
     };
-    let sections = render_sections(invocation, &context).await?;
-    let mut draft = Draft::new(invocation, context, &sections, has_head);
+    let mut draft = Draft::of(invocation, context, has_head).await?;
 
     // Each repair is a commit of its own, and follows from the transcript, so a crash between them changes nothing.
     if fit::images::repair_new(task, &draft.context).await? {
-        draft = draft.renew(task, invocation, &sections, has_head).await?;
+        draft = draft.renew(task, invocation).await?;
     }
     let overflow = turn.overflow.as_ref().filter(|overflow| overflow.model == model);
     let room = overflow.iter().fold(window.room(draft.weights.prompt), |room, overflow| room.min(overflow.room));
@@ -63,7 +53,7 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
         && draft.weights.heaviest_new > room.share()
         && clip::to_share(task, draft.context.cutoff(), room.share(), Reach::New).await?
     {
-        draft = draft.renew(task, invocation, &sections, has_head).await?;
+        draft = draft.renew(task, invocation).await?;
     }
 
     let pressure_of = |draft: &Draft| match overflow {
@@ -71,11 +61,16 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
         Some(_) if draft.weights.history() >= room.0 => Pressure::Blocking,
         _ => window.pressure(draft.tokens),
     };
-    if pressure_of(&draft) == Pressure::Blocking
-        && draft.weights.outdated() > room.0 / 8
-        && fit::forget_prompt(task, draft.context.cutoff()).await?
+    // Some formats are sent every version of the prompt, so one that is no longer in force can still be in the way.
+    let forget_because = match draft.weights.outdated() {
+        1.. if turn.is_refused_twice() => Some("may be what the provider refuses"),
+        outdated if outdated > room.0 / 8 && pressure_of(&draft) == Pressure::Blocking => Some("took too much room"),
+        _ => None,
+    };
+    if let Some(why) = forget_because
+        && fit::forget_prompt(task, draft.context.cutoff(), why).await?
     {
-        draft = draft.renew(task, invocation, &sections, has_head).await?;
+        draft = draft.renew(task, invocation).await?;
     }
 
     let pressure = pressure_of(&draft);
@@ -92,7 +87,7 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
         && draft.weights.heaviest > room.share()
         && clip::to_share(task, draft.context.cutoff(), room.share(), Reach::All).await?
     {
-        draft = draft.renew(task, invocation, &sections, has_head).await?;
+        draft = draft.renew(task, invocation).await?;
     }
     if let Some(why) = overflow.and_then(|last| last.dead_end(draft.weights, &window, settings.manual_compaction)) {
         return task.decide(|tx| request::give_up(tx, &model, why.clone(), Usage::default())).await;
@@ -114,74 +109,6 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
         Ok(Step::next(Generation::Request { turn: turn.clone(), plan }))
     })
     .await
-}
-
-impl Draft {
-    fn new(invocation: &Invocation, context: Context, sections: &[PromptSection], has_head: bool) -> Self {
-        let mut tools = Cow::from(&invocation.selection.specs);
-        if context.points_to_rest() && tools.iter().all(|tool| tool.name != read_rest::NAME) {
-            tools.to_mut().push(read_rest::TOOL.spec().clone());
-        }
-        let change = if context.has_baseline() {
-            context.prompt().change_to(sections, &tools)
-        } else {
-            let needed =
-                has_head || !sections.is_empty() || !tools.is_empty() || **context.prompt() != Prompt::default();
-            let baseline = PromptChange { baseline: true, ..PromptChange::default() };
-            needed.then(|| PromptChange { sections: sections.to_vec(), tools: tools.to_vec(), ..baseline })
-        };
-        let (mut weights, mut tokens) = (context.weights(), context.tokens());
-        if let Some(change) = &change {
-            weights.prompt = tokens::of_prompt(sections, &tools).tokens();
-            let added = tokens::of_change(change).tokens();
-            (weights.declared, tokens) = (weights.declared + added, tokens.saturating_add(added));
-        }
-        Self { context, change, weights, tokens }
-    }
-
-    /// The draft after a repair. Assembling the context anew costs about what the oversized entry did.
-    async fn renew(
-        self,
-        task: &TaskContext,
-        invocation: &Invocation,
-        sections: &[PromptSection],
-        has_head: bool,
-    ) -> Result<Self, Error> {
-        let (cache, newest) =
-            task.read(|reader| Ok((reader.attachment::<ContextCache>()?, reader.newest_entry()?))).await?;
-        let context = cache.at(task.engine(), task.conversation(), newest.unwrap_or(self.context.cutoff())).await?;
-        Ok(Self::new(invocation, context, sections, has_head))
-    }
-}
-
-async fn render_sections(invocation: &Invocation, context: &Context) -> Result<Vec<PromptSection>, Error> {
-    let mut sections = Vec::new();
-    let mut add = |name: &str, text: Option<String>| {
-        sections
-            .extend(text.filter(|text| !text.trim().is_empty()).map(|text| PromptSection { name: name.into(), text }));
-    };
-    for section in &invocation.selection.sections {
-        let text = match contain(invocation.engine(), section.render(invocation.clone())).await? {
-            Ok(text) => text,
-            Err(error) => {
-                invocation.report(format!("section {}", section.name()), error);
-                previous_text(invocation, context, section.name()).await?
-            }
-        };
-        add(section.name(), text);
-    }
-    add(INSTRUCTIONS, invocation.settings().instructions.clone());
-    Ok(sections)
-}
-
-/// What a section last said, even if a reset or a compaction has come since.
-async fn previous_text(invocation: &Invocation, context: &Context, section: &str) -> Result<Option<String>, Error> {
-    let prompt = if context.has_baseline() {
-        context.prompt().clone()
-    } else {
-        earlier_prompt(invocation.engine(), invocation.conversation().id(), context.cutoff()).await?
-    };
-    Ok(prompt.sections.iter().find(|old| old.name == section).map(|old| old.text.clone()))
 }
 
 pub(super) async fn after_compaction(

@@ -9,8 +9,9 @@ use crate::{
     fit::{Finding, Search, Suspects, repair},
 };
 
-/// How many requests of one turn may go into searches. One culprit among a thousand entries takes about 16.
-const MAX_TRIALS: u32 = 24;
+/// How many requests of one turn may go into searches. Each culprit among a thousand entries takes about 11, and
+/// the same text is often in a call, its result and the reply.
+const MAX_TRIALS: u32 = 48;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Refusal {
@@ -27,6 +28,13 @@ impl Refusal {
     }
 }
 
+impl Turn {
+    /// Whether its request has just been refused again, unchanged.
+    pub(super) fn is_refused_twice(&self) -> bool {
+        self.refusal.is_some() && self.trials == 2
+    }
+}
+
 /// Starts a search, unless there is nothing to try.
 pub(super) async fn begin(
     task: &mut TaskContext,
@@ -35,6 +43,7 @@ pub(super) async fn begin(
     rewritten_at: u64,
     error: &ModelError,
 ) -> Result<Step<Generation>> {
+    turn.trials += 1;
     if turn.trials >= MAX_TRIALS || Suspects::at(task, plan.cutoff).await?.is_empty() {
         return task.decide(|tx| give_up(tx, &plan.model, error.message.clone(), error.usage)).await;
     }
@@ -51,7 +60,8 @@ pub(super) async fn begin(
 pub(super) struct Trial {
     refusal: Refusal,
     suspects: Suspects,
-    is_last: bool,
+    /// How many more may follow it.
+    left: u32,
 }
 
 /// What the search has found, ready to be stored.
@@ -66,7 +76,7 @@ impl Trial {
     pub(super) async fn of(task: &TaskContext, turn: &Turn, plan: &Plan) -> Result<Option<Self>, Error> {
         let Some(refusal) = turn.refusal.clone() else { return Ok(None) };
         let suspects = Suspects::at(task, plan.cutoff).await?;
-        Ok(Some(Self { refusal, suspects, is_last: turn.trials + 1 >= MAX_TRIALS }))
+        Ok(Some(Self { refusal, suspects, left: MAX_TRIALS.saturating_sub(turn.trials + 1) }))
     }
 
     pub(super) fn context(&self) -> Context {
@@ -74,7 +84,7 @@ impl Trial {
     }
 
     fn finding(&self, accepted: bool) -> Finding {
-        self.refusal.search.after(accepted, &self.suspects.stages, self.is_last)
+        self.refusal.search.after(accepted, &self.suspects.stages, self.left)
     }
 
     fn set_aside(&self, culprits: &[usize]) -> SetAside {

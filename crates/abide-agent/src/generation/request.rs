@@ -90,7 +90,8 @@ pub(super) async fn step(
     match (&response, trial) {
         (Ok(reply), Some(trial)) if is_only_a_trial => return trial.conclude(task, turn, true, reply.usage).await,
         (Ok(_), _) => set_aside.into_iter().for_each(|aside| task.stage(move |tx| aside.store(tx))),
-        (Err(error), trial) if error.kind == ModelErrorKind::Invalid => {
+        // Setting aside is for good, so it is not done to suit a model that only stands in.
+        (Err(error), trial) if error.kind == ModelErrorKind::Invalid && !turn.run.is_fallback(&plan.model) => {
             return match trial {
                 Some(trial) => trial.conclude(task, turn, false, error.usage).await,
                 None => refusal::begin(task, turn, &plan, rewritten_at, error).await,

@@ -4,55 +4,13 @@
 //! way in which a run ends goes through [`end_run`], which empties the inbox of writes and starts the next run if an
 //! input is waiting. So an idle conversation has an empty inbox.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use abide_core::{
-    Attachment, Document, EntryId, Error, Failure, ForkPolicy, Reader, SubmissionRecord, SubmissionState, TaskId,
-    Timestamp, Tx, is_default,
-};
+use abide_core::{Attachment, Document, EntryId, Error, Failure, Reader, SubmissionRecord, SubmissionState, Tx};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use super::{Item, Role, write::land};
-use crate::{ModelError, ModelId, Settings, Take, Usage, generation::Generation};
-
-/// What one run leaves for the next to know.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct RunNotes {
-    /// Why the last run went unanswered, until a later commit starts another.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) failure: Option<Failure>,
-    /// The task that ended that run.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) failed_turn: Option<TaskId>,
-    /// No background compaction starts before this time, since the last one came to nothing.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) compaction_paused_until: Timestamp,
-    /// The windows that providers have stated when they refused a request as too long.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) windows: BTreeMap<ModelId, u64>,
-    /// What the whole tree has spent, in the root of one that has ever had a budget.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) tree_spent: Option<Usage>,
-}
-
-impl RunNotes {
-    pub(crate) fn of(reader: &Reader<'_>) -> Result<Arc<Self>, Error> {
-        Ok(reader.document(Self::doc())?.unwrap_or_default())
-    }
-
-    /// Remembers the window that an error states, if it states one.
-    pub(crate) fn learn_window(tx: &mut Tx<'_>, model: &ModelId, error: &ModelError) -> Result<(), Error> {
-        let Some(size) = error.overflow else { return Ok(()) };
-        tx.edit(Self::doc(), |notes| notes.windows.insert(model.clone(), size.context_window)).map(drop)
-    }
-}
-
-impl Document for RunNotes {
-    const KIND: &str = "abide.run";
-    const FORK: ForkPolicy = ForkPolicy::Fresh;
-}
+use super::{Item, Role, RunNotes, write::land};
+use crate::{Settings, Take, generation::Generation};
 
 /// What tools keep alive until the run ends.
 #[derive(Default)]

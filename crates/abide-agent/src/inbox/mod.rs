@@ -2,6 +2,7 @@
 
 mod boundary;
 mod input;
+mod notes;
 mod requests;
 mod write;
 
@@ -12,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::{
-    boundary::{RunNotes, RunScope, after_round, end_run, has_queued_start, has_queued_summary, queued, start_run},
+    boundary::{RunScope, after_round, end_run, has_queued_start, has_queued_summary, queued, start_run},
+    notes::RunNotes,
     requests::{AbortConversation, AbortTask, Continue, Withdraw},
 };
 pub use self::{

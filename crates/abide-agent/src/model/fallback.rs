@@ -19,14 +19,14 @@ pub(crate) fn next_attempt(
     error: &ModelError,
     took: Duration,
 ) -> Option<(Retry, ModelId)> {
-    use ModelErrorKind::{Authentication, Quota, Refused, Transient};
+    use ModelErrorKind::{Authentication, Invalid, Quota, Refused, Transient};
     let (engine, limit) = (invocation.engine(), invocation.harness().agent.limits.retry_for);
     let lineup = lineup(invocation);
     let failures = previous.map_or(0, |retry| retry.failures) + 1;
     let place = lineup.iter().position(|member| *member == model).filter(|place| match error.kind {
         Transient => failures.is_multiple_of(PATIENCE) || error.retry_after.is_some_and(|wait| wait > LONGEST_WAIT),
         // A fallback that is of no use must not end a run that would have outlasted the outage without it.
-        Authentication | Quota | Refused => *place > 0,
+        Authentication | Invalid | Quota | Refused => *place > 0,
         _ => false,
     });
     let Some(place) = place.filter(|_| lineup.len() > 1) else {

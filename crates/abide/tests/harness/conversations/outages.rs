@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide::{Clock, Conversation, ModelError, ModelErrorKind, ModelRequest, Script, ScriptedModel};
+use abide::{Clock, Conversation, Message, ModelError, ModelErrorKind, ModelRequest, Script, ScriptedModel, Write};
 
 use super::support::*;
 
@@ -99,4 +99,22 @@ async fn a_summary_moves_to_a_fallback_only_if_a_turn_waits_for_it() {
     sit_out(&stage, &chat, 40).await;
     assert_eq!(end(&input).await, "spare");
     assert_eq!(stage.last_sent()[0], "spare");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_only_a_fallback_refuses_is_kept_for_the_conversation_s_own_model() {
+    let mut stage = Stage::new();
+    let clock = stage.world.clock.clone();
+    let over = clock.now() + Duration::from_secs(100);
+    stage.model = ScriptedModel::new(move |request| match &*request.model.id {
+        "model" if clock.now() < over => down(),
+        "picky" if request.messages.contains(&Message::user("note")) => Script::error(ModelErrorKind::Invalid, "no"),
+        id => Script::text(id),
+    });
+    let (_process, chat) = stage.start_with(|builder| builder.fallback_models(["scripted/picky"])).await;
+    put(&chat, Write::note("note")).await;
+    let input = chat.submit("hello").await.unwrap();
+    sit_out(&stage, &chat, 200).await;
+    assert_eq!(end(&input).await, "model");
+    assert_eq!(seen(&chat).await, ["note", "hello", "model"]);
 }

@@ -98,7 +98,7 @@ async fn many_refused_entries_take_a_bounded_number_of_requests() {
     }
     assert!(ask(&chat, "hello").await.starts_with("known: fact-early"));
     assert_eq!(ask(&chat, "hello").await, "known: fact-early");
-    assert!(strict.requests() <= 28, "{}", strict.requests());
+    assert!(strict.requests() <= 2 + 48, "{}", strict.requests());
 }
 
 #[tokio::test(start_paused = true)]
@@ -111,6 +111,61 @@ async fn a_refusal_that_is_not_about_content_sets_nothing_aside() {
     strict.rules.lock().objects = |_| false;
     assert_eq!(ask(&chat, "hello").await, "known: fact-early fact-late");
     assert!(repairs(&chat).await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spell_in_which_everything_is_refused_costs_no_text_whenever_it_ends() {
+    for length in 1..8 {
+        let strict = roomy();
+        let (_process, chat) = strict.start().await;
+        ask(&chat, "fact-early").await;
+        strict.rules.lock().spell = 1..1 + length;
+        ask(&chat, "fact-late").await;
+        assert_eq!(ask(&chat, "hello").await, "known: fact-early fact-late", "after {length} refusals");
+        assert_eq!(
+            seen(&chat).await,
+            history(&chat).await.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>()
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spell_that_begins_during_a_search_costs_no_text() {
+    for start in 1..12 {
+        let strict = roomy();
+        let (_process, chat) = strict.start().await;
+        ask(&chat, "fact-early").await;
+        for note in ["fact-a", POISON, "fact-b"] {
+            put(&chat, Write::note(note)).await;
+        }
+        strict.rules.lock().spell = start..usize::MAX;
+        ask(&chat, "fact-late").await;
+        strict.rules.lock().spell = 0..0;
+        assert_eq!(ask(&chat, "hello").await, "known: fact-a fact-b fact-early fact-late", "from request {start}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_few_refused_entries_among_hundreds_take_no_others_with_them() {
+    let strict = roomy();
+    let (_process, chat) = strict.start().await;
+    for note in 0..300 {
+        put(&chat, Write::note(if [200, 201, 250].contains(&note) { POISON } else { "fact-early" })).await;
+    }
+    assert_eq!(ask(&chat, "hello").await, "known: fact-early");
+    assert_eq!(set_aside(&chat).await, [POISON; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_prompt_is_no_longer_sent_once_it_is_put_right() {
+    let strict = roomy();
+    strict.rules.lock().objects = |request| request.messages.iter().any(|message| message.text().contains("banned"));
+    let (_process, chat) = strict.start().await;
+    ask(&chat, "fact-early").await;
+    chat.configure(|settings| settings.instructions = Some("banned".into())).await.unwrap();
+    assert_eq!(ask(&chat, "fact-late").await, "model_error: not allowed");
+    chat.configure(|settings| settings.instructions = Some("fine".into())).await.unwrap();
+    assert_eq!(ask(&chat, "hello").await, "known: fact-early fact-late");
 }
 
 #[tokio::test(start_paused = true)]
@@ -132,14 +187,15 @@ async fn a_refused_first_input_fails_at_once_and_does_not_poison_the_next() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_model_that_takes_no_tools_outlives_the_tool_that_a_paste_brings() {
+async fn a_model_that_takes_no_tools_is_shown_the_ends_of_a_paste_without_a_tool_for_the_rest() {
     let strict = Strict::new(4096, 4096);
     strict.rules.lock().objects = |request| !request.prompt.tools.is_empty();
     let (_process, chat) = strict.start().await;
     chat.configure(|settings| settings.tools = Some(Vec::new())).await.unwrap();
     ask(&chat, "fact-early").await;
-    ask(&chat, &prose(100_000)).await;
-    assert_eq!(ask(&chat, "hello").await, "known: fact-early");
+    assert_eq!(ask(&chat, &format!("{} fact-end", prose(100_000))).await, "known: fact-early fact-end");
+    let before = strict.requests();
+    assert_eq!((ask(&chat, "hello").await, strict.requests() - before), ("known: fact-early fact-end".into(), 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,8 @@
 //! Windows that are smaller than believed, summaries in pieces, and compactions that cannot help.
 
-use abide::{Compacted, Conversation, Input, Write, kind, storage::Fate};
+use std::time::Duration;
+
+use abide::{Compacted, Conversation, Input, ModelErrorKind, Script, ScriptedModel, Write, kind, storage::Fate};
 
 use super::{strict::*, support::*};
 
@@ -89,6 +91,58 @@ async fn text_that_the_provider_refuses_is_left_out_of_a_summary() {
     assert!(strict.requests() - before < 30);
     strict.rules.lock().objects = |_| false;
     assert_eq!(ask(&chat, "hello").await, kept);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_stretch_of_refused_text_does_not_block_every_summary() {
+    for notes_before in [0, 15] {
+        let strict = Strict::new(SMALL_WINDOW, SMALL_WINDOW);
+        let (_process, chat) = strict.start().await;
+        tell(&chat, notes_before).await;
+        put(&chat, Write::note(format!("{POISON} ").repeat(1000))).await;
+        put(&chat, Write::note(prose(7000))).await;
+        let all = tell(&chat, 40).await;
+        assert_eq!(ask(&chat, "hello").await, all);
+        assert!(strict.requests() < 50, "{}", strict.requests());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spell_in_which_everything_is_refused_costs_a_summary_no_text() {
+    for length in 1..25 {
+        let strict = Strict::new(SMALL_WINDOW, SMALL_WINDOW);
+        let (_process, chat) = strict.start().await;
+        put(&chat, Write::note("fact-0")).await;
+        let all = tell(&chat, 45).await.replace("known:", "known: fact-0");
+        strict.rules.lock().spell = 0..length;
+        while strict.requests() < length {
+            ask(&chat, "hello").await;
+        }
+        assert_eq!(ask(&chat, "hello").await, all, "after {length} refusals");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_whose_summary_is_always_filtered_is_left_out_of_it() {
+    let model = ScriptedModel::new(|request| match request.last_text().contains("lurid") {
+        true => Script::error(ModelErrorKind::Refused, "the reply was filtered"),
+        false => "ok".into(),
+    });
+    let (_process, chat) = Stage::with(model).start().await;
+    put(&chat, Write::note("lurid")).await;
+    fill(&chat, 12).await;
+    assert_eq!(ask(&chat, "hello").await, "ok");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stated_window_is_forgotten_after_an_hour_since_servers_get_reconfigured() {
+    let strict = Strict::new(128_000, 2048);
+    let (_process, chat) = strict.start().await;
+    let paste = format!("{} fact-middle {}", prose(20_000), prose(20_000));
+    assert_eq!(ask(&chat, &paste).await, "known:");
+    strict.rules.lock().window = 128_000;
+    strict.stage.world.clock.advance(Duration::from_secs(3600));
+    assert_eq!(ask(&chat, &paste).await, "known: fact-middle");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,6 @@
 //! A model that enforces a window and refuses things, and whose answers show what it can still see.
 
-use std::{collections::BTreeSet, io::Cursor, sync::Arc};
+use std::{collections::BTreeSet, io::Cursor, ops::Range, sync::Arc};
 
 use abide::{
     Block, Conversation, Entry, EntryRange, Extension, HarnessBuilder, Image, Message, ModelError, ModelErrorKind,
@@ -23,6 +23,8 @@ pub(super) struct Rules {
     pub(super) epoch: u64,
     /// A further reason to refuse a request as invalid.
     pub(super) objects: fn(&ModelRequest) -> bool,
+    /// The requests, by their number, that are refused as invalid whatever they hold.
+    pub(super) spell: Range<usize>,
     /// Whether every summary runs into the output limit.
     pub(super) rambles: bool,
 }
@@ -36,10 +38,13 @@ pub(super) struct Strict {
 
 impl Strict {
     pub(super) fn new(believed: u64, window: u64) -> Self {
-        let rules = Rules { window, states_window: true, epoch: 0, objects: |_| false, rambles: false };
+        let rules = Rules { window, states_window: true, epoch: 0, objects: |_| false, spell: 0..0, rambles: false };
         let rules = Arc::new(Mutex::new(rules));
-        let shared = rules.clone();
-        let model = ScriptedModel::new(move |request| respond(&shared.lock(), request));
+        let (shared, numbers) = (rules.clone(), Mutex::new(0..));
+        let model = ScriptedModel::new(move |request| match (shared.lock(), numbers.lock().next().unwrap()) {
+            (rules, number) if rules.spell.contains(&number) => Script::error(ModelErrorKind::Invalid, "not now"),
+            (rules, _) => respond(&rules, request),
+        });
         Self { stage: Stage { model: model.context_window(believed), ..Stage::new() }, rules }
     }
 

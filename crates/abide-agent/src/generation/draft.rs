@@ -1,0 +1,89 @@
+//! The request as it would be now: the context, the prompt as it renders, and what the two weigh.
+
+use std::borrow::Cow;
+
+use abide_core::{Error, TaskContext};
+
+use crate::{
+    Context, Invocation, Prompt, PromptChange, PromptSection,
+    context::{ContextCache, Weights, earlier_prompt, tokens},
+    extension::{INSTRUCTIONS, contain},
+    fit::read_rest,
+};
+
+pub(super) struct Draft {
+    pub(super) context: Context,
+    /// What must be stored for the context to declare the prompt.
+    pub(super) change: Option<PromptChange>,
+    pub(super) weights: Weights,
+    pub(super) tokens: u64,
+    sections: Vec<PromptSection>,
+    has_head: bool,
+}
+
+impl Draft {
+    pub(super) async fn of(invocation: &Invocation, context: Context, has_head: bool) -> Result<Self, Error> {
+        let sections = render_sections(invocation, &context).await?;
+        Ok(Self::new(invocation, context, sections, has_head))
+    }
+
+    fn new(invocation: &Invocation, context: Context, sections: Vec<PromptSection>, has_head: bool) -> Self {
+        let mut tools = Cow::from(&invocation.selection.specs);
+        if context.points_to_rest() && tools.iter().all(|tool| tool.name != read_rest::NAME) {
+            tools.to_mut().push(read_rest::TOOL.spec().clone());
+        }
+        let change = if context.has_baseline() {
+            context.prompt().change_to(&sections, &tools)
+        } else {
+            let needed =
+                has_head || !sections.is_empty() || !tools.is_empty() || **context.prompt() != Prompt::default();
+            let baseline = PromptChange { baseline: true, ..PromptChange::default() };
+            needed.then(|| PromptChange { sections: sections.clone(), tools: tools.to_vec(), ..baseline })
+        };
+        let (mut weights, mut tokens) = (context.weights(), context.tokens());
+        if let Some(change) = &change {
+            weights.prompt = tokens::of_prompt(&sections, &tools).tokens();
+            let added = tokens::of_change(change).tokens();
+            (weights.declared, tokens) = (weights.declared + added, tokens.saturating_add(added));
+        }
+        Self { context, change, weights, tokens, sections, has_head }
+    }
+
+    /// The draft after a repair. Assembling the context anew costs about what the oversized entry did.
+    pub(super) async fn renew(self, task: &TaskContext, invocation: &Invocation) -> Result<Self, Error> {
+        let (cache, newest) =
+            task.read(|reader| Ok((reader.attachment::<ContextCache>()?, reader.newest_entry()?))).await?;
+        let context = cache.at(task.engine(), task.conversation(), newest.unwrap_or(self.context.cutoff())).await?;
+        Ok(Self::new(invocation, context, self.sections, self.has_head))
+    }
+}
+
+async fn render_sections(invocation: &Invocation, context: &Context) -> Result<Vec<PromptSection>, Error> {
+    let mut sections = Vec::new();
+    let mut add = |name: &str, text: Option<String>| {
+        sections
+            .extend(text.filter(|text| !text.trim().is_empty()).map(|text| PromptSection { name: name.into(), text }));
+    };
+    for section in &invocation.selection.sections {
+        let text = match contain(invocation.engine(), section.render(invocation.clone())).await? {
+            Ok(text) => text,
+            Err(error) => {
+                invocation.report(format!("section {}", section.name()), error);
+                previous_text(invocation, context, section.name()).await?
+            }
+        };
+        add(section.name(), text);
+    }
+    add(INSTRUCTIONS, invocation.settings().instructions.clone());
+    Ok(sections)
+}
+
+/// What a section last said, even if a reset or a compaction has come since.
+async fn previous_text(invocation: &Invocation, context: &Context, section: &str) -> Result<Option<String>, Error> {
+    let prompt = if context.has_baseline() {
+        context.prompt().clone()
+    } else {
+        earlier_prompt(invocation.engine(), invocation.conversation().id(), context.cutoff()).await?
+    };
+    Ok(prompt.sections.iter().find(|old| old.name == section).map(|old| old.text.clone()))
+}
