@@ -3,10 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide::{
-    ConversationId, Entry, Outcome, Spending, Stop, SubmissionState, Task, TaskRecord, TaskState, kind, storage::Holder,
+    ConversationId, Document, Entry, Outcome, Spending, Stop, SubmissionState, Task, TaskRecord, TaskState, Usage,
+    kind, storage::Holder,
 };
 
 use crate::{
+    model::BANNED,
     tasks::{Counter, Errand, Part, Tally, Total},
     world::{Receipt, World},
 };
@@ -16,6 +18,7 @@ pub(crate) fn check(world: &World) {
     assert_eq!(store.unfinished(), [""; 0], "work came back after everything had finished");
     for tree in store.trees() {
         assert_eq!(store.row(tree).holder, Holder::Nobody, "a finished tree is still claimed");
+        check_running_total(world, tree.root());
     }
     let (tasks, mut inputs) = (store.tasks(), BTreeMap::new());
     for conversation in store.conversations() {
@@ -25,8 +28,10 @@ pub(crate) fn check(world: &World) {
         check_tally(world, &tasks, Some(conversation.id), store.document::<Counter>(Some(conversation.id)).0);
         for entry in entries {
             count_entry(world, &entry);
+            check_set_aside(world, &entry);
             if [kind::USER, kind::RESET].contains(&entry.kind.as_str()) {
-                assert_eq!(inputs.insert(entry.text(), entry.clone()), None, "an input was placed twice");
+                let first_line = entry.text().lines().next().unwrap_or_default().to_owned();
+                assert_eq!(inputs.insert(first_line, entry.clone()), None, "an input was placed twice");
             }
         }
     }
@@ -36,7 +41,7 @@ pub(crate) fn check(world: &World) {
     check_tasks(world, &tasks, &inputs);
 }
 
-/// Placed inputs and writes, by their text.
+/// Placed inputs and writes, by the first line of their text.
 type Inputs = BTreeMap<String, Arc<Entry>>;
 
 fn check_receipts(world: &World, inputs: &Inputs) {
@@ -70,6 +75,7 @@ fn check_submissions(world: &World) {
                     // Only a summary can go stale, and every client's write has a request id.
                     "stale" => submission.request_id.is_none(),
                     "reset" | "model_error" | "restart_limit" => entry.is_some(),
+                    "budget" => world.ledger.lock().has_budgeted,
                     // Only continuing can find nothing to answer, and every input has a request id.
                     "nothing_to_answer" => submission.request_id.is_none(),
                     _ => false,
@@ -132,7 +138,38 @@ fn check_calls(world: &World, entries: &[Arc<Entry>]) {
 
 fn check_usage(world: &World, conversation: ConversationId, entries: &[Arc<Entry>]) {
     let replies: u64 = entries.iter().filter_map(|entry| entry.reply()).map(|reply| reply.usage.tokens()).sum();
-    assert_eq!(world.store.document::<Spending>(Some(conversation)).total().tokens(), replies, "usage is miscounted");
+    // What a search for refused content is charged is counted too, but those replies are not kept.
+    let ledger = world.ledger.lock();
+    let charged = ledger.charged.get(&conversation).copied().unwrap_or(0);
+    let possible = replies..=if ledger.refused.contains(&conversation) { charged } else { replies };
+    assert!(possible.contains(&spent(world, conversation)), "usage is miscounted");
+}
+
+fn spent(world: &World, conversation: ConversationId) -> u64 {
+    world.store.document::<Spending>(Some(conversation)).total().tokens()
+}
+
+/// The figure that a budget is held against covers the whole tree.
+fn check_running_total(world: &World, root: ConversationId) {
+    #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+    struct Notes {
+        tree_spent: Option<Usage>,
+    }
+    impl Document for Notes {
+        const KIND: &str = "abide.run";
+    }
+    if let Some(total) = world.store.document::<Notes>(Some(root)).tree_spent {
+        let members = world.store.conversations().into_iter().filter(|record| record.id.tree == root.tree);
+        assert_eq!(total.tokens(), members.map(|record| spent(world, record.id)).sum::<u64>(), "a budget leaks");
+    }
+}
+
+/// Whatever else the provider does meanwhile, something is set aside only where there is banned content.
+fn check_set_aside(world: &World, entry: &Entry) {
+    if entry.kind == kind::REPAIR && entry.data["reason"] == "refused" {
+        let mut targets = entry.edits.iter().map(|edit| world.store.entry(entry.conversation, edit.target));
+        assert!(targets.any(|target| target.text().contains(BANNED)), "only harmless content was set aside: {entry:?}");
+    }
 }
 
 fn count_entry(world: &World, entry: &Entry) {
@@ -142,6 +179,8 @@ fn count_entry(world: &World, entry: &Entry) {
         world.count("a partial reply is kept");
     } else if entry.kind == kind::APPROVAL {
         world.count(&format!("approval: {}", entry.data["outcome"].as_str().unwrap_or_default()));
+    } else if entry.kind == kind::REPAIR {
+        world.count(&format!("repair: {}", entry.data["reason"].as_str().unwrap_or_default()));
     } else if entry.kind == kind::COMPACTION {
         world.count("a summary lands");
     }

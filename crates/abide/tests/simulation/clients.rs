@@ -3,12 +3,13 @@
 use std::{cell::Cell, fmt::Debug, rc::Rc, sync::Arc, time::Duration};
 
 use abide::{
-    Abort, Approval, Conversation, ConversationId, Decision, Delivery, Document, EntryRange, Error, Input,
+    Abort, Approval, Budget, Conversation, ConversationId, Decision, Delivery, Document, EntryRange, Error, Input,
     NewConversation, Submission, SubmissionState, Take, TaskRecord, TaskState, Tx, WhenBusy, Withdrawal, Write, kind,
 };
 use tokio::time::sleep;
 
 use crate::{
+    model::{BANNED, oversized},
     process::{Host, Machine},
     tasks::{Counter, Job, SIGNAL, Total},
     watchers,
@@ -27,6 +28,7 @@ pub(crate) enum Work {
     Continue,
     Compact,
     Configure,
+    Budget,
     Job,
     Signal,
     Decide,
@@ -37,7 +39,7 @@ pub(crate) enum Work {
 
 impl Work {
     /// All but the inputs, which every seed has.
-    pub(crate) const OTHERS: [Self; 15] = [
+    pub(crate) const OTHERS: [Self; 16] = [
         Self::Note,
         Self::Reset,
         Self::Withdraw,
@@ -47,6 +49,7 @@ impl Work {
         Self::Continue,
         Self::Compact,
         Self::Configure,
+        Self::Budget,
         Self::Job,
         Self::Signal,
         Self::Decide,
@@ -135,6 +138,7 @@ impl Client {
             Work::Continue => self.continue_run().await,
             Work::Compact => self.compact().await,
             Work::Configure => self.configure().await,
+            Work::Budget => self.budget().await,
             Work::Job => self.job().await,
             Work::Signal => self.signal().await,
             Work::Decide => self.decide().await,
@@ -175,7 +179,12 @@ impl Client {
     }
 
     async fn input(&self, when_busy: WhenBusy) {
-        let input = Input::text(&self.name).request_id(&self.name).when_busy(when_busy);
+        let text = match self.world.number(0..100) {
+            0..4 => format!("{}\n{}", self.name, oversized()),
+            4..8 => format!("{}\n{BANNED}", self.name),
+            _ => self.name.clone(),
+        };
+        let input = Input::text(text).request_id(&self.name).when_busy(when_busy);
         let input = input.author(self.world.one_of(&["ann", "bob"]));
         let Some(id) = self.send(async |chat| chat.submit(input.clone()).await).await else {
             return self.world.count("a rejected input");
@@ -288,6 +297,26 @@ impl Client {
             settings.instructions = Some(self.name.clone());
         };
         self.in_chat("configure", async |chat| chat.configure(change).await).await.unwrap();
+    }
+
+    async fn budget(&self) {
+        self.world.ledger.lock().has_budgeted = true;
+        self.set_budget(Budget::tokens(self.world.number(0..6000))).await;
+    }
+
+    async fn set_budget(&self, budget: Budget) {
+        self.in_chat("budget", async |chat| chat.configure(|settings| settings.budget = budget).await).await.unwrap();
+    }
+
+    /// Checks that a conversation can go on. Its tree's root must have been greeted before it.
+    pub(crate) async fn greet(self, chat: ConversationId) {
+        self.chat.set(Some(chat));
+        if self.world.ledger.lock().has_budgeted {
+            self.set_budget(Budget::default()).await;
+        }
+        let hello = Input::text(format!("hello from {}", self.name)).request_id(&self.name);
+        let answer = self.in_chat("hello", async |chat| chat.ask(hello.clone()).await).await;
+        assert!(answer.is_ok(), "{chat} does not answer hello: {answer:?}");
     }
 
     async fn job(&self) {

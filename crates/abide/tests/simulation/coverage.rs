@@ -12,6 +12,7 @@ pub(crate) const REQUIRED: &[&str] = &[
     "withdrawal: Withdrawn",
     "withdrawal: AlreadyPlaced",
     "unanswered: aborted",
+    "unanswered: budget",
     "unanswered: model_error",
     "unanswered: reset",
     // Conversations.
@@ -26,6 +27,8 @@ pub(crate) const REQUIRED: &[&str] = &[
     "compaction: Overflow",
     "compaction: Threshold",
     "a summary lands",
+    "repair: clipped",
+    "repair: refused",
     // Tools.
     "a safe call runs again",
     "an interrupted call is checked",
@@ -72,5 +75,8 @@ pub(crate) const REQUIRED: &[&str] = &[
     "an overflow",
     "a fatal model error",
     "a broken stream",
+    "content is refused",
+    "everything is refused",
+    "a fallback is asked",
     "a partial reply is kept",
 ];

@@ -1,6 +1,10 @@
 //! A provider that checks each request, and then answers, calls tools or fails at random.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use abide::{
     Block, CallError, ConversationRecord, Message, Model, ModelError, ModelErrorKind, ModelLimits, ModelRequest, Piece,
@@ -17,7 +21,18 @@ const WINDOW: u64 = 4000;
 const TOKENS_PER_MESSAGE: u64 = 550;
 
 /// How many calls one seed makes. It is what ends chains of subagents and reports.
-const MOST_CALLS: usize = 5;
+pub(crate) const MOST_CALLS: usize = 5;
+
+/// Any request that holds this is refused, even once faults have stopped.
+pub(crate) const BANNED: &str = "BANNED";
+
+/// The model that takes over in seeds that have a fallback.
+pub(crate) const FALLBACK: &str = "simulated/spare";
+
+/// A text that is larger than the window by itself.
+pub(crate) fn oversized() -> String {
+    "far too much. ".repeat(WINDOW as usize / 3)
+}
 
 pub(crate) struct SimulatedModel(pub(crate) Arc<Process>);
 
@@ -55,23 +70,35 @@ impl SimulatedModel {
         let kind = if is_summary { "abide.compaction" } else { "abide.generation" };
         self.0.log(format_args!("{kind} of {} sends {} messages", conversation.id, request.messages.len()));
         check_form(&request.messages);
-        let mut tasks = world.store.live_tasks(conversation.id.tree).into_iter();
-        assert!(
-            tasks.any(|task| task.conversation == conversation.id
-                && task.kind == kind
-                && task.state == TaskState::Running),
-            "a request was made before its task was stored"
-        );
+        let mut tasks = world.store.live_tasks(conversation.id.tree);
+        tasks.retain(|task| {
+            task.conversation == conversation.id && task.kind == kind && task.state == TaskState::Running
+        });
+        let task = tasks.first().expect("a request was made before its task was stored");
         if !is_summary {
-            check_stored(world, conversation, &request.messages);
+            let is_trial = task.checkpoint.as_ref().is_some_and(|turn| turn.as_str().contains("\"search\":"));
+            check_stored(world, conversation, &request.messages, is_trial);
+        }
+        if request.model.to_string() == FALLBACK {
+            world.count("a fallback is asked");
         }
 
         // Only replies become entries, so leaving summaries free lets the audit add up the usage from those.
         let input = TOKENS_PER_MESSAGE * request.messages.len() as u64;
         let usage = if is_summary { Usage::default() } else { Usage { input, output: 1, ..Usage::default() } };
         let fault = if world.is_calm() { None } else { Some(world.number(0..100)) };
+        let objection = objection(world, conversation, request, fault);
         world.pause(200).await;
+        if let Some((kind, what)) = objection {
+            return Err(self.error(kind, what));
+        }
+        let charge = || *world.ledger.lock().charged.entry(conversation.id).or_default() += usage.tokens();
         match fault {
+            Some(21..24) if world.has_fallback => {
+                let retry_after = Some(Duration::from_secs(61));
+                let error = self.error(ModelErrorKind::Transient, "a provider asks for a long pause");
+                return Err(ModelError { retry_after, ..error });
+            }
             Some(0..5) => return Err(self.error(ModelErrorKind::Transient, "a transient model error")),
             Some(5..10) if !is_summary => return Err(self.error(ModelErrorKind::Overflow, "an overflow")),
             Some(10..13) => return Err(self.error(ModelErrorKind::Quota, "a fatal model error")),
@@ -81,7 +108,8 @@ impl SimulatedModel {
         let text = format!("reply {} of the simulated model", world.serial());
         let (start, end) = text.split_at(text.len() / 2);
         stream(Piece::Text(start));
-        world.pause(1200).await;
+        world.pause(if request.last_text().starts_with("hello") { 0 } else { 1200 }).await;
+        charge();
         if let Some(13..18) = fault {
             return Err(ModelError { usage, ..self.error(ModelErrorKind::Transient, "a broken stream") });
         }
@@ -102,6 +130,33 @@ impl SimulatedModel {
         self.0.note(what);
         ModelError::new(kind, what)
     }
+}
+
+/// What the provider has against a request as such.
+fn objection(
+    world: &World,
+    conversation: &ConversationRecord,
+    request: &ModelRequest,
+    fault: Option<u64>,
+) -> Option<(ModelErrorKind, &'static str)> {
+    let texts: Vec<_> = request.messages.iter().map(Message::text).collect();
+    if texts.iter().map(String::len).sum::<usize>() as u64 > 4 * WINDOW {
+        return Some((ModelErrorKind::Overflow, "a request is really too long"));
+    }
+    let mut ledger = world.ledger.lock();
+    if let Some(24..28) = fault {
+        ledger.spell.get_or_insert_with(|| world.number(1..8));
+    }
+    let what = match &mut ledger.spell {
+        Some(left @ 1..) if fault.is_some() => {
+            *left -= 1;
+            "everything is refused"
+        }
+        _ if texts.iter().any(|text| text.contains(BANNED)) => "content is refused",
+        _ => return None,
+    };
+    ledger.refused.insert(conversation.id);
+    Some((ModelErrorKind::Invalid, what))
 }
 
 fn choose_calls(world: &World, request: &ModelRequest) -> Vec<Block> {
@@ -141,16 +196,25 @@ pub(crate) fn check_form(messages: &[Message]) {
     assert!(matches!(last, Some(Message::User(_) | Message::ToolResult(_))), "nothing to answer: {messages:#?}");
 }
 
-/// Checks that each message is a stored one of this conversation, and is sent no more often than it is stored.
-fn check_stored(world: &World, conversation: &ConversationRecord, messages: &[Message]) {
+/// Checks that each message is a stored one of this conversation, as its newest edit has it, and is sent no more often
+/// than it is stored. A trial may also try out edits that are not stored yet.
+fn check_stored(world: &World, conversation: &ConversationRecord, messages: &[Message], is_trial: bool) {
     let history = world.store.history(conversation.id);
-    let mut stored: Vec<_> = history.iter().flat_map(|entry| &entry.messages).collect();
+    let edits = history.iter().flat_map(|entry| &entry.edits);
+    let edits: BTreeMap<_, _> = edits.map(|edit| (edit.target, &edit.messages)).collect();
+    let mut stored: Vec<_> =
+        history.iter().flat_map(|entry| *edits.get(&entry.id).unwrap_or(&&entry.messages)).collect();
     for message in messages {
-        if matches!(message, Message::ToolResult(result) if result.error == Some(CallError::Missing)) {
-            world.count("a placeholder result");
-            continue;
+        let is_tried_out = || {
+            matches!(message, Message::System(_))
+                || ["was set aside", "ask the user"].iter().any(|note| message.text().contains(note))
+        };
+        match (stored.iter().position(|stored| *stored == message), message) {
+            (Some(index), _) => _ = stored.swap_remove(index),
+            (_, Message::ToolResult(result)) if result.error == Some(CallError::Missing) => {
+                world.count("a placeholder result");
+            }
+            _ => assert!(is_trial && is_tried_out(), "a message was sent before it was stored: {message:?}"),
         }
-        let index = stored.iter().position(|stored| *stored == message);
-        stored.swap_remove(index.unwrap_or_else(|| panic!("a message was sent before it was stored: {message:?}")));
     }
 }

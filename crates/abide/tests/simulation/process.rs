@@ -22,7 +22,12 @@ use abide::{
 use futures_util::FutureExt;
 use tokio::sync::Notify;
 
-use crate::{faults, model::SimulatedModel, tools, world::World};
+use crate::{
+    faults,
+    model::{FALLBACK, SimulatedModel},
+    tools,
+    world::World,
+};
 
 pub(crate) struct Process {
     pub(crate) world: Arc<World>,
@@ -162,6 +167,7 @@ impl Host {
         let reporter = process.clone();
         let builder = equip(Harness::builder(storage), world)
             .models(Models::new().with("simulated", SimulatedModel(process.clone())))
+            .fallback_models(world.has_fallback.then_some(FALLBACK))
             .service(process.clone())
             .seed(world.number(0..u64::MAX))
             .memory_cap(memory_cap)

@@ -1,4 +1,4 @@
-//! One seed: a few seconds of work and faults, and then time for everything to finish.
+//! One seed: a few seconds of work and faults, then time for everything to finish, and a last hello to everyone.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,6 +12,7 @@ use crate::{
     audit,
     clients::{Client, Work},
     faults,
+    model::MOST_CALLS,
     process::Machine,
     watchers::Watcher,
     world::World,
@@ -47,11 +48,12 @@ pub(crate) async fn run(world: Arc<World>) {
     // A write that failed is repeated even if its caller has gone, and may bring more work.
     sleep(Duration::from_secs(2)).await;
 
-    // The processes that lived through the faults do the rest, since a new one would hide what they forgot.
-    while !world.store.unfinished().is_empty() {
-        machines[0].host().await.resume();
-        sleep(Duration::from_millis(500)).await;
+    drain(&world, &machines[0]).await;
+    world.ledger.lock().tool_calls = MOST_CALLS;
+    for conversation in world.store.conversations() {
+        Client::new(&world, &machines).greet(conversation.id).await;
     }
+    drain(&world, &machines[0]).await;
     watcher.check_catches_up().await;
     for machine in &machines {
         let host = machine.host().await;
@@ -60,6 +62,14 @@ pub(crate) async fn run(world: Arc<World>) {
         }
     }
     audit::check(&world);
+}
+
+/// The processes that lived through the faults do the rest, since a new one would hide what they forgot.
+async fn drain(world: &World, machine: &Machine) {
+    while !world.store.unfinished().is_empty() {
+        machine.host().await.resume();
+        sleep(Duration::from_millis(500)).await;
+    }
 }
 
 /// Some inputs, and a few other kinds of work several times each. Seeds that lean different ways find more than

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
+    model::{BANNED, oversized},
     process::Process,
     tasks::{Errand, Job, Part, SIGNAL},
     world::World,
@@ -81,7 +82,11 @@ async fn read(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
     call.write("reading\n");
     process.world.pause(1200).await;
     anyhow::ensure!(process.world.chance(85), "nothing to read");
-    Ok(ToolOutput::streamed())
+    Ok(match process.world.number(0..6) {
+        0 | 1 => ToolOutput::text(oversized()),
+        2 => ToolOutput::text(BANNED),
+        _ => ToolOutput::streamed(),
+    })
 }
 
 async fn send(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {

@@ -1,7 +1,7 @@
 //! Everything outside the processes: time, chance, the store, and what clients and tools have done.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt::Display,
     ops::Range,
     sync::{
@@ -24,6 +24,7 @@ pub(crate) struct World {
     pub(crate) ledger: Mutex<Ledger>,
     /// Hooks wait at the gate, which would hide a missing gate elsewhere, so only some seeds have them.
     pub(crate) has_hooks: bool,
+    pub(crate) has_fallback: bool,
     journal: Journal,
     rng: Mutex<Rng>,
     serial: AtomicU64,
@@ -42,10 +43,18 @@ pub(crate) struct Ledger {
     pub(crate) running: Vec<(TreeId, u64)>,
     /// Whether anyone has tried to withdraw or abort anything.
     pub(crate) has_aborted: bool,
+    /// Whether anyone has set a budget.
+    pub(crate) has_budgeted: bool,
     pub(crate) tool_calls: usize,
+    /// How many more requests are refused whatever they hold. A seed has one such spell at most.
+    pub(crate) spell: Option<u64>,
+    /// The conversations that have had a request refused as invalid.
+    pub(crate) refused: BTreeSet<ConversationId>,
+    /// The tokens that the provider has charged each conversation.
+    pub(crate) charged: BTreeMap<ConversationId, u64>,
 }
 
-/// An input or a write. Its text is unique, and is its request id too.
+/// An input or a write. The first line of its text is unique, and is its request id too.
 pub(crate) struct Sent {
     pub(crate) conversation: ConversationId,
     pub(crate) text: String,
@@ -73,6 +82,7 @@ impl World {
             store: Store::default(),
             ledger: Mutex::default(),
             has_hooks: rng.u8(..3) == 0,
+            has_fallback: rng.bool(),
             journal,
             rng: Mutex::new(rng),
             serial: AtomicU64::new(1),
