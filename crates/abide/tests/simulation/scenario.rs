@@ -76,9 +76,9 @@ async fn drain(world: &World, machine: &Machine) {
 /// seeds that all do a little of everything.
 fn choose_work(world: &World) -> Vec<Work> {
     let modes = [WhenBusy::FollowUp, WhenBusy::FollowUp, WhenBusy::Steer, WhenBusy::Steer, WhenBusy::Reject];
-    let mut work: Vec<_> = (0..world.number(1..5)).map(|_| Work::Input(world.one_of(&modes))).collect();
+    let mut work: Vec<_> = (0..world.one_of(&[1, 1, 2, 2, 3, 4])).map(|_| Work::Input(world.one_of(&modes))).collect();
     let kinds = [(); 3].map(|()| world.one_of(&Work::OTHERS));
-    work.extend((0..world.number(1..6)).map(|_| world.one_of(&kinds)));
+    work.extend((0..world.one_of(&[1, 1, 2, 2, 3, 5])).map(|_| world.one_of(&kinds)));
     work.extend(world.has_hooks.then_some(Work::Decide));
     work
 }
