@@ -99,6 +99,7 @@ impl Follower {
         if is_queued || is_under_way {
             self.hasten_retry().await?;
         }
+        let input = if is_queued { self.await_turn(input).await? } else { input };
         let (conversation, mut background) = (self.conversation.clone(), Background::default());
         let mut next = Some(input);
         while let Some(input) = next {
@@ -112,6 +113,24 @@ impl Follower {
             next = report.map(|id| self.session.harness.submission(id));
         }
         Ok(())
+    }
+
+    /// A queued run starts in the process ahead of it, which may lack this one's providers. If it fails for that, it is
+    /// carried on here. Gives the submission to follow.
+    async fn await_turn(&mut self, input: Submission) -> Result<Submission> {
+        let record = self.during(input.settled()).await?;
+        let lacked_model =
+            matches!(&record.state, SubmissionState::Unanswered { reason, .. } if reason.code == "no_model");
+        let newest = self.conversation.view().await?.entries.last().map(|entry| entry.id);
+        if !lacked_model || newest != record.state.entry() {
+            return Ok(input);
+        }
+        let continued = match self.conversation.continue_run().await {
+            Err(Error::Busy) => return Ok(input),
+            continued => continued?,
+        };
+        (self.outcome.submission, self.input) = (Some(continued.id()), Some(continued.clone()));
+        Ok(continued)
     }
 
     /// Says whose outcome comes next, unless it has just been watched.
@@ -146,7 +165,7 @@ impl Follower {
 
     /// Stops an input's work, after Ctrl-C.
     pub(crate) async fn abort(&mut self, input: Option<Submission>) -> Result<()> {
-        let was_placed = match &input {
+        let was_placed = match &self.input.clone().or(input) {
             Some(input) => {
                 let conversation = self.conversation.clone();
                 self.during(background::abort(&conversation, input)).await?;

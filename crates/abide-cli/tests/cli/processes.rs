@@ -1,6 +1,9 @@
 //! Several processes on one store, and Ctrl-C among them.
 
-use abide::models::testing::{Gate, Script};
+use abide::models::{
+    Api,
+    testing::{Gate, Script},
+};
 use rustix::process::Signal;
 
 use crate::{
@@ -172,4 +175,18 @@ async fn a_command_that_is_done_lets_the_call_of_the_next_run_finish() {
     world.write("work/fifo", "finished");
     first.end().await.ok();
     assert_eq!(second.end().await.ok(), "re: started\nfinished");
+}
+
+#[tokio::test]
+async fn a_queued_input_can_use_a_provider_that_the_process_ahead_lacks() {
+    let gate = Gate::new();
+    let world = gated(&gate).await;
+    world.write("more.toml", &world.config("", &world.provider(Api::Anthropic)));
+    let first = world.start(&["run", "first", "-c", "a"]);
+    gate.reached().await;
+    let second = world.start(&["run", "second", "-c", "a", "-m", "via-anthropic/any", "--config", "~/more.toml"]);
+    second.says("queued").await;
+    gate.release();
+    first.end().await.ok();
+    assert_eq!(second.end().await.ok(), "re: second");
 }
