@@ -48,10 +48,14 @@
 //! storage that fails on demand, and loopback model servers.
 
 pub use abide_agent::*;
+#[cfg(feature = "channels")]
+pub use abide_channels as channels;
 /// The records and engine underneath, for those who write a storage backend.
 pub use abide_core as core;
 #[cfg(feature = "models")]
 pub use abide_models as models;
+#[cfg(feature = "server")]
+pub use abide_server as server;
 #[cfg(feature = "tools")]
 pub use abide_tools as tools;
 

@@ -1,0 +1,1 @@
+//! The outbox of Abide, and its iMessage and Slack channels.
