@@ -3,6 +3,7 @@
 //! A tree gets a running total, in its root's notes, when it first has a budget. Others pay nothing for this.
 
 use abide_core::{Document, Error, Failure, Reader, TaskContext, Tx, is_default, storage::Page};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Settings, Spending, Usage, inbox::RunNotes};
@@ -11,7 +12,7 @@ use crate::{Settings, Spending, Usage, inbox::RunNotes};
 ///
 /// Once either figure is reached no request starts, and runs end with `budget`. Requests that are under way finish,
 /// so the total can pass it by their cost. Raise it, and continue the run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Budget {
     /// The most tokens, as [`Usage::tokens`] counts them.

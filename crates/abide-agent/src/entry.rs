@@ -1,6 +1,7 @@
 //! Entries as the agent reads them.
 
-use abide_core::{ConversationId, EntryId, Error, NewEntry, Timestamp, is_default};
+use abide_core::{ConversationId, EntryId, Error, NewEntry, TaskId, Timestamp, is_default};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -30,7 +31,7 @@ pub mod kind {
 }
 
 /// An immutable record in a conversation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// Its id.
     pub id: EntryId,
@@ -46,6 +47,9 @@ pub struct Entry {
     /// The entry at which context starts from here on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub head: Option<EntryId>,
+    /// The task whose step wrote it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub task: Option<TaskId>,
     /// What it adds to a model's context.
     #[serde(default, skip_serializing_if = "is_default")]
     pub messages: Vec<Message>,
@@ -69,7 +73,7 @@ impl Entry {
         };
         messages.shrink_to_fit();
         messages.iter_mut().for_each(Message::shrink_to_fit);
-        let abide_core::Entry { id, conversation, at, head, .. } = *stored;
+        let abide_core::Entry { id, conversation, at, head, task, .. } = *stored;
         Ok(Self {
             id,
             conversation,
@@ -77,6 +81,7 @@ impl Entry {
             at,
             author: stored.author.clone(),
             head,
+            task,
             messages,
             data,
             edits,
@@ -109,7 +114,7 @@ impl Entry {
 }
 
 /// Changes what an earlier entry adds to context. The entry itself stays as it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Edit {
     /// The entry.
     pub target: EntryId,

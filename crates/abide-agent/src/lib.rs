@@ -2,6 +2,7 @@
 //!
 //! Applications normally depend on `abide`, which re-exports all of this.
 
+mod attention;
 mod budget;
 mod compaction;
 mod context;
@@ -15,18 +16,21 @@ mod inbox;
 mod message;
 mod model;
 mod settings;
+mod sharing;
 mod tool;
 mod usage;
 mod view;
 
 pub use abide_core::{
-    Abort, BlobId, Clock, ConversationId, ConversationRecord, Delivery, Doc, Document, DocumentScope, Engine, EntryId,
-    EntryRange, Error, Failure, ForkPoint, ForkPolicy, Json, ManualClock, NewEntry, Outcome, Phase, Reader, Report,
-    Request, Result, Sleep, Step, SubmissionId, SubmissionRecord, SubmissionState, SystemClock, Task, TaskContext,
-    TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId, Tx, Wait, Wake, patch,
+    Abort, Address, BlobId, Clock, ConversationId, ConversationRecord, Delivery, Doc, Document, DocumentScope, Engine,
+    EntryId, EntryRange, Error, Failure, ForkPoint, ForkPolicy, Json, ManualClock, NewEntry, Outcome, Phase, Reader,
+    Report, Request, Result, Scope, Sleep, Step, SubmissionId, SubmissionRecord, SubmissionState, SystemClock, Task,
+    TaskContext, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId, Tx, Wait, Wake, patch,
+    storage::{Order, Page},
 };
 
 pub use self::{
+    attention::{Attention, Need},
     budget::Budget,
     compaction::{Compacted, Trigger},
     context::Context,
@@ -47,6 +51,7 @@ pub use self::{
         Retry, Script, ScriptedModel, Thinking,
     },
     settings::{Limits, Settings, Take},
+    sharing::Sharing,
     tool::{Approval, Call, Decision, Image, Keep, OutputLimit, Park, Tool, ToolOutput},
     usage::{Spending, Usage},
     view::{

@@ -1,13 +1,14 @@
 //! What people, models and tools say to each other, in a form that no provider owns.
 
 use abide_core::{BlobId, is_default};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{ModelId, Usage};
 
 /// One item of a model's context.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
     /// A change to the prompt or the tools.
@@ -84,7 +85,7 @@ fn join<'a>(parts: impl Iterator<Item = &'a str>, separator: &str) -> String {
 }
 
 /// A part of an input or a tool's result.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     /// Text.
@@ -105,7 +106,7 @@ impl Content {
 }
 
 /// An image whose bytes are stored once, outside the entries that show it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ImageRef {
     /// Such as `image/png`.
     pub media_type: String,
@@ -114,7 +115,7 @@ pub struct ImageRef {
 }
 
 /// A model's reply, kept without loss.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reply {
     /// The model that produced it.
     pub model: ModelId,
@@ -155,7 +156,7 @@ impl Reply {
 }
 
 /// A part of a [`Reply`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Block {
     /// Text for the reader.
@@ -176,7 +177,7 @@ pub enum Block {
 }
 
 /// A model's request to run a tool.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
     /// Pairs the call with its result. The harness replaces a missing or repeated id before storing the reply.
     pub id: String,
@@ -187,7 +188,7 @@ pub struct ToolCall {
 }
 
 /// Why a reply ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
     /// The model was done.
@@ -203,7 +204,7 @@ pub enum Stop {
 }
 
 /// The result of one tool call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolResult {
     /// The id of the call.
     pub call: String,
@@ -227,7 +228,7 @@ impl ToolResult {
 }
 
 /// How a tool call went wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CallError {
@@ -250,7 +251,7 @@ pub enum CallError {
 }
 
 /// A named part of the system prompt.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PromptSection {
     /// Its name, unique in the prompt.
     pub name: String,
@@ -259,7 +260,7 @@ pub struct PromptSection {
 }
 
 /// A tool as a model sees it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolSpec {
     /// Its name.
     pub name: String,
@@ -270,7 +271,7 @@ pub struct ToolSpec {
 }
 
 /// The system prompt and the tools on offer.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Prompt {
     /// The sections, in order.
     pub sections: Vec<PromptSection>,
@@ -287,7 +288,7 @@ impl Prompt {
 
 /// A change to the [`Prompt`]. Removals come first; then a section replaces its namesake in place or joins the end,
 /// and tools join the end.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PromptChange {
     /// Whether it states the whole prompt, replacing everything before it.

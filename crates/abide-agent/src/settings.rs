@@ -3,13 +3,14 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use abide_core::{Document, Error, ForkPolicy, Reader, Request, Tx, is_default};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Budget, ModelId, Thinking};
 
 /// A conversation's agent. A change takes effect at the next turn, and a fork gets the settings as of its entry.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
     /// The model. Without one, the harness's default is used.
@@ -36,9 +37,12 @@ pub struct Settings {
     /// The last section of the system prompt.
     #[serde(skip_serializing_if = "is_default")]
     pub instructions: Option<String>,
-    /// Where tools work.
+    /// Where tools work, unless the conversation is [shared](crate::Sharing).
     #[serde(skip_serializing_if = "is_default")]
     pub cwd: Option<PathBuf>,
+    /// The name of the environment that tools work in, such as another machine. Without one, the usual one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub environment: Option<String>,
     /// Whether a round's calls run one at a time.
     #[serde(skip_serializing_if = "is_default")]
     pub sequential_tools: bool,
@@ -48,7 +52,7 @@ pub struct Settings {
     /// How many queued follow-ups one boundary places.
     #[serde(skip_serializing_if = "is_default")]
     pub follow_ups: Take,
-    /// How many tool rounds a run may take. Without a number, [`Limits::rounds`].
+    /// How many tool rounds a run may take. Without a number, [`Limits::rounds`] or [`Limits::shared_rounds`].
     #[serde(skip_serializing_if = "is_default")]
     pub max_rounds: Option<u32>,
     /// Whether the conversation is compacted only when someone asks.
@@ -88,7 +92,7 @@ impl Settings {
 }
 
 /// How many queued inputs of one sort a boundary places.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Take {
     /// The oldest.
@@ -131,6 +135,8 @@ impl Request for Configure {
 pub struct Limits {
     /// How many tool rounds a run may take.
     pub rounds: u32,
+    /// How many it may take in a [shared](crate::Sharing) conversation.
+    pub shared_rounds: u32,
     /// How many calls of one round run at once.
     pub parallel_calls: usize,
     /// For how long transient model errors are retried, not counting time in which no process ran.
@@ -151,6 +157,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             rounds: 1000,
+            shared_rounds: 100,
             parallel_calls: 16,
             retry_for: Duration::from_secs(3600),
             approval_expiry: Duration::from_secs(3600),

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, ops::AddAssign};
 
 use abide_core::{Document, Error, ForkPolicy, Tx, is_default};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ModelId;
 
 /// Tokens and cost. The counts are disjoint: `input` leaves out what was read from or written to a cache.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Usage {
     /// Input tokens that no cache was involved in.
@@ -52,7 +53,7 @@ impl AddAssign for Usage {
 }
 
 /// What one conversation has spent. A subagent has its own, and a fork starts at nothing.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Spending {
     /// By model, summary requests and failed attempts included.

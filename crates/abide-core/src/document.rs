@@ -46,6 +46,9 @@ pub trait Document: Clone + Default + Serialize + DeserializeOwned + Send + Sync
     const FORK: ForkPolicy = ForkPolicy::Current;
     /// Whether earlier values are kept, for reading as of an entry. Conversation documents only.
     const HISTORY: bool = matches!(Self::FORK, ForkPolicy::AsOf);
+    /// Whether [`Engine::listed`](crate::Engine::listed) finds it, in whichever tree it is. It then keeps no history,
+    /// and is stored whole at each change.
+    const LISTED: bool = false;
 
     /// Converts a value that an earlier version stored.
     fn migrate(version: u32, value: Value) -> Result<Self> {
@@ -122,8 +125,9 @@ fn shape_of<D: Document>() -> Shape {
     const {
         assert!(D::HISTORY || !matches!(D::FORK, ForkPolicy::AsOf), "forking as of an entry needs history");
         assert!(!D::HISTORY || matches!(D::SCOPE, DocumentScope::Conversation), "only conversations keep history");
+        assert!(!(D::HISTORY && D::LISTED), "a listed document keeps no history");
     }
-    Shape { version: D::VERSION, history: D::HISTORY, fork: D::FORK }
+    Shape { version: D::VERSION, history: D::HISTORY, fork: D::FORK, listed: D::LISTED }
 }
 
 /// A document's value at one moment.
@@ -148,6 +152,10 @@ impl Content {
             Error::invalid(format!("document {kind} could not be read back ({error}); JSON has no NaN or infinity"))
         })?;
         Ok(Self { shape: shape_of::<D>(), value, json, typed: OnceLock::from(Arc::new(typed) as Arc<_>) })
+    }
+
+    pub(crate) fn value(&self) -> &Value {
+        &self.value
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -240,7 +248,7 @@ impl Slot {
     }
 
     fn patch(&self, old: &Content, new: &Content) -> Option<Json> {
-        if new.bytes() <= SMALL_BYTES || old.shape != new.shape || self.patches >= MAX_PATCHES {
+        if new.bytes() <= SMALL_BYTES || new.shape.listed || old.shape != new.shape || self.patches >= MAX_PATCHES {
             return None;
         }
         let json = Json::new(&patch::diff(&old.value, &new.value)).ok()?;

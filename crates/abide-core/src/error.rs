@@ -36,6 +36,9 @@ pub enum Error {
     /// The conversation has a run, and the caller asked not to queue behind it.
     #[error("the conversation is busy")]
     Busy,
+    /// As many submissions are queued as the caller would wait behind.
+    #[error("{0} submissions are waiting already; try again once some have been answered")]
+    InboxFull(usize),
     /// The conversation has no run, and the caller asked not to start one.
     #[error("the conversation is idle")]
     Idle,

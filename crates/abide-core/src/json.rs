@@ -2,15 +2,16 @@
 
 use std::{fmt, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::Error;
 
 /// Valid JSON text, shared by reference. It is stored and read back byte for byte.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Json(Arc<RawValue>);
+pub struct Json(#[schemars(with = "serde_json::Value")] Arc<RawValue>);
 
 impl Json {
     /// Serializes a value.

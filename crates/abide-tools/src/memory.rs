@@ -64,7 +64,8 @@ impl InMemory {
 #[async_trait]
 impl Environments for InMemory {
     async fn open(&self, site: Site) -> io::Result<Arc<dyn Environment>> {
-        let cwd = normalize(&site.cwd.unwrap_or_default());
+        let own = || site.shared.then(|| format!("/shared/{}", site.conversation.tree.root()).into());
+        let cwd = normalize(&site.cwd.or_else(own).unwrap_or_default());
         self.tree.lock().create_directories(&cwd)?;
         Ok(Arc::new(MemoryEnvironment { tree: self.tree.clone(), cwd }))
     }

@@ -12,6 +12,7 @@ use abide_core::{
     Document, EntryId, Error, Failure, Request, Result, Step, SubmissionState, Task, TaskContext, TaskRef, Tx,
     is_default,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::summarize::Summary;
@@ -24,7 +25,7 @@ use crate::{
 const BACKGROUND_PAUSE: Duration = Duration::from_secs(60);
 
 /// What started a compaction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
     /// The context is getting large. The run goes on meanwhile.
@@ -38,7 +39,7 @@ pub enum Trigger {
 }
 
 /// What a compaction came to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Compacted {
     /// The summary is in the conversation.

@@ -1,5 +1,6 @@
 //! The seam between tools and the machine that they work on.
 
+mod confined;
 #[cfg(feature = "testing")]
 pub mod conformance;
 
@@ -13,6 +14,8 @@ use std::{
 
 use abide_core::ConversationId;
 use async_trait::async_trait;
+
+pub(crate) use self::confined::Confined;
 
 /// Builds an [`Environment`] for each tool call.
 #[async_trait]
@@ -28,6 +31,11 @@ pub struct Site {
     pub conversation: ConversationId,
     /// Its working directory, if it has one.
     pub cwd: Option<PathBuf>,
+    /// Whether the conversation is [shared](crate::Sharing). Without a working directory, it must then get an empty one
+    /// of its tree's own. The harness keeps file access inside the directory.
+    pub shared: bool,
+    /// The [name](crate::Settings::environment) of the place to work in, unless it is the usual one.
+    pub environment: Option<String>,
     /// The lock that shows this process to be alive. Whatever supervises a command must hold it until all that the
     /// command started is dead, so that no other process takes over while any of it still runs.
     pub process_lock: Option<Arc<File>>,
@@ -38,6 +46,12 @@ pub struct Site {
 pub trait Environment: Send + Sync {
     /// The working directory.
     fn cwd(&self) -> &Path;
+
+    /// Whether shared conversations must keep away from this [resolved](Self::resolve) path, even inside their directory.
+    fn is_private(&self, resolved: &Path) -> bool {
+        let _ = resolved;
+        false
+    }
 
     /// The one absolute path of a file, with links followed. The file need not exist.
     async fn resolve(&self, path: &Path) -> io::Result<PathBuf>;

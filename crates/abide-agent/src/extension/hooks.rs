@@ -1,5 +1,6 @@
 //! What hooks are given, and what they can say.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -7,7 +8,7 @@ use super::{Callback, Invocation};
 use crate::{CallError, Entry, ModelError, ModelRequest, Reply, ToolOutput, Trigger};
 
 /// A tool call, with its arguments parsed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolUse {
     /// The call's id.
     pub id: String,

@@ -1,14 +1,18 @@
 //! What extension code can reach.
 
-use std::{fmt::Display, path::PathBuf, sync::Arc};
+use std::{
+    fmt::Display,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use abide_core::{Doc, Document, Engine, Error, Failure, Result, TaskContext, TaskId, Timestamp, Tx};
+use abide_core::{Doc, Document, Engine, Error, Failure, Reader, Result, TaskContext, TaskId, Timestamp, Tx};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Callback, Selection, contain};
 use crate::{
-    Conversation, Harness, ModelRequest, Settings,
-    environment::{Environment, Site},
+    Conversation, Harness, ModelRequest, Settings, Sharing,
+    environment::{Confined, Environment, Site},
 };
 
 /// What a tool, hook or section can reach while it runs. Once its step has ended, nothing obtained from it can write.
@@ -20,14 +24,23 @@ pub struct Invocation {
     /// The extensions as they were when the step began, so that it finishes on the code that it started with.
     pub(crate) selection: Arc<Selection>,
     pub(crate) cwd: Option<PathBuf>,
+    pub(crate) environment: Option<String>,
+    shared: bool,
 }
 
 impl Invocation {
     pub(crate) async fn of(task: &TaskContext) -> Result<Self, Error> {
-        let settings = task.read(Settings::of).await?;
+        // Asking for both before giving up on one lets them be loaded together.
+        let read = |reader: &Reader<'_>| {
+            let documents = (Settings::of(reader), Sharing::of(reader));
+            Ok((documents.0?, documents.1?))
+        };
+        let (settings, sharing) = task.read(read).await?;
+        let cwd = sharing.as_ref().map_or(&settings.cwd, |sharing| &sharing.cwd).clone();
+        let (environment, shared) = (settings.environment.clone(), sharing.is_some());
         let conversation = Conversation::of(task)?;
         let selection = conversation.harness().select(&settings);
-        Ok(Self { conversation, task: task.id(), cwd: settings.cwd.clone(), settings, selection })
+        Ok(Self { conversation, task: task.id(), cwd, environment, shared, settings, selection })
     }
 
     /// The conversation that it runs for.
@@ -54,20 +67,36 @@ impl Invocation {
         &self.settings
     }
 
+    /// Whether the conversation is [shared](Sharing).
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
+    /// The working directory, if one was chosen.
+    pub fn cwd(&self) -> Option<&Path> {
+        self.cwd.as_deref()
+    }
+
     /// The time on the harness's clock.
     pub fn now(&self) -> Timestamp {
         self.engine().now()
     }
 
-    /// Files and a shell, in the conversation's working directory.
+    /// Files and a shell, in the conversation's working directory. In a shared conversation, files outside it cannot be
+    /// reached.
     pub async fn environment(&self) -> Result<Arc<dyn Environment>> {
         let Some(environments) = &self.harness().agent.environments else {
             anyhow::bail!("the harness has no environment; give its builder one");
         };
-        let process_lock = self.engine().process_lock();
-        Ok(environments
-            .open(Site { conversation: self.conversation.id(), cwd: self.cwd.clone(), process_lock })
-            .await?)
+        let site = Site {
+            conversation: self.conversation.id(),
+            cwd: self.cwd.clone(),
+            shared: self.shared,
+            environment: self.environment.clone(),
+            process_lock: self.engine().process_lock(),
+        };
+        let environment = environments.open(site).await?;
+        Ok(if self.shared { Arc::new(Confined::new(environment).await?) } else { environment })
     }
 
     /// Makes a commit in the conversation. See [`Conversation::commit`].

@@ -20,7 +20,7 @@ const MOST_PAGE: usize = 48_000;
 pub(crate) static TOOL: LazyLock<Tool> = LazyLock::new(|| {
     // It bounds its own output, and a further cut would make the offset that it names skip text.
     let limit = OutputLimit { lines: usize::MAX, ..OutputLimit::default() };
-    Tool::new(NAME, "Read a part of a message that was left out.", run).replay_safe().output_limit(limit)
+    Tool::new(NAME, "Read a part of a message that was left out.", run).replay_safe().harmless().output_limit(limit)
 });
 
 #[derive(Deserialize, JsonSchema)]

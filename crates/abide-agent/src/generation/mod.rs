@@ -171,7 +171,9 @@ impl Run {
     /// Counts a round. Fails if the run has had all that it may.
     fn count_round(&mut self, invocation: &Invocation) -> Result<(), Failure> {
         self.rounds += 1;
-        let limit = invocation.settings().max_rounds.unwrap_or(invocation.harness().agent.limits.rounds);
+        let limits = &invocation.harness().agent.limits;
+        let usual = if invocation.is_shared() { limits.rounds.min(limits.shared_rounds) } else { limits.rounds };
+        let limit = invocation.settings().max_rounds.unwrap_or(usual);
         if self.rounds >= limit {
             return Err(Failure::new("turn_limit", format!("the run took {limit} tool rounds; continue it to go on")));
         }

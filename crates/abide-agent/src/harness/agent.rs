@@ -20,6 +20,7 @@ pub(crate) struct Agent {
     /// The kinds of task that belong to no extension.
     pub(super) reserved_tasks: Vec<&'static str>,
     pub(crate) environments: Option<Arc<dyn Environments>>,
+    pub(crate) allowed_when_shared: Vec<String>,
     pub(crate) limits: Limits,
 }
 

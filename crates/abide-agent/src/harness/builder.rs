@@ -8,11 +8,13 @@ use parking_lot::RwLock;
 use super::{Agent, Harness};
 use crate::{
     Extension, Input, Limits, ModelId, Models, ScriptedModel, Write,
+    attention::Dismiss,
     compaction::{Compact, Compaction},
     environment::Environments,
     generation::Generation,
     inbox::{AbortConversation, AbortTask, Continue, Withdraw},
     settings::Configure,
+    sharing::Share,
     tool::{Decide, ToolTask},
 };
 
@@ -26,13 +28,16 @@ pub struct HarnessBuilder {
     fallbacks: Vec<String>,
     extensions: Vec<Extension>,
     environments: Option<Arc<dyn Environments>>,
+    allowed_when_shared: Vec<String>,
     limits: Limits,
 }
 
 impl HarnessBuilder {
     pub(super) fn new(storage: impl Storage) -> Self {
-        let (tasks, models, model, fallbacks, extensions, environments, limits) = Default::default();
-        Self { engine: Engine::builder(storage), tasks, models, model, fallbacks, extensions, environments, limits }
+        let (tasks, models, model, fallbacks, extensions, environments, allowed_when_shared, limits) =
+            Default::default();
+        let engine = Engine::builder(storage);
+        Self { engine, tasks, models, model, fallbacks, extensions, environments, allowed_when_shared, limits }
             .task::<Generation>()
             .task::<ToolTask>()
             .task::<Compaction>()
@@ -45,6 +50,8 @@ impl HarnessBuilder {
             .request::<Configure>()
             .request::<Compact>()
             .request::<Decide>()
+            .request::<Share>()
+            .request::<Dismiss>()
     }
 
     fn engine(mut self, change: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Self {
@@ -86,6 +93,12 @@ impl HarnessBuilder {
     /// Sets where tools find files and a shell. Without this they have neither.
     pub fn environments(mut self, environments: impl Environments) -> Self {
         self.environments = Some(Arc::new(environments));
+        self
+    }
+
+    /// Lets these tools run without approval in [shared](crate::Sharing) conversations, as harmless ones do.
+    pub fn allow_when_shared(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.allowed_when_shared.extend(tools.into_iter().map(Into::into));
         self
     }
 
@@ -152,6 +165,7 @@ impl HarnessBuilder {
             registry: RwLock::default(),
             reserved_tasks: self.tasks,
             environments: self.environments,
+            allowed_when_shared: self.allowed_when_shared,
             limits: self.limits,
         };
         let harness = Harness::on(self.engine.service(agent).open().await)?;

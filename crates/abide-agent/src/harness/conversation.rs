@@ -140,9 +140,15 @@ impl Conversation {
         self.harness.wait_for(task).await?.into_result().map_err(Error::Unanswered)
     }
 
-    /// Creates a conversation that shares this one's entries up to and including `at`. It starts idle.
-    pub async fn fork(&self, at: EntryId, new: NewConversation) -> Result<Self, Error> {
-        new.create(&self.harness, Some(&self.engine().fork_point(self.id, at).await?)).await
+    /// Creates a conversation that shares this one's entries up to and including `at`. It starts idle, and
+    /// is [shared](crate::Sharing) if this one is.
+    pub async fn fork(&self, at: EntryId, mut new: NewConversation) -> Result<Self, Error> {
+        let point = self.engine().fork_point(self.id, at).await?;
+        // The mark is on the tree's root, from which a fork of a subagent inherits nothing.
+        if let Some(sharing) = self.sharing().await? {
+            new.init.splice(..0, NewConversation::new().shared(Arc::unwrap_or_clone(sharing)).init);
+        }
+        new.create(&self.harness, Some(&point)).await
     }
 
     /// Its agent's settings.

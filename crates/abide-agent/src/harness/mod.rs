@@ -9,7 +9,7 @@ mod tx;
 use std::{fmt::Display, sync::Arc};
 
 use abide_core::{
-    ConversationId, ConversationRecord, Delivery, Doc, Document, Engine, Error, Json, Outcome, SendSignal,
+    Address, ConversationId, ConversationRecord, Delivery, Doc, Document, Engine, Error, Json, Outcome, SendSignal,
     SubmissionId, Task, TaskDefinition, TaskId, TaskRecord, TaskRef, TreeId, Tx,
     storage::{Page, Storage},
 };
@@ -129,6 +129,11 @@ impl Harness {
     /// Reads a store-wide document.
     pub async fn document<D: Document>(&self, doc: Doc<D>) -> Result<Option<Arc<D>>, Error> {
         self.store().document(doc).await
+    }
+
+    /// See [`Engine::listed`].
+    pub async fn listed<D: Document>(&self, page: Page<Address>) -> Result<Vec<(Address, Arc<D>)>, Error> {
+        self.engine.listed(page).await
     }
 
     /// Watches a store-wide document.

@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use abide_core::{EntryId, Error, Reader, SubmissionId, SubmissionRecord, SubmissionState};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Harness;
@@ -22,7 +23,7 @@ impl fmt::Debug for Submission {
 }
 
 /// The reply that answers an input.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     /// Its entry.
     pub id: EntryId,
@@ -39,7 +40,7 @@ impl From<&Entry> for Answer {
 }
 
 /// What came of withdrawing a submission.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Withdrawal {
     /// It was queued, and is now unanswered.

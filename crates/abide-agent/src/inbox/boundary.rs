@@ -10,7 +10,7 @@ use abide_core::{Attachment, Document, EntryId, Error, Failure, Reader, Submissi
 use parking_lot::Mutex;
 
 use super::{Item, Role, RunNotes, write::land};
-use crate::{Settings, Take, generation::Generation};
+use crate::{Settings, Take, attention, generation::Generation};
 
 /// What tools keep alive until the run ends.
 #[derive(Default)]
@@ -50,6 +50,7 @@ fn note_failure(tx: &mut Tx<'_>, failure: Option<&Failure>) -> Result<(), Error>
     if failure.is_some() || tx.document(RunNotes::doc())?.is_some_and(|notes| notes.failure.is_some()) {
         let turn = failure.and(tx.current_task());
         tx.edit(RunNotes::doc(), |notes| (notes.failure, notes.failed_turn) = (failure.cloned(), turn))?;
+        attention::note_run(tx, failure)?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Inputs: what starts or steers a run.
 
-use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, TaskId, Tx, is_default};
+use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, SubmissionState, TaskId, Tx, is_default};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -30,6 +31,8 @@ pub struct Input {
     author: Option<String>,
     when_busy: WhenBusy,
     only_when_busy: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    max_queue: Option<usize>,
     survives_abort: bool,
     notify: Option<SignalTarget>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -37,7 +40,7 @@ pub struct Input {
 }
 
 /// What an input does if the conversation has a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WhenBusy {
     /// It waits for the answer, and then starts the next run.
@@ -63,6 +66,7 @@ impl Input {
             author: None,
             when_busy: WhenBusy::default(),
             only_when_busy: false,
+            max_queue: None,
             survives_abort: false,
             notify: None,
             settings: None,
@@ -101,6 +105,12 @@ impl Input {
     /// Has it refused with [`Error::Idle`] if the conversation has no run.
     pub fn only_when_busy(mut self) -> Self {
         self.only_when_busy = true;
+        self
+    }
+
+    /// Has it refused with [`Error::InboxFull`] if this many submissions are queued already.
+    pub fn max_queue(mut self, most: usize) -> Self {
+        self.max_queue = Some(most);
         self
     }
 
@@ -189,6 +199,10 @@ impl Request for Input {
             true if self.when_busy == WhenBusy::Reject => return Err(Error::Busy),
             false if self.only_when_busy => return Err(Error::Idle),
             _ => {}
+        }
+        let queued = || tx.open_submissions().filter(|open| matches!(open.state, SubmissionState::Queued { .. }));
+        if let Some(most) = self.max_queue.filter(|most| busy && queued().count() >= *most) {
+            return Err(Error::InboxFull(most));
         }
 
         for image in &self.images {

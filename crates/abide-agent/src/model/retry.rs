@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use abide_core::{Engine, Timestamp, is_default};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ModelError, ModelErrorKind, ModelId};
@@ -11,7 +12,7 @@ const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
 /// A request that has failed and will be made again.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Retry {
     /// How many attempts have failed.
     pub failures: u32,

@@ -2,19 +2,20 @@
 //! the hook that raised it is still installed.
 
 use abide_core::{
-    ConversationId, Delivery, Error, NewEntry, Request, Result, Sleep, Step, Task, TaskContext, TaskId, TaskRecord,
-    TaskState, Timestamp, Tx,
+    ConversationId, Delivery, Document, Error, NewEntry, Request, Result, Sleep, Step, Task, TaskContext, TaskId,
+    TaskRecord, TaskState, Timestamp, Tx,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Ending, ToolTask, task::Intent};
-use crate::{CallError, Invocation, entry::Body, kind};
+use crate::{CallError, Invocation, attention::AwaitsApproval, entry::Body, kind};
 
 const SIGNAL: &str = "abide.approval";
 
 /// A call that waits for a person.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     /// The call's task, by which it is decided.
     pub id: TaskId,
@@ -99,13 +100,15 @@ fn record(task: TaskId, tool: &str, arguments: &Value, decision: Option<&Decisio
         .author(decision.map(|decision| decision.by.clone()))
 }
 
-pub(super) fn ask(invocation: &Invocation, intent: Intent, reason: String) -> Step<ToolTask> {
+pub(super) fn ask(task: &mut TaskContext, invocation: &Invocation, intent: Intent, reason: String) -> Step<ToolTask> {
+    task.stage(|tx| tx.edit(AwaitsApproval::doc(), |_| {}));
     let expires_at = invocation.now() + invocation.harness().agent.limits.approval_expiry;
     Step::sleep(Sleep::signal(SIGNAL).or_until(expires_at), ToolTask::Approve { intent, reason, expires_at })
 }
 
 pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent: Intent) -> Result<Step<ToolTask>> {
     let call = intent.tool_use();
+    task.stage(|tx| tx.retire(AwaitsApproval::doc()).map(drop));
     let text = match task.signal::<Decision>()? {
         Some(Decision { allow: true, .. }) => return Ok(Step::next(ToolTask::Execute(intent))),
         Some(Decision { by, note: Some(note), .. }) => format!("The call was refused by {by}: {note}"),

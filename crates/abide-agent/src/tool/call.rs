@@ -48,6 +48,7 @@ impl Call {
     pub(super) fn new(task: &TaskContext, invocation: &Invocation, intent: &Intent, limit: OutputLimit) -> Self {
         let mut invocation = invocation.clone();
         invocation.cwd.clone_from(&intent.cwd);
+        invocation.environment.clone_from(&intent.environment);
         Self {
             invocation,
             id: intent.id.clone(),

@@ -19,7 +19,7 @@ pub(super) async fn step(
 ) -> Result<Step<ToolTask>> {
     match check(task, invocation, &call, standing, unknown).await? {
         Ok((intent, None)) => Ok(Step::next(ToolTask::Execute(intent))),
-        Ok((intent, Some(reason))) => Ok(approval::ask(invocation, intent, reason)),
+        Ok((intent, Some(reason))) => Ok(approval::ask(task, invocation, intent, reason)),
         Err((error, text)) => Ending::error(call.tool_use(), error, text).finish(task, invocation).await,
     }
 }
@@ -67,6 +67,10 @@ async fn check(
 
     let is_listed = task.read(|reader| Settings::ask_before(reader, &call.name)).await?;
     let (mut ask, mut rewritten) = (is_listed.then(|| "this tool always needs approval".to_owned()), false);
+    if invocation.is_shared() && !tool.harmless && !invocation.harness().agent.allowed_when_shared.contains(&call.name)
+    {
+        ask = ask.or(Some("the conversation is shared, and this tool is not harmless".into()));
+    }
     for hook in &invocation.selection.hooks.before_tool {
         task.gate().await?;
         let tool_use = ToolUse { id: call.id.clone(), tool: call.name.clone(), arguments: arguments.clone() };
@@ -97,6 +101,7 @@ async fn check(
         arguments,
         replay_safe: tool.replay_safe,
         cwd: invocation.cwd.clone(),
+        environment: invocation.environment.clone(),
         parked: None,
     };
     for earlier in unknown.iter().filter(|earlier| !tool.repeatable && earlier.digest == intent.digest()) {

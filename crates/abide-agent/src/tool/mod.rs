@@ -63,6 +63,7 @@ pub struct Tool {
     happened: Option<Callback<Value, Call, bool>>,
     cancel: Option<Callback<Value, Call, ()>>,
     replay_safe: bool,
+    harmless: bool,
     repeatable: bool,
     sequential: bool,
     limit: OutputLimit,
@@ -112,6 +113,7 @@ impl Tool {
             happened: None,
             cancel: None,
             replay_safe: false,
+            harmless: false,
             repeatable: false,
             sequential: false,
             limit: OutputLimit::default(),
@@ -131,6 +133,12 @@ impl Tool {
     /// Declares that running a call twice does no harm, so an interrupted one runs again.
     pub fn replay_safe(mut self) -> Self {
         self.replay_safe = true;
+        self
+    }
+
+    /// Declares that anyone may have it called, so that it needs no approval in a [shared](crate::Sharing) conversation.
+    pub fn harmless(mut self) -> Self {
+        self.harmless = true;
         self
     }
 

@@ -47,6 +47,8 @@ pub(crate) struct Intent {
     pub(super) replay_safe: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) cwd: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) environment: Option<String>,
     /// The tool's own checkpoint, once it has parked.
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "Json::present")]
     pub(crate) parked: Option<Json>,

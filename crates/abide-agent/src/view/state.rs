@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use abide_core::{ConversationId, EntryId, Error, TaskId, patch};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Status;
 use crate::Entry;
 
 /// Everything that a screen shows of a conversation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct View {
     /// The conversation.
     pub id: ConversationId,
@@ -28,7 +29,7 @@ pub struct View {
 }
 
 /// A text that grows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stream {
     /// [`View::answer`].
@@ -40,7 +41,7 @@ pub enum Stream {
 }
 
 /// One change to a [`View`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     /// A new entry.

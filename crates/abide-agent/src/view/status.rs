@@ -3,10 +3,11 @@
 use abide_core::{
     Document, Error, Failure, Reader, SubmissionId, SubmissionState, Task, TaskId, TaskRecord, TaskState,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Approval, Message, Retry, Settings, Spending, ToolUse, Trigger,
+    Approval, Message, Retry, Settings, Sharing, Spending, ToolUse, Trigger,
     compaction::Compaction,
     entry::Body,
     generation::Generation,
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// The part of a [`View`](super::View) that is neither entries nor streamed text.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     /// The conversation's name.
     pub name: Option<String>,
@@ -31,6 +32,8 @@ pub struct Status {
     pub inbox: Vec<InboxItem>,
     /// Its agent.
     pub settings: Settings,
+    /// How its tree is shared, if it is.
+    pub sharing: Option<Sharing>,
     /// What it has spent.
     pub usage: Spending,
     /// Why the last run went unanswered, until another starts.
@@ -42,7 +45,7 @@ pub struct Status {
 }
 
 /// A run in progress.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunView {
     /// The task of its current turn.
     pub task: TaskId,
@@ -57,7 +60,7 @@ pub struct RunView {
 }
 
 /// What a turn is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunPhase {
     /// Putting a request together, or waiting to retry.
@@ -75,7 +78,7 @@ pub enum RunPhase {
 }
 
 /// A call that has no result yet.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CallView {
     /// Its task, by which it can be aborted and its output found.
     pub task: TaskId,
@@ -86,7 +89,7 @@ pub struct CallView {
 }
 
 /// How far a call has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CallState {
     /// It is being checked.
@@ -100,7 +103,7 @@ pub enum CallState {
 }
 
 /// A running compaction.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CompactionView {
     /// Its task.
     pub task: TaskId,
@@ -111,7 +114,7 @@ pub struct CompactionView {
 }
 
 /// A queued submission.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct InboxItem {
     /// Its id.
     pub id: SubmissionId,
@@ -126,7 +129,7 @@ pub struct InboxItem {
 }
 
 /// What a queued submission will do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum InboxRole {
     /// Start the next run.
@@ -146,10 +149,12 @@ impl Status {
     pub(super) fn read(reader: &Reader<'_>) -> Result<Self, Error> {
         // Asking for all before giving up on one lets them be loaded together.
         let documents = (Settings::of(reader), reader.document(Spending::doc()), reader.document(RunNotes::doc()));
+        let sharing = Sharing::of(reader)?.as_deref().cloned();
         let notes = documents.2?.unwrap_or_default();
         let mut status = Self {
             name: reader.record(reader.conversation())?.name.clone(),
             settings: Settings::clone(&*documents.0?),
+            sharing,
             usage: documents.1?.as_deref().cloned().unwrap_or_default(),
             failure: notes.failure.clone(),
             failed_turn: notes.failed_turn,

@@ -6,6 +6,7 @@ use abide_core::{
     ConversationId, Doc, Document, DocumentScope, Error, Observer, Reader, TaskId, TaskState, Timestamp,
     patch::{self, Operation},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -74,7 +75,7 @@ impl<T: Clone + Serialize + Send + Sync + 'static> Watch for ValueWatch<T> {
 }
 
 /// A live task.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskView {
     /// Its id.
     pub id: TaskId,

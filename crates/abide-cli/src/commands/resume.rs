@@ -4,7 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use abide::{
     Conversation, Reader, SubmissionId, SubmissionState, TreeId,
-    storage::{Holder, Load, Page, Refresh},
+    storage::{Holder, Load, Order, Page, Refresh},
 };
 use anyhow::Result;
 use tokio::{
@@ -117,7 +117,7 @@ async fn finish(session: Session, tree: TreeId, tickets: Vec<Ticket>, screen: Sc
     run_until_rest(&session, &conversation, &mut follower).await?;
 
     let later = Page { after: Some(first_new.saturating_sub(1)), ..Page::ALL };
-    let later = session.harness.engine().submissions(tree, later).await?;
+    let later = session.harness.engine().submissions(tree, Order::OldestFirst, later).await?;
     inputs.extend(later.iter().filter(|input| input.conversation == tree.root()).map(|input| input.id));
     let mut delivered = Vec::new();
     for (ticket, _) in &taken {

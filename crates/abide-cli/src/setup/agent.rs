@@ -30,7 +30,8 @@ impl Setup {
         limits.retry_for = self.config.retry_for.unwrap_or(limits.retry_for);
         let mut builder = builder
             .models(self.providers.models())
-            .environments(Local::new().hide_variables(self.secret_variables()))
+            .environments(self.local())
+            .allow_when_shared(&self.config.approval.allow)
             .fallback_models(self.fallback_models().filter(|model| self.check_model(model).is_ok()).cloned())
             .limits(limits)
             .on_report(|report| terminal::warning(report));
@@ -39,6 +40,15 @@ impl Setup {
             builder = builder.model(model);
         }
         extensions::all().into_iter().chain([self.extension()]).fold(builder, HarnessBuilder::install)
+    }
+
+    /// This machine, without what the agent's tools must not see.
+    pub(crate) fn local(&self) -> Local {
+        let local = Local::new().hide_variables(self.secret_variables()).shared_directories(self.home.join("shared"));
+        // Any of these may be a link that leads out of the home.
+        let home = ["", "secrets.env", "extensions", "skills"].map(|name| self.home.join(name));
+        let own = [self.config.path.clone()].into_iter().chain(std::env::current_exe());
+        home.into_iter().chain(own).chain(self.store.paths()).fold(local, Local::private)
     }
 
     /// Checks what only running the agent depends on, and gives its tools.
@@ -72,7 +82,7 @@ impl Setup {
 
 /// It is short because small models lose their way in more, and constant so that providers can cache it.
 async fn identity(invocation: Invocation) -> Result<Option<String>> {
-    let place = invocation.settings().cwd.as_ref().map(|cwd| format!(" The working directory is {}.", cwd.display()));
+    let place = invocation.cwd().map(|cwd| format!(" The working directory is {}.", cwd.display()));
     Ok(Some(format!("You are Abide, a helpful assistant.{}", place.unwrap_or_default())))
 }
 

@@ -68,8 +68,7 @@ impl FromStr for Dollars {
 #[serde(default, deny_unknown_fields, expecting = "the section [approval]")]
 pub(super) struct Approval {
     pub(super) tools: Vec<Spanned<String>>,
-    /// It concerns shared conversations, and no command starts one yet.
-    allow: Vec<String>,
+    pub(super) allow: Vec<String>,
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

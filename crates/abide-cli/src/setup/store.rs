@@ -54,6 +54,19 @@ impl StoreAddress {
         }
     }
 
+    /// The files and directories that make it up.
+    pub(super) fn paths(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Sqlite(path) => {
+                let database = path.canonicalize().unwrap_or_else(|_| path.clone()).into_os_string();
+                let beside = |suffix: &str| std::ffi::OsString::from_iter([&*database, suffix.as_ref()]).into();
+                ["", "-wal", "-shm", "-journal", "-locks"].map(beside).into()
+            }
+            Self::Jsonl(directory) => vec![directory.clone()],
+            Self::Memory => Vec::new(),
+        }
+    }
+
     pub(crate) async fn open(&self, access: Access) -> Result<HarnessBuilder, StorageError> {
         Ok(match (self, access) {
             (Self::Sqlite(path), Access::Read) => Harness::builder(Sqlite::open_read_only(path).await?),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use abide::{
     Abort, Conversation, ConversationId, EntryRange, Error, Reader, Submission, SubmissionId, SubmissionRecord,
     SubmissionState, TaskRecord, TaskState, Withdrawal,
-    storage::Page,
+    storage::{Order, Page},
     task_kind::{COMPACTION, GENERATION},
     tools::extensions::SUBAGENT_TASK,
 };
@@ -84,7 +84,9 @@ impl Background {
             let tasks = conversation.read(|reader| Ok(Vec::from_iter(self.tasks(reader).iter().map(|task| task.id))));
             let tasks = tasks.await?;
             while self.has_subagents() {
-                let page = engine.submissions(after.tree, Page { after: Some(cursor), limit: PAGE }).await?;
+                let page = engine
+                    .submissions(after.tree, Order::OldestFirst, Page { after: Some(cursor), limit: PAGE })
+                    .await?;
                 let Some(last) = page.last() else { break };
                 cursor = last.id.number;
                 if let Some(report) =

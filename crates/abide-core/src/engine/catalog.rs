@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::Engine;
 use crate::{
-    BlobId, ConversationId, ConversationRecord, Error, SubmissionRecord, TaskRecord, TreeId,
-    storage::{Page, Storage, StorageError},
+    Address, BlobId, ConversationId, ConversationRecord, Document, Error, Revision, SubmissionRecord, TaskRecord,
+    Timestamp, TreeId,
+    document::Slot,
+    storage::{Order, Page, Storage, StorageError},
 };
 
 impl Engine {
@@ -30,14 +34,70 @@ impl Engine {
         self.fetch(|storage| storage.conversations(tree, page)).await
     }
 
-    /// A tree's tasks, finished ones included, oldest first.
-    pub async fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>, Error> {
-        self.fetch(|storage| storage.tasks(tree, page)).await
+    /// A tree's tasks, finished ones included, by number.
+    pub async fn tasks(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<TaskRecord>, Error> {
+        self.fetch(|storage| storage.tasks(tree, order, page)).await
     }
 
-    /// A tree's submissions, settled ones included, oldest first.
-    pub async fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>, Error> {
-        self.fetch(|storage| storage.submissions(tree, page)).await
+    /// A tree's submissions, settled ones included, by number.
+    pub async fn submissions(
+        &self,
+        tree: TreeId,
+        order: Order,
+        page: Page<u64>,
+    ) -> Result<Vec<SubmissionRecord>, Error> {
+        self.fetch(|storage| storage.submissions(tree, order, page)).await
+    }
+
+    /// Trees, each with the minute in which it last gained an entry or a conversation, the most recent first.
+    pub async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, Error> {
+        self.fetch(|storage| storage.active_trees(page)).await
+    }
+
+    /// The documents of a [listed](Document::LISTED) type in the whole store, by tree and then by address.
+    pub async fn listed<D: Document>(&self, page: Page<Address>) -> Result<Vec<(Address, Arc<D>)>, Error> {
+        const { assert!(D::LISTED, "the document is not listed") };
+        let mut documents = Vec::new();
+        for (address, revision) in self.fetch(|storage| storage.listed(D::KIND.into(), page.clone())).await? {
+            if let Some(content) = Slot::from_revisions(&address, vec![revision])?.content {
+                let document = content.typed(&address)?;
+                documents.push((address, document));
+            }
+        }
+        Ok(documents)
+    }
+
+    /// A conversation's documents as they are stored, whatever their types.
+    pub async fn documents(&self, conversation: ConversationId) -> Result<Vec<(Address, Value)>, Error> {
+        let mut documents = Vec::new();
+        for address in self.fetch(|storage| storage.addresses(conversation)).await? {
+            if let Some(content) =
+                Slot::from_revisions(&address, self.base_and_patches(&address, u64::MAX).await?)?.content
+            {
+                documents.push((address, content.value().clone()));
+            }
+        }
+        Ok(documents)
+    }
+
+    /// Up to `limit` of the revisions that are kept of a document, newest first: each one's number, and the value
+    /// that it left unless it retired the document. Without [history](Document::HISTORY), only the latest few are kept.
+    pub async fn revisions(&self, address: &Address, limit: usize) -> Result<Vec<(u64, Option<Value>)>, Error> {
+        let (mut values, mut through) = (Vec::new(), Some(u64::MAX));
+        while let Some(newest) = through.filter(|_| values.len() < limit) {
+            let mut revisions = self.base_and_patches(address, newest).await?;
+            through = revisions.first().and_then(|base| base.number.checked_sub(1));
+            while let Some(number) = revisions.last().map(|revision| revision.number).filter(|_| values.len() < limit) {
+                let content = Slot::from_revisions(address, revisions.clone())?.content;
+                values.push((number, content.map(|content| content.value().clone())));
+                revisions.pop();
+            }
+        }
+        Ok(values)
+    }
+
+    pub(super) async fn base_and_patches(&self, address: &Address, through: u64) -> Result<Vec<Revision>, Error> {
+        self.fetch(|storage| storage.revisions(address.clone(), through)).await
     }
 
     /// The bytes of a blob.

@@ -155,7 +155,7 @@ impl Engine {
     }
 
     async fn slot_at(&self, address: &Address, version: u64) -> Result<Slot, Error> {
-        Slot::from_revisions(address, self.fetch(|storage| storage.revisions(address.clone(), version)).await?)
+        Slot::from_revisions(address, self.base_and_patches(address, version).await?)
     }
 
     /// Gathers what a fork of `parent` at the entry `at` starts with. It reads only stored state.

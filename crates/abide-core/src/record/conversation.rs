@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Head, is_default};
@@ -24,7 +25,7 @@ pub struct ConversationRecord {
 }
 
 /// Where an owned conversation hangs in its tree. It says enough to follow ownership without loading finished tasks.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Owner {
     /// The owning task.
     pub task: TaskId,
@@ -37,7 +38,7 @@ pub struct Owner {
 }
 
 /// The point at which a conversation branched off another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Fork {
     /// The conversation that was forked.
     pub parent: ConversationId,

@@ -2,6 +2,7 @@ use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
 use crate::{ConversationId, Json, TaskId, TreeId};
 
 /// What a document belongs to.
@@ -65,6 +66,9 @@ pub struct Shape {
     pub history: bool,
     /// What a fork gets.
     pub fork: ForkPolicy,
+    /// Whether it is in the store-wide listing of its kind. Such a revision is never a patch, and replaces the others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub listed: bool,
 }
 
 /// One stored change to a document.

@@ -1,7 +1,8 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::{ConversationId, EntryId, Json, Timestamp};
+use crate::{ConversationId, EntryId, Json, TaskId, Timestamp};
 
 /// An immutable record in a conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,12 +23,15 @@ pub struct Entry {
     /// The entry at which context starts from here on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub head: Option<EntryId>,
+    /// The task whose step wrote it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub task: Option<TaskId>,
     /// Everything else.
     pub content: Json,
 }
 
 /// An entry that moved the start of context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Head {
     /// The entry that carries the head.
     pub entry: EntryId,

@@ -8,6 +8,7 @@ mod task;
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -19,7 +20,7 @@ pub use self::{
 };
 
 /// Why something ended badly: a stable code for programs, and a sentence for people.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     /// A short `snake_case` word, such as `aborted` or `model_error`.
     pub code: String,

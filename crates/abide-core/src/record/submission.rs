@@ -1,10 +1,11 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, is_default};
 use crate::{ConversationId, EntryId, Json, SubmissionId, TaskId, Timestamp};
 
 /// The receipt for something handed to a conversation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SubmissionRecord {
     /// Its id. Ids grow in order of arrival.
     pub id: SubmissionId,
@@ -32,7 +33,7 @@ pub struct SubmissionRecord {
 }
 
 /// A task, and the key of a signal to send it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SignalTarget {
     /// The receiver.
     pub task: TaskId,
@@ -41,7 +42,7 @@ pub struct SignalTarget {
 }
 
 /// The states of a submission, which it passes through in this order.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SubmissionState {
     /// It waits in the inbox.

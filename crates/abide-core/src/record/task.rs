@@ -1,12 +1,13 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, is_default};
 use crate::{ConversationId, Error, Json, TaskId, Timestamp};
 
 /// A state machine that stores a checkpoint at each step.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskRecord {
     /// Its id.
     pub id: TaskId,
@@ -54,7 +55,7 @@ pub struct TaskRecord {
 }
 
 /// What a task is doing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskState {
     /// Ready for its next step.
@@ -99,7 +100,7 @@ impl TaskState {
 }
 
 /// How a task ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome<T = Json> {
     /// It did its work.
@@ -142,7 +143,7 @@ impl<T> Outcome<T> {
 }
 
 /// A wait for other tasks of the same tree.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
     /// When the wait ends.
     pub policy: WaitPolicy,
@@ -151,7 +152,7 @@ pub struct Wait {
 }
 
 /// When a [`Wait`] ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitPolicy {
     /// When all have ended.
@@ -184,7 +185,7 @@ impl Wait {
 }
 
 /// A wait for a deadline or a signal, whichever comes first.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sleep {
     /// The deadline.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -220,7 +221,7 @@ impl Sleep {
 }
 
 /// What ended a wait or a sleep.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Wake {
     /// The deadline passed.
@@ -237,7 +238,7 @@ pub enum Wake {
 }
 
 /// What a task knows about one signal key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Signal {
     /// A value waits for the sleep that asks for it.
@@ -249,7 +250,7 @@ pub enum Signal {
 }
 
 /// One run of one step, in a task's trail.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Phase {
     /// The name of the checkpoint that it started from, or `abort`.
     pub name: Cow<'static, str>,

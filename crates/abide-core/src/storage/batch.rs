@@ -76,6 +76,13 @@ pub struct TreeWrite {
 }
 
 impl TreeWrite {
+    /// The start of the minute of its newest entry or conversation. Finer times would cost an index page per flush.
+    pub fn active_minute(&self) -> Option<Timestamp> {
+        let created = self.conversations.last().map(|conversation| conversation.created_at);
+        let at = self.entries.last().map(|entry| entry.at).max(created)?;
+        Some(Timestamp(at.0.saturating_sub(at.0.rem_euclid(60_000))))
+    }
+
     /// A write that only moves the version on by one.
     pub fn following(tree: TreeId, follows: u64) -> Self {
         Self {

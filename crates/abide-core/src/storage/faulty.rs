@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Page, Storage, StorageError, Verdict};
+use super::{
+    Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
+};
 use crate::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
     Timestamp, TreeId,
@@ -257,12 +259,17 @@ impl<S: Storage> Storage for Faulty<S> {
         self.read(self.inner.entries(query), Vec::len).await
     }
 
-    async fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
-        self.read(self.inner.tasks(tree, page), Vec::len).await
+    async fn tasks(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
+        self.read(self.inner.tasks(tree, order, page), Vec::len).await
     }
 
-    async fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>, StorageError> {
-        self.read(self.inner.submissions(tree, page), Vec::len).await
+    async fn submissions(
+        &self,
+        tree: TreeId,
+        order: Order,
+        page: Page<u64>,
+    ) -> Result<Vec<SubmissionRecord>, StorageError> {
+        self.read(self.inner.submissions(tree, order, page), Vec::len).await
     }
 
     async fn conversations(
@@ -283,6 +290,14 @@ impl<S: Storage> Storage for Faulty<S> {
 
     async fn addresses(&self, conversation: ConversationId) -> Result<Vec<Address>, StorageError> {
         self.read(self.inner.addresses(conversation), Vec::len).await
+    }
+
+    async fn listed(&self, kind: String, page: Page<Address>) -> Result<Vec<(Address, Revision)>, StorageError> {
+        self.read(self.inner.listed(kind, page), Vec::len).await
+    }
+
+    async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
+        self.read(self.inner.active_trees(page), Vec::len).await
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

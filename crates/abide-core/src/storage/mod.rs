@@ -68,10 +68,15 @@ pub trait Storage: Send + Sync + 'static {
     async fn entries(&self, query: EntryQuery) -> Result<Vec<Entry>, StorageError>;
 
     /// A tree's tasks, finished ones included, by number.
-    async fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError>;
+    async fn tasks(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError>;
 
     /// A tree's submissions, settled ones included, by number.
-    async fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>, StorageError>;
+    async fn submissions(
+        &self,
+        tree: TreeId,
+        order: Order,
+        page: Page<u64>,
+    ) -> Result<Vec<SubmissionRecord>, StorageError>;
 
     /// The conversations of one tree, or of the whole store, by id.
     async fn conversations(
@@ -89,6 +94,13 @@ pub trait Storage: Send + Sync + 'static {
 
     /// The addresses that have revisions in a conversation's scope, in order.
     async fn addresses(&self, conversation: ConversationId) -> Result<Vec<Address>, StorageError>;
+
+    /// The documents of a kind that are [listed](crate::Shape::listed) and not retired, by tree and then by address.
+    /// Finding them must not scan the others.
+    async fn listed(&self, kind: String, page: Page<Address>) -> Result<Vec<(Address, Revision)>, StorageError>;
+
+    /// Trees with the latest of their [active minutes](TreeWrite::active_minute), in descending order.
+    async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError>;
 
     /// A blob's bytes.
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError>;

@@ -138,7 +138,7 @@ pub struct EntryQuery {
     pub limit: usize,
 }
 
-/// A part of an ascending listing.
+/// A part of a listing.
 #[derive(Clone, Copy, Debug)]
 pub struct Page<K> {
     /// The last key of the previous page.

@@ -72,8 +72,8 @@ impl Tx<'_> {
         let conversation = self.conversation;
         let id = EntryId { tree: conversation.tree, number: self.reader.records.take_number() };
         let head = head.map(|start| start.unwrap_or(id));
-        let entry =
-            Arc::new(Entry { id, conversation, version: self.version + 1, at: self.now, kind, author, head, content });
+        let (version, at, task) = (self.version + 1, self.now, self.task);
+        let entry = Arc::new(Entry { id, conversation, version, at, kind, author, head, task, content });
         if let Some(slot) = self.reader.records.conversations.get_mut(&conversation.number) {
             (slot.newest, slot.head) = (Some(id), Head::of(&entry).or(old_head));
             slot.recent.push_back(entry.clone());

@@ -1,7 +1,7 @@
 //! Aborting tasks and conversations.
 
 use abide_core::{
-    storage::{Fate, Page},
+    storage::{Fate, Order, Page},
     *,
 };
 
@@ -64,7 +64,7 @@ async fn handlers_run_bottom_up_and_owned_conversations_lose_their_queued_inputs
     process.abort(top).await;
     assert_eq!(process.outcome(top).await, Outcome::Aborted);
     assert_eq!(world.log.lines(), ["abort bottom", "abort middle", "abort top"]);
-    let submissions = process.submissions(chat.tree, Page::ALL).await.unwrap();
+    let submissions = process.submissions(chat.tree, Order::OldestFirst, Page::ALL).await.unwrap();
     assert_eq!(submissions.iter().map(|s| s.state.name()).collect::<Vec<_>>(), ["unanswered", "queued", "queued"]);
 }
 

@@ -3,7 +3,7 @@
 use std::pin::pin;
 
 use abide_core::{
-    storage::{Page, Storage},
+    storage::{Order, Page, Storage},
     *,
 };
 use futures_util::{future::join_all, poll};
@@ -151,7 +151,7 @@ async fn an_unflushed_commit_is_revealed_to_nobody() {
     assert!(stalls(process.commit(chat, |_| Err::<(), _>(Error::Busy))).await);
     assert!(stalls(observer.changed()).await);
     assert!(stalls(observer.read(|reader| reader.newest_entry())).await);
-    assert_eq!(process.tasks(chat.tree, Page::ALL).await, Ok(vec![]));
+    assert_eq!(process.tasks(chat.tree, Order::OldestFirst, Page::ALL).await, Ok(vec![]));
     assert!(world.log.lines().is_empty() && world.reports.lines().is_empty());
 
     process.faults.release();

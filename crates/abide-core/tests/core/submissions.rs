@@ -45,7 +45,7 @@ async fn a_request_id_that_two_processes_race_for_makes_one_submission() {
     let second = world.open().await;
     let ids =
         join_all([&first, &second].repeat(3).iter().map(|p| p.commit(chat, |tx| queue(tx, keyed("r", "a"))))).await;
-    let stored = first.submissions(chat.tree, storage::Page::ALL).await.unwrap();
+    let stored = first.submissions(chat.tree, storage::Order::OldestFirst, storage::Page::ALL).await.unwrap();
     assert_eq!((stored.len(), ids), (1, vec![Ok(stored[0].id); 6]));
 }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use abide_core::{
-    storage::{Batch, Fate, Faults, Faulty, Holder, Load, Memory, Page, Refresh, Storage, TreeRow},
+    storage::{Batch, Fate, Faults, Faulty, Holder, Load, Memory, Order, Page, Refresh, Storage, TreeRow},
     *,
 };
 use parking_lot::Mutex;
@@ -107,7 +107,7 @@ impl World {
     }
 
     pub(crate) async fn stored_tasks(&self, chat: ConversationId) -> Vec<TaskRecord> {
-        self.store.tasks(chat.tree, Page::ALL).await.unwrap()
+        self.store.tasks(chat.tree, Order::OldestFirst, Page::ALL).await.unwrap()
     }
 
     pub(crate) async fn stored(&self, task: impl Into<TaskId>) -> TaskRecord {

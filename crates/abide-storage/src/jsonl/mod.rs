@@ -16,7 +16,8 @@ use abide_core::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
     Timestamp, TreeId,
     storage::{
-        Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Memory, Page, Storage, StorageError, Verdict,
+        Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage, StorageError,
+        Verdict,
     },
 };
 use async_trait::async_trait;
@@ -109,12 +110,17 @@ impl Storage for Jsonl {
         self.current().await?.entries(query).await
     }
 
-    async fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
-        self.current().await?.tasks(tree, page).await
+    async fn tasks(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
+        self.current().await?.tasks(tree, order, page).await
     }
 
-    async fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>, StorageError> {
-        self.current().await?.submissions(tree, page).await
+    async fn submissions(
+        &self,
+        tree: TreeId,
+        order: Order,
+        page: Page<u64>,
+    ) -> Result<Vec<SubmissionRecord>, StorageError> {
+        self.current().await?.submissions(tree, order, page).await
     }
 
     async fn conversations(
@@ -135,6 +141,14 @@ impl Storage for Jsonl {
 
     async fn addresses(&self, conversation: ConversationId) -> Result<Vec<Address>, StorageError> {
         self.current().await?.addresses(conversation).await
+    }
+
+    async fn listed(&self, kind: String, page: Page<Address>) -> Result<Vec<(Address, Revision)>, StorageError> {
+        self.current().await?.listed(kind, page).await
+    }
+
+    async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
+        self.current().await?.active_trees(page).await
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

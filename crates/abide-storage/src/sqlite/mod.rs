@@ -20,7 +20,9 @@ use std::{
 use abide_core::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
     Timestamp, TreeId,
-    storage::{Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Page, Storage, StorageError, Verdict},
+    storage::{
+        Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
+    },
 };
 use async_trait::async_trait;
 
@@ -120,12 +122,17 @@ impl Storage for Sqlite {
         self.read(move |reader| reader.entries(query)).await
     }
 
-    async fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
-        self.read(move |reader| reader.tasks(tree, page)).await
+    async fn tasks(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
+        self.read(move |reader| reader.tasks(tree, order, page)).await
     }
 
-    async fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>, StorageError> {
-        self.read(move |reader| reader.submissions(tree, page)).await
+    async fn submissions(
+        &self,
+        tree: TreeId,
+        order: Order,
+        page: Page<u64>,
+    ) -> Result<Vec<SubmissionRecord>, StorageError> {
+        self.read(move |reader| reader.submissions(tree, order, page)).await
     }
 
     async fn conversations(
@@ -146,6 +153,14 @@ impl Storage for Sqlite {
 
     async fn addresses(&self, conversation: ConversationId) -> Result<Vec<Address>, StorageError> {
         self.read(move |reader| reader.addresses(conversation)).await
+    }
+
+    async fn listed(&self, kind: String, page: Page<Address>) -> Result<Vec<(Address, Revision)>, StorageError> {
+        self.read(move |reader| reader.listed(&kind, &page)).await
+    }
+
+    async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
+        self.read(move |reader| reader.active_trees(page)).await
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

@@ -122,10 +122,7 @@ impl Reader {
         if !heads_only {
             return List::Entries(conversation).read(&self.db, bound(from)..=bound(through), order, limit, rows::entry);
         }
-        let direction = match order {
-            Order::OldestFirst => "ASC",
-            Order::NewestFirst => "DESC",
-        };
+        let direction = direction(order);
         let sql = format!(
             "SELECT * FROM entries WHERE tree = ? AND conversation = ? AND number BETWEEN ? AND ? AND head IS NOT NULL
              ORDER BY number {direction}"
@@ -134,21 +131,26 @@ impl Reader {
         self.db.list(&sql, range, limit, rows::entry)
     }
 
-    pub(super) fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>> {
-        let first = first_number(page);
-        let sql = "SELECT * FROM live_tasks WHERE tree = ? AND number >= ? ORDER BY number";
-        let live = self.db.list(sql, [int(tree.0), first], page.limit, rows::task)?;
-        let finished =
-            List::Tasks(tree).read(&self.db, first..=i64::MAX, Order::OldestFirst, page.limit, rows::task)?;
-        Ok(merge(finished, live, page.limit, |task| task.id.number))
+    pub(super) fn tasks(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<TaskRecord>> {
+        let (first, last) = numbers(order, page);
+        let sql = format!(
+            "SELECT * FROM live_tasks WHERE tree = ? AND number BETWEEN ? AND ? ORDER BY number {}",
+            direction(order)
+        );
+        let live = self.db.list(&sql, [int(tree.0), first, last], page.limit, rows::task)?;
+        let finished = List::Tasks(tree).read(&self.db, first..=last, order, page.limit, rows::task)?;
+        Ok(merge(finished, live, order, page.limit, |task| task.id.number))
     }
 
-    pub(super) fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>> {
-        let (first, list) = (first_number(page), List::Submissions(tree));
-        let sql = "SELECT * FROM open_submissions WHERE tree = ? AND number >= ? ORDER BY number";
-        let open = self.db.list(sql, [int(tree.0), first], page.limit, rows::submission)?;
-        let settled = list.read(&self.db, first..=i64::MAX, Order::OldestFirst, page.limit, rows::submission)?;
-        Ok(merge(settled, open, page.limit, |submission| submission.id.number))
+    pub(super) fn submissions(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<SubmissionRecord>> {
+        let (first, last) = numbers(order, page);
+        let sql = format!(
+            "SELECT * FROM open_submissions WHERE tree = ? AND number BETWEEN ? AND ? ORDER BY number {}",
+            direction(order)
+        );
+        let open = self.db.list(&sql, [int(tree.0), first, last], page.limit, rows::submission)?;
+        let settled = List::Submissions(tree).read(&self.db, first..=last, order, page.limit, rows::submission)?;
+        Ok(merge(settled, open, order, page.limit, |submission| submission.id.number))
     }
 
     pub(super) fn conversations(
@@ -193,6 +195,29 @@ impl Reader {
             "SELECT DISTINCT kind, key FROM documents WHERE tree = ? AND scope = ? AND owner = ? ORDER BY kind, key",
             rows::scope_columns(scope),
             |row| Ok(Address { scope, kind: row.get::<_, String>(0)?.into(), key: row.get(1)? }),
+        )
+    }
+
+    pub(super) fn listed(&self, kind: &str, page: &Page<Address>) -> Result<Vec<(Address, Revision)>> {
+        let (tree, scope, owner, _, key) = page.after.as_ref().map_or((-1, 0, 0, "", ""), rows::address_columns);
+        self.db.list(
+            "SELECT * FROM documents INDEXED BY listed_documents
+             WHERE listed AND body IS NOT NULL AND kind = ? AND (tree, scope, owner, key) > (?, ?, ?, ?)
+             ORDER BY tree, scope, owner, key",
+            (kind, tree, scope, owner, key),
+            page.limit,
+            |row| Ok((rows::address(row)?, rows::revision(row)?)),
+        )
+    }
+
+    pub(super) fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>> {
+        let previous = page.after.map_or([i64::MAX; 2], |(at, tree)| [at.0, bound(tree.0)]);
+        self.db.list(
+            "SELECT id, active FROM trees WHERE active = ?1 AND id < ?2
+             UNION ALL SELECT id, active FROM trees WHERE active < ?1 ORDER BY active DESC, id DESC",
+            previous,
+            page.limit,
+            |row| Ok((Timestamp(row.get(1)?), rows::tree(row)?)),
         )
     }
 
@@ -262,13 +287,28 @@ impl Reader {
     }
 }
 
-fn first_number(page: Page<u64>) -> i64 {
-    page.after.map_or(0, |after| bound(after.saturating_add(1)))
+fn direction(order: Order) -> &'static str {
+    match order {
+        Order::OldestFirst => "ASC",
+        Order::NewestFirst => "DESC",
+    }
 }
 
-fn merge<T>(mut records: Vec<T>, more: Vec<T>, limit: usize, number: impl Fn(&T) -> u64) -> Vec<T> {
+/// The lowest and highest numbers that a page may hold.
+fn numbers(order: Order, page: Page<u64>) -> (i64, i64) {
+    match (order, page.after) {
+        (_, None) => (0, i64::MAX),
+        (Order::OldestFirst, Some(after)) => (bound(after.saturating_add(1)), i64::MAX),
+        (Order::NewestFirst, Some(after)) => (0, bound(after) - 1),
+    }
+}
+
+fn merge<T>(mut records: Vec<T>, more: Vec<T>, order: Order, limit: usize, number: impl Fn(&T) -> u64) -> Vec<T> {
     records.extend(more);
     records.sort_by_key(number);
+    if order == Order::NewestFirst {
+        records.reverse();
+    }
     records.truncate(limit);
     records
 }

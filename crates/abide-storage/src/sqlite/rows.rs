@@ -36,9 +36,9 @@ pub(super) fn conversation(row: &Row) -> Result<ConversationRecord> {
 }
 
 pub(super) fn put_entry(db: &Connection, entry: &Entry) -> Result<()> {
-    let Entry { id, conversation, version, at, kind, author, head, content } = entry;
+    let Entry { id, conversation, version, at, kind, author, head, task, content } = entry;
     db.run(
-        "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+        "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
         params![
             int(id.tree.0),
             int(conversation.number),
@@ -49,20 +49,23 @@ pub(super) fn put_entry(db: &Connection, entry: &Entry) -> Result<()> {
             author,
             encode_some(head)?,
             content.as_str(),
+            task.map(|task| int(task.number)),
         ],
     )?;
     List::Entries(*conversation).add_last_row(db, id.number)
 }
 
 pub(super) fn entry(row: &Row) -> Result<Entry> {
+    let tree = tree(row)?;
     Ok(Entry {
-        id: EntryId { tree: tree(row)?, number: number(row, 2)? },
+        id: EntryId { tree, number: number(row, 2)? },
         conversation: conversation_id(row, 1)?,
         version: number(row, 3)?,
         at: Timestamp(row.get(4)?),
         kind: row.get(5)?,
         author: row.get(6)?,
         head: decode(row, 7)?,
+        task: row.get::<_, Option<i64>>(10)?.map(|number| TaskId { tree, number: number as u64 }),
         content: Json::from_text(row.get(8)?)?,
     })
 }
@@ -248,7 +251,7 @@ pub(super) fn address_columns(address: &Address) -> (i64, i64, i64, &str, &str) 
 
 pub(super) fn put_revision(db: &Connection, address: &Address, revision: &Revision) -> Result<()> {
     let (tree, scope, owner, kind, key) = address_columns(address);
-    let Revision { number, shape: Shape { version, history, fork }, change } = revision;
+    let Revision { number, shape: Shape { version, history, fork, listed }, change } = revision;
     let fork = match fork {
         ForkPolicy::AsOf => "as_of",
         ForkPolicy::Current => "current",
@@ -260,8 +263,8 @@ pub(super) fn put_revision(db: &Connection, address: &Address, revision: &Revisi
         Change::Retired => (false, None),
     };
     db.run(
-        "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (tree, scope, owner, kind, key, int(*number), version, history, fork, is_patch, body),
+        "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (tree, scope, owner, kind, key, int(*number), version, history, fork, is_patch, body, listed),
     )?;
     Ok(())
 }
@@ -273,7 +276,17 @@ pub(super) fn revision(row: &Row) -> Result<Revision> {
         (false, Some(value)) => Change::Value(value),
         (_, None) => Change::Retired,
     };
-    Ok(Revision { number: number(row, 5)?, shape: Shape { version: row.get(6)?, history: row.get(7)?, fork }, change })
+    let shape = Shape { version: row.get(6)?, history: row.get(7)?, fork, listed: row.get(11)? };
+    Ok(Revision { number: number(row, 5)?, shape, change })
+}
+
+pub(super) fn address(row: &Row) -> Result<Address> {
+    let scope = match row.get(1)? {
+        0 => Scope::Store,
+        1 => Scope::Conversation(conversation_id(row, 2)?),
+        _ => Scope::Task(TaskId { tree: tree(row)?, number: number(row, 2)? }),
+    };
+    Ok(Address { scope, kind: row.get::<_, String>(3)?.into(), key: row.get(4)? })
 }
 
 /// The tree in a row's first column.

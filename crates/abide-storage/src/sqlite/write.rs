@@ -48,11 +48,12 @@ pub(super) fn write_batch(db: &Connection, me: i64, batch: &Batch) -> Result<Vec
 struct StoredTree {
     version: u64,
     due: Option<i64>,
+    active: Option<i64>,
 }
 
 fn stored_tree(db: &Connection, tree: TreeId) -> Result<StoredTree> {
-    let stored = db.first("SELECT version, due FROM trees WHERE id = ?", [int(tree.0)], |row| {
-        Ok(StoredTree { version: number(row, 0)?, due: row.get(1)? })
+    let stored = db.first("SELECT version, due, active FROM trees WHERE id = ?", [int(tree.0)], |row| {
+        Ok(StoredTree { version: number(row, 0)?, due: row.get(1)?, active: row.get(2)? })
     })?;
     Ok(stored.unwrap_or_default())
 }
@@ -91,12 +92,19 @@ fn judge(db: &Connection, write: &TreeWrite, stored_version: u64) -> Result<Verd
 fn put_tree(db: &Connection, me: i64, write: &TreeWrite, stored: &StoredTree) -> Result<usize> {
     let (id, version, next_number) = (int(write.tree.0), int(write.version), int(write.next_number));
     let (holder, due) = (write.held.then_some(me), write.due.map(|due| due.0));
-    if stored.version != 0 && stored.due == due {
-        // Not naming `due` spares its index.
+    let active = write.active_minute().map(|minute| minute.0).max(stored.active);
+    if stored.version == 0 || stored.active != active {
+        db.run(
+            "INSERT OR REPLACE INTO trees VALUES (?, ?, ?, ?, ?, ?)",
+            (id, version, next_number, holder, due, active),
+        )
+    } else if stored.due == due {
+        // Not naming a column spares its index.
         let sql = "UPDATE trees SET version = ?2, next_number = ?3, holder = ?4 WHERE id = ?1";
         db.run(sql, (id, version, next_number, holder))
     } else {
-        db.run("INSERT OR REPLACE INTO trees VALUES (?, ?, ?, ?, ?)", (id, version, next_number, holder, due))
+        let sql = "UPDATE trees SET version = ?2, next_number = ?3, holder = ?4, due = ?5 WHERE id = ?1";
+        db.run(sql, (id, version, next_number, holder, due))
     }
 }
 

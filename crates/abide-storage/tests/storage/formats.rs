@@ -8,7 +8,7 @@ use abide_core::{
     Change, Engine, Json, Signal, Timestamp,
     patch::Operation,
     storage::{
-        Key, Load, Page, Refresh, Storage, TreeWrite,
+        Key, Load, Order, Page, Refresh, Storage, TreeWrite,
         conformance::{Fixture, sample::*},
     },
 };
@@ -48,8 +48,8 @@ async fn contents(storage: &impl Storage) -> Vec<String> {
     for (_, TreeWrite { tree, conversations, documents, .. }) in logged_writes() {
         let keys = conversations.iter().map(|conversation| Key::Conversation(conversation.id)).collect();
         keep(&storage.load(Load { tree, refresh: Refresh::Unless(0), keys }).await.unwrap());
-        keep(&storage.tasks(tree, Page::ALL).await.unwrap());
-        keep(&storage.submissions(tree, Page::ALL).await.unwrap());
+        keep(&storage.tasks(tree, Order::OldestFirst, Page::ALL).await.unwrap());
+        keep(&storage.submissions(tree, Order::OldestFirst, Page::ALL).await.unwrap());
         keep(&storage.mail(tree, usize::MAX).await.unwrap());
         for conversation in conversations {
             keep(&storage.entries(all_entries(conversation.id)).await.unwrap());
@@ -59,6 +59,7 @@ async fn contents(storage: &impl Storage) -> Vec<String> {
         }
     }
     keep(&storage.due(Timestamp(0), Page::ALL).await.unwrap());
+    keep(&storage.active_trees(Page::ALL).await.unwrap());
     keep(&storage.blob(blob(PICTURE).id).await.unwrap());
     all
 }

@@ -86,7 +86,7 @@ async fn time_small_reads(storage: &impl Storage) -> Duration {
         storage.due(NOW, Page { after: None, limit: 2 }).await.unwrap();
         storage.due(NOW, page).await.unwrap();
         storage.mailboxes().await.unwrap();
-        storage.tasks(A, Page { after: None, limit: 2 }).await.unwrap();
+        storage.tasks(A, Order::OldestFirst, Page { after: None, limit: 2 }).await.unwrap();
         for (heads_only, order) in
             [(true, Order::NewestFirst), (false, Order::NewestFirst), (false, Order::OldestFirst)]
         {

@@ -33,7 +33,7 @@ struct Args {
 pub fn search_history() -> Extension {
     // The tool bounds its own output, and a further cut would make the offset that it names skip text.
     let limit = OutputLimit { lines: usize::MAX, ..OutputLimit::default() };
-    Extension::new(NAME).tool(Tool::new(NAME, DESCRIPTION, run).replay_safe().output_limit(limit))
+    Extension::new(NAME).tool(Tool::new(NAME, DESCRIPTION, run).replay_safe().harmless().output_limit(limit))
 }
 
 async fn run(args: Args, call: Call) -> Result<ToolOutput> {

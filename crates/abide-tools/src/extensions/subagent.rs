@@ -30,7 +30,7 @@ struct Args {
 ///
 /// People can watch and steer a subagent like any conversation. Its id is in the result's details.
 pub fn subagent() -> Extension {
-    let tool = Tool::new("subagent", DESCRIPTION, run).replay_safe().on_cancel(cancel);
+    let tool = Tool::new("subagent", DESCRIPTION, run).replay_safe().harmless().on_cancel(cancel);
     Extension::new("subagent").tool(tool).task::<Delegate>()
 }
 

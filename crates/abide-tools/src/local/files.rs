@@ -16,8 +16,12 @@ const MAX_LINKS: usize = 40;
 pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
     walk(path, &mut resolved, &mut 0)?;
-    // Where names ignore case, only the system knows the one true spelling.
-    Ok(resolved.canonicalize().unwrap_or(resolved))
+    // Where names ignore case, only the system knows the one true spelling of the part that exists.
+    let spelled = resolved.ancestors().find_map(|existing| {
+        let rest = resolved.strip_prefix(existing).ok()?;
+        Some(existing.canonicalize().ok()?.iter().chain(rest).collect())
+    });
+    Ok(spelled.unwrap_or(resolved))
 }
 
 fn walk(path: &Path, resolved: &mut PathBuf, links: &mut usize) -> io::Result<()> {

@@ -3,6 +3,7 @@
 mod files;
 mod replace;
 mod secrets;
+mod shared;
 mod shell;
 mod utf8;
 mod watchdog;
@@ -21,7 +22,7 @@ use abide_agent::environment::{Environment, Environments, Finished, Metadata, Si
 use async_trait::async_trait;
 
 pub use self::secrets::conceal_process;
-use self::{secrets::Secrets, watchdog::Watchdog};
+use self::{secrets::Secrets, shared::SharedPlaces, watchdog::Watchdog};
 
 /// The files and shell of this machine, on Linux or macOS. It is no sandbox: tools can do what the process can.
 ///
@@ -34,6 +35,7 @@ use self::{secrets::Secrets, watchdog::Watchdog};
 #[derive(Clone, Debug, Default)]
 pub struct Local {
     secrets: Secrets,
+    shared: SharedPlaces,
 }
 
 impl Local {
@@ -52,18 +54,37 @@ impl Local {
         self.secrets.extend(names.into_iter().map(Into::into));
         self
     }
+
+    /// Sets the directory under which each shared conversation gets one of its own. Without this, those that have no
+    /// [directory](abide_agent::Sharing::cwd) have no files and no shell.
+    pub fn shared_directories(mut self, parent: impl Into<PathBuf>) -> Self {
+        self.shared.parent = Some(parent.into());
+        self
+    }
+
+    /// Keeps shared conversations away from a file or directory, even if it lies within theirs.
+    pub fn private(mut self, path: impl Into<PathBuf>) -> Self {
+        self.shared.private.push(path.into());
+        self
+    }
 }
 
 #[async_trait]
 impl Environments for Local {
     async fn open(&self, site: Site) -> io::Result<Arc<dyn Environment>> {
-        let cwd = blocking(move || working_directory(site.cwd.as_deref().unwrap_or(Path::new(".")))).await?;
-        Ok(Arc::new(LocalEnvironment { cwd, secrets: self.secrets.clone(), process_lock: site.process_lock }))
+        let (places, process_lock) = (site.shared.then(|| self.shared.clone()), site.process_lock.clone());
+        let (cwd, private) = blocking(move || match places {
+            Some(places) => places.enter(&site),
+            None => Ok((working_directory(site.cwd.as_deref().unwrap_or(Path::new(".")))?, Vec::new())),
+        })
+        .await?;
+        Ok(Arc::new(LocalEnvironment { cwd, private, secrets: self.secrets.clone(), process_lock }))
     }
 }
 
 struct LocalEnvironment {
     cwd: PathBuf,
+    private: Vec<PathBuf>,
     secrets: Secrets,
     process_lock: Option<Arc<File>>,
 }
@@ -78,6 +99,10 @@ impl LocalEnvironment {
 impl Environment for LocalEnvironment {
     fn cwd(&self) -> &Path {
         &self.cwd
+    }
+
+    fn is_private(&self, resolved: &Path) -> bool {
+        self.private.iter().any(|private| resolved.starts_with(private))
     }
 
     async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {

@@ -73,11 +73,14 @@ impl Store {
     }
 
     pub(crate) fn tasks(&self) -> Vec<TaskRecord> {
-        self.trees().into_iter().flat_map(|tree| now(self.memory.tasks(tree, Page::ALL))).collect()
+        self.trees().into_iter().flat_map(|tree| now(self.memory.tasks(tree, Order::OldestFirst, Page::ALL))).collect()
     }
 
     pub(crate) fn submissions(&self) -> Vec<SubmissionRecord> {
-        self.trees().into_iter().flat_map(|tree| now(self.memory.submissions(tree, Page::ALL))).collect()
+        self.trees()
+            .into_iter()
+            .flat_map(|tree| now(self.memory.submissions(tree, Order::OldestFirst, Page::ALL)))
+            .collect()
     }
 
     pub(crate) fn live_tasks(&self, tree: TreeId) -> Vec<TaskRecord> {
@@ -146,7 +149,7 @@ fn decode(stored: abide::core::Entry) -> Entry {
         data: Value,
         edits: Vec<abide::Edit>,
     }
-    let abide::core::Entry { id, conversation, kind, at, author, head, content, .. } = stored;
+    let abide::core::Entry { id, conversation, kind, at, author, head, task, content, .. } = stored;
     let Content { messages, data, edits } = content.parse().unwrap();
-    Entry { id, conversation, kind, at, author, head, messages, data, edits }
+    Entry { id, conversation, kind, at, author, head, task, messages, data, edits }
 }

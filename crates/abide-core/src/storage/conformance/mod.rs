@@ -11,6 +11,7 @@
 //! Each case is also a plain async function that takes an empty store, and panics if the backend breaks a promise.
 
 mod documents;
+mod listings;
 mod mail;
 mod processes;
 mod records;
@@ -27,7 +28,7 @@ use std::{
 
 use async_trait::async_trait;
 
-pub use self::{documents::*, mail::*, processes::*, records::*, writes::*};
+pub use self::{documents::*, listings::*, mail::*, processes::*, records::*, writes::*};
 use super::{Batch, Found, Holder, Key, Load, Loaded, Memory, Refresh, Storage, TreeWrite, Verdict};
 use crate::TreeId;
 
@@ -72,6 +73,10 @@ macro_rules! conformance_tests {
             a_changed_store_wide_document_is_a_conflict
             a_retried_batch_gets_its_first_verdicts_and_changes_nothing
             readers_see_whole_batches
+            listed_documents_are_found_across_trees_until_they_are_retired
+            trees_are_listed_by_their_latest_minute_of_activity
+            tasks_and_submissions_can_be_read_newest_first
+            an_entry_keeps_the_task_that_wrote_it
             records_come_back_exactly_after_reopening
             entries_are_listed_by_range_order_and_head
             a_long_history_is_read_from_either_end

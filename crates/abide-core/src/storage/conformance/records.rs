@@ -81,7 +81,7 @@ fn awkward_write() -> TreeWrite {
     let documents = [ForkPolicy::AsOf, ForkPolicy::Current, ForkPolicy::Fresh].map(|fork| {
         let key = format!("{AWKWARD}{fork:?}");
         let mut document = revise(&address(Scope::Conversation(home), &key), 1, Change::Value(odd()));
-        document.revision.shape = Shape { version: u32::MAX, history: fork == ForkPolicy::AsOf, fork };
+        document.revision.shape = Shape { version: u32::MAX, history: fork == ForkPolicy::AsOf, fork, listed: false };
         document
     });
     TreeWrite {
@@ -103,8 +103,8 @@ pub async fn records_come_back_exactly_after_reopening(fixture: &impl Fixture) {
     let process = Process::start(fixture).await;
     assert_eq!(process.conversations(Some(C), Page::ALL).await.unwrap(), owned(&written.conversations));
     assert_eq!(process.entries(all_entries(written.conversations[0].id)).await.unwrap(), owned(&written.entries));
-    assert_eq!(process.tasks(C, Page::ALL).await.unwrap(), owned(&written.tasks));
-    assert_eq!(process.submissions(C, Page::ALL).await.unwrap(), owned(&written.submissions));
+    assert_eq!(process.tasks(C, Order::OldestFirst, Page::ALL).await.unwrap(), owned(&written.tasks));
+    assert_eq!(process.submissions(C, Order::OldestFirst, Page::ALL).await.unwrap(), owned(&written.submissions));
     for document in written.documents {
         assert_eq!(process.revisions(document.address, u64::MAX).await.unwrap(), [document.revision]);
     }
@@ -164,8 +164,18 @@ pub async fn a_long_history_is_read_from_either_end(fixture: &impl Fixture) {
     let entries = async |order| process.entries(EntryQuery { order, ..all_entries(root) }).await.unwrap();
     assert!(entries(Order::OldestFirst).await.iter().map(|entry| entry.id.number).eq(numbers(1)));
     assert!(entries(Order::NewestFirst).await.iter().map(|entry| entry.id.number).eq(numbers(1).rev()));
-    assert!(process.tasks(A, Page::ALL).await.unwrap().iter().map(|task| task.id.number).eq(numbers(2)));
-    assert!(process.submissions(A, Page::ALL).await.unwrap().iter().map(|input| input.id.number).eq(numbers(3)));
+    assert!(
+        process.tasks(A, Order::OldestFirst, Page::ALL).await.unwrap().iter().map(|task| task.id.number).eq(numbers(2))
+    );
+    assert!(
+        process
+            .submissions(A, Order::OldestFirst, Page::ALL)
+            .await
+            .unwrap()
+            .iter()
+            .map(|input| input.id.number)
+            .eq(numbers(3))
+    );
     for task in owned(&[task(A, 2, true), task(A, 10_499, true)]) {
         assert_eq!(process.find(A, Key::Task(task.id)).await, Some(Found::Task(task)));
     }
@@ -243,11 +253,11 @@ pub async fn listings_include_what_is_finished_and_come_in_pages(fixture: &impl 
     process.store([b.clone(), a.clone()]).await;
 
     let two_after = |number| Page { after: Some(number), limit: 2 };
-    assert_eq!(process.tasks(A, Page::ALL).await.unwrap(), owned(&a.tasks));
-    assert_eq!(process.tasks(A, two_after(8)).await.unwrap(), owned(&a.tasks[1..3]));
-    assert_eq!(process.tasks(A, two_after(u64::MAX)).await.unwrap(), []);
-    assert_eq!(process.submissions(A, Page::ALL).await.unwrap(), owned(&a.submissions));
-    assert_eq!(process.submissions(A, two_after(12)).await.unwrap(), owned(&a.submissions[1..3]));
+    assert_eq!(process.tasks(A, Order::OldestFirst, Page::ALL).await.unwrap(), owned(&a.tasks));
+    assert_eq!(process.tasks(A, Order::OldestFirst, two_after(8)).await.unwrap(), owned(&a.tasks[1..3]));
+    assert_eq!(process.tasks(A, Order::OldestFirst, two_after(u64::MAX)).await.unwrap(), []);
+    assert_eq!(process.submissions(A, Order::OldestFirst, Page::ALL).await.unwrap(), owned(&a.submissions));
+    assert_eq!(process.submissions(A, Order::OldestFirst, two_after(12)).await.unwrap(), owned(&a.submissions[1..3]));
 
     let all = owned(&[a.conversations, b.conversations].concat());
     let two_after = |index: usize| Page { after: Some(all[index].id), limit: 2 };

@@ -48,6 +48,7 @@ pub fn entry(conversation: ConversationId, number: u64, head: Option<u64>) -> Ar
         kind: "user".into(),
         author: None,
         head: head.map(id),
+        task: None,
         content: json("hello"),
     })
 }
@@ -109,7 +110,7 @@ pub fn address(scope: Scope, key: &str) -> Address {
 
 /// A revision that keeps the earlier ones.
 pub fn revise(address: &Address, number: u64, change: Change) -> DocumentWrite {
-    let shape = Shape { version: 1, history: true, fork: ForkPolicy::AsOf };
+    let shape = Shape { version: 1, history: true, fork: ForkPolicy::AsOf, listed: false };
     DocumentWrite { address: address.clone(), revision: Revision { number, shape, change }, replaces: false }
 }
 

@@ -4,7 +4,7 @@ use super::{Fixture, Process, sample::*};
 use crate::{
     MailId, Scope, TaskId, Timestamp, TreeId,
     storage::{
-        Batch, Due, Found, Holder, Key, Load, Loaded, MailState, Page, ProgressWrite, Refresh, Storage, TreeRow,
+        Batch, Due, Found, Holder, Key, Load, Loaded, MailState, Order, Page, ProgressWrite, Refresh, Storage, TreeRow,
         TreeWrite,
         Verdict::{Conflict, Refused, Stored},
     },
@@ -38,8 +38,8 @@ async fn assert_nothing_of_a(process: &Process<impl Storage>) {
     assert_eq!(loaded, Loaded { row: None, working_set: None, found: vec![None; 5] });
     assert_eq!(process.versions(vec![A]).await.unwrap(), [0]);
     assert_eq!(process.entries(all_entries(root)).await.unwrap(), []);
-    assert_eq!(process.tasks(A, Page::ALL).await.unwrap(), []);
-    assert_eq!(process.submissions(A, Page::ALL).await.unwrap(), []);
+    assert_eq!(process.tasks(A, Order::OldestFirst, Page::ALL).await.unwrap(), []);
+    assert_eq!(process.submissions(A, Order::OldestFirst, Page::ALL).await.unwrap(), []);
     assert_eq!(process.conversations(None, Page::ALL).await.unwrap(), []);
     assert_eq!(process.named("mine".into()).await.unwrap(), None);
     assert_eq!(process.addresses(root).await.unwrap(), []);

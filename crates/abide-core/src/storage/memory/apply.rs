@@ -2,7 +2,7 @@
 
 use super::store::{ProcessId, Receipt, Store, Tree};
 use crate::{
-    Json, MailId, Scope, TreeId,
+    Address, Change, Json, MailId, Revision, Scope, TreeId,
     storage::{Batch, Mail, ProgressWrite, TreeWrite, Verdict},
 };
 
@@ -40,6 +40,12 @@ impl Store {
             self.due.remove(&(at, write.tree));
         }
         self.due.extend(write.due.map(|at| (at, write.tree)));
+        if let Some(minute) = write.active_minute().filter(|minute| Some(*minute) > tree.active) {
+            if let Some(earlier) = tree.active.replace(minute) {
+                self.active.remove(&(earlier, write.tree));
+            }
+            self.active.insert((minute, write.tree));
+        }
 
         for task in &write.tasks {
             tree.tasks.put(task.id.number, task, task.state.is_terminal());
@@ -77,9 +83,22 @@ impl Store {
                 revisions.clear();
             }
             revisions.push(document.revision.clone());
+            let Revision { shape, change, .. } = &document.revision;
+            self.list(&document.address, shape.listed && *change != Change::Retired);
         }
         for &task in &write.retired {
-            self.documents.remove(&Scope::Task(task));
+            for address in self.documents.remove(&Scope::Task(task)).unwrap_or_default().keys() {
+                self.list(address, false);
+            }
+        }
+    }
+
+    fn list(&mut self, address: &Address, listed: bool) {
+        let key = || (address.scope.tree(), address.clone());
+        if listed {
+            self.listed.entry(address.kind.to_string()).or_default().insert(key());
+        } else if let Some(addresses) = self.listed.get_mut(&*address.kind) {
+            addresses.remove(&key());
         }
     }
 

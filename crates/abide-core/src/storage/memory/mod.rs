@@ -12,7 +12,9 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 
 use self::store::{ProcessId, Store};
-use super::{Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Page, Storage, StorageError, Verdict};
+use super::{
+    Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
+};
 use crate::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
     Timestamp, TreeId,
@@ -131,12 +133,17 @@ impl Storage for Memory {
         Ok(self.readable()?.entries(query))
     }
 
-    async fn tasks(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
-        Ok(self.readable()?.trees.get(&tree).map(|tree| tree.tasks.page(page)).unwrap_or_default())
+    async fn tasks(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
+        Ok(self.readable()?.trees.get(&tree).map(|tree| tree.tasks.page(order, page)).unwrap_or_default())
     }
 
-    async fn submissions(&self, tree: TreeId, page: Page<u64>) -> Result<Vec<SubmissionRecord>, StorageError> {
-        Ok(self.readable()?.trees.get(&tree).map(|tree| tree.submissions.page(page)).unwrap_or_default())
+    async fn submissions(
+        &self,
+        tree: TreeId,
+        order: Order,
+        page: Page<u64>,
+    ) -> Result<Vec<SubmissionRecord>, StorageError> {
+        Ok(self.readable()?.trees.get(&tree).map(|tree| tree.submissions.page(order, page)).unwrap_or_default())
     }
 
     async fn conversations(
@@ -157,6 +164,14 @@ impl Storage for Memory {
 
     async fn addresses(&self, conversation: ConversationId) -> Result<Vec<Address>, StorageError> {
         Ok(self.readable()?.addresses(conversation))
+    }
+
+    async fn listed(&self, kind: String, page: Page<Address>) -> Result<Vec<(Address, Revision)>, StorageError> {
+        Ok(self.readable()?.listed(&kind, page))
+    }
+
+    async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
+        Ok(self.readable()?.active_trees(page))
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

@@ -25,6 +25,7 @@ pub(super) struct Store {
     pub processes: BTreeMap<ProcessId, Option<(u64, Vec<Verdict>)>>,
     pub trees: BTreeMap<TreeId, Tree>,
     pub due: BTreeSet<(Timestamp, TreeId)>,
+    pub active: BTreeSet<(Timestamp, TreeId)>,
     pub conversations: BTreeMap<ConversationId, Arc<ConversationRecord>>,
     pub names: BTreeMap<String, ConversationId>,
     pub entries: BTreeMap<(ConversationId, u64), Arc<Entry>>,
@@ -33,6 +34,8 @@ pub(super) struct Store {
     pub requests: BTreeMap<(ConversationId, String), SubmissionId>,
     /// Each document's revisions, oldest first.
     pub documents: BTreeMap<Scope, BTreeMap<Address, Vec<Revision>>>,
+    /// The addresses of listed documents, by kind.
+    pub listed: BTreeMap<String, BTreeSet<(TreeId, Address)>>,
     pub blobs: BTreeMap<BlobId, Arc<[u8]>>,
     pub mail_posted: u64,
     /// Pending mail by its place in the order of posting. No mailbox is empty.
@@ -46,6 +49,7 @@ pub(super) struct Tree {
     pub next_number: u64,
     pub holder: Option<ProcessId>,
     pub due: Option<Timestamp>,
+    pub active: Option<Timestamp>,
     pub tasks: Records<TaskRecord>,
     pub submissions: Records<SubmissionRecord>,
     /// Each task's chunks, by lane and offset.
@@ -80,8 +84,14 @@ impl<T: Clone> Records<T> {
         }
     }
 
-    pub(super) fn page(&self, page: Page<u64>) -> Vec<T> {
-        self.all.range((after(page.after), Unbounded)).take(page.limit).map(|(_, record)| T::clone(record)).collect()
+    pub(super) fn page(&self, order: Order, page: Page<u64>) -> Vec<T> {
+        let copy = |(_, record): (_, &Arc<T>)| T::clone(record);
+        match order {
+            Order::OldestFirst => self.all.range((after(page.after), Unbounded)).take(page.limit).map(copy).collect(),
+            Order::NewestFirst => {
+                self.all.range((Unbounded, after(page.after))).rev().take(page.limit).map(copy).collect()
+            }
+        }
     }
 
     fn get(&self, number: u64) -> Option<T> {
@@ -220,6 +230,17 @@ impl Store {
 
     pub(super) fn addresses(&self, conversation: ConversationId) -> Vec<Address> {
         self.documents.get(&Scope::Conversation(conversation)).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
+    pub(super) fn listed(&self, kind: &str, page: Page<Address>) -> Vec<(Address, Revision)> {
+        let start = after(page.after.map(|address| (address.scope.tree(), address)));
+        let addresses = self.listed.get(kind).map(|addresses| addresses.range((start, Unbounded)));
+        let latest = |(_, address): &(_, Address)| Some((address.clone(), self.all_revisions(address).last()?.clone()));
+        addresses.into_iter().flatten().filter_map(latest).take(page.limit).collect()
+    }
+
+    pub(super) fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Vec<(Timestamp, TreeId)> {
+        self.active.range((Unbounded, after(page.after))).rev().take(page.limit).copied().collect()
     }
 
     pub(super) fn due(&self, asker: ProcessId, now: Timestamp, page: Page<(Timestamp, TreeId)>) -> Due {

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod arguments;
+mod attention;
 mod calls;
 mod events;
 mod hooks;
@@ -10,6 +11,7 @@ mod parking;
 mod ready_made;
 mod recovery;
 mod registry;
+mod sharing;
 mod subagents;
 mod support;
 mod views;

@@ -14,7 +14,7 @@ use super::support::*;
 use crate::world::{World, transcript};
 
 /// Takes each input, `tool arguments`, as the call to make.
-fn puppet() -> ScriptedModel {
+pub(super) fn puppet() -> ScriptedModel {
     ScriptedModel::new(|request| match request.last_text().split_once(' ') {
         Some((name, arguments)) if !request.follows_tools() && arguments.starts_with('{') => {
             let call = ToolCall { id: String::new(), name: name.into(), arguments: arguments.into() };
@@ -24,7 +24,7 @@ fn puppet() -> ScriptedModel {
     })
 }
 
-async fn call(chat: &Conversation, tool: &str, arguments: Value) -> ToolResult {
+pub(super) async fn call(chat: &Conversation, tool: &str, arguments: Value) -> ToolResult {
     chat.ask(format!("{tool} {arguments}")).await.unwrap();
     results(chat).await.pop().unwrap()
 }

@@ -1,0 +1,226 @@
+//! What needs a person, anywhere in the store.
+//!
+//! Listed documents only point at the trees to look in. What is shown is read from the tasks and entries themselves,
+//! so it cannot be stale, and no content is stored twice.
+
+use std::collections::BTreeSet;
+
+use abide_core::{
+    ConversationId, Document, DocumentScope, EntryId, EntryRange, Error, Failure, ForkPolicy, Reader, Request, TaskId,
+    Timestamp, Tx, storage::Page,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Approval, Conversation, Entry, Harness, inbox::RunNotes};
+
+/// How many unknown effects and failed runs a tree keeps for a person to see. Older ones are still in its entries.
+const MOST_TROUBLES: usize = 100;
+
+/// Something that waits for a person, or that one should know of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Attention {
+    /// The task concerned, by which it is decided, dismissed or aborted.
+    pub task: TaskId,
+    /// That task's conversation.
+    pub conversation: ConversationId,
+    /// When it arose.
+    pub at: Timestamp,
+    /// What it is.
+    #[serde(flatten)]
+    pub need: Need,
+}
+
+/// Why a person is needed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Need {
+    /// A call waits for a [decision](Harness::decide).
+    Approval {
+        /// The tool's name.
+        tool: String,
+        /// Exactly the arguments that it will run with.
+        arguments: Value,
+        /// Why it waits.
+        reason: String,
+        /// When it counts as refused.
+        expires_at: Timestamp,
+    },
+    /// A call was interrupted, and may or may not have taken effect. It is shown until [dismissed](Harness::dismiss).
+    UnknownEffect {
+        /// The tool's name.
+        tool: String,
+        /// The arguments that the model gave.
+        arguments: Value,
+    },
+    /// A top-level conversation's last run failed. It is shown until dismissed, or until another run has its turn.
+    FailedRun {
+        /// Why.
+        failure: Failure,
+    },
+    /// A task cannot run in this process.
+    BlockedTask {
+        /// The name of its code.
+        task_kind: String,
+        /// What is missing.
+        reason: String,
+    },
+}
+
+/// Belongs to a call while it waits for approval.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct AwaitsApproval {}
+
+impl Document for AwaitsApproval {
+    const KIND: &str = "abide.awaits_approval";
+    const SCOPE: DocumentScope = DocumentScope::Task;
+    const LISTED: bool = true;
+}
+
+/// Belongs to a tree's root while there is anything in it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Troubles {
+    items: Vec<Trouble>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Trouble {
+    task: TaskId,
+    conversation: ConversationId,
+    at: Timestamp,
+    /// The result of a call whose effect is unknown. A failed run has none.
+    result: Option<EntryId>,
+}
+
+impl Document for Troubles {
+    const KIND: &str = "abide.troubles";
+    const FORK: ForkPolicy = ForkPolicy::Fresh;
+    const LISTED: bool = true;
+}
+
+/// Keeps the troubles that `keep` accepts, and adds `new`. Returns whether any went.
+fn revise(tx: &mut Tx<'_>, keep: impl Fn(&Trouble) -> bool, new: Option<Trouble>) -> Result<bool, Error> {
+    let doc = Troubles::doc().of(tx.conversation().tree.root());
+    let old = tx.document(doc.clone())?.unwrap_or_default();
+    let mut items: Vec<_> = old.items.iter().filter(|trouble| keep(trouble)).cloned().collect();
+    let removed = items.len() < old.items.len();
+    items.extend(new);
+    items.drain(..items.len().saturating_sub(MOST_TROUBLES));
+    if items.is_empty() {
+        tx.retire(doc)?;
+    } else {
+        tx.edit(doc, |troubles| troubles.items = items)?;
+    }
+    Ok(removed)
+}
+
+fn trouble(tx: &Tx<'_>, result: Option<EntryId>) -> Option<Trouble> {
+    Some(Trouble { task: tx.current_task()?, conversation: tx.conversation(), at: tx.now(), result })
+}
+
+/// Notes that the calling task has just stored the result of a call whose effect is unknown.
+pub(crate) fn note_unknown_effect(tx: &mut Tx<'_>) -> Result<(), Error> {
+    let new = trouble(tx, tx.newest_entry()?);
+    revise(tx, |_| true, new).map(drop)
+}
+
+/// Notes why the last run went unanswered, or that this no longer holds. A subagent's failure is its parent's to
+/// handle, and whoever aborts or resets a run knows of it.
+pub(crate) fn note_run(tx: &mut Tx<'_>, failure: Option<&Failure>) -> Result<(), Error> {
+    if tx.conversation() != tx.conversation().tree.root() {
+        return Ok(());
+    }
+    let new = failure.filter(|failure| !["aborted", "reset"].contains(&&*failure.code)).and_then(|_| trouble(tx, None));
+    revise(tx, |trouble| trouble.result.is_some(), new).map(drop)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Dismiss(TaskId);
+
+impl Request for Dismiss {
+    const KIND: &str = "abide.dismiss";
+    type Verdict = ();
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        let removed = revise(tx, |trouble| trouble.task != self.0, None)?;
+        if removed { Ok(()) } else { Err(Error::NotFound(format!("unknown effect or failed run {}", self.0))) }
+    }
+}
+
+impl Harness {
+    /// What needs a person, oldest first. For each sort of need it looks at up to `limit` trees.
+    pub async fn attention(&self, limit: usize) -> Result<Vec<Attention>, Error> {
+        let page = Page { after: None, limit };
+        let mut trees = BTreeSet::new();
+        trees.extend(self.listed::<AwaitsApproval>(page.clone()).await?.iter().map(|(at, _)| at.scope.tree()));
+        trees.extend(self.listed::<Troubles>(page).await?.iter().map(|(at, _)| at.scope.tree()));
+        // A blocked task keeps its tree ready to run, and unclaimed.
+        let ready = self.engine().storage().due(Timestamp(0), Page { after: None, limit }).await?;
+        trees.extend(ready.trees.iter().map(|(_, tree, _)| *tree));
+
+        let mut all = Vec::new();
+        for tree in trees {
+            all.extend(self.conversation_by_id(tree.root()).attention().await?);
+        }
+        all.sort_by_key(|attention| attention.at);
+        Ok(all)
+    }
+
+    /// Takes an unknown effect or a failed run off the list of what [needs a person](Self::attention).
+    pub async fn dismiss(&self, task: TaskId) -> Result<(), Error> {
+        self.engine().request(task.tree.root(), &Dismiss(task)).await
+    }
+}
+
+impl Conversation {
+    /// What needs a person anywhere in its tree, oldest first.
+    pub async fn attention(&self) -> Result<Vec<Attention>, Error> {
+        let root = self.id().tree.root();
+        let read = |reader: &Reader<'_>| {
+            let (troubles, notes) = (reader.document(Troubles::doc()), RunNotes::of(reader));
+            Ok((of_live_tasks(reader)?, troubles?.unwrap_or_default(), notes?))
+        };
+        let (mut all, troubles, notes) = self.engine().read(root, read).await?;
+        for &Trouble { task, conversation, at, result } in &troubles.items {
+            let need = match result {
+                Some(result) => self.harness().conversation_by_id(conversation).unknown_effect(result).await?,
+                None => notes.failure.clone().map(|failure| Need::FailedRun { failure }),
+            };
+            all.extend(need.map(|need| Attention { task, conversation, at, need }));
+        }
+        all.sort_by_key(|attention| attention.at);
+        Ok(all)
+    }
+
+    async fn unknown_effect(&self, result: EntryId) -> Result<Option<Need>, Error> {
+        let entry = self.entry(result).await?;
+        let Some(result) = entry.result() else { return Ok(None) };
+        // Only the other results of its round, and a few records, lie between a result and its call.
+        let mut before = entry.id;
+        let arguments = loop {
+            let page = self.entries(EntryRange::ALL.before(before).last(16)).await?;
+            let Some(first) = page.first() else { break None };
+            before = first.id;
+            if let Some(reply) = page.iter().rev().find_map(Entry::reply) {
+                break reply.calls().find(|call| call.id == result.call).map(|call| call.tool_use().arguments);
+            }
+        };
+        Ok(Some(Need::UnknownEffect { tool: result.tool.clone(), arguments: arguments.unwrap_or_default() }))
+    }
+}
+
+fn of_live_tasks(reader: &Reader<'_>) -> Result<Vec<Attention>, Error> {
+    let created_at = reader.record(reader.conversation())?.created_at;
+    let needs = reader.live_tasks_of_tree().filter_map(|task| {
+        let need = match Approval::of(task) {
+            Some(Approval { tool, arguments, reason, expires_at, .. }) => {
+                Need::Approval { tool, arguments, reason, expires_at }
+            }
+            None => Need::BlockedTask { reason: reader.blocked(task)?, task_kind: task.kind.to_string() },
+        };
+        let at = task.trail.last().map_or(created_at, |phase| phase.at);
+        Some(Attention { task: task.id, conversation: task.conversation, at, need })
+    });
+    Ok(needs.collect())
+}

@@ -1,0 +1,72 @@
+//! What a shared conversation sees of an environment.
+
+use std::{
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+
+use super::{Environment, Finished, Metadata};
+
+/// Keeps file access inside the working directory. The shell cannot be confined, which is why it needs approval.
+pub(crate) struct Confined {
+    inner: Arc<dyn Environment>,
+    root: PathBuf,
+}
+
+impl Confined {
+    pub(crate) async fn new(inner: Arc<dyn Environment>) -> io::Result<Self> {
+        Ok(Self { root: inner.resolve(inner.cwd()).await?, inner })
+    }
+}
+
+#[async_trait]
+impl Environment for Confined {
+    fn cwd(&self) -> &Path {
+        self.inner.cwd()
+    }
+
+    fn is_private(&self, resolved: &Path) -> bool {
+        !resolved.starts_with(&self.root) || self.inner.is_private(resolved)
+    }
+
+    async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        match self.inner.resolve(path).await {
+            Ok(resolved) if !self.is_private(&resolved) => Ok(resolved),
+            // The kinds left out here would tell what exists outside.
+            Err(error) if !matches!(error.kind(), ErrorKind::NotADirectory | ErrorKind::PermissionDenied) => Err(error),
+            _ => Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                format!("a shared conversation reaches only its own files, in {}", self.root.display()),
+            )),
+        }
+    }
+
+    async fn metadata(&self, path: &Path) -> io::Result<Metadata> {
+        self.inner.metadata(&self.resolve(path).await?).await
+    }
+
+    async fn read(&self, path: &Path, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
+        self.inner.read(&self.resolve(path).await?, offset, limit).await
+    }
+
+    async fn write(&self, path: &Path, bytes: Vec<u8>) -> io::Result<()> {
+        self.inner.write(&self.resolve(path).await?, bytes).await
+    }
+
+    async fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        self.inner.list(&self.resolve(path).await?).await
+    }
+
+    async fn shell(
+        &self,
+        command: &str,
+        timeout: Duration,
+        output: &mut (dyn for<'a> FnMut(&'a str) + Send),
+    ) -> io::Result<Finished> {
+        self.inner.shell(command, timeout, output).await
+    }
+}

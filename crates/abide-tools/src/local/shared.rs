@@ -1,0 +1,38 @@
+//! Where shared conversations work, and what they must not reach.
+
+use std::{
+    fs::DirBuilder,
+    io::{self, ErrorKind},
+    os::unix::fs::DirBuilderExt,
+    path::{self, Path, PathBuf},
+};
+
+use abide_agent::environment::Site;
+
+use super::{expand_home, files, working_directory};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct SharedPlaces {
+    pub(super) parent: Option<PathBuf>,
+    pub(super) private: Vec<PathBuf>,
+}
+
+impl SharedPlaces {
+    /// A site's working directory, and the private paths that could lie within or around it.
+    pub(super) fn enter(&self, site: &Site) -> io::Result<(PathBuf, Vec<PathBuf>)> {
+        if let Some(cwd) = &site.cwd {
+            let private = self.private.iter().chain(&self.parent).map(|path| resolve(path));
+            return Ok((working_directory(cwd)?, private.collect::<io::Result<_>>()?));
+        }
+        let parent = self.parent.as_deref().ok_or_else(|| {
+            io::Error::new(ErrorKind::NotFound, "this shared conversation has no working directory; give it one")
+        })?;
+        let own = resolve(parent)?.join(site.conversation.tree.root().to_string());
+        DirBuilder::new().recursive(true).mode(0o700).create(&own)?;
+        Ok((own, Vec::new()))
+    }
+}
+
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    files::resolve(&path::absolute(expand_home(path)?)?)
+}
