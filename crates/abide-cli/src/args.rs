@@ -61,6 +61,8 @@ pub(crate) enum Command {
     },
     /// Start a new conversation from an entry of another
     Fork(Fork),
+    /// Have launchd or systemd keep `abide serve` running
+    Service(crate::commands::service::Service),
     /// List the models that can be used with the keys at hand
     Models {
         /// Print one object a line

@@ -7,6 +7,7 @@ mod ls;
 mod models;
 mod resume;
 mod run;
+pub(crate) mod service;
 mod show;
 
 use std::process::ExitCode;
@@ -30,6 +31,7 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Ls { json } => ls::ls(setup, json).await?,
         Command::Show { name, json } => show::show(setup, &name, json).await?,
         Command::Fork(args) => fork::fork(setup, args).await?,
+        Command::Service(service) => service::service(setup, &args.places, service).await?,
         Command::Models { json } => models::models(&setup, json)?,
     }
     Ok(ExitCode::SUCCESS)

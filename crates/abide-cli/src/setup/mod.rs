@@ -4,6 +4,7 @@ pub(crate) mod agent;
 mod config;
 mod home;
 mod providers;
+mod service;
 mod store;
 mod variables;
 

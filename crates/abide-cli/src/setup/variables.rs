@@ -49,6 +49,11 @@ impl Variables {
         inherited.into_iter().chain(self.secrets.get(name).cloned()).find(|value| !value.trim().is_empty())
     }
 
+    /// A variable's value in `secrets.env`.
+    pub(super) fn saved(&self, name: &str) -> Option<&String> {
+        self.secrets.get(name)
+    }
+
     /// The names in `secrets.env`.
     pub(super) fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.secrets.keys().map(String::as_str)

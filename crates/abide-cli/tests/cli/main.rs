@@ -9,5 +9,6 @@ mod kills;
 mod models;
 mod processes;
 mod recoveries;
+mod service;
 mod terminal;
 mod world;
