@@ -105,7 +105,8 @@ async fn check(
         parked: None,
     };
     for earlier in unknown.iter().filter(|earlier| !tool.repeatable && earlier.digest == intent.digest()) {
-        if !execute::did_not_happen(task, invocation, tool, &intent, earlier.task).await? {
+        // The process that made the earlier call may be only frozen, in which case no check can clear it.
+        if task.engine().is_leased() || !execute::did_not_happen(task, invocation, tool, &intent, earlier.task).await? {
             let text = "The same call was interrupted earlier and may have taken effect, so it was not repeated. \
                         Check whether it did, or ask the user.";
             return Ok(Err((CallError::Blocked, text.into())));

@@ -56,6 +56,7 @@ async fn recover(
 ) -> Result<Recovery, Error> {
     Ok(match tool {
         Some(tool) if intent.replay_safe && tool.replay_safe => Recovery::RunAgain,
+        _ if task.may_overlap() => Recovery::ReportUnknown,
         Some(tool) if did_not_happen(task, invocation, tool, intent, task.id()).await? => Recovery::RunAgain,
         _ => Recovery::ReportUnknown,
     })

@@ -150,6 +150,9 @@ impl Tool {
 
     /// Gives a way to find out whether an interrupted call took effect, say by looking up [`Call::key`]. Only if it
     /// answers `false` is the call run again.
+    ///
+    /// After a lease has expired, as on PostgreSQL, the check is not asked: the old holder may be only frozen, and
+    /// act later. If the destination honours the key, declare the tool [`replay_safe`](Self::replay_safe) instead.
     pub fn happened<A, F>(mut self, check: impl AsyncCallback<A, Call, F>) -> Self
     where
         A: DeserializeOwned + Send + 'static,

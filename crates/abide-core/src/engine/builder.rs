@@ -133,6 +133,7 @@ impl EngineBuilder {
         let shared = Arc::new(Shared::new(self));
         shared.spawn(shared.clone().write_forever());
         shared.spawn(shared.clone().poll_forever());
+        shared.spawn(shared.clone().watch_lease());
         Engine { caller: Caller::Host(Arc::new(Owner(shared.clone()))), shared }
     }
 }

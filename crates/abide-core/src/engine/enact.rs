@@ -72,8 +72,8 @@ impl Shared {
             }
         }
         Self::after_flush(memory, out);
-        // No deadline fires while closing, so a timer for an overdue one would be set again without end.
-        if (state.driven || self.is_resumed()) && !self.is_closing() {
+        // No deadline fires while closing or without a lease, so an overdue one's timer would be set without end.
+        if (state.driven || self.is_resumed()) && !self.is_closing() && self.has_lease() {
             self.arm_wake_timer(tree, memory);
         }
     }

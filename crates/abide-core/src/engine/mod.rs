@@ -5,6 +5,7 @@ mod catalog;
 mod close;
 mod enact;
 mod history;
+mod lease;
 mod load;
 mod mail;
 mod observer;
@@ -30,7 +31,7 @@ use self::{
 pub(crate) use self::{mail::Letter, shared::Shared, step::Permit};
 use crate::{
     ConversationId, Error, ForkPoint, Reader, TaskDefinition, Timestamp, Tx,
-    storage::{Holder, Storage},
+    storage::{Holder, Lease, Storage},
     tree::{Memory, Records, Tree},
 };
 
@@ -79,9 +80,14 @@ impl Engine {
         self.shared.storage.process_lock()
     }
 
+    /// Whether claims on this store rest on leases. A process that has lost a tree may then be only frozen, not dead.
+    pub fn is_leased(&self) -> bool {
+        self.shared.storage.lease() != Lease::Lifelong
+    }
+
     /// Whether this handle belongs to a step that has ended, was aborted or lost its tree.
     pub fn is_cancelled(&self) -> bool {
-        matches!(&self.caller, Caller::Step(permit) if permit.check(&mut permit.tree.state.lock(), true).is_err())
+        matches!(&self.caller, Caller::Step(permit) if permit.check(&self.shared, &mut permit.tree.state.lock(), true).is_err())
     }
 
     /// Passes a failure that nobody is waiting for to the host's error callback.
@@ -218,7 +224,7 @@ impl Engine {
             Caller::Step(permit) if permit.tree.id == conversation.tree => {
                 Call { permit: Some(permit), epoch: Some(permit.epoch), gated: permit.may_have_effects(), ..call }
             }
-            Caller::Step(permit) => permit.check(&mut permit.tree.state.lock(), true).map(|()| call)?,
+            Caller::Step(permit) => permit.check(&self.shared, &mut permit.tree.state.lock(), true).map(|()| call)?,
         })
     }
 
@@ -241,6 +247,10 @@ impl Engine {
             Ok(Reveal::Something)
         };
         self.shared.transact(tree, call, &mut keep_value).await?;
+        // The step may act on the result, and the process may have been frozen while it waited for that.
+        if let Caller::Step(permit) = &self.caller {
+            permit.check_lease(&self.shared)?;
+        }
         value.ok_or(Error::Cancelled)
     }
 
@@ -260,6 +270,6 @@ impl Engine {
         let tree = self.tree(conversation);
         self.shared.transact(&tree, call, &mut |_| Ok(Reveal::Something)).await?;
         // An abort that came meanwhile forbids the effect that the caller is about to start.
-        call.permit.map_or(Ok(()), |permit| permit.check(&mut tree.state.lock(), true))
+        call.permit.map_or(Ok(()), |permit| permit.check(&self.shared, &mut tree.state.lock(), true))
     }
 }

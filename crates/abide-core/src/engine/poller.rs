@@ -16,7 +16,7 @@ use tokio::{sync::Notify, time::Instant};
 use super::{Engine, Report, Shared};
 use crate::{
     Error, Timestamp, TreeId,
-    storage::{Holder, Page, StorageError, TreeWrite},
+    storage::{Holder, Lease, Page, StorageError, TreeWrite},
     tree::Tree,
 };
 
@@ -28,6 +28,9 @@ const ROUND_LIMIT: Duration = Duration::from_secs(1);
 
 /// How long a due tree that could not be moved on is left alone, unless it or the installed code changes.
 const RETRY_STUCK_AFTER: Duration = Duration::from_secs(30);
+
+/// How long a due tree is left to the process that is first in line for it.
+const GIVE_WAY_FOR: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct Poller {
@@ -44,8 +47,10 @@ pub(super) struct Poller {
 #[derive(Default)]
 struct Tried {
     versions: BTreeMap<TreeId, u64>,
-    /// The generation of the definitions that they were tried with, and when the first was.
-    since: Option<(u64, Instant)>,
+    /// The generation of the definitions and the lease that they were tried with, and when the first was.
+    since: Option<((u64, Lease), Instant)>,
+    /// Since when each due tree has been left to another process, by id and version.
+    given_way: BTreeMap<(TreeId, u64), Instant>,
 }
 
 impl Poller {
@@ -135,7 +140,7 @@ impl Shared {
         let mut tried = self.poller.tried.lock().await;
         self.check_open()?;
         let observing = self.follow_observed().await?;
-        if self.is_closing() || self.storage.is_read_only() {
+        if self.is_closing() || self.storage.is_read_only() || !self.has_lease() {
             return Ok(false);
         }
         let mail = (self.is_resumed() || observing || !self.steps.is_empty()) && self.deliver_mail().await?;
@@ -187,17 +192,30 @@ impl Shared {
     }
 
     async fn take_due(self: &Arc<Self>, tried: &mut Tried) -> Result<bool, Error> {
-        let generation = self.definitions_generation();
-        if tried.since.is_none_or(|(tried_with, at)| tried_with != generation || at.elapsed() > RETRY_STUCK_AFTER) {
-            *tried = Tried { versions: BTreeMap::new(), since: Some((generation, Instant::now())) };
+        let means = (self.definitions_generation(), *self.lease.lock());
+        if tried.since.is_none_or(|(tried_with, at)| tried_with != means || at.elapsed() > RETRY_STUCK_AFTER) {
+            (tried.versions, tried.since) = (BTreeMap::new(), Some((means, Instant::now())));
         }
+        let given_way_before = std::mem::take(&mut tried.given_way);
         let (now, mut after, mut found) = (self.clock.now(), None, false);
         loop {
             let due = self.storage.due(now, Page { after, limit: PAGE }).await?;
             self.poller.next_due.store(due.next.map_or(i64::MAX, |next| next.0), Ordering::Relaxed);
-            let untried =
-                due.trees.iter().filter(|(_, id, version)| tried.versions.insert(*id, *version) != Some(*version));
-            found |= self.poke_all(untried.map(|(_, id, _)| self.residents.get(*id)).collect()).await;
+            let mut taken = Vec::new();
+            for &(_, id, version) in &due.trees {
+                if tried.versions.get(&id) == Some(&version) {
+                    continue;
+                }
+                found = true;
+                let since = given_way_before.get(&(id, version)).copied().unwrap_or_else(Instant::now);
+                if self.storage.is_first_in_line(id) || since.elapsed() >= GIVE_WAY_FOR {
+                    tried.versions.insert(id, version);
+                    taken.push(self.residents.get(id));
+                } else {
+                    tried.given_way.insert((id, version), since);
+                }
+            }
+            self.poke_all(taken).await;
             match due.trees.last() {
                 Some(&(at, id, _)) if due.trees.len() == PAGE => after = Some((at, id)),
                 _ => return Ok(found),

@@ -22,13 +22,15 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{EngineBuilder, Report, mail::Admit, poller::Poller, residents::Residents, writer::Queue};
 use crate::{
     Clock, Error, TaskDefinition, TaskRecord, TreeId,
-    storage::{Storage, StorageError},
+    storage::{Lease, Storage, StorageError},
     task::Checkpoint,
     tree::Tree,
 };
 
 pub(crate) struct Shared {
     pub(super) storage: Arc<dyn Storage>,
+    /// The lease under which the trees in memory were claimed and changed. Only the writer replaces it.
+    pub(super) lease: Mutex<Lease>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) requests: BTreeMap<&'static str, Admit>,
     pub(super) poll_interval: Duration,
@@ -65,6 +67,7 @@ pub(crate) struct Shared {
 impl Shared {
     pub(super) fn new(builder: EngineBuilder) -> Self {
         Self {
+            lease: Mutex::new(builder.storage.lease()),
             storage: builder.storage,
             clock: builder.clock,
             requests: builder.requests,

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     Error, Failure, Lane, Outcome, TaskContext, TaskId, TaskRecord, Tx,
+    storage::Lease,
     task::Runnable,
     tree::{Memory, RunningStep, Tree, TreeState},
     tx::{Action, Edit, Start},
@@ -30,13 +31,14 @@ const SAVE_PROGRESS_AFTER: Duration = Duration::from_millis(750);
 /// How long a task that was running in several crashes must run without another, before the next such task starts.
 const PROBATION: Duration = Duration::from_secs(10);
 
-/// One step's right to act. It lapses when the step ends or is cancelled.
+/// One step's right to act. It lapses when the step ends or is cancelled, and with the process's lease.
 pub(crate) struct Permit {
     pub(super) tree: Arc<Tree>,
     pub(super) epoch: u64,
     pub(super) task: TaskId,
     effect_free: AtomicBool,
     step: u64,
+    lease: Lease,
 }
 
 impl Permit {
@@ -54,7 +56,12 @@ impl Permit {
         memory.steps.get(&self.task.number).is_some_and(|step| step.id == self.step).then_some(memory)
     }
 
-    pub(super) fn check(&self, state: &mut TreeState, acts: bool) -> Result<(), Error> {
+    pub(super) fn check_lease(&self, shared: &Shared) -> Result<(), Error> {
+        if shared.storage.lease() == self.lease { Ok(()) } else { Err(Error::Cancelled) }
+    }
+
+    pub(super) fn check(&self, shared: &Shared, state: &mut TreeState, acts: bool) -> Result<(), Error> {
+        self.check_lease(shared)?;
         let memory = self.memory(state).ok_or(Error::Cancelled)?;
         let aborting = memory.records.tasks.live(self.task.number).is_some_and(|task| task.aborting);
         // A mark that may yet be undone stops nothing: the call will wait for that commit and then check again.
@@ -119,7 +126,7 @@ impl Shared {
         memory.busy_steps += 1;
 
         let effect_free = AtomicBool::new(checkpoint.effect_free && !is_abort_handler);
-        let permit = Arc::new(Permit { tree: tree.clone(), epoch, task, effect_free, step });
+        let permit = Arc::new(Permit { tree: tree.clone(), epoch, task, effect_free, step, lease: *self.lease.lock() });
         let shared = self.clone();
         let run = async move {
             let mut ending = Ending { shared: shared.clone(), permit: permit.clone(), stuck: false };

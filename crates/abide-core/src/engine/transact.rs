@@ -4,7 +4,7 @@ use std::{cell::RefCell, sync::Arc, time::Duration};
 
 use tokio::sync::oneshot;
 
-use super::{Permit, Shared, enact::Deferred, load::Lookups};
+use super::{Permit, Shared, enact::Deferred, lease, load::Lookups};
 use crate::{
     ConversationId, Error, Reader, TreeId, Tx,
     scheduler::Situation,
@@ -70,6 +70,8 @@ enum Next {
     Load,
     /// The line is taken. Try again after the next change.
     Wait,
+    /// The tree was held under a lease that has lapsed. Try again once the writer has dropped it.
+    Lapsed,
 }
 
 impl Shared {
@@ -94,6 +96,7 @@ impl Shared {
                     Some(cause) => return Err(cause.into()),
                     None => tree.changed.after(seen).await,
                 },
+                Next::Lapsed => Box::pin(lease::until_dropped(tree, seen, call.patient)).await?,
                 Next::Gate(passage, result) => {
                     lookups.release();
                     match passage.await.unwrap_or(Passage::Undone) {
@@ -133,14 +136,22 @@ impl Shared {
         if call.epoch.is_some_and(|epoch| epoch != state.epoch) {
             return Err(Error::Cancelled);
         }
-        call.permit.map_or(Ok(()), |permit| permit.check(state, call.writes))?;
+        call.permit.map_or(Ok(()), |permit| permit.check(self, state, call.writes))?;
         lookups.follow(state.epoch);
 
-        let may_start = (state.driven || self.is_resumed()) && !self.is_closing();
+        let has_lease = self.has_lease();
+        let may_start = (state.driven || self.is_resumed()) && !self.is_closing() && has_lease;
         let line_is_taken = call.writes && state.reserved && !lookups.has_reserved();
         let Some(memory) = state.memory.as_deref_mut() else {
             return Ok(if state.live_steps > 0 { Next::Wait } else { Next::Load });
         };
+        if !has_lease {
+            if memory.holder == Holder::Me {
+                return Ok(Next::Lapsed);
+            }
+            // Tasks that cannot start now must be tried under the next lease.
+            memory.scanned = None;
+        }
         if memory.tentative.is_some() || line_is_taken {
             return Ok(Next::Wait);
         }

@@ -20,7 +20,7 @@ use crate::{
 const LINGER: Duration = Duration::from_millis(1);
 
 /// How long writes fail before waiting callers are told.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The most ready trees in one flush, which bounds how long it holds the database. Those that lingered come on top.
 const MAX_TREES: usize = 512;
@@ -98,6 +98,12 @@ impl Queue {
         receiver.await.unwrap_or(Err(Error::Closed))
     }
 
+    /// Makes the writer go round once, even with nothing to write.
+    pub(super) fn nudge(&self) {
+        self.waiting.lock().loose.waiters.push((oneshot::channel().0, true));
+        self.wake.notify_one();
+    }
+
     pub(super) fn collect(&self, tree: TreeId, mail: MailId) {
         self.waiting.lock().loose.collected.push((tree, mail));
         self.wake.notify_one();
@@ -147,11 +153,12 @@ impl Shared {
         let mut number = 0;
         loop {
             let (candidates, mut loose) = self.queue.next().await;
+            let lease = self.adopt_lease();
             let (trees, writes): (Vec<_>, Vec<_>) = take_writes(candidates).into_iter().unzip();
             let (posts, collected) = (std::mem::take(&mut loose.posts), std::mem::take(&mut loose.collected));
             if !(writes.is_empty() && posts.is_empty() && collected.is_empty()) {
                 number += 1;
-                let batch = Arc::new(Batch { number, writes, posts, collected });
+                let batch = Arc::new(Batch { number, lease, writes, posts, collected });
                 let verdicts = self.write_until_stored(&batch, &trees, &mut loose).await;
                 for ((tree, write), verdict) in trees.into_iter().zip(&batch.writes).zip(verdicts) {
                     self.apply_verdict(tree, write, verdict);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Lease;
 use crate::{
     Address, BlobId, ConversationRecord, Entry, Json, MailId, Revision, SubmissionRecord, TaskId, TaskRecord,
     Timestamp, TreeId, is_default,
@@ -14,6 +15,9 @@ use crate::{
 pub struct Batch {
     /// Counts this process's batches, from 1. It tells a retry from a new batch.
     pub number: u64,
+    /// The lease that the writes were made under. They are all refused if that has lapsed, though mail is still
+    /// posted. [`Lease::Lifelong`] stands for whichever lease the process has.
+    pub lease: Lease,
     /// At most one write for each tree.
     pub writes: Vec<TreeWrite>,
     /// Mail that is part of no commit.

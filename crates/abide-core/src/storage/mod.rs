@@ -43,6 +43,18 @@ pub enum StorageError {
     Unusable(String),
 }
 
+/// What a process's claims on trees rest on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lease {
+    /// They last as long as the process does, because others can tell for certain when it is dead.
+    #[default]
+    Lifelong,
+    /// They last while the lease with this id is renewed.
+    Held(u64),
+    /// The lease ran out, and there is no new one yet. One that has lapsed never comes back.
+    Lapsed,
+}
+
 /// One process's connection to a store.
 ///
 /// Each value is one *process* as far as claims go: it is alive from its creation until it is closed or dropped, or
@@ -130,5 +142,24 @@ pub trait Storage: Send + Sync + 'static {
     /// other processes from taking over until that child has exited too.
     fn process_lock(&self) -> Option<Arc<File>> {
         None
+    }
+
+    /// The lease as it stands at this instant. It must lapse here before any other process sees its holder as dead.
+    /// Trees that were held under an earlier lease then belong to another holder, to this process as to the rest.
+    ///
+    /// The gate asks this, so it must do no I/O.
+    fn lease(&self) -> Lease {
+        Lease::Lifelong
+    }
+
+    /// Returns once [`lease`](Self::lease) is other than `from`.
+    async fn lease_changed(&self, _from: Lease) {
+        std::future::pending().await
+    }
+
+    /// Whether this process should take a [`due`](Self::due) tree at once. If not, it leaves others a moment to do so,
+    /// which spreads the trees. The answer is only a hint.
+    fn is_first_in_line(&self, _tree: TreeId) -> bool {
+        true
     }
 }

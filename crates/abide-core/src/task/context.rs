@@ -46,6 +46,13 @@ impl TaskContext {
         self.record.attempts > 1
     }
 
+    /// Whether an earlier attempt at this step was lost with a lease. Its process may be only frozen, so an effect that
+    /// has not happened yet still can: finding no trace of it permits no repeat, unless the destination honours an
+    /// idempotency key.
+    pub fn may_overlap(&self) -> bool {
+        self.record.crashes > 0 && self.engine.is_leased()
+    }
+
     /// What ended the wait or sleep before this step.
     pub fn wake(&self) -> Option<&Wake> {
         self.record.wake.as_ref()

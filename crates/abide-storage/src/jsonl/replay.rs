@@ -93,7 +93,7 @@ impl Replay {
             return Err(Fault::Damaged("a line before it is missing or repeated".into()));
         }
         let (posts, collected) = (line.posts.into_owned(), line.collected.into_owned());
-        let mut batch = Batch { number: line.number, writes: Vec::new(), posts, collected };
+        let mut batch = Batch { number: line.number, posts, collected, ..Batch::default() };
         for LoggedWrite { write, blobs } in line.writes {
             let mut write = write.into_owned();
             write.blobs = blobs.into_iter().map(|id| self.blob(id)).collect::<Result<_>>()?;
