@@ -18,7 +18,7 @@ pub struct Batch {
     /// The lease that the writes were made under. They are all refused if that has lapsed, though mail is still
     /// posted. [`Lease::Lifelong`] stands for whichever lease the process has.
     pub lease: Lease,
-    /// At most one write for each tree.
+    /// At most one write for each tree. The engine gives them by id, so that locking them in turn cannot deadlock.
     pub writes: Vec<TreeWrite>,
     /// Mail that is part of no commit.
     pub posts: Vec<Mail>,

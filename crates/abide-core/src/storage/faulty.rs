@@ -1,13 +1,14 @@
 //! A storage that fails, stalls and crashes on demand.
 
-use std::{fmt, fs::File, future::pending, sync::Arc, time::Duration};
+use std::{any::Any, fmt, fs::File, future::pending, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
-    Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
+    Batch, Due, EntryQuery, Holder, Lease, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage, StorageError,
+    Verdict,
 };
 use crate::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
@@ -66,6 +67,8 @@ type Decide = Box<dyn FnMut(&Batch) -> Fate + Send>;
 struct Control {
     /// Weak, so that dropping the storage still ends its process.
     inner: std::sync::Weak<dyn Storage>,
+    /// The same storage, if it can be given a lease.
+    memory: Option<std::sync::Weak<Memory>>,
     decide: Mutex<Decide>,
     state: watch::Sender<State>,
 }
@@ -82,6 +85,9 @@ struct State {
     is_killed: bool,
     /// The inner storage is closed too.
     is_dead: bool,
+    /// Stands in for the inner storage's lease.
+    lease: Option<Lease>,
+    leases_taken: u64,
 }
 
 impl Faults {
@@ -113,6 +119,32 @@ impl Faults {
     /// Makes reads fail as unavailable, or work again.
     pub fn fail_reads(&self, fail: bool) {
         self.change(|state| state.fails_reads = fail);
+    }
+
+    /// Ends the lease as this process sees it. To others it still holds its trees.
+    pub fn lapse(&self) {
+        self.change(|state| state.lease = Some(Lease::Lapsed));
+    }
+
+    /// Ends the lease for others too, who may then take over.
+    ///
+    /// # Panics
+    ///
+    /// If the inner storage is not [`Memory`].
+    pub fn expire(&self) {
+        self.lapse();
+        let memory = self.0.memory.as_ref().expect("only the memory backend can be given a lease");
+        memory.upgrade().inspect(|memory| memory.lose_claims());
+    }
+
+    /// Lets the lease [expire](Self::expire), and gives the process a new one. Call it once before opening a harness,
+    /// to have a store with leases.
+    pub fn new_lease(&self) {
+        self.expire();
+        self.change(|state| {
+            state.leases_taken += 1;
+            state.lease = Some(Lease::Held(state.leases_taken));
+        });
     }
 
     /// Acts as if the process were killed now: others see it as dead, and none of its calls ever returns.
@@ -176,6 +208,7 @@ impl<S: Storage> Faulty<S> {
         let inner = Arc::new(inner);
         let control = Control {
             inner: Arc::<S>::downgrade(&inner),
+            memory: (inner.clone() as Arc<dyn Any + Send + Sync>).downcast().ok().as_ref().map(Arc::downgrade),
             decide: Mutex::new(Box::new(|_| Fate::Pass)),
             state: watch::Sender::default(),
         };
@@ -187,7 +220,16 @@ impl<S: Storage> Faulty<S> {
         self.faults.clone()
     }
 
-    async fn store(&self, batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError> {
+    async fn store(&self, mut batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError> {
+        let lease = self.faults.0.state.borrow().lease;
+        match lease {
+            Some(Lease::Lapsed) => return Err(injected("write, for want of a lease")),
+            // No tree has this version, so all are refused, unless the batch was stored before.
+            Some(lease) if ![lease, Lease::Lifelong].contains(&batch.lease) => {
+                Arc::make_mut(&mut batch).writes.iter_mut().for_each(|write| write.follows = u64::MAX);
+            }
+            _ => {}
+        }
         let number = batch.number;
         let verdicts = self.inner.write(batch).await?;
         self.faults
@@ -331,5 +373,21 @@ impl<S: Storage> Storage for Faulty<S> {
 
     fn process_lock(&self) -> Option<Arc<File>> {
         self.inner.process_lock()
+    }
+
+    fn lease(&self) -> Lease {
+        self.faults.0.state.borrow().lease.unwrap_or_else(|| self.inner.lease())
+    }
+
+    async fn lease_changed(&self, from: Lease) {
+        tokio::select! {
+            biased;
+            () = self.faults.until(|state| state.lease.is_some_and(|lease| lease != from)) => {}
+            () = self.inner.lease_changed(from), if self.faults.0.state.borrow().lease.is_none() => {}
+        }
+    }
+
+    fn is_first_in_line(&self, tree: TreeId) -> bool {
+        self.inner.is_first_in_line(tree)
     }
 }

@@ -7,6 +7,7 @@ mod commits;
 mod crashes;
 mod documents;
 mod forks;
+mod leases;
 mod mail;
 mod memory;
 mod patches;

@@ -64,10 +64,15 @@ pub(crate) struct World {
     pub(crate) clock: ManualClock,
     pub(crate) log: Log,
     pub(crate) reports: Log,
+    has_leases: bool,
     seeds: AtomicU64,
 }
 
 impl World {
+    pub(crate) fn with_leases() -> Self {
+        Self { has_leases: true, ..Self::default() }
+    }
+
     pub(crate) async fn with_conversation() -> (Self, Process, ConversationId) {
         let world = Self::default();
         let process = world.open().await;
@@ -82,6 +87,9 @@ impl World {
     pub(crate) async fn open_with(&self, configure: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Process {
         let storage = Faulty::new(self.store.connect());
         let (faults, reports) = (storage.faults(), self.reports.clone());
+        if self.has_leases {
+            faults.new_lease();
+        }
         let builder = Engine::builder(storage)
             .clock(self.clock.clone())
             .seed(self.seeds.fetch_add(1, Ordering::Relaxed))

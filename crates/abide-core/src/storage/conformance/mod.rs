@@ -61,11 +61,18 @@ impl Fixture for Memory {
 /// Expands to one `#[tokio::test]` for each case of the [conformance suite](crate::storage::conformance).
 ///
 /// The expression, which may use `.await`, makes a new [`Fixture`](crate::storage::conformance::Fixture). Add `shared`
-/// if several processes may write at once.
+/// if several processes may write at once. An attribute before the expression, such as `#[ignore]`, goes on each test.
 #[macro_export]
 macro_rules! conformance_tests {
-    ($fixture:expr) => {
-        $crate::conformance_tests!(@cases $fixture;
+    (@cases #[$attribute:meta] $fixture:expr; $($case:ident)*) => {$(
+        #[tokio::test]
+        #[$attribute]
+        async fn $case() {
+            $crate::storage::conformance::$case(&$fixture).await;
+        }
+    )*};
+    (#[$attribute:meta] $fixture:expr) => {
+        $crate::conformance_tests!(@cases #[$attribute] $fixture;
             an_empty_store_has_nothing
             a_write_counts_only_if_it_follows_the_stored_version
             a_write_that_is_not_stored_leaves_no_trace_and_spares_the_others
@@ -100,20 +107,17 @@ macro_rules! conformance_tests {
             a_read_only_process_follows_writes_and_makes_none
         );
     };
-    ($fixture:expr, shared) => {
-        $crate::conformance_tests!($fixture);
-        $crate::conformance_tests!(@cases $fixture;
+    (#[$attribute:meta] $fixture:expr, shared) => {
+        $crate::conformance_tests!(#[$attribute] $fixture);
+        $crate::conformance_tests!(@cases #[$attribute] $fixture;
             of_two_racing_writes_exactly_one_is_stored
             a_retry_is_answered_after_another_process_has_written
             a_verdict_reaches_its_sender_in_another_process
         );
     };
-    (@cases $fixture:expr; $($case:ident)*) => {$(
-        #[tokio::test]
-        async fn $case() {
-            $crate::storage::conformance::$case(&$fixture).await;
-        }
-    )*};
+    ($fixture:expr $(, $shared:ident)?) => {
+        $crate::conformance_tests!(#[cfg(test)] $fixture $(, $shared)?);
+    };
 }
 
 /// A connection that numbers its batches, and panics at errors.

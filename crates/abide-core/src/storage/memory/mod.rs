@@ -75,6 +75,16 @@ impl Memory {
         self.store.lock().first_verdicts(self.process, number)
     }
 
+    /// Leaves the trees that this process holds with a dead holder, as the end of a lease does.
+    #[cfg(feature = "testing")]
+    pub(super) fn lose_claims(&self) {
+        let mut store = self.store.lock();
+        let dead = store.start_process();
+        store.end_process(dead);
+        let held = store.trees.values_mut().filter(|tree| tree.holder == Some(self.process));
+        held.for_each(|tree| tree.holder = Some(dead));
+    }
+
     fn join(store: Arc<Mutex<Store>>, read_only: bool) -> Self {
         let process = store.lock().start_process();
         Self { store, process, read_only }
