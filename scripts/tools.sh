@@ -3,15 +3,19 @@
 
 # Usage: need PROGRAM DEBIAN_PACKAGE HOMEBREW_FORMULA
 need() {
-  command -v "$1" >/dev/null && return
+  command -v "$1" >/dev/null || install_package "$2" "$3"
+}
+
+# Usage: install_package DEBIAN_PACKAGE HOMEBREW_FORMULA
+install_package() {
   echo "Installing $1" >&2
   if command -v apt-get >/dev/null; then
     local as_root=(env DEBIAN_FRONTEND=noninteractive)
     [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
     "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" apt-get install -qq -y "$2" >/dev/null
+    "${as_root[@]}" apt-get install -qq -y "$1" >/dev/null
   elif command -v brew >/dev/null; then
-    brew install "$3"
+    brew install "$2"
   else
     echo "Install $1, then run this again." >&2
     return 2

@@ -66,4 +66,6 @@ pub mod storage {
     pub use abide_storage::Jsonl;
     #[cfg(feature = "sqlite")]
     pub use abide_storage::Sqlite;
+    #[cfg(feature = "postgres")]
+    pub use abide_storage::{Postgres, PostgresUrl};
 }

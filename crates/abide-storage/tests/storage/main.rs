@@ -4,6 +4,8 @@ mod child;
 mod faulty;
 mod formats;
 mod jsonl;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod sqlite;
 mod support;
 mod workload;

@@ -1,0 +1,173 @@
+//! This process's lease: renewing it, knowing when it has lapsed, and taking the next.
+//!
+//! The database's clock says when others may take over. This process counts the same span from before it asked, less a
+//! margin, so it always gives up first, and its own time of day need not be right.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use abide_core::{TreeId, storage::Lease};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{oneshot, watch},
+    time::{Instant, sleep, timeout_at},
+};
+
+use super::{
+    connections::{Connections, TIME_LIMIT},
+    fault::{Fault, Result},
+};
+
+/// A process that has not looked for due work in this long is not counted on to take any.
+const TAKES_WORK_FOR: Duration = Duration::from_secs(2);
+
+/// One lease, and when this process must stop relying on it.
+#[derive(Clone, Copy)]
+struct Term {
+    lease: i64,
+    deadline: Deadline,
+}
+
+/// On two clocks, because the monotonic one stands still while the machine is suspended.
+#[derive(Clone, Copy)]
+struct Deadline(Instant, SystemTime);
+
+impl Deadline {
+    fn after(span: Duration) -> Self {
+        Self(Instant::now() + span, SystemTime::now() + span)
+    }
+
+    fn has_passed(self) -> bool {
+        Instant::now() >= self.0 || SystemTime::now() >= self.1
+    }
+}
+
+pub(super) struct Leaseholder {
+    pub process: i64,
+    length: Duration,
+    /// Its own, so that no queue of reads or slow write delays a renewal.
+    connection: Connections,
+    term: watch::Sender<Option<Term>>,
+    failure: Mutex<Option<Fault>>,
+    /// When this process last looked for due work, and the leases of those that were taking work then.
+    takers: Mutex<Option<(Instant, Vec<i64>)>>,
+}
+
+impl Leaseholder {
+    pub(super) async fn join(connection: Connections, length: Duration) -> Result<Arc<Self>> {
+        let sql = "INSERT INTO processes DEFAULT VALUES RETURNING id";
+        let process = connection.query_one(TIME_LIMIT, sql, &[]).await?.try_get(0)?;
+        let (term, failure, takers) = Default::default();
+        let holder = Self { process, length, connection, term, failure, takers };
+        holder.take().await?;
+        Ok(Arc::new(holder))
+    }
+
+    /// Keeps a lease until `stop` is sent or dropped, and then gives it up.
+    pub(super) async fn keep(self: Arc<Self>, stop: oneshot::Receiver<()>) {
+        let renewing = async {
+            let mut pause = self.length / 10;
+            loop {
+                sleep(pause).await;
+                let result = match self.current() {
+                    Some(lease) => self.renew(lease).await,
+                    None => self.take().await,
+                };
+                let is_well = result.is_ok() && self.current().is_some();
+                pause = if is_well { self.length / 10 } else { Duration::from_millis(100) };
+                *self.failure.lock() = result.err();
+            }
+        };
+        tokio::select! {
+            () = renewing => {}
+            _ = stop => {}
+        }
+        self.term.send_replace(None);
+        // If this fails, the lease runs out by itself.
+        let _ = self.connection.query(self.length / 3, "SELECT leave($1)", &[&self.process]).await;
+        self.connection.close();
+    }
+
+    /// For a request that is about to be sent. The margin is the time that steps have to stop.
+    fn next_deadline(&self) -> Deadline {
+        Deadline::after(self.length - self.length / 10)
+    }
+
+    async fn take(&self) -> Result<()> {
+        // Connecting may be slow, and need not come out of the lease.
+        drop(self.connection.take(Instant::now() + TIME_LIMIT).await?);
+        let (deadline, seconds) = (self.next_deadline(), self.length.as_secs_f64());
+        let row =
+            self.connection.query_one(TIME_LIMIT, "SELECT take_lease($1, $2)", &[&self.process, &seconds]).await?;
+        let lease = row.try_get::<_, Option<i64>>(0)?.ok_or_else(Fault::reaped)?;
+        self.term.send_replace(Some(Term { lease, deadline }));
+        Ok(())
+    }
+
+    async fn renew(&self, lease: i64) -> Result<()> {
+        let sql = "UPDATE leases SET expires = clock_timestamp() + make_interval(secs => $2), takes_work = $3
+                   WHERE id = $1 AND expires > clock_timestamp() RETURNING id";
+        let takes_work = self.takers.lock().as_ref().is_some_and(|(at, _)| at.elapsed() < TAKES_WORK_FOR);
+        let (deadline, seconds) = (self.next_deadline(), self.length.as_secs_f64());
+        // A connection that has gone silent must be replaced while there is still time.
+        let renewed = self.connection.query(self.length / 3, sql, &[&lease, &seconds, &takes_work]).await?;
+        if renewed.is_empty() {
+            self.give_up(lease);
+        }
+        // An answer that comes after the deadline is too late: others may have seen the lease as expired meanwhile.
+        self.term.send_modify(|term| {
+            term.iter_mut().filter(|term| !term.deadline.has_passed()).for_each(|term| term.deadline = deadline);
+        });
+        Ok(())
+    }
+
+    /// The lease that holds at this instant.
+    pub(super) fn current(&self) -> Option<i64> {
+        let (lease, has_lapsed) = self.term.borrow().map(|term| (term.lease, term.deadline.has_passed()))?;
+        if has_lapsed {
+            self.give_up(lease);
+        }
+        (!has_lapsed).then_some(lease)
+    }
+
+    pub(super) fn give_up(&self, lease: i64) {
+        self.term.send_if_modified(|term| term.take_if(|term| term.lease == lease).is_some());
+    }
+
+    pub(super) fn lease(&self) -> Lease {
+        self.current().map_or(Lease::Lapsed, |lease| Lease::Held(lease.cast_unsigned()))
+    }
+
+    pub(super) async fn changed(&self, from: Lease) {
+        let mut terms = self.term.subscribe();
+        while self.lease() == from {
+            let term = *terms.borrow();
+            match term {
+                Some(term) => drop(timeout_at(term.deadline.0, terms.changed()).await),
+                None => drop(terms.changed().await),
+            }
+        }
+    }
+
+    /// Why there is no lease.
+    pub(super) fn failure(&self) -> Fault {
+        let lapsed = || Fault::Unavailable("this process's lease has lapsed, and it is taking a new one".into());
+        self.failure.lock().clone().unwrap_or_else(lapsed)
+    }
+
+    pub(super) fn note_takers(&self, leases: Vec<i64>) {
+        *self.takers.lock() = Some((Instant::now(), leases));
+    }
+
+    /// Each tree draws a lot for each taker, and all processes draw the same ones.
+    pub(super) fn is_first_in_line(&self, tree: TreeId) -> bool {
+        let Some(own) = self.current() else { return false };
+        let lot = |lease: i64| {
+            let seed = fastrand::Rng::with_seed(tree.0).u64(..) ^ lease.cast_unsigned();
+            fastrand::Rng::with_seed(seed).u64(..)
+        };
+        self.takers.lock().iter().flat_map(|(_, leases)| leases).all(|&other| lot(other) <= lot(own))
+    }
+}
