@@ -42,7 +42,9 @@ impl Setup {
             Some(address) => address.parse()?,
             None => StoreAddress::Sqlite(home.default_store()),
         };
-        let flags = [("config", places.config.as_deref().and_then(Path::to_str)), ("store", places.store.as_deref())]
+        let store = store.or_password(variables.get("PGPASSWORD"));
+        let store_flag = places.store.as_deref().map(|typed| store.without_password(typed));
+        let flags = [("config", places.config.as_deref().and_then(Path::to_str)), ("store", store_flag.as_deref())]
             .into_iter()
             .filter_map(|(flag, value)| Some(format!(" --{flag} {}", quote(value?))))
             .collect();

@@ -7,7 +7,7 @@ use std::{
 
 use abide::{
     Harness, HarnessBuilder,
-    storage::{Jsonl, Memory, Sqlite, StorageError},
+    storage::{Jsonl, Memory, Postgres, PostgresUrl, Sqlite, StorageError},
 };
 
 use super::absolute;
@@ -17,6 +17,7 @@ use crate::exit::misuse;
 pub(crate) enum StoreAddress {
     Sqlite(PathBuf),
     Jsonl(PathBuf),
+    Postgres(Box<PostgresUrl>),
     Memory,
 }
 
@@ -31,12 +32,13 @@ impl FromStr for StoreAddress {
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
         // A URL may hold a password, so only its scheme is repeated.
-        let refuse = |why: &str| Err(misuse(format_args!("{why}; use a SQLite path, jsonl:DIR or memory:")));
+        let refuse =
+            |why: &str| Err(misuse(format_args!("{why}; use a SQLite path, a postgres:// URL, jsonl:DIR or memory:")));
         match text.split_once(':') {
             Some(("memory", "") | ("", "memory:")) => Ok(Self::Memory),
             Some(("jsonl", "")) => refuse("jsonl: needs a directory"),
             Some(("jsonl", directory)) => absolute(Path::new(directory)).map(Self::Jsonl),
-            Some(("postgres" | "postgresql", _)) => refuse("PostgreSQL stores are not supported yet"),
+            Some(("postgres" | "postgresql", _)) => text.parse().map(Box::new).map(Self::Postgres).map_err(misuse),
             Some((scheme, rest)) if rest.starts_with("//") || ["memory", "sqlite"].contains(&scheme) => {
                 refuse(&format!("a store cannot be named {scheme}:…"))
             }
@@ -46,11 +48,24 @@ impl FromStr for StoreAddress {
 }
 
 impl StoreAddress {
+    /// Gives a URL the password, unless it has one.
+    pub(super) fn or_password(self, password: Option<String>) -> Self {
+        match (self, password) {
+            (Self::Postgres(url), Some(password)) => Self::Postgres(url.or_password(&password).into()),
+            (address, _) => address,
+        }
+    }
+
+    /// How the address may be repeated, given how it was `typed`.
+    pub(super) fn without_password(&self, typed: &str) -> String {
+        if let Self::Postgres(url) = self { url.to_string() } else { typed.into() }
+    }
+
     /// The path at which there is no store, if that is so. Where that cannot be told, opening gives the reason.
     pub(crate) fn missing(&self) -> Option<&Path> {
         match self {
             Self::Sqlite(path) | Self::Jsonl(path) => matches!(path.try_exists(), Ok(false)).then_some(path),
-            Self::Memory => None,
+            Self::Postgres(_) | Self::Memory => None,
         }
     }
 
@@ -63,7 +78,7 @@ impl StoreAddress {
                 ["", "-wal", "-shm", "-journal", "-locks"].map(beside).into()
             }
             Self::Jsonl(directory) => vec![directory.clone()],
-            Self::Memory => Vec::new(),
+            Self::Postgres(_) | Self::Memory => Vec::new(),
         }
     }
 
@@ -73,6 +88,8 @@ impl StoreAddress {
             (Self::Sqlite(path), Access::Write) => Harness::builder(Sqlite::open(path).await?),
             (Self::Jsonl(directory), Access::Read) => Harness::builder(Jsonl::open_read_only(directory).await?),
             (Self::Jsonl(directory), Access::Write) => Harness::builder(Jsonl::open(directory).await?),
+            (Self::Postgres(url), Access::Read) => Harness::builder(Postgres::open_read_only(url).await?),
+            (Self::Postgres(url), Access::Write) => Harness::builder(Postgres::open(url).await?),
             (Self::Memory, _) => Harness::builder(Memory::new()),
         })
     }

@@ -64,7 +64,7 @@ async fn a_wrong_call_creates_nothing() {
         (&["run", "go", "--tools", "reed"], "nearest is `read`"),
         (&["run", "go", "--cwd", "nowhere"], "cannot work in nowhere"),
         (&["run", "go", "--config", "none.toml"], "none.toml"),
-        (&["ls", "--store", "postgres:///abide"], "not supported yet"),
+        (&["ls", "--store", "postgres:///abide"], "names no host"),
         (&["run", "go", "--thinking", "lots"], "medium"),
         (&["run", "go", "--budget-dollars", "NaN"], "above 0"),
         (&["run", "go", "--model", "gemini/any"], "GEMINI_API_KEY"),
