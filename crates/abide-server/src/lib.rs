@@ -1,1 +1,25 @@
-//! The HTTP API and web inspector of Abide.
+//! Abide's HTTP API and web inspector, by which many people watch and steer the conversations of one harness.
+//!
+//! ```no_run
+//! # async fn host(harness: abide_agent::Harness, secret: String) -> std::io::Result<()> {
+//! let server = abide_server::Server::builder(harness).operator_token(&secret).build();
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:7750").await?;
+//! server.serve(listener).await
+//! # }
+//! ```
+//!
+//! [`Server::router`] gives the same routes to mount in an application of your own. [`Tokens`] lets other people in,
+//! and [`wire`] has the types that a client sends and receives.
+
+mod access;
+mod api;
+mod http;
+mod server;
+mod watch;
+pub mod wire;
+
+pub use self::{
+    access::{Tokens, generate_secret},
+    api::openapi,
+    server::{Limits, Server, ServerBuilder},
+};

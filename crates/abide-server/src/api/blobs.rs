@@ -1,0 +1,98 @@
+//! Images. They are stored once for the whole store, so one is served only through a conversation that shows it.
+
+use abide_agent::{BlobId, Content, Conversation, Entry, EntryId, EntryRange, Message, ToolResult};
+use axum::{
+    body::Bytes,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    access::Visible,
+    http::{App, Documented, Operation, Path, Query, Refusal, Result, Route},
+    wire::Role,
+};
+
+/// The types that a browser shows without running anything.
+const INERT: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const OTHER: &str = "application/octet-stream";
+
+/// How many entries are searched at once.
+const BATCH: usize = 200;
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![Route::get("/v1/conversations/{conversation}/blobs/{blob}", Role::Viewer, read, "Fetch an image's bytes")]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Hint {
+    /// The entry that shows it, which saves searching the conversation.
+    entry: Option<EntryId>,
+}
+
+async fn read(
+    app: App,
+    Visible(conversation): Visible,
+    Path((_, id)): Path<(String, BlobId)>,
+    Query(hint): Query<Hint>,
+) -> Result<Blob> {
+    let missing = || Refusal::not_found(format_args!("image {id} in this conversation"));
+    let stated = match hint.entry {
+        Some(entry) => media_type(&conversation.entry(entry).await?, id),
+        None => search(&conversation, id).await?,
+    };
+    let media_type = stated.ok_or_else(missing)?;
+    let bytes = app.harness.engine().blob(id).await?.ok_or_else(missing)?;
+    Ok(Blob { media_type, bytes: Bytes::from_owner(bytes) })
+}
+
+async fn search(conversation: &Conversation, id: BlobId) -> Result<Option<&'static str>> {
+    let (engine, hash, mut before) = (conversation.harness().engine(), id.to_string(), None);
+    loop {
+        let batch = engine.entries(conversation.id(), EntryRange::ALL.before(before).last(BATCH)).await?;
+        let Some(oldest) = batch.first() else { return Ok(None) };
+        before = Some(oldest.id);
+        // Anyone can type a hash, so finding its text only says which entries are worth parsing.
+        for mention in batch.iter().filter(|entry| entry.content.as_str().contains(&hash)) {
+            if let Some(found) = media_type(&conversation.entry(mention.id).await?, id) {
+                return Ok(Some(found));
+            }
+        }
+    }
+}
+
+/// The type to serve an image as, if this entry shows it.
+fn media_type(entry: &Entry, id: BlobId) -> Option<&'static str> {
+    let messages = entry.messages.iter().chain(entry.edits.iter().flat_map(|edit| &edit.messages));
+    let mut parts = messages.flat_map(|message| match message {
+        Message::User(content) | Message::ToolResult(ToolResult { content, .. }) => content.as_slice(),
+        Message::System(_) | Message::Assistant(_) => &[],
+    });
+    parts.find_map(|part| match part {
+        Content::Image(image) if image.blob == id => {
+            Some(INERT.into_iter().find(|inert| *inert == image.media_type).unwrap_or(OTHER))
+        }
+        _ => None,
+    })
+}
+
+struct Blob {
+    media_type: &'static str,
+    bytes: Bytes,
+}
+
+impl IntoResponse for Blob {
+    fn into_response(self) -> Response {
+        let headers = [(header::CONTENT_TYPE, self.media_type), (header::CACHE_CONTROL, "private, max-age=3600")];
+        (headers, self.bytes).into_response()
+    }
+}
+
+impl Documented for Blob {
+    fn as_output(operation: &mut Operation<'_>) {
+        INERT.into_iter().chain([OTHER]).for_each(|media_type| operation.reply(media_type, json!({})));
+    }
+}

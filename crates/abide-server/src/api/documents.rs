@@ -1,0 +1,66 @@
+//! A conversation's documents, and how they changed.
+
+use abide_agent::{Error, patch};
+use abide_core::{Address, Change, Revision, Scope};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    access::Visible,
+    http::{App, Json, Path, Query, Refusal, Result, Route},
+    wire::{DocumentHistory, DocumentItem, DocumentRevision, List, Role},
+};
+
+const MOST_REVISIONS: usize = 50;
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/conversations/{conversation}/documents", Role::Viewer, list, "List a conversation's documents"),
+        Route::get(
+            "/v1/conversations/{conversation}/documents/{kind}",
+            Role::Viewer,
+            read,
+            "Read a document, with its earlier values",
+        ),
+    ]
+}
+
+async fn list(app: App, Visible(conversation): Visible) -> Result<Json<List<DocumentItem>>> {
+    let documents = app.harness.engine().documents(conversation.id()).await?;
+    let item = |(address, value): (Address, _)| DocumentItem { kind: address.kind.into(), key: address.key, value };
+    Ok(Json(documents.into_iter().map(item).collect()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Which {
+    /// The document's key, if there are several of its kind.
+    #[serde(default)]
+    key: String,
+}
+
+async fn read(
+    app: App,
+    Visible(conversation): Visible,
+    Path((_, kind)): Path<(String, String)>,
+    Query(Which { key }): Query<Which>,
+) -> Result<Json<DocumentHistory>> {
+    let address = Address { scope: Scope::Conversation(conversation.id()), kind: kind.into(), key };
+    let revisions = newest_values(app.harness.engine().revisions(&address).await?)?;
+    let Some(newest) = revisions.last() else { return Err(Refusal::not_found(format_args!("document {address}"))) };
+    let document = DocumentItem { kind: address.kind.into(), key: address.key, value: newest.value.clone() };
+    Ok(Json(DocumentHistory { document, revisions }))
+}
+
+fn newest_values(revisions: Vec<Revision>) -> std::result::Result<Vec<DocumentRevision>, Error> {
+    let (skipped, mut value, mut values) = (revisions.len().saturating_sub(MOST_REVISIONS), Value::Null, Vec::new());
+    for (index, Revision { number, change, .. }) in revisions.into_iter().enumerate() {
+        match change {
+            Change::Value(whole) => value = whole.parse()?,
+            Change::Patch(operations) => patch::apply(&mut value, operations.parse::<Vec<_>>()?)?,
+            Change::Retired => value = Value::Null,
+        }
+        values.extend((index >= skipped).then(|| DocumentRevision { number, value: value.clone() }));
+    }
+    Ok(values)
+}

@@ -1,0 +1,45 @@
+//! The route table. Each module lists its routes, with the least role that may call each, above their handlers.
+
+mod attention;
+mod blobs;
+mod control;
+mod conversations;
+mod documents;
+mod entries;
+mod pages;
+mod paging;
+mod session;
+mod settings;
+mod submissions;
+mod summary;
+mod tasks;
+mod tokens;
+mod usage;
+mod watch;
+
+use crate::http::{self, Route};
+
+pub(crate) fn routes() -> Vec<Route> {
+    let modules = [
+        pages::routes(),
+        session::routes(),
+        conversations::routes(),
+        submissions::routes(),
+        watch::routes(),
+        entries::routes(),
+        blobs::routes(),
+        control::routes(),
+        settings::routes(),
+        usage::routes(),
+        tasks::routes(),
+        documents::routes(),
+        attention::routes(),
+        tokens::routes(),
+    ];
+    modules.into_iter().flatten().collect()
+}
+
+/// The OpenAPI 3.1 document of every route, as `/openapi.json` serves it.
+pub fn openapi() -> serde_json::Value {
+    http::document(&routes())
+}

@@ -1,0 +1,82 @@
+//! Signing in, and what a client needs to know at its start.
+
+use std::collections::BTreeSet;
+
+use abide_agent::Settings;
+use axum::{
+    extract::{FromRequest, Request},
+    http::HeaderMap,
+};
+
+use super::summary::summarize;
+use crate::{
+    access::{
+        Caller,
+        cookie::{self, SetCookie},
+    },
+    http::{App, Documented, Json, Operation, Refusal, Result, Route, read_json},
+    wire::{Done, ModelChoice, Role, Session, SignIn, Summary},
+};
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/session", Role::Viewer, read, "Learn who you are, and what the server offers"),
+        Route::post("/v1/session", None, sign_in, "Exchange a token for the inspector's cookie"),
+        Route::delete("/v1/session", None, sign_out, "Remove the cookie"),
+        Route::post("/v1/demo", Role::Operator, demo, "Find or start the demo's conversation"),
+    ]
+}
+
+async fn read(app: App, caller: Caller) -> Json<Session> {
+    let (harness, options) = (&app.harness, &app.options);
+    let default_model = options.defaults.model.as_ref().or(harness.default_model());
+    let models = BTreeSet::from_iter(options.models.iter().chain(default_model)).into_iter().filter_map(|model| {
+        let limits = harness.models().get(&model.provider)?.limits(&model.id);
+        Some(ModelChoice { id: model.clone(), context_window: limits.context_window })
+    });
+    Json(Session {
+        version: env!("CARGO_PKG_VERSION").into(),
+        default_model: default_model.cloned(),
+        models: models.collect(),
+        tools: harness.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect(),
+        notice: options.notice.clone(),
+        start: options.start.filter(|start| caller.sees(start.tree)),
+        demo_available: options.demo.is_some() && caller.is_operator(),
+        name: caller.name,
+        role: caller.role,
+        conversations: caller.conversations.map(Vec::from_iter),
+    })
+}
+
+/// The only body that is read from a stranger, and so a small one.
+struct Credentials(SignIn);
+
+impl FromRequest<App> for Credentials {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        read_json(request, app, 4096).await.map(Self)
+    }
+}
+
+impl Documented for Credentials {
+    fn as_input(operation: &mut Operation<'_>) {
+        operation.body::<SignIn>();
+    }
+}
+
+async fn sign_in(app: App, headers: HeaderMap, Credentials(body): Credentials) -> Result<(SetCookie, Json<Session>)> {
+    let secret = body.token.trim();
+    let caller = Caller::holding(&app, secret).await?;
+    Ok((cookie::set(&headers, secret), read(app, caller).await))
+}
+
+async fn sign_out(headers: HeaderMap) -> (SetCookie, Json<Done>) {
+    (cookie::clear(&headers), Json(Done {}))
+}
+
+async fn demo(app: App) -> Result<Json<Summary>> {
+    let start = app.options.demo.as_ref().ok_or_else(|| Refusal::not_found("demo in this server"))?;
+    let id = start(app.harness.clone()).await.map_err(abide_agent::Error::from)?;
+    Ok(Json(summarize(&app.harness.conversation_by_id(id)).await?))
+}

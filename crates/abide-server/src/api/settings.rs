@@ -1,0 +1,122 @@
+//! A conversation's agent, and whether it is shared.
+
+use std::{borrow::Cow, path::Path};
+
+use abide_agent::{Error, Harness, Settings};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::summary::summarize;
+use crate::{
+    access::{Visible, Writable},
+    http::{App, Json, Refusal, Result, Route},
+    wire::{Role, Share, Summary},
+};
+
+/// All other settings, present and future, are the operator's.
+const MEMBERS_MAY_CHANGE: [&str; 2] = ["model", "thinking"];
+
+pub(super) fn routes() -> Vec<Route> {
+    const SETTINGS: &str = "/v1/conversations/{conversation}/settings";
+    vec![
+        Route::get(SETTINGS, Role::Viewer, read, "Read a conversation's settings"),
+        Route::patch(SETTINGS, Role::Member, change, "Change settings. A member can change only model and thinking"),
+        Route::put(
+            "/v1/conversations/{conversation}/sharing",
+            Role::Operator,
+            share,
+            "Make a conversation's tree shared, for good, and choose its directory",
+        ),
+    ]
+}
+
+/// The fields of [`Settings`] to replace, or with null to unset.
+#[derive(Deserialize)]
+struct Patch(Map<String, Value>);
+
+impl JsonSchema for Patch {
+    fn schema_name() -> Cow<'static, str> {
+        "SettingsPatch".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut fields = Settings::json_schema(generator).remove("properties").unwrap_or_default();
+        for field in fields.as_object_mut().into_iter().flat_map(Map::values_mut) {
+            *field = json!({ "anyOf": [field, { "type": "null" }] });
+        }
+        let description = "The settings to replace. Null unsets one.";
+        json_schema!({ "type": "object", "description": description, "properties": fields, "additionalProperties": false })
+    }
+}
+
+impl Patch {
+    fn applied_to(&self, settings: &Settings) -> std::result::Result<Settings, Error> {
+        let mut fields: Map<String, Value> = serde_json::from_value(serde_json::to_value(settings)?)?;
+        fields.extend(self.0.clone());
+        fields.retain(|_, value| !value.is_null());
+        Ok(serde_json::from_value(fields.into())?)
+    }
+
+    /// Reading settings passes over a key that it does not know, and so would leave a misspelt guard unset.
+    fn check_keys(&self) -> Result<()> {
+        let schema = schema_for!(Settings);
+        for (prefix, fields, known) in [
+            ("", Some(&self.0), schema.pointer("/properties")),
+            ("budget.", self.0.get("budget").and_then(Value::as_object), schema.pointer("/$defs/Budget/properties")),
+        ] {
+            let known: Vec<_> = known.and_then(Value::as_object).into_iter().flat_map(Map::keys).cloned().collect();
+            check_known(&format!("setting {prefix}"), fields.into_iter().flat_map(Map::keys), &known)?;
+        }
+        Ok(())
+    }
+}
+
+async fn read(Visible(conversation): Visible) -> Result<Json<Settings>> {
+    Ok(Json(Settings::clone(&*conversation.settings().await?)))
+}
+
+async fn change(app: App, target: Writable, Json(patch): Json<Patch>) -> Result<Json<Settings>> {
+    patch.check_keys()?;
+    let reserved = patch.0.keys().find(|key| !MEMBERS_MAY_CHANGE.contains(&key.as_str()));
+    if let Some(key) = reserved.filter(|_| !target.caller.is_operator()) {
+        return Err(Refusal::forbidden(format_args!("only an operator can change `{key}`")));
+    }
+    check(&app.harness, &patch.applied_to(&Settings::default())?)?;
+
+    let (conversation, mut applied) = (target.open().await?, Ok(()));
+    conversation.configure(|settings| applied = patch.applied_to(settings).map(|new| *settings = new)).await?;
+    applied?;
+    read(Visible(conversation.clone())).await
+}
+
+/// Refuses settings that name what this server lacks.
+fn check(harness: &Harness, new: &Settings) -> Result<()> {
+    let models = new.model.iter().chain(new.fallback_models.iter().flatten());
+    let providers: Vec<_> = harness.models().providers().map(String::from).collect();
+    check_known("provider ", models.map(|model| &model.provider), &providers)?;
+    let tools: Vec<_> = harness.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect();
+    check_known("tool ", new.tools.iter().chain(&new.needs_approval).flatten(), &tools)?;
+    check_known("extension ", new.extensions.iter().flatten(), &harness.extensions())?;
+    if new.budget.dollars.is_some_and(|dollars| dollars < 0.0) {
+        return Err(Refusal::invalid("a budget cannot be below 0"));
+    }
+    check_directory(new.cwd.as_deref())
+}
+
+fn check_known<'a>(noun: &str, mut names: impl Iterator<Item = &'a String>, known: &[String]) -> Result<()> {
+    let Some(unknown) = names.find(|name| !known.contains(name)) else { return Ok(()) };
+    let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+    Err(Refusal::invalid(format_args!("there is no {noun}{unknown}; this server has {known}")))
+}
+
+/// Whether it exists is for the conversation's environment to say, which may be on another machine.
+fn check_directory(cwd: Option<&Path>) -> Result<()> {
+    if cwd.is_some_and(Path::is_relative) { Err(Refusal::invalid("cwd must be an absolute path")) } else { Ok(()) }
+}
+
+async fn share(Visible(conversation): Visible, Json(Share { cwd }): Json<Share>) -> Result<Json<Summary>> {
+    check_directory(cwd.as_deref())?;
+    conversation.share_in(cwd).await?;
+    Ok(Json(summarize(&conversation).await?))
+}

@@ -1,0 +1,180 @@
+//! Inputs, and their receipts.
+
+use std::{sync::Arc, time::Duration};
+
+use abide_agent::{
+    Answer, Conversation, Error, Image, InboxItem, Input, SubmissionId, SubmissionRecord, SubmissionState, Withdrawal,
+};
+use abide_core::storage::{Order, Page};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    paging::{Paging, cut},
+    summary::start_of,
+};
+use crate::{
+    access::{Caller, Visible, Writable},
+    http::{App, Json, Path, Query, Refusal, Result, Route},
+    wire::{Attachment, List, Role, Submission, SubmissionStatus, Submit},
+};
+
+const LONGEST_WAIT_SECONDS: f64 = 600.0;
+const LONGEST_REQUEST_ID: usize = 200;
+const MOST_IMAGES: usize = 20;
+/// How many of a tree's submissions are read at once, in search of one conversation's.
+const BATCH: usize = 200;
+
+pub(super) fn routes() -> Vec<Route> {
+    const ALL: &str = "/v1/conversations/{conversation}/submissions";
+    const ONE: &str = "/v1/conversations/{conversation}/submissions/{submission}";
+    vec![
+        Route::post(ALL, Role::Member, submit, "Hand a conversation an input, and get its receipt once it is stored"),
+        Route::get(ALL, Role::Viewer, list, "List submissions: the newest page, oldest first"),
+        Route::get(ONE, Role::Viewer, read, "Read a submission, or wait for its answer"),
+        Route::delete(ONE, Role::Member, withdraw, "Withdraw a queued submission. A member can withdraw only their own"),
+    ]
+}
+
+async fn submit(app: App, target: Writable, Json(body): Json<Submit>) -> Result<Json<Submission>> {
+    let input = input(&target.caller, body)?.max_queue(app.options.limits.inbox);
+    let conversation = target.open().await?;
+    let submission = conversation.submit(input).await.map_err(|error| match error {
+        Error::RequestConflict { request_id, original } => {
+            let as_given = request_id.strip_prefix(&target.caller.request_prefix()).unwrap_or(&request_id);
+            Error::RequestConflict { request_id: as_given.into(), original }
+        }
+        error => error,
+    })?;
+    receipt(&target.caller, conversation, submission.id()).await
+}
+
+fn input(caller: &Caller, Submit { text, request_id, when_busy, images }: Submit) -> Result<Input> {
+    if text.trim().is_empty() && images.is_empty() {
+        return Err(Refusal::invalid("the input is empty; give it text or an image"));
+    }
+    if images.len() > MOST_IMAGES {
+        return Err(Refusal::invalid(format_args!("an input takes at most {MOST_IMAGES} images")));
+    }
+    let mut input = Input::text(text).author(&caller.name).when_busy(when_busy.unwrap_or_default());
+    if let Some(id) = request_id {
+        if !(1..=LONGEST_REQUEST_ID).contains(&id.len()) || id.contains(char::is_control) {
+            let message = format!("a request id has 1 to {LONGEST_REQUEST_ID} bytes, and no control characters");
+            return Err(Refusal::invalid(message));
+        }
+        input = input.request_id(caller.request_prefix() + &id);
+    }
+    for Attachment { media_type, data } in images {
+        let not_base64 = |why| Refusal::invalid(format_args!("an image's data is not base64: {why}"));
+        input = input.image(Image { media_type, bytes: BASE64_STANDARD.decode(data).map_err(not_base64)?.into() });
+    }
+    Ok(input)
+}
+
+async fn list(
+    app: App,
+    caller: Caller,
+    Visible(conversation): Visible,
+    Query(paging): Query<Paging<SubmissionId>>,
+) -> Result<Json<List<Submission>>> {
+    let (id, limit) = (conversation.id(), paging.limit.get()?);
+    let (mut records, mut page) = (Vec::new(), Page { after: paging.before.map(|id| id.number), limit: BATCH });
+    while records.len() <= limit {
+        let batch = app.harness.engine().submissions(id.tree, Order::NewestFirst, page).await?;
+        let Some(oldest) = batch.last() else { break };
+        page.after = Some(oldest.id.number);
+        records.extend(batch.into_iter().filter(|record| record.conversation == id));
+    }
+    let next = cut(&mut records, limit, |oldest| oldest.id);
+    let mut items = Vec::new();
+    for record in records.iter().rev() {
+        items.push(describe(&caller, &conversation, record).await?);
+    }
+    Ok(Json(List { items, next }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Patience {
+    /// How many seconds to wait for it to be done or unanswered, up to 600. The reply comes in any case.
+    #[serde(default)]
+    #[schemars(range(min = 0))]
+    wait: f64,
+}
+
+async fn read(
+    app: App,
+    caller: Caller,
+    Visible(conversation): Visible,
+    Path((_, id)): Path<(String, SubmissionId)>,
+    Query(Patience { wait }): Query<Patience>,
+) -> Result<Json<Submission>> {
+    let wait = Duration::try_from_secs_f64(wait.clamp(0.0, LONGEST_WAIT_SECONDS)).ok().filter(|_| wait >= 0.0);
+    let wait = wait.ok_or_else(|| Refusal::invalid("wait must be a number of seconds, from 0"))?;
+    if !find(&conversation, id).await?.state.is_settled() && !wait.is_zero() {
+        let submission = app.harness.submission(id);
+        match caller.wait_for(&app, tokio::time::timeout(wait, submission.settled())).await {
+            Ok(Ok(Err(error))) => return Err(error.into()),
+            // A server that is stopping only cuts the wait short.
+            Err(revoked) if !app.stopping.is_cancelled() => return Err(revoked),
+            _ => {}
+        }
+    }
+    receipt(&caller, &conversation, id).await
+}
+
+async fn withdraw(
+    app: App,
+    caller: Caller,
+    Visible(conversation): Visible,
+    Path((_, id)): Path<(String, SubmissionId)>,
+) -> Result<Json<Submission>> {
+    if find(&conversation, id).await?.author.as_ref() != Some(&caller.name) && !caller.is_operator() {
+        return Err(Refusal::forbidden("only its author or an operator can withdraw a submission"));
+    }
+    match app.harness.submission(id).withdraw().await? {
+        Withdrawal::AlreadyPlaced => Err(Refusal::conflict("already_placed", "a run is working on it; abort that")),
+        Withdrawal::Withdrawn | Withdrawal::AlreadySettled => receipt(&caller, &conversation, id).await,
+    }
+}
+
+async fn find(conversation: &Conversation, id: SubmissionId) -> Result<Arc<SubmissionRecord>> {
+    let record = conversation.read(|reader| Ok(reader.submission(id)?.cloned())).await?;
+    let own = record.filter(|record| record.conversation == conversation.id());
+    own.ok_or_else(|| Refusal::not_found(format_args!("submission {id} in this conversation")))
+}
+
+pub(super) async fn receipt(caller: &Caller, conversation: &Conversation, id: SubmissionId) -> Result<Json<Submission>> {
+    describe(caller, conversation, &*find(conversation, id).await?).await.map(Json)
+}
+
+async fn describe(caller: &Caller, conversation: &Conversation, record: &SubmissionRecord) -> Result<Submission> {
+        let (status, answer, failure) = match &record.state {
+            SubmissionState::Queued { .. } => (SubmissionStatus::Queued, None, None),
+            SubmissionState::Placed { .. } => (SubmissionStatus::Placed, None, None),
+            SubmissionState::Done { answer, .. } => (SubmissionStatus::Done, *answer, None),
+            SubmissionState::Unanswered { reason, .. } => (SubmissionStatus::Unanswered, None, Some(reason)),
+        };
+        let text = match record.state.entry() {
+            Some(entry) => conversation.entry(entry).await?.text(),
+            None => InboxItem::of(record)?.map(|item| item.text).unwrap_or_default(),
+        };
+        let answer = match answer {
+            Some(entry) => Some(Answer::from(&conversation.entry(entry).await?)),
+            None => None,
+        };
+        let stored = record.request_id.as_deref();
+        let own = stored.and_then(|id| id.strip_prefix(&caller.request_prefix()));
+        Ok(Submission {
+            id: record.id,
+            status,
+            at: record.at,
+            author: record.author.clone(),
+            request_id: own.or(stored.filter(|_| caller.is_operator())).map(Into::into),
+            text: start_of(&text, 200),
+            entry: record.state.entry(),
+            answer,
+            reason: failure.map(|failure| failure.code.clone()),
+            message: failure.map(|failure| failure.message.clone()),
+        })
+}

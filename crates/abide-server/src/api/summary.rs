@@ -1,0 +1,58 @@
+//! Conversations and texts in brief.
+
+use abide_agent::{Conversation, ConversationId, EntryRange, Error, Harness, Sharing, kind};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::wire::{ForkedFrom, OwnedBy, Summary};
+
+/// How many conversations are read at once.
+const AT_ONCE: usize = 8;
+
+/// How many entries are searched for a first input.
+const OPENING: usize = 3;
+
+/// The first `length` characters of a text, on one line.
+pub(super) fn start_of(text: &str, length: usize) -> String {
+    let mut letters = text.split_whitespace().flat_map(|word| [" ", word]).skip(1).flat_map(str::chars);
+    let start: String = letters.by_ref().take(length).collect();
+    if letters.next().is_some() { format!("{}…", start.trim_end()) } else { start }
+}
+
+pub(super) async fn title(conversation: &Conversation) -> Result<String, Error> {
+    if let Some(name) = &conversation.record().await?.name {
+        return Ok(name.clone());
+    }
+    let opening = conversation.entries(EntryRange::ALL.first(OPENING)).await?;
+    let input = opening.iter().find(|entry| entry.kind == kind::USER);
+    Ok(input.map(|input| start_of(&input.text(), 80)).unwrap_or_default())
+}
+
+pub(super) async fn summarize(conversation: &Conversation) -> Result<Summary, Error> {
+    let id = conversation.id();
+    let (record, sharing) =
+        conversation.read(|reader| Ok((reader.record(id)?.clone(), Sharing::of(reader)?))).await?;
+    let newest = conversation.harness().engine().entries(id, EntryRange::ALL.last(1)).await?.pop();
+    Ok(Summary {
+        id,
+        name: record.name.clone(),
+        title: title(conversation).await?,
+        created_at: record.created_at,
+        active_at: newest.map_or(record.created_at, |entry| entry.at.max(record.created_at)),
+        busy: conversation.is_busy().await?,
+        shared: sharing.is_some(),
+        fork: record.fork.map(|fork| ForkedFrom { parent: fork.parent, at: fork.at }),
+        owner: record.owner.as_ref().map(|owner| OwnedBy { conversation: owner.conversation, task: owner.task }),
+    })
+}
+
+/// Those that have been erased since they were listed are left out.
+pub(super) async fn summarize_all(harness: &Harness, ids: Vec<ConversationId>) -> Result<Vec<Summary>, Error> {
+    let one = |id| async move {
+        match summarize(&harness.conversation_by_id(id)).await {
+            Err(Error::NotFound(_)) => Ok(None),
+            summary => summary.map(Some),
+        }
+    };
+    let summaries: Vec<_> = stream::iter(ids).map(one).buffered(AT_ONCE).try_collect().await?;
+    Ok(summaries.into_iter().flatten().collect())
+}

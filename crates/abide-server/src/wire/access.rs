@@ -1,0 +1,105 @@
+use std::fmt;
+
+use abide_agent::{ConversationId, ModelId, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What a token may do. Each role includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Reads and watches.
+    #[default]
+    Viewer,
+    /// Also talks to the agent. Whatever a member writes to becomes shared.
+    Member,
+    /// Also decides approvals, and changes tools, directories, budgets and tokens.
+    Operator,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Viewer => "viewer",
+            Self::Member => "member",
+            Self::Operator => "operator",
+        })
+    }
+}
+
+/// Asks for the inspector's cookie.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignIn {
+    /// The token's secret.
+    pub token: String,
+}
+
+/// Who the caller is, and what the server offers them.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Session {
+    /// The author of their inputs.
+    pub name: String,
+    /// What they may do.
+    pub role: Role,
+    /// The top-level conversations that they are limited to.
+    pub conversations: Option<Vec<ConversationId>>,
+    /// The version of Abide.
+    pub version: String,
+    /// The model of a new conversation, if one is configured.
+    pub default_model: Option<ModelId>,
+    /// The models to choose from.
+    pub models: Vec<ModelChoice>,
+    /// The names of all tools.
+    pub tools: Vec<String>,
+    /// A banner to show.
+    pub notice: Option<String>,
+    /// The conversation to open first.
+    pub start: Option<ConversationId>,
+    /// Whether they can start the demo.
+    pub demo_available: bool,
+}
+
+/// A model on offer.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ModelChoice {
+    /// Its name.
+    pub id: ModelId,
+    /// How many tokens it takes.
+    pub context_window: u64,
+}
+
+/// Asks for a token.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    /// Who it is for. It becomes the author of their inputs.
+    pub name: String,
+    /// What it may do.
+    pub role: Role,
+    /// Limits it to these top-level conversations, by id or name, with their subagents and the forks that it makes.
+    pub conversations: Option<Vec<String>>,
+}
+
+/// A token, without its secret.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Token {
+    /// Who it is for.
+    pub name: String,
+    /// What it may do.
+    pub role: Role,
+    /// The top-level conversations that it is limited to.
+    pub conversations: Option<Vec<ConversationId>>,
+    /// When it was issued.
+    pub created_at: Timestamp,
+}
+
+/// A new token, with its secret.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct IssuedToken {
+    /// What is kept of it.
+    #[serde(flatten)]
+    pub about: Token,
+    /// The secret, which is never shown again.
+    pub token: String,
+}

@@ -1,0 +1,194 @@
+use std::path::PathBuf;
+
+use abide_agent::{
+    Compacted, ContextSize, ConversationId, Entry, EntryId, Message, PromptSection, Spending, TaskId, Timestamp,
+    ToolSpec,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A conversation, as a list shows it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// Its id.
+    pub id: ConversationId,
+    /// Its unique name.
+    pub name: Option<String>,
+    /// Its name, or else the start of its first input. Empty if it has neither.
+    pub title: String,
+    /// When it was created.
+    pub created_at: Timestamp,
+    /// When its newest entry was written.
+    pub active_at: Timestamp,
+    /// Whether it has a run.
+    pub busy: bool,
+    /// Whether people other than the operator write to it.
+    pub shared: bool,
+    /// Where it branched off.
+    pub fork: Option<ForkedFrom>,
+    /// What started it, if it is a subagent.
+    pub owner: Option<OwnedBy>,
+}
+
+/// Where a fork branched off.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ForkedFrom {
+    /// The conversation that was forked.
+    pub parent: ConversationId,
+    /// The last inherited entry.
+    pub at: EntryId,
+}
+
+/// What started a subagent.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OwnedBy {
+    /// The conversation above it.
+    pub conversation: ConversationId,
+    /// The task that owns it.
+    pub task: TaskId,
+}
+
+/// A conversation, and the subagents of its tree.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Details {
+    /// The conversation.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The newest 200, oldest first.
+    pub subagents: Vec<Summary>,
+}
+
+/// Asks for a conversation.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Create {
+    /// Its unique name. If that is taken, the reply is the conversation that has it.
+    pub name: Option<String>,
+}
+
+/// Asks for a fork.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Fork {
+    /// The last entry to keep.
+    pub at: EntryId,
+    /// The fork's unique name.
+    pub name: Option<String>,
+}
+
+/// Stops a conversation's work.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Abort {
+    /// Whether its background work stops too.
+    pub background: bool,
+}
+
+/// Asks for a summary of the older part of the context.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Compact {
+    /// What the summary should attend to.
+    pub instructions: Option<String>,
+}
+
+/// What a compaction came to.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Compaction {
+    /// Whether there is a summary.
+    pub outcome: Compacted,
+}
+
+/// Starts the context afresh. History stays.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reset {
+    /// The first thing that the model then sees.
+    pub note: Option<String>,
+}
+
+/// Makes a conversation shared, for good.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Share {
+    /// The directory that its tools are confined to. Without one, it gets an empty one of its own.
+    pub cwd: Option<PathBuf>,
+}
+
+/// An entry, with its visible text.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EntryItem {
+    /// The entry.
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// Its text, without thinking, calls or images.
+    pub text: String,
+}
+
+impl From<Entry> for EntryItem {
+    fn from(entry: Entry) -> Self {
+        Self { text: entry.text(), entry }
+    }
+}
+
+/// What a model was given.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ModelContext {
+    /// The system prompt.
+    pub sections: Vec<PromptSection>,
+    /// The tools on offer.
+    pub tools: Vec<ToolSpec>,
+    /// The messages, in order.
+    pub messages: Vec<Message>,
+    /// About how many tokens that is.
+    pub tokens: u64,
+}
+
+/// What a conversation has spent, and how full its context is.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct UsageReport {
+    /// Without its subagents.
+    pub own: Spending,
+    /// Its whole tree.
+    pub tree: Spending,
+    /// Its context.
+    pub context: ContextSize,
+}
+
+/// A document's current value.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DocumentItem {
+    /// The name of its type.
+    pub kind: String,
+    /// Which of that kind it is. Empty when there is only one.
+    pub key: String,
+    /// Its value. Null once it has been retired.
+    pub value: Value,
+}
+
+/// A document, and how it came to be.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DocumentHistory {
+    /// The document.
+    #[serde(flatten)]
+    pub document: DocumentItem,
+    /// The newest 50 of the values that the store keeps, oldest first.
+    pub revisions: Vec<DocumentRevision>,
+}
+
+/// A document's value after one commit.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DocumentRevision {
+    /// The tree's version after that commit.
+    pub number: u64,
+    /// The value, or null if the commit retired it.
+    pub value: Value,
+}
+
+/// The data of a watch's `tree` event: something in the conversation's tree has been stored.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TreeVersion {
+    /// How many commits the tree has had.
+    pub version: u64,
+}

@@ -1,0 +1,71 @@
+use abide_agent::{Answer, EntryId, SubmissionId, Timestamp, WhenBusy};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// An input. Its author is the token's name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submit {
+    /// What to say. It may be empty if there are images.
+    pub text: String,
+    /// Makes it exactly-once: the same id from the same token gives the first receipt again. Up to 200 bytes.
+    pub request_id: Option<String>,
+    /// What it does if the conversation has a run. The default is `follow_up`.
+    pub when_busy: Option<WhenBusy>,
+    /// Up to 20 images.
+    #[serde(default)]
+    pub images: Vec<Attachment>,
+}
+
+/// An image to attach.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Attachment {
+    /// Such as `image/png`.
+    pub media_type: String,
+    /// Its bytes, in base64.
+    pub data: String,
+}
+
+/// How far a submission has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SubmissionStatus {
+    /// It waits in the inbox.
+    Queued,
+    /// A run is working on it.
+    Placed,
+    /// It was answered, or needed no answer.
+    Done,
+    /// It will get no answer.
+    Unanswered,
+}
+
+/// The receipt for something handed to a conversation.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Submission {
+    /// Its id.
+    pub id: SubmissionId,
+    /// How far it has come.
+    pub status: SubmissionStatus,
+    /// When it arrived.
+    pub at: Timestamp,
+    /// Who sent it.
+    pub author: Option<String>,
+    /// Its request id, which only its author and operators see.
+    pub request_id: Option<String>,
+    /// The start of its text. Empty if it was withdrawn.
+    pub text: String,
+    /// The entry that it became.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry: Option<EntryId>,
+    /// Its answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+    /// Why it went unanswered, as a code such as `aborted` or `model_error`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The same in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}

@@ -1,0 +1,84 @@
+use abide_agent::{Attention, ConversationId, Delivery, EntryId, Phase, TaskId, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A task, live or finished, without its checkpoint.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Task {
+    /// Its id.
+    pub id: TaskId,
+    /// The name of the code that runs it.
+    pub kind: String,
+    /// The tool's name, if it is a call.
+    pub label: Option<String>,
+    /// The conversation that it works in.
+    pub conversation: ConversationId,
+    /// The task that owns it, or else the one that owns its conversation.
+    pub owner: Option<TaskId>,
+    /// Whether its conversation goes on without it.
+    pub background: bool,
+    /// `pending`, `running`, `waiting`, `sleeping`, `completing` or `terminal`.
+    pub state: String,
+    /// How it ended.
+    pub outcome: Option<TaskOutcome>,
+    /// Its latest steps, oldest first.
+    pub trail: Vec<Phase>,
+    /// When its sleep ends.
+    pub wakes_at: Option<Timestamp>,
+    /// Why this server cannot run it.
+    pub blocked: Option<String>,
+    /// The entries that it wrote.
+    pub entries: Vec<EntryId>,
+}
+
+/// How a task ended.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TaskOutcome {
+    /// `completed`, `failed`, `aborted`, `faulted` or `orphaned`.
+    pub status: String,
+    /// The code of its failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    /// The same in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+/// A value for a task that sleeps, or will, on its key.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Signal {
+    /// The key. Those that start with `abide.` are the harness's own.
+    pub key: String,
+    /// Any JSON.
+    #[serde(default)]
+    pub value: Value,
+}
+
+/// What became of a signal.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Signalled {
+    /// Whether the task has it.
+    pub delivery: Delivery,
+}
+
+/// Decides an approval.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Decide {
+    /// Whether the call may run.
+    pub allow: bool,
+    /// A remark, which the model is given with a refusal.
+    pub note: Option<String>,
+}
+
+/// Something that needs a person.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AttentionItem {
+    /// What it is.
+    #[serde(flatten)]
+    pub attention: Attention,
+    /// The title of its conversation.
+    pub conversation_title: String,
+}
