@@ -33,7 +33,7 @@ pub use self::{
     attention::{Attention, Need},
     budget::Budget,
     compaction::{Compacted, Trigger},
-    context::Context,
+    context::{Context, ContextSize},
     entry::{Edit, Entry, kind},
     extension::{
         AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Extension, FinishedCall, Invocation,

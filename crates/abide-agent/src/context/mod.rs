@@ -2,6 +2,7 @@
 
 mod assemble;
 mod prompt;
+mod size;
 pub(crate) mod tokens;
 mod weights;
 
@@ -10,8 +11,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use abide_core::{Attachment, BlobId, ConversationId, Engine, EntryId, EntryRange, Error};
 use parking_lot::Mutex;
 
-pub use self::assemble::Context;
 pub(crate) use self::weights::Weights;
+pub use self::{assemble::Context, size::ContextSize};
 use crate::{Entry, Prompt, kind};
 
 /// The entries that make up context at `cutoff`, in the order in which they count, with edits applied.

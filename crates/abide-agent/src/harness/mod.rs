@@ -23,7 +23,7 @@ pub use self::{
     tx::AgentTx,
 };
 use crate::{
-    Approval, Decision, DocumentWatch, Extension, Models, Settings, Spending, ToolSpec,
+    Approval, Decision, DocumentWatch, Extension, ModelId, Models, Settings, Spending, ToolSpec,
     extension::{Registry, Selection},
     inbox::AbortTask,
     tool::Decide,
@@ -56,6 +56,11 @@ impl Harness {
     /// The providers.
     pub fn models(&self) -> &Models {
         &self.agent.models
+    }
+
+    /// The model of conversations that name none.
+    pub fn default_model(&self) -> Option<&ModelId> {
+        self.agent.default_model.as_ref()
     }
 
     /// From now on, runs any work in the store that is due and that no other process holds.

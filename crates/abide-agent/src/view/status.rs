@@ -1,7 +1,8 @@
 //! What a conversation is doing, read from its live tasks and its inbox.
 
 use abide_core::{
-    Document, Error, Failure, Reader, SubmissionId, SubmissionState, Task, TaskId, TaskRecord, TaskState,
+    Document, Error, Failure, Reader, SubmissionId, SubmissionRecord, SubmissionState, Task, TaskId, TaskRecord,
+    TaskState,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use crate::{
     compaction::Compaction,
     entry::Body,
     generation::Generation,
-    inbox::{Role, RunNotes, queued},
+    inbox::{Item, Role, RunNotes},
     tool::ToolTask,
 };
 
@@ -174,22 +175,32 @@ impl Status {
                 status.approvals.push(approval);
             }
         }
-        for (submission, item) in queued(reader)? {
-            let role = match item.role {
-                Role::FollowUp => InboxRole::FollowUp,
-                Role::Steer => InboxRole::Steer,
-                Role::Write(_) | Role::Reset => InboxRole::Write,
-            };
-            let text = item.body.parse::<Body>()?.messages.iter().map(Message::text).collect::<Vec<_>>().join("\n");
-            status.inbox.push(InboxItem {
-                id: submission.id,
-                role,
-                kind: item.kind,
-                text,
-                author: submission.author.clone(),
-            });
+        for submission in reader.open_submissions() {
+            status.inbox.extend(InboxItem::of(submission)?);
         }
         Ok(status)
+    }
+}
+
+impl InboxItem {
+    /// What a submission holds, while it is queued.
+    pub fn of(submission: &SubmissionRecord) -> Result<Option<Self>, Error> {
+        let SubmissionState::Queued { item } = &submission.state else { return Ok(None) };
+        let item: Item = item.parse()?;
+        let role = match item.role {
+            Role::FollowUp => InboxRole::FollowUp,
+            Role::Steer => InboxRole::Steer,
+            Role::Write(_) | Role::Reset => InboxRole::Write,
+        };
+        let text = item.body.parse::<Body>()?.messages.iter().map(Message::text).collect::<Vec<_>>().join("\n");
+        Ok(Some(Self { id: submission.id, role, kind: item.kind, text, author: submission.author.clone() }))
+    }
+}
+
+impl ToolUse {
+    /// The call that a task is making, until it has its result.
+    pub fn of(task: &TaskRecord) -> Option<Self> {
+        checkpoint(task).map(|call: ToolTask| call.tool_use())
     }
 }
 
