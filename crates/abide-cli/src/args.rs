@@ -12,7 +12,7 @@ use clap::{
 use crate::setup::Dollars;
 
 /// Commands whose names are taken, but that do not exist yet.
-const PLANNED: [&str; 7] = ["backup", "chat", "demo", "doctor", "erase", "search", "serve"];
+const PLANNED: [&str; 6] = ["backup", "chat", "demo", "doctor", "erase", "search"];
 
 /// A durable agent. Kill it at any moment, and the same command finishes the work.
 #[derive(Parser)]
@@ -61,6 +61,11 @@ pub(crate) enum Command {
     },
     /// Start a new conversation from an entry of another
     Fork(Fork),
+    /// Serve the HTTP API and the web inspector, and run whatever falls due
+    Serve(crate::commands::serve::Serve),
+    /// Let other people and programs use the server
+    #[command(subcommand)]
+    Token(crate::commands::token::Action),
     /// Have launchd or systemd keep `abide serve` running
     Service(crate::commands::service::Service),
     /// List the models that can be used with the keys at hand

@@ -7,8 +7,10 @@ mod ls;
 mod models;
 mod resume;
 mod run;
+pub(crate) mod serve;
 pub(crate) mod service;
 mod show;
+pub(crate) mod token;
 
 use std::process::ExitCode;
 
@@ -31,6 +33,8 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Ls { json } => ls::ls(setup, json).await?,
         Command::Show { name, json } => show::show(setup, &name, json).await?,
         Command::Fork(args) => fork::fork(setup, args).await?,
+        Command::Serve(args) => serve::serve(setup, args).await?,
+        Command::Token(action) => token::token(setup, action).await?,
         Command::Service(service) => service::service(setup, &args.places, service).await?,
         Command::Models { json } => models::models(&setup, json)?,
     }

@@ -46,7 +46,7 @@ impl Setup {
     pub(crate) fn local(&self) -> Local {
         let local = Local::new().hide_variables(self.secret_variables()).shared_directories(self.home.join("shared"));
         // Any of these may be a link that leads out of the home.
-        let home = ["", "secrets.env", "extensions", "skills"].map(|name| self.home.join(name));
+        let home = ["", "secrets.env", "token", "extensions", "skills"].map(|name| self.home.join(name));
         let own = [self.config.path.clone()].into_iter().chain(std::env::current_exe());
         home.into_iter().chain(own).chain(self.store.paths()).fold(local, Local::private)
     }

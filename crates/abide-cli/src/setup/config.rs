@@ -30,6 +30,7 @@ pub(super) struct Config {
     pub(super) providers: BTreeMap<String, ProviderConfig>,
     pub(super) budget: Budget,
     pub(super) approval: Approval,
+    pub(super) server: super::server::Section,
     #[serde(skip)]
     pub(super) path: PathBuf,
     #[serde(skip)]

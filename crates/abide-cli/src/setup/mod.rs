@@ -4,6 +4,7 @@ pub(crate) mod agent;
 mod config;
 mod home;
 mod providers;
+mod server;
 mod service;
 mod store;
 mod variables;
@@ -16,6 +17,7 @@ use self::{config::Config, providers::Providers, variables::Variables};
 pub(crate) use self::{
     config::Dollars,
     home::{Home, absolute},
+    server::OperatorToken,
     store::{Access, StoreAddress},
 };
 use crate::args::{Places, Tuning};

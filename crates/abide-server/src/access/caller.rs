@@ -63,7 +63,11 @@ impl Caller {
     /// Returns when their long requests must end, with the reason.
     pub(crate) fn dismissed(&self, app: &App) -> impl Future<Output = Refusal> + Send + use<> {
         let revoked = OptionFuture::from(self.fingerprint.map(|token| app.revocations.of(token)));
-        let revoked = async { if revoked.await.is_none() { pending().await } };
+        let revoked = async {
+            if revoked.await.is_none() {
+                pending().await
+            }
+        };
         let stopping = app.stopping.clone().cancelled_owned();
         async {
             tokio::select! {

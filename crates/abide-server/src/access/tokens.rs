@@ -129,7 +129,12 @@ impl Tokens {
         let Some(name) = name_in(secret) else { return Ok(None) };
         let record = self.0.document(Record::doc().key(&name)).await?.map(Arc::unwrap_or_clone);
         let record = record.filter(|record| record.fingerprint.is_some_and(|stored| stored.matches(secret)));
-        Ok(record.map(|Record { fingerprint, role, conversations, .. }| Caller { name, role, conversations, fingerprint }))
+        Ok(record.map(|Record { fingerprint, role, conversations, .. }| Caller {
+            name,
+            role,
+            conversations,
+            fingerprint,
+        }))
     }
 }
 

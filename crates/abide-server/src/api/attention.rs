@@ -12,6 +12,8 @@ use crate::{
 };
 
 const MOST_ITEMS: usize = 500;
+/// How many trees are read for each sort of need.
+const MOST_TREES: usize = 1000;
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -23,7 +25,7 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn visible(app: &App, caller: &Caller) -> Result<Vec<Attention>> {
-    let Some(own) = &caller.conversations else { return Ok(app.harness.attention(usize::MAX).await?) };
+    let Some(own) = &caller.conversations else { return Ok(app.harness.attention(MOST_TREES).await?) };
     let mut all = Vec::new();
     for root in own {
         match app.harness.conversation_by_id(*root).attention().await {

@@ -33,9 +33,16 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-async fn abort(app: App, caller: Caller, Visible(conversation): Visible, Json(body): Json<Abort>) -> Result<Json<Done>> {
+async fn abort(
+    app: App,
+    caller: Caller,
+    Visible(conversation): Visible,
+    Json(body): Json<Abort>,
+) -> Result<Json<Done>> {
     let author = (!caller.is_operator()).then(|| caller.name.clone());
-    caller.wait_for(&app, conversation.abort_with(abide_agent::Abort { author, background: body.background })).await??;
+    caller
+        .wait_for(&app, conversation.abort_with(abide_agent::Abort { author, background: body.background }))
+        .await??;
     Ok(Json(Done {}))
 }
 

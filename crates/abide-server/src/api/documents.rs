@@ -1,10 +1,8 @@
 //! A conversation's documents, and how they changed.
 
-use abide_agent::{Error, patch};
-use abide_core::{Address, Change, Revision, Scope};
+use abide_agent::{Address, Scope};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::{
     access::Visible,
@@ -46,21 +44,9 @@ async fn read(
     Query(Which { key }): Query<Which>,
 ) -> Result<Json<DocumentHistory>> {
     let address = Address { scope: Scope::Conversation(conversation.id()), kind: kind.into(), key };
-    let revisions = newest_values(app.harness.engine().revisions(&address).await?)?;
+    let kept = app.harness.engine().revisions(&address, MOST_REVISIONS).await?.into_iter().rev();
+    let revisions: Vec<_> = kept.map(|(number, value)| DocumentRevision { number, value: value.into() }).collect();
     let Some(newest) = revisions.last() else { return Err(Refusal::not_found(format_args!("document {address}"))) };
     let document = DocumentItem { kind: address.kind.into(), key: address.key, value: newest.value.clone() };
     Ok(Json(DocumentHistory { document, revisions }))
-}
-
-fn newest_values(revisions: Vec<Revision>) -> std::result::Result<Vec<DocumentRevision>, Error> {
-    let (skipped, mut value, mut values) = (revisions.len().saturating_sub(MOST_REVISIONS), Value::Null, Vec::new());
-    for (index, Revision { number, change, .. }) in revisions.into_iter().enumerate() {
-        match change {
-            Change::Value(whole) => value = whole.parse()?,
-            Change::Patch(operations) => patch::apply(&mut value, operations.parse::<Vec<_>>()?)?,
-            Change::Retired => value = Value::Null,
-        }
-        values.extend((index >= skipped).then(|| DocumentRevision { number, value: value.clone() }));
-    }
-    Ok(values)
 }

@@ -33,7 +33,12 @@ pub(super) fn routes() -> Vec<Route> {
         Route::post(ALL, Role::Member, submit, "Hand a conversation an input, and get its receipt once it is stored"),
         Route::get(ALL, Role::Viewer, list, "List submissions: the newest page, oldest first"),
         Route::get(ONE, Role::Viewer, read, "Read a submission, or wait for its answer"),
-        Route::delete(ONE, Role::Member, withdraw, "Withdraw a queued submission. A member can withdraw only their own"),
+        Route::delete(
+            ONE,
+            Role::Member,
+            withdraw,
+            "Withdraw a queued submission. A member can withdraw only their own",
+        ),
     ]
 }
 
@@ -144,37 +149,41 @@ async fn find(conversation: &Conversation, id: SubmissionId) -> Result<Arc<Submi
     own.ok_or_else(|| Refusal::not_found(format_args!("submission {id} in this conversation")))
 }
 
-pub(super) async fn receipt(caller: &Caller, conversation: &Conversation, id: SubmissionId) -> Result<Json<Submission>> {
+pub(super) async fn receipt(
+    caller: &Caller,
+    conversation: &Conversation,
+    id: SubmissionId,
+) -> Result<Json<Submission>> {
     describe(caller, conversation, &*find(conversation, id).await?).await.map(Json)
 }
 
 async fn describe(caller: &Caller, conversation: &Conversation, record: &SubmissionRecord) -> Result<Submission> {
-        let (status, answer, failure) = match &record.state {
-            SubmissionState::Queued { .. } => (SubmissionStatus::Queued, None, None),
-            SubmissionState::Placed { .. } => (SubmissionStatus::Placed, None, None),
-            SubmissionState::Done { answer, .. } => (SubmissionStatus::Done, *answer, None),
-            SubmissionState::Unanswered { reason, .. } => (SubmissionStatus::Unanswered, None, Some(reason)),
-        };
-        let text = match record.state.entry() {
-            Some(entry) => conversation.entry(entry).await?.text(),
-            None => InboxItem::of(record)?.map(|item| item.text).unwrap_or_default(),
-        };
-        let answer = match answer {
-            Some(entry) => Some(Answer::from(&conversation.entry(entry).await?)),
-            None => None,
-        };
-        let stored = record.request_id.as_deref();
-        let own = stored.and_then(|id| id.strip_prefix(&caller.request_prefix()));
-        Ok(Submission {
-            id: record.id,
-            status,
-            at: record.at,
-            author: record.author.clone(),
-            request_id: own.or(stored.filter(|_| caller.is_operator())).map(Into::into),
-            text: start_of(&text, 200),
-            entry: record.state.entry(),
-            answer,
-            reason: failure.map(|failure| failure.code.clone()),
-            message: failure.map(|failure| failure.message.clone()),
-        })
+    let (status, answer, failure) = match &record.state {
+        SubmissionState::Queued { .. } => (SubmissionStatus::Queued, None, None),
+        SubmissionState::Placed { .. } => (SubmissionStatus::Placed, None, None),
+        SubmissionState::Done { answer, .. } => (SubmissionStatus::Done, *answer, None),
+        SubmissionState::Unanswered { reason, .. } => (SubmissionStatus::Unanswered, None, Some(reason)),
+    };
+    let text = match record.state.entry() {
+        Some(entry) => conversation.entry(entry).await?.text(),
+        None => InboxItem::of(record)?.map(|item| item.text).unwrap_or_default(),
+    };
+    let answer = match answer {
+        Some(entry) => Some(Answer::from(&conversation.entry(entry).await?)),
+        None => None,
+    };
+    let stored = record.request_id.as_deref();
+    let own = stored.and_then(|id| id.strip_prefix(&caller.request_prefix()));
+    Ok(Submission {
+        id: record.id,
+        status,
+        at: record.at,
+        author: record.author.clone(),
+        request_id: own.or(stored.filter(|_| caller.is_operator())).map(Into::into),
+        text: start_of(&text, 200),
+        entry: record.state.entry(),
+        answer,
+        reason: failure.map(|failure| failure.code.clone()),
+        message: failure.map(|failure| failure.message.clone()),
+    })
 }

@@ -29,8 +29,7 @@ pub(super) async fn title(conversation: &Conversation) -> Result<String, Error> 
 
 pub(super) async fn summarize(conversation: &Conversation) -> Result<Summary, Error> {
     let id = conversation.id();
-    let (record, sharing) =
-        conversation.read(|reader| Ok((reader.record(id)?.clone(), Sharing::of(reader)?))).await?;
+    let (record, sharing) = conversation.read(|reader| Ok((reader.record(id)?.clone(), Sharing::of(reader)?))).await?;
     let newest = conversation.harness().engine().entries(id, EntryRange::ALL.last(1)).await?.pop();
     Ok(Summary {
         id,

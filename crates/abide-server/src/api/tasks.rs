@@ -34,7 +34,11 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-async fn list(app: App, Visible(conversation): Visible, Query(paging): Query<Paging<TaskId>>) -> Result<Json<List<Task>>> {
+async fn list(
+    app: App,
+    Visible(conversation): Visible,
+    Query(paging): Query<Paging<TaskId>>,
+) -> Result<Json<List<Task>>> {
     let (tree, limit) = (conversation.id().tree, paging.limit.get()?);
     let page = Page { after: paging.before.map(|id| id.number), limit: limit + 1 };
     let mut records = app.harness.engine().tasks(tree, Order::NewestFirst, page).await?;
@@ -70,7 +74,11 @@ async fn abort(app: App, caller: Caller, Path(id): Path<TaskId>) -> Result<Json<
     read(app, caller, Path(id)).await
 }
 
-async fn signal(app: App, Path(id): Path<TaskId>, Json(Signal { key, value }): Json<Signal>) -> Result<Json<Signalled>> {
+async fn signal(
+    app: App,
+    Path(id): Path<TaskId>,
+    Json(Signal { key, value }): Json<Signal>,
+) -> Result<Json<Signalled>> {
     app.harness.task(id).await?;
     Ok(Json(Signalled { delivery: app.harness.signal(id, &key, value).await? }))
 }
@@ -137,7 +145,8 @@ async fn add_entries(
 ) -> Result<()> {
     let mut after = tasks.keys().next().map(|oldest| EntryId { tree: oldest.tree, number: oldest.number });
     for _ in 0..MOST_BATCHES {
-        let entries = harness.conversation_by_id(conversation).entries(EntryRange::ALL.after(after).first(BATCH)).await?;
+        let entries =
+            harness.conversation_by_id(conversation).entries(EntryRange::ALL.after(after).first(BATCH)).await?;
         for entry in &entries {
             let Some(task) = entry.task.and_then(|task| tasks.get_mut(&task)) else { continue };
             task.entries.push(entry.id);

@@ -48,7 +48,7 @@ macro_rules! signatures {
     )*};
 }
 
-signatures!(() (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E));
+signatures!(()(A)(A, B)(A, B, C)(A, B, C, D)(A, B, C, D, E));
 
 /// One route's description, as it is put together.
 pub(crate) struct Operation<'a> {
@@ -99,7 +99,8 @@ impl Operation<'_> {
 fn describe(route: &Route, replies: &mut SchemaGenerator) -> Value {
     let names = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
     let in_path = |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } });
-    let mut operation = Operation { replies, parameters: names.map(in_path).collect(), body: None, content: Map::new() };
+    let mut operation =
+        Operation { replies, parameters: names.map(in_path).collect(), body: None, content: Map::new() };
     (route.describe)(&mut operation);
 
     let mut path = route.handler.rsplit("::");
@@ -124,7 +125,8 @@ fn describe(route: &Route, replies: &mut SchemaGenerator) -> Value {
 
 pub(crate) fn document(routes: &[Route]) -> Value {
     let settings = SchemaSettings::draft2020_12().for_serialize();
-    let mut replies = settings.with(|settings| settings.definitions_path = "/components/schemas".into()).into_generator();
+    let mut replies =
+        settings.with(|settings| settings.definitions_path = "/components/schemas".into()).into_generator();
     let mut paths = json!({});
     for route in routes {
         paths[route.path][route.method.as_str().to_lowercase()] = describe(route, &mut replies);

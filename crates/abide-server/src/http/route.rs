@@ -49,7 +49,9 @@ impl Route {
 pub(crate) fn router(routes: Vec<Route>, shared: &Arc<Shared>, hosts: Hosts) -> Router {
     let app = App(shared.clone());
     let add = |router: Router<App>, route: Route| match route.role {
-        Some(role) => router.route(route.path, route.service.route_layer(from_fn_with_state((app.clone(), role), admit))),
+        Some(role) => {
+            router.route(route.path, route.service.route_layer(from_fn_with_state((app.clone(), role), admit)))
+        }
         None => router.route(route.path, route.service),
     };
     (routes.into_iter().fold(Router::new(), add))

@@ -9,7 +9,7 @@ use tokio::{sync::watch, time::sleep};
 use super::log::{Log, event};
 use crate::wire::TreeVersion;
 
-/// A feed outlives its last watcher by at least this, so that one who reconnects can go on where they were.
+/// A feed outlives its last watcher by about this, so that one who reconnects can go on where they were.
 const LINGER: Duration = Duration::from_secs(5);
 
 /// The least time between two `tree` events.

@@ -10,6 +10,7 @@ use abide::{
 };
 use anyhow::Result;
 
+pub(super) use self::order::directory;
 use self::order::{Order, model_of_new};
 use super::{resumable, stopped};
 use crate::{

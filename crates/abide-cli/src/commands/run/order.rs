@@ -84,7 +84,7 @@ fn tools(list: &str, toolbox: &Toolbox) -> Result<Vec<String>> {
     Ok(names.into_iter().map(Into::into).collect())
 }
 
-fn directory(path: &Path) -> Result<PathBuf> {
+pub(crate) fn directory(path: &Path) -> Result<PathBuf> {
     let why = match absolute(path)?.canonicalize() {
         Ok(found) if !found.is_dir() => "it is not a directory".into(),
         Ok(found) if found.to_str().is_none() => "its name is not UTF-8".into(),

@@ -1,0 +1,42 @@
+//! `abide serve`.
+
+mod host;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+pub(crate) use self::host::Host;
+use super::run::directory;
+use crate::{session::Session, setup::Setup, signals, terminal};
+
+#[derive(clap::Args)]
+pub(crate) struct Serve {
+    /// The address to listen on. Port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7750")]
+    listen: String,
+    /// Where tools work in the operator's new conversations [default: here]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+}
+
+pub(super) async fn serve(setup: Setup, args: Serve) -> Result<()> {
+    let cwd = directory(args.cwd.as_deref().unwrap_or(Path::new(".")))?;
+    setup.check_agent().await?;
+    if let Err(why) = setup.default_model().and_then(|model| setup.check_model(&model)) {
+        terminal::warning(format_args!("New conversations cannot be answered yet: {why}"));
+    }
+    let host = Host::bind(&setup, &args.listen).await?;
+    let session = Session::create(setup).await?;
+    let served = run(&session, host, cwd).await;
+    // Unlike a command that has finished, this does not wait for running tools: they go on at the next start.
+    let closed = session.harness.close().await;
+    session.close_after(served.and(closed.map_err(Into::into))).await
+}
+
+async fn run(session: &Session, host: Host, cwd: PathBuf) -> Result<()> {
+    let stop = signals::catch()?;
+    let server = session.setup.server(&session.harness, cwd);
+    session.harness.resume();
+    host.serve(server, stop).await
+}
