@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 pub(crate) struct World {
     pub(crate) clock: ManualClock,
     store: Memory,
+    has_leases: bool,
     reports: Arc<Mutex<Vec<Report>>>,
     processes: AtomicU64,
 }
@@ -25,7 +26,18 @@ pub(crate) struct Process {
 
 impl World {
     pub(crate) fn new() -> Self {
-        Self { clock: ManualClock::default(), store: Memory::new(), reports: Arc::default(), processes: 0.into() }
+        Self {
+            clock: ManualClock::default(),
+            store: Memory::new(),
+            reports: Arc::default(),
+            has_leases: false,
+            processes: 0.into(),
+        }
+    }
+
+    /// One whose processes hold their trees under leases, as on PostgreSQL.
+    pub(crate) fn with_leases() -> Self {
+        Self { has_leases: true, ..Self::new() }
     }
 
     /// Starts a process on the store. It has not resumed.
@@ -36,6 +48,9 @@ impl World {
     ) -> Process {
         let (storage, reports) = (Faulty::new(self.store.connect()), self.reports.clone());
         let faults = storage.faults();
+        if self.has_leases {
+            faults.new_lease();
+        }
         let builder = Harness::builder(storage)
             .scripted(model.clone())
             .clock(self.clock.clone())

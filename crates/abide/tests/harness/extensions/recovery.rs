@@ -146,6 +146,19 @@ async fn only_a_check_that_says_it_did_not_happen_permits_a_rerun() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn after_a_lease_has_expired_no_check_permits_a_rerun_or_an_equal_call() {
+    let (world, log, latch) = (World::with_leases(), Log::default(), Latch::new());
+    let model = ScriptedModel::replies([calls(["slow"]), calls(["slow"]), "done".into()]);
+    let tools = kit([slow(&log, &latch).happened(|_: Nothing, _| async { Ok(false) })]);
+    kill_at(&latch, start(&world, &model, [tools.clone()]).await).await;
+
+    let (_process, chat) = start(&world, &model, [tools]).await;
+    chat.ask(go()).await.unwrap();
+    assert_eq!(log.all().len(), 1);
+    assert_eq!(errors(&results(&chat).await), [Some(Interrupted), Some(Blocked)]);
+}
+
 /// Kills five processes at the latch, and starts a sixth.
 async fn after_five_kills(latch: &Latch, model: &ScriptedModel, extension: Extension) -> (Process, Conversation) {
     let world = World::new();
