@@ -52,7 +52,8 @@ impl Reader {
         let sql = "
             SELECT version, next_number, holder, is_alive(holder),
                 CASE WHEN version <> $2 THEN ARRAY(SELECT record FROM live_tasks WHERE tree = $1 ORDER BY number) END,
-                CASE WHEN version <> $2 THEN ARRAY(SELECT record FROM open_submissions WHERE tree = $1 ORDER BY number) END,
+                CASE WHEN version <> $2
+                    THEN ARRAY(SELECT record FROM open_submissions WHERE tree = $1 ORDER BY number) END,
                 CASE WHEN version <> $2 THEN ARRAY(SELECT record FROM progress WHERE tree = $1) END,
                 ARRAY(SELECT find(wanted) FROM unnest($3::record_key[]) AS wanted)
             FROM (SELECT) AS always LEFT JOIN trees ON id = $1";

@@ -145,7 +145,8 @@ BEGIN
     ORDER BY number DESC LIMIT 1;
     RETURN (
         SELECT '[' || string_agg(record, ',' ORDER BY number) || ']' FROM documents
-        WHERE (tree, scope, owner, digest) = (of_tree, of_scope, of_owner, of_digest) AND number BETWEEN base AND through
+        WHERE (tree, scope, owner, digest) = (of_tree, of_scope, of_owner, of_digest)
+            AND number BETWEEN base AND through
     );
 END $$;
 

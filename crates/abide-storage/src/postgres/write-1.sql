@@ -88,7 +88,8 @@ BEGIN
         ON CONFLICT (tree, number) DO UPDATE SET record = excluded.record;
     END IF;
     IF cardinality(finished) > 0 THEN
-        FOR ended IN INSERT INTO tasks SELECT * FROM unnest(finished) WHERE tree <> ALL (rejected) RETURNING tree, number
+        FOR ended IN
+            INSERT INTO tasks SELECT * FROM unnest(finished) WHERE tree <> ALL (rejected) RETURNING tree, number
         LOOP
             DELETE FROM live_tasks WHERE (tree, number) = (ended.tree, ended.number);
         END LOOP;
@@ -255,7 +256,8 @@ BEGIN
         PERFORM put_documents(revised, rejected);
     END IF;
     FOREACH ended IN ARRAY retired LOOP
-        DELETE FROM documents WHERE (tree, scope, owner) = (ended.tree, 2, ended.number) AND ended.tree <> ALL (rejected);
+        CONTINUE WHEN ended.tree = ANY (rejected);
+        DELETE FROM documents WHERE (tree, scope, owner) = (ended.tree, 2, ended.number);
     END LOOP;
     IF cardinality(cleared) + cardinality(appended) > 0 THEN
         PERFORM put_progress(cleared, appended, rejected);
@@ -263,7 +265,8 @@ BEGIN
     IF cardinality(new_blobs) > 0 THEN
         INSERT INTO blobs SELECT id, bytes FROM unnest(new_blobs) WHERE tree <> ALL (rejected) ORDER BY id
         ON CONFLICT DO NOTHING;
-        INSERT INTO blob_uses SELECT id, tree FROM unnest(new_blobs) WHERE tree <> ALL (rejected) ON CONFLICT DO NOTHING;
+        INSERT INTO blob_uses SELECT id, tree FROM unnest(new_blobs) WHERE tree <> ALL (rejected)
+        ON CONFLICT DO NOTHING;
     END IF;
     IF cardinality(posts) + cardinality(mail_changes) > 0 THEN
         PERFORM put_mail(me, posts, mail_changes, rejected);

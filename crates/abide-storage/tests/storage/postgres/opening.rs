@@ -85,7 +85,8 @@ async fn a_server_with_a_remote_name_is_verified_unless_the_url_says_otherwise()
             Err(why) => assert_has(&refusal(&url).await, why),
             Ok(is_encrypted) => {
                 let _open = Postgres::open(&url).await.unwrap();
-                let query = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = $1";
+                let query = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
+                             WHERE application_name = $1";
                 assert_eq!(
                     sql.query_one(query, &[&name]).await.unwrap().get::<_, bool>(0),
                     is_encrypted,
@@ -106,8 +107,7 @@ async fn an_ordinary_user_needs_only_a_schema_and_cannot_switch_off_flushing() {
     let (sql, user, (_, port)) = (store.sql().await, &store.schema, credentials_and_port());
     let role = format!("CREATE ROLE {user} LOGIN PASSWORD 'p@ss/wörd'; ALTER ROLE {user} SET synchronous_commit = off");
     sql.batch_execute(&role).await.unwrap();
-    let url =
-        format!("postgres://{user}@127.0.0.1:{port}/postgres?schema={user}&options=-c%20synchronous_commit%3Doff");
+    let url = format!("postgres://{user}@127.0.0.1:{port}/postgres?schema={user}&options=-csynchronous_commit%3Doff");
     let url: PostgresUrl = url.parse().unwrap();
 
     assert_has(&refusal(&url).await, "give the user's password");
