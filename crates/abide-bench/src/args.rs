@@ -2,8 +2,8 @@ use std::{collections::BTreeMap, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 
-const USAGE: &str = "usage: abide-bench runs|long|sleepers|streams|http|floor STORE_DIR [key=value ...]";
-const KEYS: [&str; 6] = ["backend", "conversations", "runs", "tasks", "tokens", "window"];
+const USAGE: &str = "usage: abide-bench runs|long|sleepers|streams|http|nodes|floor STORE_DIR [key=value ...]";
+const KEYS: [&str; 8] = ["backend", "cap", "conversations", "nodes", "runs", "tasks", "tokens", "window"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Workload {
@@ -12,11 +12,14 @@ pub(crate) enum Workload {
     Sleepers,
     Streams,
     Http,
+    Nodes,
     Floor,
     /// The second process of `long` and `sleepers`.
     Reopen,
     /// The second process of `http`.
     Server,
+    /// The further processes of `nodes`.
+    Node,
 }
 
 /// A command line: `WORKLOAD STORE_DIR [key=value ...]`.
@@ -37,6 +40,8 @@ impl Args {
             Some("sleepers") => Workload::Sleepers,
             Some("streams") => Workload::Streams,
             Some("http") => Workload::Http,
+            Some("nodes") => Workload::Nodes,
+            Some("node") => Workload::Node,
             Some("floor") => Workload::Floor,
             Some("reopen") => Workload::Reopen,
             Some("server") => Workload::Server,

@@ -17,6 +17,8 @@ mod floor;
 mod http;
 mod measure;
 mod model;
+mod nodes;
+mod postgres;
 mod workloads;
 
 use std::path::Path;
@@ -24,7 +26,7 @@ use std::path::Path;
 use abide::storage::Storage;
 use anyhow::Result;
 
-pub use self::{args::Args, measure::Figures};
+pub use self::{args::Args, measure::Figures, postgres::run_on_postgres};
 use self::{args::Workload, workloads::Bench};
 
 /// Runs the workload that `args` names, on the storage that `open` makes in the folder that it is given.
@@ -37,8 +39,10 @@ pub async fn run<S: Storage>(args: &Args, open: impl AsyncFnOnce(&Path) -> Resul
         Workload::Sleepers => Bench::open(args, storage().await?).await?.sleepers().await?,
         Workload::Streams => Bench::open(args, storage().await?).await?.streams().await?,
         Workload::Http => http::measure(args, storage().await?).await?,
+        Workload::Nodes => nodes::measure(args, storage().await?).await?,
         Workload::Floor => floor::measure(args)?,
         Workload::Reopen => return Bench::open(args, storage().await?).await?.reopen().await,
+        Workload::Node => return nodes::serve(args, storage().await?).await,
         Workload::Server => return http::serve().await,
     };
     Ok(figures.with("peak_rss_mb", measure::peak_rss_mb()?))

@@ -3,7 +3,7 @@
 mod compare;
 
 use abide::storage::{Jsonl, Memory, Sqlite};
-use abide_bench::{Args, run};
+use abide_bench::{Args, run, run_on_postgres};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -17,9 +17,10 @@ async fn main() -> anyhow::Result<()> {
     let args = Args::parse(words)?;
     let figures = match args.text("backend").unwrap_or("sqlite") {
         "sqlite" => run(&args, async |dir| Ok(Sqlite::open(dir.join("store.sqlite")).await?)).await?,
+        "postgres" => run_on_postgres(&args).await?,
         "jsonl" => run(&args, async |dir| Ok(Jsonl::open(dir).await?)).await?,
         "memory" => run(&args, async |_| Ok(Memory::new())).await?,
-        other => anyhow::bail!("there is no backend {other:?}; use sqlite, jsonl or memory"),
+        other => anyhow::bail!("there is no backend {other:?}; use sqlite, postgres, jsonl or memory"),
     };
     println!("{figures}");
     Ok(())

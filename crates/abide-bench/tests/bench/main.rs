@@ -42,6 +42,17 @@ fn every_workload_prints_its_keys() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn the_workloads_run_on_postgres_and_count_its_work() {
+    let run = |line| bench(tempfile::tempdir().unwrap().path(), line);
+    let figures = run("runs backend=postgres conversations=1 runs=20");
+    assert!(figures["flushes_per_run"].as_f64().unwrap() >= 4.0, "{figures}");
+    assert!(figures["wal_bytes_per_run"].as_f64().unwrap() > 1200.0, "{figures}");
+    assert!(run("nodes backend=postgres conversations=3 runs=2 cap=3")["speedup"].is_number());
+    assert!(run("sleepers backend=postgres tasks=30")["reopen_ms"].is_number());
+}
+
+#[test]
 fn a_run_takes_under_three_kilobytes_of_disk() {
     let figures = bench(tempfile::tempdir().unwrap().path(), "runs conversations=100 runs=10");
     let bytes = figures["disk_bytes_per_run"].as_f64().unwrap();
