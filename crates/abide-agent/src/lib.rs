@@ -52,7 +52,7 @@ pub use self::{
     },
     settings::{Limits, Settings, Take},
     sharing::Sharing,
-    tool::{Approval, Call, Decision, Image, Keep, OutputLimit, Park, Tool, ToolOutput},
+    tool::{Approval, Call, Decision, Image, Interrupted, Keep, OutputLimit, Park, Tool, ToolOutput},
     usage::{Spending, Usage},
     view::{
         CallState, CallView, Change, CompactionView, ConversationWatch, DocumentWatch, Event, Events, InboxItem,

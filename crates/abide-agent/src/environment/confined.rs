@@ -9,7 +9,7 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{Environment, Finished, Metadata};
+use super::{Environment, Finished, Found, Metadata, Search};
 
 /// Keeps file access inside the working directory. The shell cannot be confined, which is why it needs approval.
 pub(crate) struct Confined {
@@ -59,6 +59,11 @@ impl Environment for Confined {
 
     async fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         self.inner.list(&self.resolve(path).await?).await
+    }
+
+    async fn search(&self, search: &Search) -> io::Result<Option<Found>> {
+        let (root, within) = (self.resolve(&search.root).await?, Some(self.root.clone()));
+        self.inner.search(&Search { root, within, ..search.clone() }).await
     }
 
     async fn shell(

@@ -3,6 +3,7 @@
 mod confined;
 #[cfg(feature = "testing")]
 pub mod conformance;
+mod search;
 
 use std::{
     fs::File,
@@ -14,8 +15,10 @@ use std::{
 
 use abide_core::ConversationId;
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::confined::Confined;
+pub use self::search::{Found, Search};
 
 /// Builds an [`Environment`] for each tool call.
 #[async_trait]
@@ -42,6 +45,9 @@ pub struct Site {
 }
 
 /// Files and a shell. Relative paths start at the working directory.
+///
+/// One that cannot be reached fails with [`io::ErrorKind::ConnectionAborted`]. If a write or a command may have begun,
+/// that error is an [`Interrupted`](crate::Interrupted).
 #[async_trait]
 pub trait Environment: Send + Sync {
     /// The working directory.
@@ -69,6 +75,13 @@ pub trait Environment: Send + Sync {
     /// The names in a directory, in order.
     async fn list(&self, path: &Path) -> io::Result<Vec<String>>;
 
+    /// Runs a search where the files are, leaving out what is [private](Self::is_private). Without this, searches go
+    /// through the methods above, one file at a time.
+    async fn search(&self, search: &Search) -> io::Result<Option<Found>> {
+        let _ = search;
+        Ok(None)
+    }
+
     /// Runs a shell command without input, passing its standard output and error to `output` as they come.
     ///
     /// Nothing that it starts outlives the timeout, the dropping of this future, the dropping of
@@ -83,7 +96,7 @@ pub trait Environment: Send + Sync {
 }
 
 /// What is at a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Metadata {
     /// A regular file.
     File {
@@ -105,7 +118,7 @@ pub struct Finished {
 }
 
 /// How a shell command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     /// With this status. Death by a signal is 128 plus its number, as in a shell.
     Status(i32),

@@ -1,8 +1,11 @@
 //! Running a tool, and deciding what an interrupted run means.
 
-use abide_core::{Error, Failure, Json, Result, Step, TaskContext, TaskId};
+use std::mem;
 
-use super::{Call, Ending, OUTPUT_LANE, Park, Tool, ToolTask, UnknownEffect, check, task::Intent};
+use abide_core::{Error, Failure, Json, Result, Step, TaskContext, TaskId};
+use futures_util::TryFutureExt;
+
+use super::{Call, Ending, Interrupted, OUTPUT_LANE, Park, Tool, ToolTask, UnknownEffect, check, task::Intent};
 use crate::{CallError, Invocation, ToolOutput, extension::contain};
 
 /// Holds the checkpoint of a park that is about to be stored. If an abort gets in first, the step can write nothing
@@ -19,7 +22,9 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent
     if task.interrupted() {
         match recover(task, invocation, resolved.as_ref().ok().copied(), &intent).await? {
             Recovery::RunAgain => task.commit(|tx| tx.clear_progress()).await?,
-            Recovery::ReportUnknown => return report_unknown(task, invocation, &intent).await,
+            Recovery::ReportUnknown => {
+                return report_unknown(task, invocation, &intent, "the harness stopped while it ran").await;
+            }
         }
     }
     let tool = match resolved {
@@ -29,8 +34,21 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent
 
     // After a crash we must know that this call may have run, so the intent is flushed first.
     task.gate().await?;
-    let call = Call::new(task, invocation, &intent, tool.limit);
-    let result = contain(task.engine(), tool.run(intent.arguments.parse()?, call.clone())).await?;
+    let mut may_run_again = true;
+    let (call, result) = loop {
+        let (call, mut interrupted) = (Call::new(task, invocation, &intent, tool.limit), None);
+        let run = tool.run(intent.arguments.parse()?, call.clone());
+        let run = run.inspect_err(|error| interrupted = Interrupted::find(error).cloned());
+        let result = contain(task.engine(), run).await?;
+        let Some(why) = interrupted else { break (call, result) };
+        // The tool's own check is not asked: whatever was lost from sight may still act.
+        if !(intent.replay_safe && tool.replay_safe) {
+            return report_unknown(task, invocation, &intent, &why.to_string()).await;
+        } else if !mem::take(&mut may_run_again) {
+            break (call, result);
+        }
+        task.commit(|tx| tx.clear_progress()).await?;
+    };
     let ending = |task: &TaskContext, output, error| {
         let lane = task.progress().lane(OUTPUT_LANE);
         Ending::of_run(intent.tool_use(), output, error, &lane, Some(call.streamed_bytes()))
@@ -78,11 +96,17 @@ pub(super) async fn did_not_happen(
     Ok(answer.inspect_err(|error| invocation.report(format!("the check of tool {}", intent.tool), error)) == Ok(false))
 }
 
-async fn report_unknown(task: &mut TaskContext, invocation: &Invocation, intent: &Intent) -> Result<Step<ToolTask>> {
-    let warning = "The call was interrupted: the harness stopped while it ran, and it was not run again. Any output \
-                   above is what it had produced. Its effects may have happened in whole or in part, so check before \
-                   you repeat it.";
-    let ending = cut_short(task, intent, CallError::Interrupted, warning);
+async fn report_unknown(
+    task: &mut TaskContext,
+    invocation: &Invocation,
+    intent: &Intent,
+    why: &str,
+) -> Result<Step<ToolTask>> {
+    let warning = format!(
+        "The call was interrupted: {why}, and it was not run again. Any output above is what it had produced. Its \
+         effects may have happened in whole or in part, so check before you repeat it."
+    );
+    let ending = cut_short(task, intent, CallError::Interrupted, &warning);
     cancel(task, invocation, intent, intent.parked.clone()).await?;
     ending.store(task, invocation, || Step::failed(Failure::new(UnknownEffect::CODE, intent.digest()))).await
 }

@@ -6,6 +6,7 @@ mod bound;
 mod call;
 mod check;
 mod execute;
+mod interrupted;
 mod output;
 mod result;
 mod task;
@@ -28,6 +29,7 @@ pub use self::{
     approval::{Approval, Decision},
     bound::{Keep, OutputLimit},
     call::Call,
+    interrupted::Interrupted,
     output::{Image, Park, ToolOutput},
 };
 use crate::{
@@ -209,8 +211,8 @@ impl Tool {
         (self.execute)(arguments, call).await
     }
 
-    /// Whether every provider accepts its name and schema.
-    pub(crate) fn check_definition(&self) -> Result<(), String> {
+    /// Whether every provider accepts its name and schema. An extension with a tool that fails this is refused.
+    pub fn check_definition(&self) -> Result<(), String> {
         let name = self.name();
         let portable = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
             && name.len() <= 64

@@ -1,0 +1,33 @@
+//! Searches that an environment can run where its files are.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A search for names, or for lines of text. It follows no link below its root.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Search {
+    /// The directory or file to search.
+    pub root: PathBuf,
+    /// A glob that names must match.
+    pub glob: Option<String>,
+    /// A regular expression that lines must match. Without one, paths are listed.
+    pub pattern: Option<String>,
+    /// How many lines to show on each side of a match.
+    pub context: usize,
+    /// The most matches.
+    pub limit: usize,
+    /// Whether to search what `.gitignore` excludes.
+    pub include_ignored: bool,
+    /// A resolved directory outside which nothing may be read, not even an ignore file.
+    pub within: Option<PathBuf>,
+}
+
+/// What a [`Search`] found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Found {
+    /// A line for each path, match or line of context.
+    pub text: String,
+    /// Remarks on what was left out.
+    pub notes: Vec<String>,
+}
