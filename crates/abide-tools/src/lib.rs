@@ -1,16 +1,20 @@
 //! Environments and built-in tools for Abide.
 //!
-//! [`Local`] is this machine, and [`InMemory`] a file tree for tests. The tools [`read`], [`write`](mod@write),
-//! [`edit`] and [`bash`] work on any [`Environment`](abide_agent::environment::Environment), and [`extensions`] has them
-//! ready to install, with subagents, handoff and history search.
+//! [`Local`] is this machine, [`remote`] reaches others, and [`InMemory`] is a file tree for tests. The tools [`read`],
+//! [`write`](mod@write), [`edit`], [`search`] and [`bash`] work on any
+//! [`Environment`](abide_agent::environment::Environment), and [`extensions`] has them ready to install, with subagents,
+//! handoff, history search, `AGENTS.md` and skills.
 
 pub mod extensions;
 mod local;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod memory;
+pub mod remote;
 mod tools;
 
 pub use self::{
-    local::{Local, conceal_process},
+    local::{Local, Program, conceal_process},
     memory::InMemory,
-    tools::{bash, edit, read, write},
+    tools::{bash, edit, read, search, write},
 };

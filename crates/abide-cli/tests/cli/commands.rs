@@ -40,7 +40,10 @@ async fn a_conversation_keeps_its_settings_until_a_flag_changes_them() {
     assert_eq!((requests[1].tools(), &requests[1].json["model"]), (vec!["read", "bash"], &"small".into()));
     assert_eq!((requests[2].tools(), &requests[2].json["model"]), (vec![], &"other".into()));
     assert!(requests[2].texts("system")[0].contains("some place 文件"));
-    assert_eq!(requests[3].tools(), ["read", "write", "edit", "bash", "subagent", "handoff", "search_history"]);
+    assert_eq!(
+        requests[3].tools(),
+        ["read", "write", "edit", "grep", "find", "bash", "subagent", "handoff", "search_history"]
+    );
 }
 
 #[tokio::test]

@@ -2,6 +2,8 @@
 
 mod handoff;
 mod history;
+mod project;
+mod search;
 mod subagent;
 
 use abide_agent::{Call, Extension, Keep, OutputLimit, Tool};
@@ -9,13 +11,15 @@ use abide_agent::{Call, Extension, Keep, OutputLimit, Tool};
 pub use self::{
     handoff::handoff,
     history::search_history,
+    project::{agents_md, skills},
+    search::search_files,
     subagent::{SUBAGENT_TASK, subagent},
 };
 use crate::{bash, edit, read, write};
 
-/// All of them: [`files`], [`shell`], [`subagent`], [`handoff`] and [`search_history`].
-pub fn all() -> [Extension; 5] {
-    [files(), shell(), subagent(), handoff(), search_history()]
+/// Those that are only tools: [`files`], [`search_files`], [`shell`], [`subagent`], [`handoff`] and [`search_history`].
+pub fn all() -> [Extension; 6] {
+    [files(), search_files(), shell(), subagent(), handoff(), search_history()]
 }
 
 /// The extension `files`, with the tools `read`, `write` and `edit`. Only `read` runs again after a crash.

@@ -1,6 +1,7 @@
 //! This machine as an environment.
 
 mod files;
+mod program;
 mod replace;
 mod secrets;
 mod shared;
@@ -18,10 +19,13 @@ use std::{
     time::Duration,
 };
 
-use abide_agent::environment::{Environment, Environments, Finished, Metadata, Site};
+use abide_agent::environment::{Environment, Environments, Finished, Found, Metadata, Search, Site};
 use async_trait::async_trait;
 
-pub use self::secrets::conceal_process;
+#[cfg(feature = "mcp")]
+pub(crate) use self::program::Process;
+pub(crate) use self::program::Started;
+pub use self::{program::Program, secrets::conceal_process};
 use self::{secrets::Secrets, shared::SharedPlaces, watchdog::Watchdog};
 
 /// The files and shell of this machine, on Linux or macOS. It is no sandbox: tools can do what the process can.
@@ -72,6 +76,11 @@ impl Local {
 #[async_trait]
 impl Environments for Local {
     async fn open(&self, site: Site) -> io::Result<Arc<dyn Environment>> {
+        if let Some(name) = &site.environment {
+            let why =
+                format!("there is no environment named {name:?}; this harness has only the machine that it runs on");
+            return Err(io::Error::new(ErrorKind::InvalidInput, why));
+        }
         let (places, process_lock) = (site.shared.then(|| self.shared.clone()), site.process_lock.clone());
         let (cwd, private) = blocking(move || match places {
             Some(places) => places.enter(&site),
@@ -127,6 +136,11 @@ impl Environment for LocalEnvironment {
     async fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         let path = self.absolute(path)?;
         blocking(move || files::list(&path)).await
+    }
+
+    async fn search(&self, search: &Search) -> io::Result<Option<Found>> {
+        let search = Search { root: self.resolve(&search.root).await?, ..search.clone() };
+        crate::search::search_disk(self.cwd.clone(), self.private.clone(), search).await.map(Some)
     }
 
     async fn shell(

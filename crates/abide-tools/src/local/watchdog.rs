@@ -59,6 +59,17 @@ impl Drop for Lifeline {
 
 impl Watchdog {
     pub(super) fn start(command: &str, cwd: &Path, secrets: &Secrets, lock: Option<&File>) -> io::Result<Self> {
+        Self::start_with(command, cwd, secrets, lock, |_| {})
+    }
+
+    /// `adjust` may add to what the command inherits.
+    pub(super) fn start_with(
+        command: &str,
+        cwd: &Path,
+        secrets: &Secrets,
+        lock: Option<&File>,
+        adjust: impl FnOnce(&mut Command),
+    ) -> io::Result<Self> {
         check(command)?;
         let (ours, theirs) = StdUnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -66,11 +77,11 @@ impl Watchdog {
         let (reader, writer) = io::pipe()?;
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
 
+        let mut shell = Command::new("/bin/sh");
+        adjust(shell.env_clear().envs(env::vars_os().filter(|(name, _)| !secrets.contains(name))));
         // Script and command travel as variables: as arguments, they would make the watchdog a match for `pkill -f`.
-        let mut child = detach(&mut Command::new("/bin/sh"))
+        let mut child = detach(&mut shell)
             .args(["-c", r#"eval "$ABIDE_WATCHDOG""#])
-            .env_clear()
-            .envs(env::vars_os().filter(|(name, _)| !secrets.contains(name)))
             .env("ABIDE_WATCHDOG", SCRIPT)
             .env("ABIDE_COMMAND", command)
             .current_dir(cwd)

@@ -31,7 +31,7 @@ pub(super) async fn explain(
         | ErrorKind::InvalidInput
         | ErrorKind::InvalidFilename
         | ErrorKind::Unsupported => Ok(ToolOutput::error(format!("Cannot {verb} {path}: {error}."))),
-        _ => Err(anyhow::anyhow!("cannot {verb} {path}: {error}")),
+        _ => Err(anyhow::Error::new(error).context(format!("cannot {verb} {path}"))),
     }
 }
 

@@ -4,6 +4,7 @@ pub mod bash;
 pub mod edit;
 mod failure;
 pub mod read;
+pub mod search;
 mod turn;
 pub mod write;
 

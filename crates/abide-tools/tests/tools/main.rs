@@ -1,11 +1,16 @@
 //! The environments and tools, on real files and processes.
 
+mod agent;
 mod bash;
 mod conformance;
 mod edit;
 mod files;
 mod images;
+mod mcp;
 #[cfg(target_os = "linux")]
 mod processes;
+mod project;
 mod read;
+mod remote;
+mod search;
 mod support;

@@ -1,0 +1,59 @@
+//! The project's instructions for agents.
+
+use std::{
+    io::{self, ErrorKind},
+    path::Path,
+};
+
+use abide_agent::{Extension, Invocation, Result, Section};
+use futures_util::future::join_all;
+
+use super::{Faults, Project, decode};
+
+/// For all files together. The nearest is served first.
+const MAX_BYTES: usize = 32 << 10;
+
+const PREAMBLE: &str = "The project's instructions follow. Where they conflict, the AGENTS.md nearest to a file wins, \
+                        and the user overrides all. Before you work in a subdirectory, read its AGENTS.md if it has one.";
+
+/// The extension `agents_md`, whose section holds each `AGENTS.md` from the top of the Git repository down to the
+/// working directory. Outside a repository, only that of the working directory counts.
+pub fn agents_md() -> Extension {
+    let faults = Faults::default();
+    Extension::new("agents_md").section(Section::new("agents_md", |invocation| render(invocation, faults)))
+}
+
+async fn render(invocation: Invocation, faults: Faults) -> Result<Option<String>> {
+    let Some(project) = Project::of(&invocation).await? else { return Ok(None) };
+    let paths: Vec<_> = project.directories.iter().map(|directory| directory.join("AGENTS.md")).collect();
+    let (mut parts, mut room) = (Vec::new(), MAX_BYTES);
+    for (path, text) in paths.iter().zip(join_all(paths.iter().map(|path| read(&project, path))).await) {
+        let Some(text) = faults.pass_over(&invocation, path, text)? else { continue };
+        let (text, mut rest) = (text.trim_end(), "");
+        let kept = &text[..text.floor_char_boundary(room)];
+        if kept.len() < text.len() {
+            let limit = MAX_BYTES >> 10;
+            faults.report(&invocation, path, format_args!("it is cut short, as the prompt takes {limit} KiB of these"));
+            rest = "\n[The rest is left out. Read the file for it.]";
+        }
+        room -= kept.len();
+        parts
+            .extend((!text.is_empty()).then(|| format!("<instructions file={path:?}>\n{kept}{rest}\n</instructions>")));
+    }
+    parts.reverse();
+    Ok((!parts.is_empty()).then(|| format!("{PREAMBLE}\n\n{}", parts.join("\n\n"))))
+}
+
+async fn read(Project { env, directories }: &Project, path: &Path) -> io::Result<String> {
+    // Twice the limit, since line ends may shrink by half.
+    let bytes = env.read(path, 0, 2 * MAX_BYTES + 8).await?;
+    // Or else merely working in a stranger's repository could send a key to the provider.
+    let target = env.resolve(path).await?;
+    if !directories.iter().any(|it| target.starts_with(it)) && target.extension().is_none_or(|it| it != "md") {
+        return Err(io::Error::new(
+            ErrorKind::InvalidData,
+            "it links out of the project, to a file that is not Markdown",
+        ));
+    }
+    decode(&bytes)
+}

@@ -1,0 +1,188 @@
+//! Keeps one server connected, and its extension in step with its tools.
+
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
+
+use abide_agent::{Document, Error, Extension, Harness};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Server,
+    catalog::{Catalog, Listed},
+    connection::Connection,
+    tool::tool,
+};
+
+/// How long a server has to start and list its tools. Package runners may download it first.
+const CONNECT_TIMEOUT: Duration = Duration::from_mins(2);
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// A server that is restarting keeps its tools, and calls wait for it, for this many quick failures to connect.
+const ATTEMPTS_WITH_TOOLS: u32 = 4;
+
+/// A connection that lasts this long makes the pauses short again.
+const STABLE_AFTER: Duration = Duration::from_secs(30);
+
+/// The least time between two listings, however often a server announces changes.
+const LISTING_PAUSE: Duration = Duration::from_millis(100);
+
+/// How calls find their server.
+pub(super) enum Link {
+    Connecting,
+    Up(Arc<Connection>),
+    Down,
+}
+
+pub(super) struct Supervisor {
+    harness: Harness,
+    server: Arc<Server>,
+    link: watch::Sender<Link>,
+    stored: Catalog,
+    /// What has been reported, so that a fault that lasts is told once.
+    told: BTreeSet<String>,
+}
+
+impl Supervisor {
+    /// Installs the tools that the server had when it was last seen.
+    pub(super) async fn install(harness: Harness, server: Server) -> Result<Self, Error> {
+        let stored = harness.document(Catalog::doc().key(&server.name)).await?.unwrap_or_default();
+        let (server, link) = (Arc::new(server), watch::Sender::new(Link::Connecting));
+        let mut supervisor = Self { harness, server, link, stored: (*stored).clone(), told: BTreeSet::new() };
+        supervisor.offer(&stored);
+        Ok(supervisor)
+    }
+
+    /// Ends when the start need wait for this server no longer.
+    pub(super) fn startup(&self) -> impl Future<Output = ()> + use<> {
+        let (harness, server, mut link) = (self.harness.clone(), self.server.clone(), self.link.subscribe());
+        async move {
+            if timeout(server.startup_wait, link.wait_for(|link| !matches!(link, Link::Connecting))).await.is_err() {
+                report(&harness, &server, "it has not answered yet; work goes on while it connects");
+            }
+        }
+    }
+
+    pub(super) async fn run(mut self, closing: CancellationToken) {
+        closing.run_until_cancelled(self.keep_connected()).await;
+        if let Link::Up(connection) = self.link.send_replace(Link::Down) {
+            connection.close().await;
+        }
+    }
+
+    async fn keep_connected(&mut self) -> Infallible {
+        let (mut pause, mut failures) = (FIRST_PAUSE, 0);
+        loop {
+            let began = Instant::now();
+            match self.connect().await {
+                Ok(connection) => {
+                    let up_since = Instant::now();
+                    let why = self.serve(connection).await;
+                    self.link.send_replace(Link::Connecting);
+                    self.tell(format!("connecting again, as {why}"));
+                    failures = 0;
+                    if up_since.elapsed() >= STABLE_AFTER {
+                        pause = FIRST_PAUSE;
+                        self.told.clear();
+                    }
+                }
+                Err(why) => {
+                    failures += 1;
+                    let may_be_restarting = failures < ATTEMPTS_WITH_TOOLS && began.elapsed() < STABLE_AFTER;
+                    let is_down = matches!(*self.link.borrow(), Link::Down);
+                    if !is_down && (!may_be_restarting || self.stored.tools.is_empty()) {
+                        self.offer(&Catalog::default());
+                        report(&self.harness, &self.server, &format!("its tools are left out until it works: {why}"));
+                        self.link.send_replace(Link::Down);
+                    }
+                }
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    async fn connect(&mut self) -> Result<Arc<Connection>, String> {
+        let lock = self.harness.engine().process_lock();
+        let connection = Connection::open(&self.server.address, lock.as_deref(), CONNECT_TIMEOUT).await?;
+        self.refresh(&connection).await?;
+        Ok(Arc::new(connection))
+    }
+
+    /// Lets calls use the connection, and says why it was lost.
+    async fn serve(&mut self, connection: Arc<Connection>) -> String {
+        self.link.send_replace(Link::Up(connection.clone()));
+        let follow_changes = async {
+            loop {
+                connection.tools_changed().await;
+                if let Err(why) = self.refresh(&connection).await {
+                    connection.give_up();
+                    return why;
+                }
+                sleep(LISTING_PAUSE).await;
+            }
+        };
+        tokio::select! {
+            why = follow_changes => why,
+            why = connection.lost() => why,
+        }
+    }
+
+    async fn refresh(&mut self, connection: &Connection) -> Result<(), String> {
+        let mut catalog = Catalog::default();
+        let listing = connection.tools(CONNECT_TIMEOUT).await?;
+        let server = self.server.clone();
+        for tool in listing.iter().filter(|tool| server.offered.contains(tool["name"].as_str().unwrap_or_default())) {
+            catalog.tools.extend(Listed::read(tool).map_err(|why| self.tell(why)));
+        }
+        catalog.tools.sort_by(|a, b| a.name.cmp(&b.name));
+        for name in [&server.offered, &server.replay_safe, &server.harmless].iter().flat_map(|tools| tools.names()) {
+            if !listing.iter().any(|tool| tool["name"] == *name) {
+                self.tell(format!("it has no tool {name:?}, which its settings name"));
+            }
+        }
+
+        // Stored first, so that no call is ever recorded for a tool that the next start would not know.
+        if catalog != self.stored {
+            let doc = || Catalog::doc().key(&server.name);
+            match self.harness.commit(|tx| tx.edit(doc(), |stored| stored.clone_from(&catalog))).await {
+                Ok(()) | Err(Error::Closed) => self.stored = catalog.clone(),
+                Err(error) => self.tell(format!("its list of tools cannot be stored: {error}")),
+            }
+        }
+        self.offer(&catalog);
+        Ok(())
+    }
+
+    fn offer(&mut self, catalog: &Catalog) {
+        let (server, link) = (self.server.clone(), self.link.subscribe());
+        let (mut extension, mut names) = (Extension::new(format!("mcp.{}", server.name)), BTreeSet::new());
+        for listed in catalog.tools.iter().filter(|listed| server.offered.contains(&listed.name)) {
+            let tool = tool(&server, listed, &link);
+            match tool.check_definition() {
+                Ok(()) if names.insert(tool.name().to_owned()) => extension = extension.tool(tool),
+                Ok(()) => self.tell(format!("a second tool named {:?} is left out", listed.name)),
+                Err(why) => self.tell(format!("the tool {:?} is left out: {why}", listed.name)),
+            }
+        }
+        if let Err(error) = self.harness.install(extension) {
+            self.tell(error.to_string());
+        }
+    }
+
+    fn tell(&mut self, fault: String) {
+        const REMEMBERED: usize = 4096;
+        if self.told.len() < REMEMBERED && !self.told.contains(&fault) {
+            report(&self.harness, &self.server, &fault);
+            self.told.insert(fault);
+        }
+    }
+}
+
+fn report(harness: &Harness, server: &Server, fault: &str) {
+    harness.engine().report(None, format!("MCP server {}", server.name), server.mask(fault));
+}

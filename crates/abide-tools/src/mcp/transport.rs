@@ -1,0 +1,119 @@
+//! The two ways to a server, and what is overheard on them.
+
+use std::{error::Error, iter, net::IpAddr, sync::Arc, time::Duration};
+
+use reqwest::{Client, Url, header::HeaderMap, redirect};
+use rmcp::{
+    RoleClient,
+    model::{
+        ClientJsonRpcMessage, JsonRpcMessage, ProgressNotificationParam, ServerJsonRpcMessage, ServerNotification,
+    },
+    transport::{
+        DynamicTransportError, StreamableHttpClientTransport, Transport,
+        common::client_side_sse::ExponentialBackoff,
+        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+    },
+};
+use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
+
+/// What a connection's users wait for.
+pub(super) struct Signals {
+    pub(super) progress: broadcast::Sender<ProgressNotificationParam>,
+    pub(super) tools_changed: Notify,
+    /// No new call may use the connection.
+    pub(super) lost: CancellationToken,
+}
+
+impl Default for Signals {
+    fn default() -> Self {
+        Self { progress: broadcast::Sender::new(256), tools_changed: Notify::new(), lost: CancellationToken::new() }
+    }
+}
+
+/// Takes notifications off a transport as they arrive. The library runs each handler in a task of its own, which
+/// would let progress overtake itself, and fall behind its result.
+pub(super) struct Overheard<T>(pub(super) T, pub(super) Arc<Signals>);
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Overheard<T> {
+    type Error = T::Error;
+
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        self.0.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        let Self(transport, signals) = self;
+        let message = transport.receive().await;
+        match &message {
+            Some(JsonRpcMessage::Notification(message)) => match &message.notification {
+                ServerNotification::ProgressNotification(progress) => {
+                    _ = signals.progress.send(progress.params.clone())
+                }
+                ServerNotification::ToolListChangedNotification(_) => signals.tools_changed.notify_one(),
+                _ => {}
+            },
+            Some(_) => {}
+            None => signals.lost.cancel(),
+        }
+        message
+    }
+
+    async fn close(&mut self) -> Result<(), T::Error> {
+        self.0.close().await
+    }
+}
+
+pub(super) async fn http(url: &Url, headers: &HeaderMap) -> Result<StreamableHttpClientTransport<Client>, String> {
+    // This fails if the application has chosen a provider already, and then its choice stands.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with far less C than aws-lc")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // A redirect could take the headers to a server that nobody chose.
+    let mut client = Client::builder().redirect(redirect::Policy::none()).default_headers(headers.clone());
+    client = client.connect_timeout(Duration::from_secs(30)).user_agent(concat!("abide/", env!("CARGO_PKG_VERSION")));
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+        client = client.no_proxy();
+    }
+    if url.scheme() == "http" {
+        client = client.tls_certs_only([]);
+    }
+    let client = tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?;
+
+    // A broken stream is resumed a few times. After that its call has no answer.
+    let mut resumption = ExponentialBackoff::default();
+    (resumption.max_times, resumption.base_duration) = (Some(3), Duration::from_millis(250));
+    // A new session may have other tools, so it is not left to the library to start one.
+    let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).reinit_on_expired_session(false);
+    config.retry_config = Arc::new(resumption);
+    config.max_concurrent_requests = 256;
+    Ok(StreamableHttpClientTransport::with_client(client.map_err(|error| root_cause(&error))?, config))
+}
+
+type HttpError = StreamableHttpError<reqwest::Error>;
+
+/// Whether the error shows that the server did not take the request.
+pub(super) fn was_not_taken(error: &DynamicTransportError) -> bool {
+    match error.error.downcast_ref::<HttpError>() {
+        Some(HttpError::Client(error)) => error.is_connect(),
+        Some(HttpError::AuthRequired(_) | HttpError::InsufficientScope(_)) => true,
+        Some(HttpError::HttpStatus(error)) => error.status == 429,
+        Some(HttpError::UnexpectedServerResponse(response)) => response.starts_with("HTTP 4"),
+        _ => false,
+    }
+}
+
+/// Says what went wrong without the URL, which may hold a key.
+pub(super) fn describe(error: &DynamicTransportError) -> String {
+    match error.error.downcast_ref::<HttpError>() {
+        Some(HttpError::Client(error)) => root_cause(error),
+        Some(HttpError::AuthRequired(_)) => "HTTP 401; check its token".into(),
+        Some(HttpError::InsufficientScope(_)) => "HTTP 403; check what its token may do".into(),
+        _ => error.error.to_string().chars().take(500).collect(),
+    }
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    let causes = iter::successors(error.source(), |&cause| cause.source());
+    causes.last().map_or_else(|| "the request failed".into(), ToString::to_string)
+}

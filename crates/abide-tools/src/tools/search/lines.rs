@@ -1,0 +1,112 @@
+//! Searching one file, a piece at a time.
+
+use std::{
+    collections::VecDeque,
+    io::{self, ErrorKind},
+    path::Path,
+};
+
+use regex::bytes::Regex;
+
+use super::{files::Files, report::Report};
+use crate::tools::BOM;
+
+const PIECE_BYTES: usize = 256 << 10;
+
+/// A line must be held whole to be matched.
+const MAX_LINE_BYTES: usize = 16 << 20;
+
+/// How much of a line is shown.
+const SHOWN_BYTES: usize = 400;
+
+pub(super) struct Scan<'a> {
+    regex: &'a Regex,
+    context: usize,
+    name: &'a str,
+    report: &'a mut Report,
+    number: u64,
+    last_shown: Option<u64>,
+    /// The lines that would precede a match here.
+    before: VecDeque<Vec<u8>>,
+    /// How many lines are still owed to the last match.
+    after: usize,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(regex: &'a Regex, context: usize, name: &'a str, report: &'a mut Report) -> Self {
+        Self { regex, context, name, report, number: 0, last_shown: None, before: VecDeque::new(), after: 0 }
+    }
+
+    pub(super) async fn run(mut self, files: &dyn Files, path: &Path) -> io::Result<()> {
+        let (mut offset, mut unfinished) = (0, Vec::new());
+        while !self.report.is_over() {
+            let piece = files.read(path, offset, PIECE_BYTES).await?;
+            if offset == 0 && memchr::memchr(0, &piece).is_some() {
+                self.report.binary += 1;
+                break;
+            }
+            let mut start = if offset == 0 && piece.starts_with(BOM) { BOM.len() } else { 0 };
+            for end in memchr::memchr_iter(b'\n', &piece) {
+                if unfinished.is_empty() {
+                    self.line(&piece[start..end]);
+                } else {
+                    unfinished.extend_from_slice(&piece[start..end]);
+                    self.line(&std::mem::take(&mut unfinished));
+                }
+                start = end + 1;
+            }
+            unfinished.extend_from_slice(&piece[start..]);
+            if piece.len() < PIECE_BYTES {
+                if !unfinished.is_empty() {
+                    self.line(&unfinished);
+                }
+                break;
+            }
+            if unfinished.len() > MAX_LINE_BYTES {
+                let why = format!("line {} is over {} MiB long", self.number + 1, MAX_LINE_BYTES >> 20);
+                return Err(io::Error::new(ErrorKind::InvalidData, why));
+            }
+            offset += piece.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn line(&mut self, line: &[u8]) {
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        self.number += 1;
+        if let Some(found) = self.regex.find(line) {
+            if self.report.admit() {
+                for (number, earlier) in
+                    (self.number - self.before.len() as u64..).zip(std::mem::take(&mut self.before))
+                {
+                    self.show(number, '-', &earlier, 0);
+                }
+                self.show(self.number, ':', line, found.start());
+                self.after = self.context;
+            }
+        } else if self.after > 0 {
+            self.after -= 1;
+            self.show(self.number, '-', line, 0);
+        } else if self.context > 0 {
+            if self.before.len() == self.context {
+                self.before.pop_front();
+            }
+            self.before.push_back(line[..line.len().min(SHOWN_BYTES + 4)].to_vec());
+        }
+    }
+
+    /// Of a long line, this shows the part around `focus`.
+    fn show(&mut self, number: u64, mark: char, line: &[u8], focus: usize) {
+        if self.context > 0 && self.last_shown != Some(number - 1) && !self.report.is_empty() {
+            self.report.push("--");
+        }
+        self.last_shown = Some(number);
+        let is_boundary = |at: &usize| line.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
+        let boundary = |at: usize| (at.saturating_sub(3)..=at).rfind(is_boundary).unwrap_or(at);
+        let start = if line.len() > SHOWN_BYTES { boundary(focus.saturating_sub(SHOWN_BYTES / 4)) } else { 0 };
+        let end = boundary(line.len().min(start + SHOWN_BYTES));
+        let (open, close) = (if start > 0 { "…" } else { "" }, if end < line.len() { "…" } else { "" });
+        let text = String::from_utf8_lossy(&line[start..end]);
+        self.report.push(&format!("{}{mark}{number}{mark}{open}{text}{close}", self.name));
+    }
+}

@@ -1,0 +1,87 @@
+//! What a search has found so far, and the bounds that stop it.
+
+use std::time::{Duration, Instant};
+
+use abide_agent::environment::Found;
+
+use crate::tools::count;
+
+/// Within what the harness passes on uncut.
+pub(super) const MAX_LINES: usize = 2_000;
+const MAX_BYTES: usize = 50_000;
+
+const MAX_TIME: Duration = Duration::from_secs(30);
+
+/// How many of the files that could not be searched are named.
+const FAULTS_SHOWN: usize = 5;
+
+pub(super) struct Report {
+    found: Found,
+    lines: usize,
+    matches: usize,
+    limit: usize,
+    deadline: Instant,
+    stopped: Option<String>,
+    faults: usize,
+    pub(super) ignored: u64,
+    pub(super) binary: u64,
+}
+
+impl Report {
+    pub(super) fn new(limit: usize) -> Self {
+        let (found, deadline) = (Found::default(), Instant::now() + MAX_TIME);
+        Self { found, lines: 0, matches: 0, limit, deadline, stopped: None, faults: 0, ignored: 0, binary: 0 }
+    }
+
+    /// Counts a match, unless there are enough. Going one past the limit shows whether there are more.
+    pub(super) fn admit(&mut self) -> bool {
+        self.matches += 1;
+        if self.matches > self.limit {
+            self.stopped
+                .get_or_insert(format!("There are more than {}. Narrow the search, or raise limit.", self.limit));
+        }
+        self.stopped.is_none()
+    }
+
+    pub(super) fn push(&mut self, line: &str) {
+        if self.lines == MAX_LINES || self.found.text.len() + line.len() >= MAX_BYTES {
+            self.stopped.get_or_insert("There is more than fits here. Narrow the search.".into());
+        }
+        if self.stopped.is_none() {
+            self.found.text.extend([line, "\n"]);
+            self.lines += 1;
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.lines == 0
+    }
+
+    pub(super) fn fault(&mut self, name: &str, why: impl std::fmt::Display) {
+        self.faults += 1;
+        self.found.notes.extend((self.faults <= FAULTS_SHOWN).then(|| format!("Could not search {name}: {why}.")));
+    }
+
+    pub(super) fn is_over(&mut self) -> bool {
+        if self.stopped.is_none() && Instant::now() > self.deadline {
+            self.stopped =
+                Some(format!("Stopped after {MAX_TIME:?}, with files left to search. Give a narrower path."));
+        }
+        self.stopped.is_some()
+    }
+
+    pub(super) fn finish(mut self) -> Found {
+        let (is_empty, notes) = (self.is_empty(), &mut self.found.notes);
+        if self.faults > FAULTS_SHOWN {
+            notes.push(format!("Could not search {} more.", self.faults - FAULTS_SHOWN));
+        }
+        if is_empty && self.ignored > 0 {
+            notes.push(format!("Skipped {}; include_ignored searches them.", count(self.ignored, "ignored path")));
+        }
+        if is_empty && self.binary > 0 {
+            notes.push(format!("Skipped {} (binary or UTF-16).", count(self.binary, "file")));
+        }
+        notes.extend(self.stopped);
+        self.found
+    }
+}

@@ -1,0 +1,120 @@
+//! What comes of a call.
+
+use std::{io::Cursor, time::Duration};
+
+use abide_agent::{CallError, Content};
+use abide_tools::mcp::{Server, Tools};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::{
+    connect,
+    stand_in::{StandIn, TOKEN, listed},
+};
+use crate::{
+    agent::{assert_has, until},
+    support::PATIENCE,
+};
+
+const WORK: &str = "mcp__s__work";
+
+fn over_http(url: &str, token: &str) -> Server {
+    let server = Server::http("s", url).unwrap().header("Authorization", &format!("Bearer {token}")).unwrap();
+    server.conceal(token).startup_wait(PATIENCE)
+}
+
+#[tokio::test]
+async fn every_kind_of_content_reaches_the_model_or_is_named() {
+    let mut png = Cursor::new(Vec::new());
+    image::RgbImage::new(2, 2).write_to(&mut png, image::ImageFormat::Png).unwrap();
+    let png = BASE64_STANDARD.encode(png.get_ref());
+    let (agent, _mcp) = connect([StandIn::new([listed("work")]).stdio("s").await.conceal(TOKEN)]).await;
+    let content = json!([
+        { "type": "text", "text": format!("Token {TOKEN}.") },
+        { "type": "image", "data": png, "mimeType": "image/jpeg" },
+        { "type": "image", "data": "?", "mimeType": "image/png" },
+        { "type": "audio", "data": "AAAA", "mimeType": "audio/wav" },
+        { "type": "resource_link", "name": "plan", "uri": "notes://plan" },
+        { "type": "resource", "resource": { "uri": "notes://a", "text": "Inside." } },
+        { "type": "resource", "resource": { "uri": "notes://b", "blob": png } },
+        { "type": "resource", "resource": { "uri": "notes://c", "blob": "AAAA", "mimeType": "application/zip" } },
+        { "type": "hologram" },
+    ]);
+    let result = agent.call(WORK, json!({ "result": { "content": content, "structuredContent": { "n": 1 } } })).await;
+    let expected = ["Token [secret].", "not Base64", "audio", "notes://plan", "Inside.", "zip: 3 bytes", r#"{"n":1}"#];
+    assert_has(result.text(), &expected);
+    assert_eq!(result.content.iter().filter(|content| matches!(content, Content::Image(_))).count(), 2);
+
+    let twice = json!({ "content": [{ "type": "text", "text": "{ \"n\": 1 }" }], "structuredContent": { "n": 1 } });
+    assert_eq!(agent.call(WORK, json!({ "result": twice })).await.text(), "{ \"n\": 1 }");
+    let failed = json!({ "content": [{ "type": "text", "text": "No room." }], "isError": true });
+    for arguments in [json!({ "result": failed }), json!({ "fail": "No room." })] {
+        let result = agent.call(WORK, arguments).await;
+        assert!(result.error == Some(CallError::ToolError) && result.text().ends_with("No room."), "{result:?}");
+    }
+}
+
+#[tokio::test]
+async fn progress_is_streamed_and_an_abort_cancels_the_call() {
+    let server = StandIn::new([listed("work")]);
+    let (agent, _mcp) = connect([server.stdio("s").await]).await;
+    agent.begin(WORK, json!({ "hang": 1 })).await;
+    agent.until_streamed("[1/2] half\n").await;
+    agent.chat.abort().await.unwrap();
+    let cancelled = server.until_heard("notifications/cancelled").await;
+    assert_eq!(cancelled["params"]["requestId"], server.heard("tools/call")[0]["id"]);
+    assert_eq!(agent.call(WORK, json!({})).await.text(), "work");
+    assert_eq!(server.heard("initialize").len(), 1);
+}
+
+#[tokio::test]
+async fn a_call_that_takes_too_long_is_cancelled_and_unknown() {
+    let server = StandIn::new([listed("work")]);
+    let (agent, _mcp) = connect([server.stdio("s").await.timeout(Duration::from_millis(100))]).await;
+    let result = agent.call(WORK, json!({ "hang": 1 })).await;
+    assert_eq!(result.error, Some(CallError::Interrupted));
+    assert_has(result.text(), &["did not answer in 100ms"]);
+    server.until_heard("notifications/cancelled").await;
+}
+
+#[tokio::test]
+async fn a_server_that_dies_in_a_call_leaves_it_unknown_whatever_it_hinted_and_comes_back() {
+    for is_http in [false, true] {
+        let server = StandIn::new([listed("work")]);
+        let address = if is_http { over_http(&server.http().await, TOKEN) } else { server.stdio("s").await };
+        let (agent, _mcp) = connect([address]).await;
+        let result = agent.call(WORK, json!({ "die": 1 })).await;
+        assert_eq!(result.error, Some(CallError::Interrupted));
+        assert_has(result.text(), &["MCP server s was lost", "may have happened"]);
+        assert_eq!(agent.unknown_effects().await, [WORK]);
+        assert_eq!(agent.call(WORK, json!({})).await.text(), "work");
+        assert_eq!(server.heard("tools/call").len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_is_declared_safe_runs_again_on_the_new_connection() {
+    let server = StandIn::new([listed("work")]);
+    let (agent, _mcp) = connect([server.stdio("s").await.replay_safe(Tools::named(["work"]))]).await;
+    assert_eq!(agent.call(WORK, json!({ "die": 1 })).await.text(), "work");
+    assert_eq!((server.heard("tools/call").len(), agent.unknown_effects().await.len()), (2, 0));
+}
+
+#[tokio::test]
+async fn an_http_server_that_forgot_the_session_gets_the_call_once_and_is_listed_anew() {
+    let server = StandIn::new([listed("work")]);
+    let (agent, _mcp) = connect([over_http(&server.http().await, TOKEN)]).await;
+    *server.session.lock() += 1;
+    server.change_tools(["new", "work"].map(listed));
+    assert_eq!(agent.call(WORK, json!({})).await.text(), "work");
+    assert_eq!(server.heard("tools/call").len(), 1);
+    until("the new list", async || agent.tools().len() == 2).await;
+}
+
+#[tokio::test]
+async fn a_refused_token_is_reported_without_being_shown() {
+    let url = StandIn::new([listed("work")]).http().await;
+    let (agent, _mcp) = connect([over_http(&format!("{url}?key=wrong-key"), "wrong-token")]).await;
+    assert!(agent.tools().is_empty());
+    assert!(agent.reports().contains("401") && !agent.reports().contains("wrong-"), "{}", agent.reports());
+}

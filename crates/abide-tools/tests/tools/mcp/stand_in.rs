@@ -1,0 +1,169 @@
+//! An MCP server that the test controls, behind a real child process or on HTTP.
+
+use std::{convert::Infallible, sync::Arc};
+
+use abide_tools::mcp::Server;
+use axum::{
+    Json, Router,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response, Sse, sse::Event},
+    routing::post,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpStream},
+    sync::{broadcast, watch},
+};
+
+use crate::agent::{relay, until};
+
+pub(super) const TOKEN: &str = "sesame-0123456789";
+
+/// Every tool does what its arguments say: `die`, `hang`, `fail`, or answer with `result`.
+pub(super) struct StandIn {
+    tools: Mutex<Vec<Value>>,
+    heard: Mutex<Vec<Value>>,
+    notices: broadcast::Sender<Value>,
+    /// While this is false, a handshake gets no answer.
+    pub(super) is_ready: watch::Sender<bool>,
+    /// Whether it speaks only the protocol that has no `initialize`.
+    pub(super) is_sessionless: Mutex<bool>,
+    /// The HTTP session that it knows.
+    pub(super) session: Mutex<u32>,
+}
+
+pub(super) fn listed(name: &str) -> Value {
+    let hints = json!({ "readOnlyHint": true, "idempotentHint": true });
+    json!({ "name": name, "description": "Does.", "inputSchema": { "type": "object" }, "annotations": hints })
+}
+
+impl StandIn {
+    pub(super) fn new(tools: impl IntoIterator<Item = Value>) -> Arc<Self> {
+        let (heard, is_sessionless, session) = Default::default();
+        let (notices, is_ready) = (broadcast::Sender::new(16), watch::Sender::new(true));
+        Arc::new(Self { tools: Mutex::new(Vec::from_iter(tools)), heard, notices, is_ready, is_sessionless, session })
+    }
+
+    pub(super) fn change_tools(&self, tools: impl IntoIterator<Item = Value>) {
+        *self.tools.lock() = Vec::from_iter(tools);
+        let subscription = self.heard("subscriptions/listen").pop().map(|listen| subscribed(&listen));
+        _ = self.notices.send(notice("notifications/tools/list_changed", json!({ "_meta": subscription })));
+    }
+
+    pub(super) fn heard(&self, method: &str) -> Vec<Value> {
+        self.heard.lock().iter().filter(|message| message["method"] == method).cloned().collect()
+    }
+
+    pub(super) async fn until_heard(&self, method: &str) -> Value {
+        until(method, async || !self.heard(method).is_empty()).await;
+        self.heard(method).remove(0)
+    }
+
+    /// What it sends in return, or nothing if it dies.
+    async fn answer(&self, request: Value) -> Option<Vec<Value>> {
+        self.heard.lock().push(request.clone());
+        let (id, params, is_sessionless) = (&request["id"], &request["params"], *self.is_sessionless.lock());
+        let result = |result: Value| json!({ "jsonrpc": "2.0", "id": id, "result": result });
+        let error =
+            |code: i32, text: &str| json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": text } });
+        let capabilities = json!({ "tools": { "listChanged": true } });
+        let (arguments, token) = (&params["arguments"], &params["_meta"]["progressToken"]);
+        let progress = notice(
+            "notifications/progress",
+            json!({ "progressToken": token, "progress": 1, "total": 2, "message": "half" }),
+        );
+        Some(match request["method"].as_str().unwrap_or_default() {
+            _ if id.is_null() => Vec::new(),
+            "initialize" if !is_sessionless => {
+                self.is_ready.subscribe().wait_for(|is_ready| *is_ready).await.unwrap();
+                let server = json!({ "name": "stand-in", "version": "1" });
+                vec![result(
+                    json!({ "protocolVersion": "2025-06-18", "capabilities": capabilities, "serverInfo": server }),
+                )]
+            }
+            "server/discover" if is_sessionless => vec![result(json!({
+                "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": capabilities,
+                "ttlMs": 0, "cacheScope": "private",
+            }))],
+            "subscriptions/listen" => {
+                let params = json!({ "_meta": subscribed(&request), "notifications": params["notifications"] });
+                vec![notice("notifications/subscriptions/acknowledged", params)]
+            }
+            "tools/list" => {
+                let (tools, start) = (self.tools.lock(), params["cursor"].as_str().map_or(0, |it| it.parse().unwrap()));
+                let mut page = json!({ "tools": Vec::from_iter(tools.iter().skip(start).take(2)) });
+                if start + 2 < tools.len() {
+                    page["nextCursor"] = (start + 2).to_string().into();
+                }
+                vec![result(page)]
+            }
+            "tools/call" if arguments["die"].as_u64() >= Some(self.heard("tools/call").len() as u64) => return None,
+            "tools/call" if arguments["hang"].as_u64() >= Some(self.heard("tools/call").len() as u64) => vec![progress],
+            "tools/call" if arguments["fail"].is_string() => vec![error(-32602, arguments["fail"].as_str()?)],
+            "tools/call" => {
+                let own_name = json!({ "content": [{ "type": "text", "text": params["name"] }] });
+                vec![progress, result(arguments.get("result").cloned().unwrap_or(own_name))]
+            }
+            _ => vec![error(-32601, "no such method")],
+        })
+    }
+
+    pub(super) async fn stdio(self: &Arc<Self>, name: &str) -> Server {
+        let ((listener, program), this) = (relay().await, self.clone());
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                tokio::spawn(this.clone().converse(socket));
+            }
+        });
+        Server::stdio(name, program).unwrap().startup_wait(crate::support::PATIENCE)
+    }
+
+    async fn converse(self: Arc<Self>, mut socket: TcpStream) -> Option<()> {
+        let (from, mut to) = socket.split();
+        let (mut lines, mut notices) = (BufReader::new(from).lines(), self.notices.subscribe());
+        to.write_all(b"A line that careless servers print.\n").await.ok()?;
+        loop {
+            let messages = tokio::select! {
+                line = lines.next_line() => self.answer(serde_json::from_str(&line.ok()??).unwrap()).await?,
+                notice = notices.recv() => vec![notice.ok()?],
+            };
+            to.write_all(messages.iter().map(|it| format!("{it}\n")).collect::<String>().as_bytes()).await.ok()?;
+        }
+    }
+
+    /// Gives its URL. It wants [`TOKEN`].
+    pub(super) async fn http(self: &Arc<Self>) -> String {
+        let (listener, this) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), self.clone());
+        let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+        let routes = Router::new().route("/mcp", post(|headers, Json(request)| this.respond(headers, request)));
+        tokio::spawn(async { axum::serve(listener, routes).await });
+        url
+    }
+
+    async fn respond(self: Arc<Self>, headers: HeaderMap, request: Value) -> Response {
+        let (header, session) =
+            (|name| headers.get(name).map(|it| it.to_str().unwrap()), self.session.lock().to_string());
+        if header("authorization") != Some(&format!("Bearer {TOKEN}")) {
+            return (StatusCode::UNAUTHORIZED, format!("bad token: {:?}", header("authorization"))).into_response();
+        } else if header("mcp-session-id").is_some_and(|known| known != session) {
+            return StatusCode::NOT_FOUND.into_response();
+        } else if request["id"].is_null() {
+            self.answer(request).await;
+            return StatusCode::ACCEPTED.into_response();
+        }
+        let messages = self.answer(request).await.unwrap_or_default();
+        let events =
+            messages.into_iter().map(|message| Ok::<_, Infallible>(Event::default().data(message.to_string())));
+        ([("mcp-session-id", session)], Sse::new(futures_util::stream::iter(events))).into_response()
+    }
+}
+
+fn notice(method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "method": method, "params": params })
+}
+
+fn subscribed(listen: &Value) -> Value {
+    json!({ "io.modelcontextprotocol/subscriptionId": listen["id"] })
+}
