@@ -74,6 +74,15 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Let a harness on another machine use this one
+    #[command(subcommand)]
+    Env(Env),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Env {
+    /// Serve files and a shell over standard input and output, as in: ssh HOST abide env serve
+    Serve,
 }
 
 /// The settings that both `run` and `continue` can change. The conversation keeps them.
@@ -112,6 +121,9 @@ pub(crate) struct Run {
     /// Where tools work [default: here, for new conversations]
     #[arg(long, value_name = "DIR")]
     pub(crate) cwd: Option<PathBuf>,
+    /// The machine that tools work on: one of the configuration's [environments], or `local`
+    #[arg(long = "env", value_name = "NAME")]
+    pub(crate) environment: Option<String>,
     /// The tools to offer, or "" for none [default: all]
     #[arg(long, value_name = "A,B")]
     pub(crate) tools: Option<String>,
@@ -171,6 +183,10 @@ impl Args {
 }
 
 impl Command {
+    pub(crate) fn runs_agent(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Resume | Self::Continue(_) | Self::Serve(_))
+    }
+
     /// Whether standard output must end in a line of JSON with the outcome, whatever happens.
     pub(crate) fn ends_in_outcome(&self) -> bool {
         matches!(self, Self::Run(Run { json: true, .. }) | Self::Continue(Continue { json: true, .. }))

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use abide::{
     Conversation, ConversationId, ConversationRecord, Error, Harness, Settings, TreeId,
     storage::{Holder, Load, Page, Refresh, TreeRow},
+    tools::mcp::Mcp,
 };
 use anyhow::Result;
 
@@ -24,6 +25,7 @@ pub(crate) struct Session {
     pub(crate) harness: Harness,
     pub(crate) subagents: Subagents,
     pub(crate) locks: Locks,
+    mcp: Arc<Mcp>,
 }
 
 impl Session {
@@ -53,7 +55,8 @@ impl Session {
         }
         let subagents = Subagents::new();
         let harness = setup.equip(setup.store.open(access).await?).install(subagents.extension()).open().await?;
-        Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, subagents })
+        let mcp = Arc::new(setup.start_mcp(&harness).await?);
+        Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, subagents, mcp })
     }
 
     /// Closes the store after a command. The command's own error comes first.
@@ -67,6 +70,7 @@ impl Session {
             Ok(_) => self.harness.engine().close_within(Duration::MAX).await,
             Err(_) => self.harness.close().await,
         };
+        self.mcp.close().await;
         result.and_then(|value| Ok(closed.map(|()| value)?))
     }
 
@@ -95,6 +99,7 @@ impl Session {
 
     /// Fails if a run with these settings could not use its model.
     pub(crate) fn check(&self, settings: &Settings) -> Result<()> {
+        settings.environment.iter().try_for_each(|name| self.setup.check_environment(name))?;
         let model = settings.model.clone().map_or_else(|| self.setup.default_model(), Ok)?;
         if self.setup.check_model(&model)?.price.is_none() && settings.budget.dollars.is_some() {
             terminal::warning(format_args!(

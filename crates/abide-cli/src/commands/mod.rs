@@ -2,6 +2,7 @@
 
 mod approve;
 mod r#continue;
+mod env;
 mod fork;
 mod ls;
 mod models;
@@ -17,14 +18,19 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::{
-    args::{Args, Command},
+    args::{Args, Command, Env},
     setup::Setup,
     signals,
 };
 
 pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
     signals::survive_size_limit()?;
-    let setup = Setup::load(&args.places)?;
+    // It needs no home, and a fault in the configuration there must not stop it.
+    if let Command::Env(Env::Serve) = args.command {
+        return env::serve().await;
+    }
+    let mut setup = Setup::load(&args.places)?;
+    setup.runs_agent = args.command.runs_agent();
     match args.command {
         Command::Run(args) => return run::run(setup, args).await,
         Command::Resume => return resume::resume(setup).await,
@@ -37,6 +43,7 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Token(action) => token::token(setup, action).await?,
         Command::Service(service) => service::service(setup, &args.places, service).await?,
         Command::Models { json } => models::models(&setup, json)?,
+        Command::Env(Env::Serve) => {}
     }
     Ok(ExitCode::SUCCESS)
 }

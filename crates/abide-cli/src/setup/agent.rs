@@ -11,15 +11,19 @@ use super::Setup;
 use crate::{exit::nearest, terminal};
 
 /// The names of all tools.
-pub(crate) struct Toolbox(Vec<String>);
+pub(crate) struct Toolbox {
+    names: Vec<String>,
+    /// How the names of MCP tools start. The rest is known only once their servers run.
+    prefixes: Vec<String>,
+}
 
 impl Toolbox {
     pub(crate) fn check(&self, name: &str) -> Result<(), String> {
-        if self.0.iter().any(|tool| tool == name) {
+        if self.names.iter().any(|tool| tool == name) || self.prefixes.iter().any(|prefix| name.starts_with(prefix)) {
             return Ok(());
         }
-        let nearest = nearest(name, self.0.iter().map(String::as_str)).unwrap_or_default();
-        Err(format!("there is no tool `{name}`; the nearest is `{nearest}`, of {}", self.0.join(", ")))
+        let nearest = nearest(name, self.names.iter().chain(&self.prefixes).map(String::as_str)).unwrap_or_default();
+        Err(format!("there is no tool `{name}`; the nearest is `{nearest}`, of {}", self.names.join(", ")))
     }
 }
 
@@ -30,7 +34,7 @@ impl Setup {
         limits.retry_for = self.config.retry_for.unwrap_or(limits.retry_for);
         let mut builder = builder
             .models(self.providers.models())
-            .environments(self.local())
+            .environments(self.machines().clone())
             .allow_when_shared(&self.config.approval.allow)
             .fallback_models(self.fallback_models().filter(|model| self.check_model(model).is_ok()).cloned())
             .limits(limits)
@@ -39,7 +43,8 @@ impl Setup {
         if let Ok(model) = self.default_model() {
             builder = builder.model(model);
         }
-        extensions::all().into_iter().chain([self.extension()]).fold(builder, HarnessBuilder::install)
+        let prompt = [self.extension(), extensions::agents_md(), extensions::skills(Some(self.home.join("skills")))];
+        extensions::all().into_iter().chain(prompt).fold(builder, HarnessBuilder::install)
     }
 
     /// This machine, without what the agent's tools must not see.
@@ -55,7 +60,8 @@ impl Setup {
     pub(crate) async fn check_agent(&self) -> Result<Toolbox> {
         self.check_fallbacks()?;
         let trial = self.equip(Harness::builder(Memory::new())).open().await?;
-        let toolbox = Toolbox(trial.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect());
+        let names = trial.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect();
+        let toolbox = Toolbox { names, prefixes: self.mcp_prefixes() };
         for name in &self.config.approval.tools {
             toolbox.check(name.get_ref()).map_err(|why| self.config.error(name, why))?;
         }
@@ -82,7 +88,9 @@ impl Setup {
 
 /// It is short because small models lose their way in more, and constant so that providers can cache it.
 async fn identity(invocation: Invocation) -> Result<Option<String>> {
-    let place = invocation.cwd().map(|cwd| format!(" The working directory is {}.", cwd.display()));
+    // In a remote environment it may be relative, which would tell the model nothing.
+    let cwd = invocation.cwd().filter(|cwd| cwd.is_absolute());
+    let place = cwd.map(|cwd| format!(" The working directory is {}.", cwd.display()));
     Ok(Some(format!("You are Abide, a helpful assistant.{}", place.unwrap_or_default())))
 }
 

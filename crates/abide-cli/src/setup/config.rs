@@ -16,7 +16,7 @@ use toml::{
 use crate::exit::{misuse, nearest};
 
 /// Sections whose names are taken, but that do nothing yet.
-const PLANNED: [&str; 3] = ["imessage", "mcp", "slack"];
+const PLANNED: [&str; 2] = ["imessage", "slack"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,6 +31,8 @@ pub(super) struct Config {
     pub(super) budget: Budget,
     pub(super) approval: Approval,
     pub(super) server: super::server::Section,
+    pub(super) mcp: BTreeMap<String, super::mcp::Section>,
+    pub(super) environments: BTreeMap<String, super::environments::Section>,
     #[serde(skip)]
     pub(super) path: PathBuf,
     #[serde(skip)]
@@ -72,7 +74,7 @@ pub(super) struct Approval {
     pub(super) allow: Vec<String>,
 }
 
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     let text = String::deserialize(deserializer).ok();
     let duration = text.and_then(|text| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
     duration.map(Some).ok_or_else(|| de::Error::custom(r#"write a duration such as "30s", "10m" or "2h""#))

@@ -14,7 +14,7 @@ use crate::exit::misuse;
 pub(crate) struct Home(PathBuf);
 
 impl Home {
-    pub(super) fn locate() -> Result<Self> {
+    pub(crate) fn locate() -> Result<Self> {
         let named = env::var_os("ABIDE_HOME").filter(|path| !path.is_empty());
         absolute(Path::new(&named.unwrap_or_else(|| "~/.abide".into()))).map(Self)
     }

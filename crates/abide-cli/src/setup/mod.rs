@@ -2,15 +2,21 @@
 
 pub(crate) mod agent;
 mod config;
+mod environments;
 mod home;
+mod mcp;
 mod providers;
 mod server;
 mod service;
 mod store;
 mod variables;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
+use abide::tools::remote::Machines;
 use anyhow::Result;
 
 use self::{config::Config, providers::Providers, variables::Variables};
@@ -28,6 +34,9 @@ pub(crate) struct Setup {
     config: Config,
     variables: Variables,
     providers: Providers,
+    machines: OnceLock<Machines>,
+    /// Whether the command runs the agent, and so needs its MCP servers.
+    pub(crate) runs_agent: bool,
     /// The flags that a suggested command needs to reach the same store.
     flags: String,
 }
@@ -50,7 +59,9 @@ impl Setup {
             .into_iter()
             .filter_map(|(flag, value)| Some(format!(" --{flag} {}", quote(value?))))
             .collect();
-        Ok(Self { providers: Providers::new(&config, &variables)?, home, store, config, variables, flags })
+        let (providers, machines) = (Providers::new(&config, &variables)?, OnceLock::new());
+        let setup = Self { providers, machines, runs_agent: false, home, store, config, variables, flags };
+        setup.check_environments().and_then(|()| setup.check_mcp()).map(|()| setup)
     }
 
     /// The settings that the configuration gives a new conversation.

@@ -11,6 +11,7 @@ use crate::args::Tuning;
 pub(crate) struct Changes {
     pub(crate) tuning: Tuning,
     pub(crate) cwd: Option<PathBuf>,
+    pub(crate) environment: Option<String>,
     pub(crate) tools: Option<Vec<String>>,
     pub(crate) guarded: Option<Vec<String>>,
 }
@@ -23,7 +24,7 @@ impl From<Tuning> for Changes {
 
 impl Changes {
     pub(crate) fn applied_to(&self, old: &Settings) -> Settings {
-        let (Self { tuning, cwd, tools, guarded }, old) = (self.clone(), old.clone());
+        let (Self { tuning, cwd, environment, tools, guarded }, old) = (self.clone(), old.clone());
         let budget = Budget {
             tokens: tuning.budget_tokens.map(Into::into).or(old.budget.tokens),
             dollars: tuning.budget_dollars.map(|dollars| dollars.0).or(old.budget.dollars),
@@ -32,6 +33,7 @@ impl Changes {
             model: tuning.model.or(old.model),
             thinking: tuning.thinking.or(old.thinking),
             cwd: cwd.or(old.cwd),
+            environment: environment.or(old.environment),
             tools: tools.or(old.tools),
             needs_approval: guarded.or(old.needs_approval),
             budget,

@@ -105,8 +105,10 @@ impl Job {
         let input = Input::text(&order.prompt).request_id(&self.request_id);
         let settings = self.conversation.settings().await?;
         let Some(stored) = self.stored().await? else {
-            Self::check(session, &settings, &order.changes)?;
-            let submission = self.conversation.submit(input.settings(order.changes.for_input(&settings))).await?;
+            let changes = order.changes_to(&settings)?;
+            Self::check(session, &settings, &changes)?;
+            session.setup.reach(&self.conversation, &changes.applied_to(&settings)).await?;
+            let submission = self.conversation.submit(input.settings(changes.for_input(&settings))).await?;
             return follower.see_through(submission, false).await;
         };
 
