@@ -1,0 +1,91 @@
+import { useState } from "preact/hooks";
+import { api } from "../api/client";
+import type { Status } from "../api/types";
+import { SidebarButton } from "../shell/Page";
+import { act, copy, toast } from "../state/actions";
+import { compact, fork, stop } from "../state/commands";
+import { useConversation } from "../state/conversation";
+import { titleOf, useOverview } from "../state/overview";
+import { isPanelOpen, togglePanel } from "../state/panel";
+import { absolute, go, linkInto } from "../state/route";
+import { canWrite } from "../state/session";
+import { Button, Field, type FormValues } from "../ui/controls";
+import { Badge } from "../ui/display";
+import { FormDialog, Menu } from "../ui/overlays";
+
+export function Header() {
+  const { id, path, detail, status, transcript } = useConversation();
+  const overview = useOverview();
+  const [asking, ask] = useState<"compact" | "reset">();
+  const summary = detail.value.value;
+  const owner = summary?.owner?.conversation;
+  const close = () => ask(undefined);
+
+  const forkAtEnd = () => {
+    transcript.jumpToLatest();
+    const last = transcript.stretch.peek().entries.at(-1);
+    return last ? fork(id, last.id) : toast("There is nothing to fork yet.", "error");
+  };
+  // A summary takes a while, and the transcript shows its progress.
+  const startCompaction = async (value: FormValues) => {
+    void compact(id, value("text"));
+    return true;
+  };
+
+  return (
+    <header class="bar">
+      <SidebarButton />
+      {owner && (
+        <a class="crumb truncate" href={linkInto(owner)}>
+          {overview.conversations.value.has(owner) ? overview.title(owner) : "Owner"}
+        </a>
+      )}
+      <h1 class="truncate">{summary && titleOf(summary)}</h1>
+      {summary?.shared && <Badge icon="people">Shared</Badge>}
+      <span role="status">{status.value && <Standing status={status.value} />}</span>
+      <span class="spacer" />
+      <Menu
+        label="Conversation actions"
+        items={[
+          { icon: "link", label: "Copy link", run: () => copy(absolute(linkInto(id))) },
+          canWrite.value && { icon: "fork", label: "Fork from the end", run: forkAtEnd },
+          canWrite.value && { icon: "compact", label: "Compact…", run: () => ask("compact") },
+          canWrite.value && { icon: "repeat", label: "Reset context…", run: () => ask("reset") },
+          canWrite.value && { icon: "stop", label: "Stop, with background work", run: () => stop(id, true) },
+          { icon: "settings", label: "Settings", run: () => go(linkInto(id, "settings")) },
+        ]}
+      />
+      <Button icon="panel" label="Inspector" pressed={isPanelOpen.value} onClick={togglePanel} />
+
+      {asking === "compact" && (
+        <FormDialog title="Compact the context" action="Compact" onClose={close} onSubmit={startCompaction}>
+          <p>
+            The model summarizes the older entries, and from then on sees the summary in their place. No entry is lost.
+          </p>
+          <Field label="What should the summary keep? (optional)">
+            <textarea name="text" rows={3} />
+          </Field>
+        </FormDialog>
+      )}
+      {asking === "reset" && (
+        <FormDialog
+          title="Reset the context"
+          action="Reset"
+          onClose={close}
+          onSubmit={(value) => act(() => api.post(`${path}/reset`, { note: value("text") || undefined }))}
+        >
+          <p>The model starts afresh, and sees nothing from before this point. The history stays here.</p>
+          <Field label="A note to start with (optional)">
+            <textarea name="text" rows={3} />
+          </Field>
+        </FormDialog>
+      )}
+    </header>
+  );
+}
+
+function Standing({ status: { run, approvals } }: { status: Status }) {
+  if (approvals.length > 0) return <Badge tone="warn">Needs approval</Badge>;
+  if (!run) return null;
+  return run.retry ? <Badge tone="warn">Retrying</Badge> : <Badge tone="live">Working</Badge>;
+}

@@ -1,0 +1,72 @@
+import type { RunView } from "../api/types";
+import { StreamingMarkdown } from "../markdown/Markdown";
+import { carryOn } from "../state/commands";
+import { useConversation } from "../state/conversation";
+import { linkInto } from "../state/route";
+import { canWrite } from "../state/session";
+import { Button } from "../ui/controls";
+import { Callout, Countdown } from "../ui/display";
+import { plural } from "../ui/format";
+import { AgentHeading, Thinking } from "./EntryView";
+
+const DOING: Record<RunView["phase"], string> = {
+  preparing: "Waiting for the model",
+  requesting: "Waiting for the model",
+  compacting: "Summarizing earlier entries",
+  calling: "",
+  answering: "",
+  aborting: "Stopping",
+};
+
+/** The end of the transcript: the turn in progress, or why the last one gave no answer. */
+export function LiveTurn({ continues }: { continues: boolean }) {
+  const { status, answer, thinking } = useConversation();
+  const { run, compactions } = status.value!;
+  if (!run) return compactions.length > 0 ? <p class="working">{DOING.compacting}</p> : <Unanswered />;
+
+  const isStreaming = Boolean(answer.value || thinking.value);
+  if (!isStreaming && !DOING[run.phase]) return null;
+  return (
+    <article class={continues ? "message answer continues" : "message answer"} aria-busy>
+      {!continues && <AgentHeading />}
+      {thinking.value && <Thinking id={run.task} text={thinking.value} live={!answer.value} />}
+      {answer.value && <StreamingMarkdown text={answer.value} />}
+      {!isStreaming &&
+        (run.retry ? (
+          <Callout tone="warn" icon="repeat">
+            <strong>
+              {plural(run.retry.failures, "attempt")} failed. Trying {run.retry.switches_to ?? "again"}{" "}
+              <Countdown to={run.retry.at} />.
+            </strong>
+            <p>{run.retry.error}</p>
+          </Callout>
+        ) : (
+          <p class="working">{DOING[run.phase]}</p>
+        ))}
+    </article>
+  );
+}
+
+function Unanswered() {
+  const { id, status } = useConversation();
+  const { failure, failed_turn: turn } = status.value!;
+  if (!failure) return null;
+  const wasStopped = failure.code === "aborted" || failure.code === "reset";
+  const actions = canWrite.value && (
+    <Button icon="play" onClick={() => carryOn(id)}>
+      Continue
+    </Button>
+  );
+  return (
+    <div class="unanswered">
+      <Callout tone={wasStopped ? "neutral" : "bad"} icon={wasStopped ? "stop" : "alert"} actions={actions}>
+        <strong>{wasStopped ? "The run was stopped" : "The run ended without an answer"}</strong>
+        {!wasStopped && (
+          <p>
+            {failure.message} {turn && <a href={linkInto(id, "tasks", turn)}>See its task</a>}
+          </p>
+        )}
+      </Callout>
+    </div>
+  );
+}

@@ -1,0 +1,83 @@
+// What stands between the transcript and the composer: approvals, the queue, and messages not yet confirmed.
+
+import { reachable } from "../api/client";
+import type { InboxItem } from "../api/types";
+import { withdraw } from "../state/commands";
+import { useConversation } from "../state/conversation";
+import { draftFor, isEmpty, restoreDraft } from "../state/drafts";
+import { linkInto } from "../state/route";
+import { isOperator, session } from "../state/session";
+import { edit, retry, unsent, type Unsent } from "../state/unsent";
+import { Button } from "../ui/controls";
+import { Badge } from "../ui/display";
+import { excerpt, plural, words } from "../ui/format";
+import { ApprovalCard } from "./ApprovalCard";
+
+export function Waiting() {
+  const { id, status } = useConversation();
+  const { approvals = [], inbox = [] } = status.value ?? {};
+  const mine = unsent.value.filter((message) => message.conversation === id);
+  return (
+    <div class="waiting">
+      {approvals.map((approval) => (
+        <ApprovalCard key={approval.id} approval={approval}>
+          {approval.conversation !== id && <a href={linkInto(approval.conversation)}>Asked by a subagent</a>}
+        </ApprovalCard>
+      ))}
+      {inbox.length + mine.length > 0 && (
+        <ul class="queue" aria-label="Queue">
+          {inbox.map((item) => (
+            <Queued key={item.id} item={item} />
+          ))}
+          {mine.map((message) => (
+            <Sending key={message.requestId} message={message} />
+          ))}
+        </ul>
+      )}
+    </div>
+  );
+}
+
+function Queued({ item }: { item: InboxItem }) {
+  const { id } = useConversation();
+  const isMine = item.author === session.value!.name;
+  const takeBack = async () => {
+    if ((await withdraw(id, item.id)) && isMine && isEmpty(draftFor(id).value))
+      restoreDraft(id, { text: item.text, images: [] });
+  };
+  return (
+    <li>
+      <Badge icon={item.role === "steer" ? "steer" : "clock"}>
+        {{ steer: "Steering", follow_up: "Queued", write: words(item.kind) }[item.role]}
+      </Badge>
+      <a class="queue-text truncate" href={linkInto(id, "submissions", item.id)}>
+        {excerpt(item.text) || "No text"}
+      </a>
+      <bdi class="meta truncate">{item.author}</bdi>
+      {(isMine || isOperator.value) && <Button icon="close" label="Withdraw" onClick={takeBack} />}
+    </li>
+  );
+}
+
+function Sending({ message }: { message: Unsent }) {
+  const text = (
+    <span class="queue-text truncate">{excerpt(message.text) || plural(message.images.length, "image")}</span>
+  );
+  if (!message.problem) {
+    return (
+      <li>
+        <Badge tone="live">{reachable.value ? "Sending" : "Waiting for the server"}</Badge>
+        {text}
+      </li>
+    );
+  }
+  return (
+    <li class="failed">
+      <Badge tone="bad">Not sent</Badge>
+      {text}
+      <Button onClick={() => edit(message)}>Edit</Button>
+      <Button onClick={() => retry(message)}>Retry</Button>
+      <p role="alert">{message.problem}</p>
+    </li>
+  );
+}

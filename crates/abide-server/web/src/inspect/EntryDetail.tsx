@@ -1,0 +1,73 @@
+import { replyOf, shortId } from "../api/entries";
+import type { Entry } from "../api/types";
+import { fork } from "../state/commands";
+import { useConversation } from "../state/conversation";
+import { useResource } from "../state/resource";
+import { linkInto } from "../state/route";
+import { canWrite } from "../state/session";
+import { Button } from "../ui/controls";
+import { Facts, Loaded } from "../ui/display";
+import { count, dollars, fullTime, words } from "../ui/format";
+import { Json } from "../ui/values";
+import { Detail, Reference } from "./Detail";
+import { Kind } from "./Entries";
+import { ContextView } from "./ContextView";
+
+export function EntryDetail({ id, showsContext }: { id: string; showsContext: boolean }) {
+  const conversation = useConversation();
+  const path = `${conversation.path}/entries/${encodeURIComponent(id)}`;
+  const resource = useResource<Entry>(path, { cue: conversation.stored });
+  const kind = resource.value.value?.kind;
+  const link = (...part: string[]) => linkInto(conversation.id, "entries", id, ...part);
+  const actions = canWrite.value && (
+    <Button icon="fork" onClick={() => fork(conversation.id, id)}>
+      Fork here
+    </Button>
+  );
+  return (
+    <Detail tab="entries" title={`Entry ${shortId(id)}`} badge={kind && <Kind kind={kind} />} actions={actions}>
+      <Loaded from={resource}>
+        {(entry) => (
+          <>
+            <nav class="segments" aria-label="Parts of the entry">
+              <a href={link()} aria-current={!showsContext}>
+                Record
+              </a>
+              <a href={link("context")} aria-current={showsContext}>
+                {entry.kind === "assistant" ? "What the model saw" : "Context up to here"}
+              </a>
+            </nav>
+            {showsContext ? <ContextView path={`${path}/context`} /> : <Record entry={entry} />}
+          </>
+        )}
+      </Loaded>
+    </Detail>
+  );
+}
+
+function Record({ entry }: { entry: Entry }) {
+  const { id } = useConversation();
+  const reply = replyOf(entry);
+  const { cost, ...tokens } = reply?.usage ?? {};
+  return (
+    <>
+      <Facts
+        of={{
+          Written: fullTime(entry.at),
+          Author: entry.author,
+          "Written by": entry.task && <Reference tab="tasks" id={entry.task} conversation={entry.conversation} />,
+          Inherited: entry.conversation !== id && (
+            <a href={linkInto(entry.conversation, "entries", entry.id)}>From the parent</a>
+          ),
+          "Context starts": entry.head && <Reference tab="entries" id={entry.head} />,
+          Model: reply?.model,
+          Tokens: Object.entries(tokens)
+            .map(([kind, number]) => `${count(number)} ${words(kind).toLowerCase()}`)
+            .join(" · "),
+          Cost: cost && dollars(cost),
+        }}
+      />
+      <Json value={{ ...entry, text: undefined }} />
+    </>
+  );
+}

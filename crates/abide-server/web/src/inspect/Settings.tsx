@@ -1,0 +1,244 @@
+import { useState } from "preact/hooks";
+import { api } from "../api/client";
+import type { Settings } from "../api/types";
+import { act, toast } from "../state/actions";
+import { configure } from "../state/commands";
+import { useConversation } from "../state/conversation";
+import { canWrite, isOperator, session } from "../state/session";
+import { Button, Field, Form, Switch } from "../ui/controls";
+import { Section } from "../ui/display";
+import { words } from "../ui/format";
+import { FormDialog } from "../ui/overlays";
+
+type Changes = { [Name in keyof Settings]?: Settings[Name] | null };
+
+/** Only what was changed here is sent, so that two people's changes do not undo each other. */
+export function SettingsTab() {
+  const { id, status } = useConversation();
+  const [changes, setChanges] = useState<Changes>({});
+  const { default_model: defaultModel, models } = session.value!;
+  const shown = { ...status.value!.settings, ...changes };
+  const change = (more: Changes) => setChanges((earlier) => ({ ...earlier, ...more }));
+  const isChanged = Object.keys(changes).length > 0;
+
+  const text = (name: "model" | "instructions" | "cwd" | "environment" | "thinking") => ({
+    value: shown[name] ?? "",
+    onInput: (event: { currentTarget: { value: string } }) => change({ [name]: event.currentTarget.value || null }),
+  });
+  const save = async () => {
+    if (!(await configure(id, changes))) return;
+    setChanges({});
+    toast("Saved. It counts from the next turn.");
+  };
+
+  return (
+    <div class="pane settings">
+      <Form onSubmit={save}>
+        <fieldset disabled={!canWrite.value}>
+          <Section title="Agent">
+            <div class="pair">
+              <Field label="Model">
+                <input
+                  {...text("model")}
+                  list="models"
+                  placeholder={defaultModel ?? "provider/id"}
+                  autocomplete="off"
+                />
+              </Field>
+              <Field label="Thinking">
+                <select {...text("thinking")}>
+                  <option value="">Default</option>
+                  {["off", "low", "medium", "high"].map((level) => (
+                    <option key={level} value={level}>
+                      {words(level)}
+                    </option>
+                  ))}
+                </select>
+              </Field>
+            </div>
+            <datalist id="models">
+              {models.map((model) => (
+                <option key={model.id} value={model.id} />
+              ))}
+            </datalist>
+            <fieldset disabled={!isOperator.value}>
+              <Field label="Instructions">
+                <textarea {...text("instructions")} rows={4} placeholder="The last section of the system prompt" />
+              </Field>
+              <div class="toggle">
+                Compact by itself when the context fills
+                <Switch
+                  label="Compact by itself"
+                  on={!shown.manual_compaction}
+                  onChange={(on) => change({ manual_compaction: !on })}
+                />
+              </div>
+            </fieldset>
+          </Section>
+        </fieldset>
+        <fieldset disabled={!isOperator.value}>
+          <Section title="Tools" aside={!isOperator.value && "Only the operator changes these"}>
+            <ToolTable shown={shown} change={change} />
+            <div class="toggle">
+              Run a round’s calls one at a time
+              <Switch
+                label="One call at a time"
+                on={Boolean(shown.sequential_tools)}
+                onChange={(on) => change({ sequential_tools: on })}
+              />
+            </div>
+            <div class="pair">
+              {!status.value!.sharing && (
+                <Field label="Working directory">
+                  <input {...text("cwd")} placeholder="The server’s" autocomplete="off" />
+                </Field>
+              )}
+              <Field label="Environment">
+                <input {...text("environment")} placeholder="Local" autocomplete="off" />
+              </Field>
+            </div>
+          </Section>
+          <Section title="Limits">
+            <div class="pair">
+              <Amount
+                label="Token budget"
+                value={shown.budget?.tokens}
+                onChange={(tokens) => change({ budget: { ...shown.budget, tokens } })}
+              />
+              <Amount
+                label="Dollar budget"
+                step="any"
+                value={shown.budget?.dollars}
+                onChange={(dollars) => change({ budget: { ...shown.budget, dollars } })}
+              />
+              <Amount
+                label="Rounds in a run"
+                value={shown.max_rounds}
+                onChange={(rounds) => change({ max_rounds: rounds })}
+              />
+            </div>
+          </Section>
+        </fieldset>
+        {isChanged && (
+          <div class="save-bar actions end">
+            <Button onClick={() => setChanges({})}>Discard</Button>
+            <Button type="submit" look="primary">
+              Save changes
+            </Button>
+          </div>
+        )}
+      </Form>
+      <Sharing />
+    </div>
+  );
+}
+
+function Amount(props: {
+  label: string;
+  step?: "any";
+  value?: number | null;
+  onChange: (value: number | null) => void;
+}) {
+  const [typed, setTyped] = useState("");
+  // "0.0" is on its way to "0.05", and must not be rewritten as "0".
+  const text = typed && Number(typed) === props.value ? typed : (props.value ?? "");
+  return (
+    <Field label={props.label}>
+      <input
+        type="number"
+        min={0}
+        step={props.step}
+        placeholder="Not set"
+        value={text}
+        onInput={({ currentTarget: { value } }) => {
+          setTyped(value);
+          props.onChange(value ? Number(value) : null);
+        }}
+      />
+    </Field>
+  );
+}
+
+function ToolTable({ shown, change }: { shown: Changes; change: (more: Changes) => void }) {
+  const installed = session.value!.tools;
+  const [offered, gated] = [shown.tools ?? installed, shown.needs_approval ?? []];
+  const names = [...new Set([...installed, ...offered, ...gated])];
+  const withTool = (list: string[], name: string, on: boolean) =>
+    names.filter((other) => (other === name ? on : list.includes(other)));
+  const offer = (name: string, on: boolean) => {
+    const tools = withTool(offered, name, on);
+    // Without a list, tools that are installed later are offered too.
+    change({ tools: tools.length === names.length ? null : tools });
+  };
+  return (
+    <table class="table">
+      <thead>
+        <tr>
+          <th>Tool</th>
+          <th class="center">Offered</th>
+          <th class="center">Ask first</th>
+        </tr>
+      </thead>
+      <tbody>
+        {names.map((name) => (
+          <tr key={name}>
+            <td class="mono">{name}</td>
+            <td class="center">
+              <input
+                type="checkbox"
+                aria-label={`Offer ${name}`}
+                checked={offered.includes(name)}
+                onChange={(event) => offer(name, event.currentTarget.checked)}
+              />
+            </td>
+            <td class="center">
+              <input
+                type="checkbox"
+                aria-label={`Ask before ${name}`}
+                checked={gated.includes(name)}
+                onChange={(event) => change({ needs_approval: withTool(gated, name, event.currentTarget.checked) })}
+              />
+            </td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+function Sharing() {
+  const { path, status } = useConversation();
+  const [asking, ask] = useState(false);
+  const { sharing } = status.value!;
+  const share = (cwd: string) => act(() => api.put(`${path}/sharing`, { cwd: cwd || undefined }));
+  return (
+    <Section title="Sharing">
+      <p class="hint">
+        {sharing
+          ? `Others can write here. File tools stay inside ${sharing.cwd ?? "a directory of its own"}, and only harmless tools run without the operator’s approval.`
+          : "Only the operator has written here, so tools run with the operator’s rights."}
+      </p>
+      {isOperator.value && (
+        <Button icon="people" onClick={() => ask(true)}>
+          {sharing ? "Change its directory…" : "Share…"}
+        </Button>
+      )}
+      {asking && (
+        <FormDialog
+          title="Share this conversation"
+          action={sharing ? "Save" : "Share for good"}
+          onClose={() => ask(false)}
+          onSubmit={(value) => share(value("cwd"))}
+        >
+          <p>
+            Its file tools will stay inside one directory, and tools that are not harmless will wait for you. Sharing
+            cannot be undone.
+          </p>
+          <Field label="Directory" hint="Leave it empty for a directory of its own.">
+            <input name="cwd" defaultValue={sharing?.cwd ?? ""} autocomplete="off" />
+          </Field>
+        </FormDialog>
+      )}
+    </Section>
+  );
+}

@@ -1,0 +1,79 @@
+import { useMemo } from "preact/hooks";
+import { isConversationId, shortId } from "../api/entries";
+import type { Submission } from "../api/types";
+import { withdraw } from "../state/commands";
+import { useConversation } from "../state/conversation";
+import { usePages } from "../state/resource";
+import { linkInto } from "../state/route";
+import { isOperator, session } from "../state/session";
+import { Button, classes } from "../ui/controls";
+import { Empty, Loaded, Time } from "../ui/display";
+import { excerpt } from "../ui/format";
+import { VirtualList } from "../ui/VirtualList";
+import { Reference } from "./Detail";
+
+export function Submissions({ selected }: { selected?: string }) {
+  const { path, stored } = useConversation();
+  const submissions = usePages<Submission>(`${path}/submissions?limit=100`, { cue: stored });
+  const read = submissions.value.value;
+  const rows = useMemo(() => read?.pages.toReversed().flat() ?? [], [read]);
+  return (
+    <Loaded from={submissions}>
+      {({ more }) =>
+        rows.length === 0 && !more ? (
+          <Empty icon="inbox" title="No submissions yet">
+            Whatever is handed to this conversation gets a receipt, which goes from queued to placed to done.
+          </Empty>
+        ) : (
+          <VirtualList
+            label="Submissions"
+            class="listing"
+            rows={rows}
+            keyOf={(submission) => submission.id}
+            estimate={96}
+            target={selected}
+            onNearStart={more ? submissions.readMore : undefined}
+          >
+            {(submission) => <Receipt submission={submission} selected={submission.id === selected} />}
+          </VirtualList>
+        )
+      }
+    </Loaded>
+  );
+}
+
+function Receipt({ submission, selected }: { submission: Submission; selected: boolean }) {
+  const conversation = useConversation();
+  const { id, status, author, entry, answer } = submission;
+  const mayWithdraw = status === "queued" && (isOperator.value || author === session.value!.name);
+  const isSettled = status === "done" || status === "unanswered";
+  return (
+    <article class={classes("receipt", selected && "selected")} data-status={status}>
+      <header>
+        <a
+          class="id"
+          href={linkInto(conversation.id, "submissions", id)}
+          title={submission.request_id ? `Request id: ${submission.request_id}` : id}
+        >
+          {shortId(id)}
+        </a>
+        <span class="receipt-text truncate">{excerpt(submission.text) || "No text"}</span>
+        <bdi class="meta truncate">{author && isConversationId(author) ? "subagent" : author}</bdi>
+        <Time at={submission.at} />
+        {mayWithdraw && <Button onClick={() => withdraw(conversation.id, id)}>Withdraw</Button>}
+      </header>
+      <ol class="stages" aria-label={`Status: ${status}`}>
+        <li class="reached">Queued</li>
+        <li class={classes(entry && "reached")}>Placed {entry && <Reference tab="entries" id={entry} />}</li>
+        <li class={classes(isSettled && "reached")}>
+          {status === "unanswered" ? "Unanswered" : "Done"} {answer && <Reference tab="entries" id={answer.id} />}
+        </li>
+      </ol>
+      {status === "unanswered" && (
+        <p class="hint">
+          <code>{submission.reason}</code> {submission.message}
+        </p>
+      )}
+    </article>
+  );
+}

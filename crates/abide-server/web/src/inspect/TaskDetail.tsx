@@ -1,0 +1,154 @@
+import { useState } from "preact/hooks";
+import { api, ApiError, v1 } from "../api/client";
+import { parseArguments, shortId } from "../api/entries";
+import type { Delivery, Entry, Task } from "../api/types";
+import { act, toast } from "../state/actions";
+import { abortTask } from "../state/commands";
+import { useConversation } from "../state/conversation";
+import { Resource, useFollowed, useResource } from "../state/resource";
+import { linkInto } from "../state/route";
+import { isOperator } from "../state/session";
+import { Button, Field, type FormValues } from "../ui/controls";
+import { Badge, Callout, Countdown, Facts, Loaded, Section, useNow } from "../ui/display";
+import { duration, fullTime } from "../ui/format";
+import { FormDialog } from "../ui/overlays";
+import { Detail, Reference } from "./Detail";
+import { isLive, nameOf, ranAgain, standingOf, stepsOf } from "./tasks";
+
+const MOST_ENTRIES = 12;
+
+export function TaskDetail({ id }: { id: string }) {
+  const resource = useResource<Task>(v1`/tasks/${id}`, { cue: useConversation().stored });
+  const task = resource.value.value;
+  const [tone, standing] = task ? standingOf(task) : [];
+  return (
+    <Detail
+      tab="tasks"
+      title={`${task ? nameOf(task) : "Task"} ${shortId(id)}`}
+      badge={task && <Badge tone={tone}>{standing}</Badge>}
+      actions={task && isLive(task) && isOperator.value && <Controls task={task} />}
+    >
+      <Loaded from={resource}>{(loaded) => <History task={loaded} />}</Loaded>
+    </Detail>
+  );
+}
+
+/** The newest entries that a task wrote. Besides its reply, a turn may write a prompt and place the next input. */
+function useWritten({ conversation, entries }: Task): Entry[] {
+  const paths = entries.slice(-MOST_ENTRIES).map((entry) => v1`/conversations/${conversation}/entries/${entry}`);
+  const read = () => Promise.all(paths.map((path) => api.get<Entry>(path)));
+  return useFollowed(paths.join(), () => new Resource(read), {}).value.value ?? [];
+}
+
+function History({ task }: { task: Task }) {
+  const { id, detail } = useConversation();
+  const steps = stepsOf(task, useNow(task.state === "running" && 200));
+  const subagent = detail.value.value?.subagents.find(({ owner }) => owner?.task === task.id);
+  const problem = task.blocked ?? task.outcome?.message;
+  const written = useWritten(task);
+  const reply = written.findLast(({ kind }) => kind === "assistant");
+  return (
+    <>
+      {problem && <Callout tone="bad">{problem}</Callout>}
+      <Facts
+        of={{
+          Kind: (
+            <>
+              <code>{task.kind}</code>
+              {task.background && ", in the background"}
+            </>
+          ),
+          Started: steps[0] && fullTime(steps[0].at),
+          Wakes: task.wakes_at && <Countdown to={task.wakes_at} />,
+          Owner: task.owner && <Reference tab="tasks" id={task.owner} />,
+          "Works in": task.conversation !== id && (
+            <a href={linkInto(task.conversation)}>Another conversation of this tree</a>
+          ),
+          Owns: subagent && <a href={linkInto(subagent.id)}>A subagent</a>,
+          Wrote:
+            written.length > 0 &&
+            written.map((entry) => (
+              <Reference
+                key={entry.id}
+                tab="entries"
+                id={entry.id}
+                name={entry.kind}
+                conversation={task.conversation}
+              />
+            )),
+          Request: reply && (
+            <a href={linkInto(task.conversation, "entries", reply.id, "context")}>What the model saw</a>
+          ),
+        }}
+      />
+      <Section title="Phases">
+        <table class="table">
+          <thead>
+            <tr>
+              <th>Phase</th>
+              <th class="right">Began</th>
+              <th class="right">Took</th>
+            </tr>
+          </thead>
+          <tbody>
+            {steps.map((step, index) => (
+              <tr key={index}>
+                <td>
+                  <code>{step.name}</code> {ranAgain(task, step) && <Badge icon="repeat">Ran again</Badge>}
+                </td>
+                <td class="right" title={fullTime(step.at)}>
+                  +{duration(step.at - steps[0]!.at)}
+                </td>
+                <td class="right">
+                  {step.state === "interrupted" ? (
+                    <Badge tone="bad" icon="bolt">
+                      Interrupted
+                    </Badge>
+                  ) : (
+                    duration(step.end - step.at)
+                  )}
+                </td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </Section>
+    </>
+  );
+}
+
+const UNDELIVERED = {
+  duplicate: "That key already has a value.",
+  closed: "The task no longer takes that signal.",
+  not_found: "The task is gone.",
+};
+
+function Controls({ task }: { task: Task }) {
+  const [signalling, setSignalling] = useState(false);
+  const signal = (value: FormValues) =>
+    act(async () => {
+      const body = { key: value("key"), value: parseArguments(value("value") || "null") };
+      const { delivery } = await api.post<{ delivery: Delivery }>(v1`/tasks/${task.id}/signals`, body);
+      if (delivery !== "delivered")
+        throw new ApiError(409, typeof delivery === "string" ? UNDELIVERED[delivery] : delivery.invalid);
+      toast("Delivered");
+    });
+  return (
+    <>
+      {task.state === "sleeping" && <Button onClick={() => setSignalling(true)}>Signal…</Button>}
+      <Button icon="stop" onClick={() => abortTask(task.id)}>
+        Abort
+      </Button>
+      {signalling && (
+        <FormDialog title="Send a signal" action="Send" onSubmit={signal} onClose={() => setSignalling(false)}>
+          <Field label="Key" hint="The key that the task sleeps on.">
+            <input name="key" required autocomplete="off" />
+          </Field>
+          <Field label="Value" hint="JSON. Anything else is sent as a string.">
+            <textarea name="value" class="mono" rows={3} />
+          </Field>
+        </FormDialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,119 @@
+import type { Spending } from "../api/types";
+import { useConversation } from "../state/conversation";
+import { Loaded, Section } from "../ui/display";
+import { count, dollars, shortCount, totalOf } from "../ui/format";
+
+export function UsageTab() {
+  const { usage, status, detail } = useConversation();
+  const { budget } = status.value!.settings;
+  const summary = detail.value.value;
+  const isAlone = !summary?.owner && !summary?.subagents.length;
+  return (
+    <Loaded from={usage}>
+      {({ own, tree, context }) => {
+        const [ours, all] = [totalOf(own), totalOf(tree)];
+        const inTree = (amount: string) => (isAlone ? undefined : `${amount} in the whole tree`);
+        return (
+          <div class="pane">
+            <dl class="figures">
+              <Figure name="Tokens" value={shortCount(ours.tokens)} note={inTree(shortCount(all.tokens))} />
+              <Figure
+                name="Cost"
+                value={dollars(ours.cost)}
+                note={all.tokens > 0 && all.cost === 0 ? "No price is known" : inTree(dollars(all.cost))}
+              />
+            </dl>
+            <Section title="Context">
+              {context.window ? (
+                <Meter name="Tokens in context" used={context.tokens} of={context.window} format={count} />
+              ) : (
+                <p>About {count(context.tokens)} tokens. The model’s window is not known.</p>
+              )}
+            </Section>
+            {Boolean(budget?.tokens || budget?.dollars) && (
+              <Section title="Budget">
+                {budget?.tokens && <Meter name="Tokens spent" used={all.tokens} of={budget.tokens} format={count} />}
+                {budget?.dollars && <Meter name="Dollars spent" used={all.cost} of={budget.dollars} format={dollars} />}
+              </Section>
+            )}
+            <Breakdown title="This conversation" spending={own} />
+            {!isAlone && <Breakdown title="The whole tree" spending={tree} />}
+          </div>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+const Figure = ({ name, value, note }: { name: string; value: string; note?: string }) => (
+  <div>
+    <dt>{name}</dt>
+    <dd class="figure">{value}</dd>
+    {note && <dd class="hint">{note}</dd>}
+  </div>
+);
+
+function Meter({
+  name,
+  used,
+  of,
+  format,
+}: {
+  name: string;
+  used: number;
+  of: number;
+  format: (amount: number) => string;
+}) {
+  const percent = Math.min(100, Math.ceil((100 * used) / of));
+  return (
+    <div class={percent > 85 ? "meter warn" : "meter good"}>
+      <div role="meter" aria-label={name} aria-valuenow={percent}>
+        <span style={{ width: `${percent}%` }} />
+      </div>
+      <p>
+        <span>
+          {name}: {format(used)} of {format(of)}
+        </span>
+        <strong>{percent}%</strong>
+      </p>
+    </div>
+  );
+}
+
+function Breakdown({ title, spending }: { title: string; spending: Spending }) {
+  const accounts = [...Object.entries(spending.models ?? {}), ...Object.entries(spending.tools ?? {})];
+  return (
+    <Section title={title}>
+      {accounts.length === 0 ? (
+        <p class="hint">Nothing has been spent.</p>
+      ) : (
+        <table class="table">
+          <thead>
+            <tr>
+              <th>Model or tool</th>
+              <th class="right">Input</th>
+              <th class="right" title="Read from the cache, and written to it">
+                Cache
+              </th>
+              <th class="right">Output</th>
+              <th class="right">Cost</th>
+            </tr>
+          </thead>
+          <tbody>
+            {accounts.map(([name, { input = 0, output = 0, cache_read: read = 0, cache_write: written = 0, cost }]) => (
+              <tr key={name}>
+                <td>{name}</td>
+                <td class="right">{count(input)}</td>
+                <td class="right" title={`${count(read)} read, ${count(written)} written`}>
+                  {count(read + written)}
+                </td>
+                <td class="right">{count(output)}</td>
+                <td class="right">{cost ? dollars(cost) : "–"}</td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+    </Section>
+  );
+}

@@ -1,0 +1,65 @@
+// What a task's record says about its history.
+
+import type { CallError, Phase, Task } from "../api/types";
+import type { Tone } from "../ui/display";
+import { words } from "../ui/format";
+import type { IconName } from "../ui/Icon";
+
+export const TURN = "abide.generation";
+export const CALL = "abide.tool";
+
+const BUILT_IN: Record<string, [IconName, string]> = {
+  [TURN]: ["spark", "Model turn"],
+  [CALL]: ["tool", "Tool call"],
+  "abide.compaction": ["compact", "Compaction"],
+  "abide.subagent": ["subagent", "Subagent"],
+};
+
+export const CALL_ERRORS: Record<CallError, [Tone, string]> = {
+  tool_error: ["bad", "Failed"],
+  tool_unavailable: ["bad", "No such tool"],
+  invalid_arguments: ["bad", "Invalid call"],
+  invalid_park: ["bad", "Failed"],
+  blocked: ["neutral", "Refused"],
+  aborted: ["neutral", "Aborted"],
+  interrupted: ["warn", "Effect unknown"],
+  missing: ["neutral", "No result"],
+};
+
+export const iconOf = (task: Task) => BUILT_IN[task.kind]?.[0] ?? "tasks";
+export const nameOf = (task: Task) => task.label ?? BUILT_IN[task.kind]?.[1] ?? task.kind;
+export const isLive = (task: Task) => task.state !== "terminal";
+
+export function standingOf(task: Task): [Tone, string] {
+  if (task.blocked) return ["bad", "Blocked"];
+  if (task.call_error) return CALL_ERRORS[task.call_error];
+  if (task.state === "sleeping" && task.kind === CALL)
+    return task.trail.some(({ name }) => name === "execute") ? ["neutral", "Waiting"] : ["warn", "Approval"];
+  if (isLive(task)) return [task.state === "running" ? "live" : "neutral", words(task.state)];
+  const status = task.outcome?.status ?? "completed";
+  return [status === "completed" ? "good" : status === "aborted" ? "neutral" : "bad", words(status)];
+}
+
+/** A phase with its end. An interrupted one lasts until the next began, since nothing recorded when it died. */
+export interface Step extends Phase {
+  end: number;
+  state: "done" | "running" | "interrupted";
+}
+
+export function stepsOf(task: Task, now: number): Step[] {
+  return task.trail.map((phase, index) => {
+    const next = task.trail[index + 1];
+    if (typeof phase.ms === "number") return { ...phase, end: phase.at + phase.ms, state: "done" };
+    if (!next && task.state === "running") return { ...phase, end: Math.max(now, phase.at), state: "running" };
+    return { ...phase, end: next?.at ?? phase.at, state: "interrupted" };
+  });
+}
+
+/** A call that is unsafe to repeat also starts its step again after a crash, but only to report the interruption. */
+export const ranAgain = (task: Task, phase: Phase) => Boolean(phase.repeats) && task.call_error !== "interrupted";
+
+/** How often a turn asked the model again because a request had failed. */
+export function retriesOf(task: Task): number {
+  const requests = task.kind === TURN ? task.trail.filter(({ name, repeats }) => name === "request" && !repeats) : [];
+  return Math.max(0, requests.length - 1);
+}

@@ -1,0 +1,9 @@
+import { render } from "preact";
+import { App } from "./shell/App";
+import { startSession, tokenIn } from "./state/session";
+
+// A sign-in link that is pasted into an open tab changes only the hash.
+addEventListener("hashchange", () => tokenIn(location.href) && void startSession());
+void startSession();
+
+render(<App />, document.getElementById("app")!);

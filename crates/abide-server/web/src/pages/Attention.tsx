@@ -1,0 +1,159 @@
+import type { ComponentChildren } from "preact";
+import { api, v1 } from "../api/client";
+import type { AttentionItem } from "../api/types";
+import { ApprovalCard } from "../chat/ApprovalCard";
+import { Page } from "../shell/Page";
+import { act } from "../state/actions";
+import { abortTask, carryOn } from "../state/commands";
+import { useOverview } from "../state/overview";
+import { linkInto, linkTo } from "../state/route";
+import { canWrite, isOperator } from "../state/session";
+import { Button } from "../ui/controls";
+import { Empty, Loaded, Time } from "../ui/display";
+import { Icon, type IconName } from "../ui/Icon";
+import { Arguments, PlainText } from "../ui/values";
+import { DeliveryActions } from "./Channels";
+
+export function AttentionPage() {
+  const overview = useOverview();
+  return (
+    <Page title="Needs a person" lead="What the agent cannot settle by itself, from every conversation and subagent.">
+      <Loaded from={overview.attention}>
+        {(items) => (
+          <div class="stack">
+            {overview.needs.value === 0 && (
+              <div class="card">
+                <Empty icon="check" title="Nothing needs you">
+                  Approvals, unknown effects, failed runs, blocked tasks and undelivered messages gather here.
+                </Empty>
+              </div>
+            )}
+            {items.map((item) => (
+              <Item key={`${item.kind}/${item.task}`} item={item} />
+            ))}
+            {overview.undelivered.value.map((message) => (
+              <Need
+                key={message.id}
+                tone={message.state === "dead" ? "bad" : "warn"}
+                icon="channels"
+                title={
+                  message.state === "dead" ? "A message could not be delivered" : "A message may not have been sent"
+                }
+                at={message.at}
+                links={
+                  <>
+                    <a href={linkInto(message.conversation)}>{overview.title(message.conversation)}</a>
+                    <a href={linkTo("channels")}>Channels</a>
+                  </>
+                }
+                actions={<DeliveryActions message={message} />}
+              >
+                <p class="hint">
+                  To {message.address}, by {message.destination}. {message.error}
+                </p>
+                <blockquote class="quoted">
+                  <PlainText text={message.text} />
+                </blockquote>
+              </Need>
+            ))}
+          </div>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function Item({ item }: { item: AttentionItem }) {
+  const { task, conversation, at } = item;
+  const links = (
+    <>
+      <a href={linkInto(conversation)}>{item.conversation_title || "Conversation"}</a>
+      <a href={linkInto(conversation, "tasks", task)}>Task</a>
+    </>
+  );
+  const dismiss = isOperator.value && (
+    <Button onClick={() => act(() => api.delete(v1`/attention/${task}`))}>Dismiss</Button>
+  );
+  switch (item.kind) {
+    case "approval":
+      return (
+        <ApprovalCard approval={{ ...item, id: task }}>
+          <p class="actions links">{links}</p>
+        </ApprovalCard>
+      );
+    case "unknown_effect":
+      return (
+        <Need
+          tone="warn"
+          icon="bolt"
+          title={`The effect of ${item.tool} is unknown`}
+          at={at}
+          links={links}
+          actions={dismiss}
+        >
+          <p class="hint">
+            It was interrupted, and is not safe to repeat. It may have done all, part or none of its work.
+          </p>
+          <Arguments value={item.arguments} />
+        </Need>
+      );
+    case "failed_run": {
+      const actions = canWrite.value && (
+        <>
+          {dismiss}
+          <Button look="primary" icon="play" onClick={() => carryOn(conversation)}>
+            Continue
+          </Button>
+        </>
+      );
+      return (
+        <Need tone="bad" icon="alert" title="A run ended without an answer" at={at} links={links} actions={actions}>
+          <p>
+            <code>{item.failure.code}</code> {item.failure.message}
+          </p>
+        </Need>
+      );
+    }
+    case "blocked_task":
+      return (
+        <Need
+          tone="bad"
+          icon="tasks"
+          title={`A task of kind ${item.task_kind} is blocked`}
+          at={at}
+          links={links}
+          actions={isOperator.value && <Button onClick={() => abortTask(task)}>Abort it</Button>}
+        >
+          <p>{item.reason}</p>
+          <p class="hint">It goes on by itself once the right code is installed.</p>
+        </Need>
+      );
+  }
+}
+
+interface NeedProps {
+  tone: "warn" | "bad";
+  icon: IconName;
+  title: string;
+  at: number;
+  links: ComponentChildren;
+  actions: ComponentChildren;
+  children: ComponentChildren;
+}
+
+function Need({ tone, icon, title, at, links, actions, children }: NeedProps) {
+  return (
+    <section class={`need ${tone}`} aria-label={title}>
+      <header>
+        <Icon name={icon} />
+        <h3>{title}</h3>
+        <Time at={at} />
+      </header>
+      {children}
+      <footer>
+        <p class="actions links">{links}</p>
+        {actions && <div class="actions">{actions}</div>}
+      </footer>
+    </section>
+  );
+}

@@ -1,0 +1,151 @@
+import { api, v1 } from "../api/client";
+import type { Channel, Chat, Outgoing } from "../api/types";
+import { Page } from "../shell/Page";
+import { act } from "../state/actions";
+import { isUndelivered, useOverview } from "../state/overview";
+import { POLL_MS, useList } from "../state/resource";
+import { linkInto } from "../state/route";
+import { Button, Switch } from "../ui/controls";
+import { Badge, Callout, Empty, Loaded, Section, Time, type Tone } from "../ui/display";
+import { excerpt, plural, words } from "../ui/format";
+import { Icon } from "../ui/Icon";
+
+const NAMES = new Map([
+  ["imessage", "iMessage"],
+  ["slack", "Slack"],
+]);
+const nameOf = (channel: string) => NAMES.get(channel) ?? channel;
+
+const TONES: Record<Outgoing["state"], Tone> = {
+  pending: "neutral",
+  sending: "live",
+  sent: "good",
+  unknown: "warn",
+  dead: "bad",
+  expired: "neutral",
+  dismissed: "neutral",
+};
+
+export function ChannelsPage() {
+  const overview = useOverview();
+  const chats = useList<Chat>(v1`/chats`, { everyMs: POLL_MS }).value.value ?? [];
+  const messages = overview.outbox.value.value ?? [];
+  return (
+    <Page
+      title="Channels"
+      lead="Where the agent is reached from outside, whom it answers, and what became of its replies."
+    >
+      <Loaded from={overview.channels}>
+        {(channels) => (
+          <div class="card">
+            {channels.length === 0 && (
+              <Empty icon="channels" title="No channel is set up">
+                Add an <code>[imessage]</code> or <code>[slack]</code> table to <code>config.toml</code>, and start the
+                server again.
+              </Empty>
+            )}
+            {channels.map((channel) => (
+              <Health key={channel.name} channel={channel} />
+            ))}
+          </div>
+        )}
+      </Loaded>
+      {chats.length > 0 && (
+        <Section title="Chats" aside="Nobody is answered until allowed">
+          <ul class="card">
+            {chats.map((chat) => (
+              <ChatRow key={`${chat.channel}/${chat.id}`} chat={chat} />
+            ))}
+          </ul>
+        </Section>
+      )}
+      {messages.length > 0 && (
+        <Section title="Recent messages">
+          <ul class="card">
+            {messages
+              .toSorted((a, b) => b.at - a.at)
+              .map((message) => (
+                <Delivery key={message.id} message={message} />
+              ))}
+          </ul>
+        </Section>
+      )}
+    </Page>
+  );
+}
+
+function Health({ channel: { name, healthy, problem, remedy, checked_at: checked } }: { channel: Channel }) {
+  return (
+    <div class="record">
+      <Icon name="channels" />
+      <div class="record-text">
+        <h3>{nameOf(name)}</h3>
+        {checked && (
+          <p class="hint">
+            Since <Time at={checked} />
+          </p>
+        )}
+      </div>
+      <Badge tone={healthy ? "good" : "bad"}>{healthy ? "Healthy" : "Unhealthy"}</Badge>
+      {problem && (
+        <Callout tone={healthy ? "warn" : "bad"}>
+          <strong>{problem}</strong>
+          <p>{remedy}</p>
+        </Callout>
+      )}
+    </div>
+  );
+}
+
+function ChatRow({ chat }: { chat: Chat }) {
+  const title = chat.title || chat.id;
+  const allow = (allowed: boolean) => act(() => api.put(v1`/channels/${chat.channel}/chats/${chat.id}`, { allowed }));
+  return (
+    <li class="record">
+      <Icon name={chat.kind === "direct" ? "chat" : "people"} />
+      <div class="record-text">
+        <h3 class="truncate">{chat.conversation ? <a href={linkInto(chat.conversation)}>{title}</a> : title}</h3>
+        <p class="hint">
+          {nameOf(chat.channel)} · {words(chat.kind)} · <Time at={chat.last_at} />
+          {title !== chat.id && ` · ${chat.id}`}
+        </p>
+      </div>
+      <span class="meta">
+        {chat.allowed_by_config ? "Allowed in config.toml" : chat.allowed ? "Allowed" : "Not answered"}
+      </span>
+      <Switch label={`Answer ${title}`} on={chat.allowed} disabled={chat.allowed_by_config} onChange={allow} />
+    </li>
+  );
+}
+
+function Delivery({ message }: { message: Outgoing }) {
+  return (
+    <li class="record">
+      <div class="record-text">
+        <h3 class="truncate">
+          <a href={linkInto(message.conversation)}>{excerpt(message.text) || "A file"}</a>
+        </h3>
+        <p class="hint">
+          {nameOf(message.destination)} · {message.address} · <Time at={message.at} />
+          {message.attempts > 1 && ` · ${plural(message.attempts, "attempt")}`}
+        </p>
+        {message.error && <p class="problem">{message.error}</p>}
+      </div>
+      <div class="actions">
+        {(isUndelivered(message) || message.state === "expired") && <DeliveryActions message={message} />}
+        <Badge tone={TONES[message.state]}>{words(message.state)}</Badge>
+      </div>
+    </li>
+  );
+}
+
+export function DeliveryActions({ message: { id } }: { message: Outgoing }) {
+  return (
+    <>
+      <Button onClick={() => act(() => api.post(v1`/outbox/${id}/dismiss`))}>Dismiss</Button>
+      <Button icon="repeat" onClick={() => act(() => api.post(v1`/outbox/${id}/resend`))}>
+        Resend
+      </Button>
+    </>
+  );
+}

@@ -1,0 +1,112 @@
+import { useRef, useState } from "preact/hooks";
+import { api, v1 } from "../api/client";
+import type { Summary } from "../api/types";
+import { Composer } from "../chat/Composer";
+import { ModelPicker } from "../chat/ModelPicker";
+import { Page } from "../shell/Page";
+import { act } from "../state/actions";
+import { startDemo } from "../state/commands";
+import { draftFor, NO_DRAFT } from "../state/drafts";
+import { go, linkInto } from "../state/route";
+import { canCreate, session } from "../state/session";
+import { send } from "../state/unsent";
+import { Button } from "../ui/controls";
+import { Empty, Section } from "../ui/display";
+import { Icon, Logo } from "../ui/Icon";
+import { Code } from "../ui/values";
+
+export function NewConversation() {
+  return (
+    <Page title="New conversation">
+      {!canCreate.value ? (
+        <Empty icon="chat" title="No conversation is open">
+          Your token cannot start one. Those that it can see are listed in the menu.
+        </Empty>
+      ) : session.value!.default_model ? (
+        <FirstMessage />
+      ) : (
+        <NoModel />
+      )}
+    </Page>
+  );
+}
+
+function FirstMessage() {
+  const [model, setModel] = useState<string>();
+  const [name, setName] = useState("");
+  const starting = useRef(false);
+  const draft = draftFor("new");
+  const start = async () => {
+    if (starting.current) return;
+    starting.current = true;
+    await act(async () => {
+      const { id } = await api.post<Summary>(v1`/conversations`, { name: name.trim() || undefined });
+      if (model) await api.patch(v1`/conversations/${id}/settings`, { model });
+      send(id, draft.value, "follow_up");
+      draft.value = NO_DRAFT;
+      go(linkInto(id));
+    });
+    starting.current = false;
+  };
+  return (
+    <div class="welcome">
+      <Logo />
+      <h1>What shall we work on?</h1>
+      <p class="lead">Every step is stored as it happens, so the work outlives this tab and the server.</p>
+      <Composer draft={draft} placeholder="Write a message" onSend={start}>
+        <ModelPicker model={model} onChange={setModel} />
+        <input
+          class="name"
+          aria-label="Name"
+          placeholder="Name (optional)"
+          value={name}
+          onInput={(event) => setName(event.currentTarget.value)}
+        />
+      </Composer>
+      <DemoOffer />
+    </div>
+  );
+}
+
+const LOCAL_MODEL = `model = "ollama/qwen3"
+
+[providers.ollama]
+api = "openai-chat"
+base_url = "http://127.0.0.1:11434/v1"`;
+
+function NoModel() {
+  return (
+    <div class="welcome">
+      <Logo />
+      <h1>No model is set up yet</h1>
+      <p class="lead">The server is running. Give it a model and start it again, and this page will notice.</p>
+      <DemoOffer look="primary" />
+      <div class="card">
+        <Section title="With a provider’s key" aside="Also OPENAI_API_KEY or GEMINI_API_KEY">
+          <Code text="ANTHROPIC_API_KEY=your-key abide serve" />
+        </Section>
+        <Section title="With a local model" aside="In ~/.abide/config.toml">
+          <Code text={LOCAL_MODEL} />
+        </Section>
+      </div>
+    </div>
+  );
+}
+
+function DemoOffer({ look }: { look?: "primary" }) {
+  if (!session.value!.demo_available) return null;
+  return (
+    <div class="card offer">
+      <span class="empty-icon">
+        <Icon name="spark" />
+      </span>
+      <div>
+        <h2>See it survive a crash</h2>
+        <p class="hint">A holiday planner on a scripted model. It needs no key.</p>
+      </div>
+      <Button look={look} icon="play" onClick={startDemo}>
+        Try the demo
+      </Button>
+    </div>
+  );
+}

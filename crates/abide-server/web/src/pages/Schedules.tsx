@@ -1,0 +1,138 @@
+import { useState } from "preact/hooks";
+import { api, v1 } from "../api/client";
+import type { Schedule } from "../api/types";
+import { Page } from "../shell/Page";
+import { act } from "../state/actions";
+import { titleOf, useOverview } from "../state/overview";
+import { POLL_MS, useList } from "../state/resource";
+import { linkInto } from "../state/route";
+import { canWrite } from "../state/session";
+import { Button, Field, type FormValues } from "../ui/controls";
+import { Badge, Countdown, Empty, Loaded, Time } from "../ui/display";
+import { Icon } from "../ui/Icon";
+import { FormDialog } from "../ui/overlays";
+
+export function SchedulesPage() {
+  const [adding, setAdding] = useState(false);
+  const actions = canWrite.value && (
+    <Button look="primary" icon="plus" onClick={() => setAdding(true)}>
+      New schedule
+    </Button>
+  );
+  return (
+    <Page
+      title="Schedules"
+      lead="Messages that reach a conversation later, once or again and again. They outlast restarts."
+      actions={actions}
+    >
+      <Loaded from={useList<Schedule>(v1`/schedules`, { everyMs: POLL_MS })}>
+        {(schedules) =>
+          schedules.length === 0 ? (
+            <div class="card">
+              <Empty icon="clock" title="Nothing is scheduled">
+                The agent can add one too. Ask it to remind you of something.
+              </Empty>
+            </div>
+          ) : (
+            <ul class="card">
+              {schedules.map((schedule) => (
+                <ScheduleRow key={schedule.id} schedule={schedule} />
+              ))}
+            </ul>
+          )
+        }
+      </Loaded>
+      {adding && <NewSchedule onClose={() => setAdding(false)} />}
+    </Page>
+  );
+}
+
+function ScheduleRow({ schedule }: { schedule: Schedule }) {
+  const { id, conversation, text, cron, next_at: next, last_at: last, missed } = schedule;
+  return (
+    <li class="record">
+      <Icon name={cron ? "repeat" : "clock"} />
+      <div class="record-text">
+        <h3>{text}</h3>
+        <p class="hint">
+          <a href={linkInto(conversation, "tasks", id)}>{useOverview().title(conversation)}</a> ·{" "}
+          {cron ? <code>{cron}</code> : "Once"}
+          {cron && ` ${schedule.time_zone}`}
+          {last && (
+            <>
+              {" · last "}
+              <Time at={last} />
+            </>
+          )}
+        </p>
+      </div>
+      {missed > 0 && <Badge tone="warn">{missed} missed</Badge>}
+      {next && (
+        <div class="next">
+          <Countdown to={next} />
+          <Time at={next} />
+        </div>
+      )}
+      {canWrite.value && <Button onClick={() => act(() => api.delete(v1`/schedules/${id}`))}>Cancel</Button>}
+    </li>
+  );
+}
+
+function NewSchedule({ onClose }: { onClose: () => void }) {
+  const [repeats, setRepeats] = useState(false);
+  const conversations = [...useOverview().conversations.value.values()];
+  const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const add = (value: FormValues) => {
+    const when = repeats
+      ? { cron: value("cron"), time_zone: value("zone") }
+      : { at: new Date(value("at")).getTime(), time_zone: ownZone };
+    return act(() => api.post(v1`/conversations/${value("conversation")}/schedules`, { text: value("text"), ...when }));
+  };
+  return (
+    <FormDialog title="New schedule" action="Schedule" onSubmit={add} onClose={onClose}>
+      <Field label="Message">
+        <textarea name="text" rows={2} required placeholder="Summarize what happened yesterday." />
+      </Field>
+      <Field label="Conversation" hint={conversations.length === 0 ? "Start a conversation first." : undefined}>
+        <select name="conversation" required>
+          {conversations.map((summary) => (
+            <option key={summary.id} value={summary.id}>
+              {titleOf(summary)}
+            </option>
+          ))}
+        </select>
+      </Field>
+      <div class="segments" role="group" aria-label="How often">
+        {[false, true].map((choice) => (
+          <button
+            key={String(choice)}
+            type="button"
+            aria-pressed={repeats === choice}
+            onClick={() => setRepeats(choice)}
+          >
+            {choice ? "Repeating" : "Once"}
+          </button>
+        ))}
+      </div>
+      {repeats ? (
+        <div class="pair">
+          <Field label="Cron expression" hint="Minute, hour, day, month, weekday.">
+            <input name="cron" class="mono" required placeholder="0 9 * * MON-FRI" autocomplete="off" />
+          </Field>
+          <Field label="Time zone">
+            <input name="zone" required list="zones" defaultValue={ownZone} autocomplete="off" />
+          </Field>
+          <datalist id="zones">
+            {Intl.supportedValuesOf("timeZone").map((zone) => (
+              <option key={zone} value={zone} />
+            ))}
+          </datalist>
+        </div>
+      ) : (
+        <Field label="When" hint={`In your time zone, ${ownZone}.`}>
+          <input name="at" type="datetime-local" required />
+        </Field>
+      )}
+    </FormDialog>
+  );
+}

@@ -1,0 +1,70 @@
+import type { Summary } from "../api/types";
+import { opened } from "../state/conversation";
+import { titleOf, useOverview, type Overview } from "../state/overview";
+import { linkInto, route } from "../state/route";
+import { Button } from "../ui/controls";
+import { Age } from "../ui/display";
+import { Icon, Spinner } from "../ui/Icon";
+
+const MOST_INDENT = 3;
+
+const parentOf = (summary: Summary) => summary.owner?.conversation ?? summary.fork?.parent;
+
+/** The conversations in the sidebar's order: forks, and the open tree's subagents, stand below their parents. */
+export function outline(overview: Overview): { summary: Summary; depth: number }[] {
+  const known = new Map(overview.conversations.value);
+  const open = opened.value?.detail.value.value;
+  for (const summary of open ? [open, ...open.subagents] : []) known.set(summary.id, summary);
+
+  const children = Map.groupBy(known.values(), parentOf);
+  const rootOf = (summary: Summary): Summary => {
+    const parent = known.get(parentOf(summary) ?? "");
+    return parent ? rootOf(parent) : summary;
+  };
+  const family = (summary: Summary, depth: number): ReturnType<typeof outline> => [
+    { summary, depth },
+    ...(children.get(summary.id) ?? []).flatMap((child) => family(child, depth + 1)),
+  ];
+  // A family stands where its most recently active member would.
+  return [...new Set([...known.values()].map(rootOf))].flatMap((root) => family(root, 0));
+}
+
+export function ConversationList() {
+  const overview = useOverview();
+  const read = overview.list.value.value;
+  const rows = outline(overview);
+  const needy = new Set(overview.attention.value.value?.map(({ conversation }) => conversation));
+  return (
+    <section class="sidebar-list" aria-label="Conversations">
+      <h2>Conversations</h2>
+      {read && rows.length === 0 && <p class="hint">None yet</p>}
+      {rows.map(({ summary, depth }) => (
+        <a
+          key={summary.id}
+          class="item"
+          style={{ "--depth": Math.min(depth, MOST_INDENT) }}
+          href={linkInto(summary.id)}
+          title={titleOf(summary)}
+          aria-current={route.value[1] === summary.id ? "page" : undefined}
+        >
+          {parentOf(summary) && <Icon name={summary.owner ? "subagent" : "fork"} />}
+          <span class="truncate">{titleOf(summary)}</span>
+          {needy.has(summary.id) ? (
+            <span class="dot warn" role="img" aria-label="Needs a person" />
+          ) : summary.busy ? (
+            <span class="live" role="img" aria-label="Working">
+              <Spinner />
+            </span>
+          ) : (
+            <Age at={summary.active_at} />
+          )}
+        </a>
+      ))}
+      {read?.more && (
+        <Button look="quiet" onClick={overview.list.readMore}>
+          Show older ones
+        </Button>
+      )}
+    </section>
+  );
+}

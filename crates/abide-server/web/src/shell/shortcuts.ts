@@ -1,0 +1,85 @@
+import { signal } from "@preact/signals";
+import { stop } from "../state/commands";
+import { opened } from "../state/conversation";
+import type { Overview } from "../state/overview";
+import { togglePanel } from "../state/panel";
+import { go, linkInto, linkTo, TABS } from "../state/route";
+import { canCreate, canWrite } from "../state/session";
+import { isComposing } from "../ui/controls";
+import { outline } from "./ConversationList";
+
+export const MODIFIER = /Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘" : "Ctrl";
+
+/** What lies over the page. */
+export const overlay = signal<"help" | "switcher" | "sidebar" | undefined>(undefined);
+
+export const SHORTCUTS: Record<string, [keys: string[], meaning: string][]> = {
+  Anywhere: [
+    [[MODIFIER, "K"], "Go to a conversation or page"],
+    [[MODIFIER, "."], "Stop the run"],
+  ],
+  "While writing": [
+    [["Enter"], "Send, or queue behind the run"],
+    [[MODIFIER, "Enter"], "Steer the run"],
+    [["Shift", "Enter"], "New line"],
+    [["Esc"], "Leave the field"],
+  ],
+  Elsewhere: [
+    [["/"], "Write a message"],
+    [["N"], "New conversation"],
+    [["J"], "Next conversation"],
+    [["K"], "Previous conversation"],
+    [["A"], "What needs a person"],
+    [["I"], "Show or hide the inspector"],
+    [["1–6"], "The inspector’s tabs"],
+    [["?"], "These shortcuts"],
+  ],
+};
+
+/** Listens until the returned function is called. */
+export function listenForShortcuts(overview: Overview): () => void {
+  const listener = (event: KeyboardEvent) => {
+    if (isComposing(event) || event.altKey || document.querySelector("dialog[open]")) return;
+    const command = event.metaKey || event.ctrlKey ? withModifier(event.key) : plain(event, overview);
+    if (!command) return;
+    event.preventDefault();
+    command();
+  };
+  addEventListener("keydown", listener);
+  return () => removeEventListener("keydown", listener);
+}
+
+type Command = (() => unknown) | undefined;
+
+function withModifier(key: string): Command {
+  const conversation = opened.value;
+  if (key === "k") return () => (overlay.value = "switcher");
+  if (key === "." && canWrite.value && conversation?.status.value?.run) return () => stop(conversation.id);
+}
+
+function plain({ key, target }: KeyboardEvent, overview: Overview): Command {
+  const field = (target as Element).closest<HTMLElement>("input, textarea, select");
+  if (field) return key === "Escape" ? () => field.blur() : undefined;
+
+  const conversation = opened.value;
+  const tab = TABS[Number(key) - 1];
+  if (tab && conversation) return () => go(linkInto(conversation.id, tab));
+  const step = (by: number) => {
+    const ids = outline(overview).map(({ summary }) => summary.id);
+    const next = ids[conversation ? ids.indexOf(conversation.id) + by : 0];
+    if (!next) return;
+    // With the focus in the list, the composer does not take it, and the next key moves on.
+    document.querySelector<HTMLElement>(`.sidebar-list a[href="${linkInto(next)}"]`)?.focus();
+    go(linkInto(next));
+  };
+  return {
+    "/": () => document.getElementById("composer")?.focus(),
+    "?": () => (overlay.value = "help"),
+    Escape: overlay.value && (() => (overlay.value = undefined)),
+    n: canCreate.value ? () => go(linkTo("new")) : undefined,
+    a: () => go(linkTo("attention")),
+    i: togglePanel,
+    j: () => step(1),
+    k: () => step(-1),
+  }[key];
+}

@@ -1,0 +1,60 @@
+// What the sidebar shows of the whole store.
+
+import { computed, effect, untracked } from "@preact/signals";
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import { reachable, v1 } from "../api/client";
+import type { AttentionItem, Channel, Extension, Outgoing, Summary } from "../api/types";
+import { listResource, PagedResource, POLL_MS } from "./resource";
+import { isOperator, readSession } from "./session";
+
+export const titleOf = (summary: Pick<Summary, "title">) => summary.title || "New conversation";
+
+export const isUndelivered = (message: Outgoing) => message.state === "unknown" || message.state === "dead";
+
+export class Overview {
+  readonly list = new PagedResource<Summary>(v1`/conversations?limit=50`);
+  readonly attention = listResource<AttentionItem>(v1`/attention`);
+  readonly channels = listResource<Channel>(v1`/channels`);
+  readonly outbox = listResource<Outgoing>(v1`/outbox?limit=100`);
+  readonly extensions = listResource<Extension>(v1`/extensions`);
+
+  /** By id, most recently active first. The server orders them only to the minute. */
+  readonly conversations = computed(() => {
+    const all = this.list.value.value?.pages.flat() ?? [];
+    return new Map(all.toSorted((a, b) => b.active_at - a.active_at).map((one) => [one.id, one]));
+  });
+  readonly undelivered = computed(() => this.outbox.value.value?.filter(isUndelivered) ?? []);
+  readonly broken = computed(() => this.extensions.value.value?.filter((extension) => extension.error) ?? []);
+  readonly unhealthy = computed(() => this.channels.value.value?.filter((channel) => !channel.healthy) ?? []);
+  readonly needs = computed(() => (this.attention.value.value?.length ?? 0) + this.undelivered.value.length);
+
+  /** Keeps it current until the returned function is called. */
+  follow(): () => void {
+    const resources = [
+      this.list,
+      this.attention,
+      ...(isOperator.value ? [this.channels, this.outbox, this.extensions] : []),
+    ];
+    const stops = resources.map((resource) => resource.follow({ everyMs: POLL_MS }));
+    stops.push(rereadSessionAfterOutages());
+    return () => stops.forEach((stop) => stop());
+  }
+
+  title(conversation: string): string {
+    const summary = this.conversations.value.get(conversation);
+    return summary ? titleOf(summary) : conversation;
+  }
+}
+
+/** A server that has restarted may have other models and tools. */
+function rereadSessionAfterOutages() {
+  let wasReachable = true;
+  return effect(() => {
+    if (reachable.value && !wasReachable) untracked(readSession).catch(() => {});
+    wasReachable = reachable.value;
+  });
+}
+
+export const OverviewContext = createContext<Overview>(null!);
+export const useOverview = () => useContext(OverviewContext);

@@ -1,0 +1,53 @@
+import { batch, computed, signal } from "@preact/signals";
+import { api, asApiError, backOff, signedOut, v1 } from "../api/client";
+import type { Session } from "../api/types";
+import { redirect } from "./route";
+
+export const session = signal<Session | undefined>(undefined);
+
+/** Why the last sign-in link did not work. */
+export const linkProblem = signal("");
+
+// These only hide controls that would be refused. The server decides.
+export const isOperator = computed(() => session.value?.role === "operator");
+export const canWrite = computed(() => isOperator.value || session.value?.role === "member");
+export const canCreate = computed(() => canWrite.value && !session.value?.conversations);
+
+function begin(read: Session) {
+  batch(() => {
+    session.value = read;
+    signedOut.value = false;
+  });
+}
+
+export const readSession = async () => begin(await api.get(v1`/session`));
+
+export const signIn = async (token: string) => begin(await api.post(v1`/session`, { token }));
+
+export async function signOut() {
+  await api.delete(v1`/session`);
+  signedOut.value = true;
+}
+
+/** The token in a sign-in link. */
+export const tokenIn = (link: string) => new URLSearchParams(link.split("#")[1]).get("token");
+
+/** Signs in with the address's token, or else with the cookie, and keeps trying until the server answers. */
+export async function startSession() {
+  const token = tokenIn(location.href);
+  // The token must not stay in the address bar or the history.
+  if (token) redirect("#/");
+  for (let failures = 0; ; failures++) {
+    try {
+      return await (token ? signIn(token) : readSession());
+    } catch (caught) {
+      const error = asApiError(caught);
+      if (!error.isTransient) {
+        if (token || error.status !== 401) linkProblem.value = error.message;
+        signedOut.value = true;
+        return;
+      }
+      await backOff(failures);
+    }
+  }
+}

@@ -1,0 +1,92 @@
+// Messages on their way to the server. Each is stored in the browser, with its request id, until the server has it.
+// The id makes every repeat safe: after a lost reply, after a reload, or from a second tab.
+
+import { signal } from "@preact/signals";
+import { api, ApiError, asApiError, backOff, v1 } from "../api/client";
+import { base64, bytesOf, forget, type Attachment } from "./attachments";
+import { randomId, stored } from "./browser";
+import { ownKey, restoreDraft, type Draft } from "./drafts";
+import { changes } from "./resource";
+
+/** A message older than this is not sent without asking, since its moment may have passed. */
+const STALE_MS = 10 * 60_000;
+
+export type WhenBusy = "follow_up" | "steer";
+
+export interface Unsent extends Draft {
+  requestId: string;
+  conversation: string;
+  whenBusy: WhenBusy;
+  at: number;
+  /** Why it is no longer being tried. */
+  problem?: string;
+}
+
+export const unsent = signal<Unsent[]>([]);
+let sending = false;
+
+/** Picks up what the person who has signed in left unsent. */
+export function resumeUnsent() {
+  unsent.value = stored.under<Unsent>(ownKey("unsent", "")).toSorted((a, b) => a.at - b.at);
+  void sendAll();
+}
+
+export function send(conversation: string, draft: Draft, whenBusy: WhenBusy) {
+  save({ ...draft, conversation, whenBusy, requestId: randomId(), at: Date.now() });
+}
+
+export const retry = (message: Unsent) => save({ ...message, problem: undefined, at: Date.now() });
+
+export function edit(message: Unsent) {
+  restoreDraft(message.conversation, message);
+  remove(message);
+}
+
+function save(message: Unsent) {
+  stored.set(ownKey("unsent", message.requestId), message);
+  const index = unsent.value.findIndex((other) => other.requestId === message.requestId);
+  unsent.value = index < 0 ? [...unsent.value, message] : unsent.value.with(index, message);
+  void sendAll();
+}
+
+function remove({ requestId }: Unsent) {
+  stored.set(ownKey("unsent", requestId), undefined);
+  unsent.value = unsent.value.filter((other) => other.requestId !== requestId);
+}
+
+/** One at a time, so that they arrive in the order in which they were written. */
+async function sendAll() {
+  if (sending) return;
+  sending = true;
+  let failures = 0;
+  for (let message; (message = unsent.value.find(({ problem }) => !problem));) {
+    try {
+      await submit(message);
+      remove(message);
+      message.images.forEach(forget);
+      changes.value++;
+      failures = 0;
+    } catch (caught) {
+      const error = asApiError(caught);
+      if (error.isTransient) await backOff(failures++);
+      else save({ ...message, problem: error.message });
+    }
+  }
+  sending = false;
+}
+
+async function submit({ conversation, text, images, requestId, whenBusy, at }: Unsent) {
+  if (Date.now() - at > STALE_MS) throw new ApiError(408, "The server did not confirm this message in time.");
+  await api.post(v1`/conversations/${conversation}/submissions`, {
+    text,
+    request_id: requestId,
+    when_busy: whenBusy,
+    images: await Promise.all(images.map(encode)),
+  });
+}
+
+async function encode(image: Attachment) {
+  const bytes = await bytesOf(image);
+  if (!bytes) throw new ApiError(410, `The browser no longer has ${image.name}. Attach it again.`);
+  return { media_type: bytes.type, data: await base64(bytes) };
+}

@@ -1,0 +1,110 @@
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { copy } from "../state/actions";
+import { Icon, type IconName } from "./Icon";
+
+interface ButtonProps {
+  /** While a promise that this returns is pending, further clicks are ignored. */
+  onClick?: () => unknown;
+  icon?: IconName;
+  look?: "primary" | "quiet" | "danger";
+  type?: "submit";
+  disabled?: boolean;
+  pressed?: boolean;
+  /** The name of a button that shows only an icon. */
+  label?: string;
+  title?: string;
+  class?: string;
+  children?: ComponentChildren;
+}
+
+export function Button({ onClick, icon, look, type, disabled, pressed, label, title, children, ...rest }: ButtonProps) {
+  const [working, setWorking] = useState(false);
+  const click = async () => {
+    const work = working ? undefined : onClick?.();
+    if (!(work instanceof Promise)) return;
+    setWorking(true);
+    await work.finally(() => setWorking(false));
+  };
+  return (
+    <button
+      class={classes("button", look ?? (label && "quiet"), label && "icon-only", rest.class)}
+      type={type ?? "button"}
+      disabled={disabled}
+      aria-busy={working || undefined}
+      aria-pressed={pressed}
+      aria-label={label}
+      title={title ?? label}
+      onClick={click}
+    >
+      {icon && <Icon name={icon} />}
+      {children}
+    </button>
+  );
+}
+
+export function IconLink({ href, icon, label }: { href: string; icon: IconName; label: string }) {
+  return (
+    <a class="button quiet icon-only" href={href} aria-label={label} title={label}>
+      <Icon name={icon} />
+    </a>
+  );
+}
+
+export const CopyButton = ({ text, label = "Copy" }: { text: string; label?: string }) => (
+  <Button icon="copy" label={label} onClick={() => copy(text)} />
+);
+
+export function Switch(props: { label: string; on: boolean; disabled?: boolean; onChange: (on: boolean) => unknown }) {
+  return (
+    <button
+      class="switch"
+      type="button"
+      role="switch"
+      aria-label={props.label}
+      aria-checked={props.on}
+      disabled={props.disabled}
+      onClick={() => props.onChange(!props.on)}
+    />
+  );
+}
+
+export function Field({ label, hint, children }: { label: string; hint?: string; children: ComponentChildren }) {
+  return (
+    <div class="field">
+      <label>
+        <span class="field-label">{label}</span>
+        {children}
+      </label>
+      {hint && <p class="hint">{hint}</p>}
+    </div>
+  );
+}
+
+/** The text of a form's field by its name, trimmed. */
+export type FormValues = (name: string) => string;
+
+/** A form that runs `onSubmit` once at a time. */
+export function Form(props: {
+  onSubmit: (value: FormValues, data: FormData) => Promise<unknown>;
+  children: ComponentChildren;
+}) {
+  const [working, setWorking] = useState(false);
+  const submit = async (event: SubmitEvent) => {
+    event.preventDefault();
+    if (working) return;
+    const data = new FormData(event.currentTarget as HTMLFormElement);
+    setWorking(true);
+    await props.onSubmit((name) => String(data.get(name) ?? "").trim(), data).finally(() => setWorking(false));
+  };
+  return (
+    <form class="form" aria-busy={working} onSubmit={submit}>
+      {props.children}
+    </form>
+  );
+}
+
+export const classes = (...names: (string | false | null | undefined)[]) => names.filter(Boolean).join(" ");
+
+/** Safari ends a composition before it sends the Enter that confirmed it, and marks that key only by its code. */
+export const isComposing = (event: KeyboardEvent) => event.isComposing || event.keyCode === 229;

@@ -1,0 +1,93 @@
+// Text and data from models, tools and people. All of it goes into text nodes.
+
+import { useState } from "preact/hooks";
+import { Button, CopyButton } from "./controls";
+import { excerpt, plural } from "./format";
+
+/** Laying out megabytes of text would stall the page, so the rest waits for a click. */
+const FIRST_CHARACTERS = 20_000;
+
+const JSON_TOKEN = /("(?:[^"\\]|\\.)*":?|\b(?:true|false|null)\b|-?\d[\d.e+-]*)/;
+
+function useClipped(text: string) {
+  const [whole, setWhole] = useState(false);
+  if (whole || text.length <= FIRST_CHARACTERS) return { shown: text, more: null };
+  const more = (
+    <Button class="show-rest" onClick={() => setWhole(true)}>
+      Show {plural(text.length - FIRST_CHARACTERS, "more character")}
+    </Button>
+  );
+  return { shown: text.slice(0, FIRST_CHARACTERS), more };
+}
+
+export function PlainText({ text }: { text: string }) {
+  const { shown, more } = useClipped(text);
+  return (
+    <div class="plain" dir="auto">
+      {shown}
+      {more}
+    </div>
+  );
+}
+
+export function Code({ text, json }: { text: string; json?: boolean }) {
+  const { shown, more } = useClipped(text);
+  return (
+    <div class="code">
+      <pre tabIndex={0}>
+        {json && text.length <= FIRST_CHARACTERS ? coloured(shown) : shown}
+        {more}
+      </pre>
+      <CopyButton text={text} />
+    </div>
+  );
+}
+
+function coloured(json: string) {
+  return json.split(JSON_TOKEN).map((part, index) => {
+    if (index % 2 === 0) return part;
+    const kind = part.endsWith(":") ? "key" : part.startsWith('"') ? "string" : "literal";
+    return (
+      <span key={index} class={`json-${kind}`}>
+        {part}
+      </span>
+    );
+  });
+}
+
+export const Json = ({ value }: { value: unknown }) => <Code json text={JSON.stringify(value ?? null, null, 2)} />;
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Spells out characters that are invisible or reorder their neighbours, so that what is approved is what is read. */
+const legible = (text: string) =>
+  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
+
+const asText = (value: unknown, indent = 0) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, indent);
+
+/** A call's arguments, with texts as they are rather than escaped. */
+export function Arguments({ value }: { value: unknown }) {
+  const fields = isRecord(value) ? Object.entries(value) : [["arguments", value] as const];
+  if (fields.length === 0) return <p class="hint">No arguments</p>;
+  return (
+    <dl class="arguments" tabIndex={0}>
+      {fields.map(([name, field]) => (
+        <div key={name}>
+          <dt>{legible(name)}</dt>
+          <dd>
+            <PlainText text={legible(asText(field ?? null, 2))} />
+          </dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+/** A line that hints at what a call does. */
+export function gist(value: unknown): string {
+  const fields = isRecord(value) ? Object.values(value) : [value];
+  const telling = fields.filter((field) => field !== null && typeof field !== "boolean");
+  return excerpt(telling.map((field) => asText(field)).join(" · "));
+}

@@ -1,0 +1,77 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { button, composer, link, openTab, queue, send, sidebar, transcript, visit } from "./support/page.js";
+import { counts, sees } from "./support/waiting.js";
+import { world } from "./support/world.js";
+
+test("signing in keeps the address that was asked for, and a wrong token is explained", async (t) => {
+  const { server, open, talked } = await world(t);
+  await talked("by name", "Behind the door");
+  const page = await open("c/by%20name", { token: null });
+  await page.getByLabel("Token").fill("wrong");
+  await button(page, "Sign in").click();
+  await sees(page.getByRole("alert"), "token");
+  await page.getByLabel("Token").fill(` ${server.token} `);
+  await button(page, "Sign in").click();
+  await sees(transcript(page), "Behind the door");
+
+  await visit(page, "c/nowhere");
+  await sees(page, "This conversation cannot be opened");
+  await button(page, "Sign out").click();
+  await sees(page, "Sign in to Abide");
+  await page.reload();
+  await sees(page, "Sign in to Abide");
+});
+
+test("the operator makes a limited token, whose link works until it is revoked", async (t) => {
+  const { server, open, talked } = await world(t);
+  await server.create("private");
+  await talked("public", "For all to see");
+  const operator = await open("tokens");
+  await button(operator, "New token").click();
+  await operator.getByLabel("Name").fill("guest");
+  await operator.getByLabel("Role").selectOption("viewer");
+  await operator.getByRole("checkbox", { name: "public" }).check();
+  await button(operator, "Create").click();
+  const address = await operator.getByRole("region", { name: "Sign-in link" }).locator("pre").textContent();
+  await button(operator, "Close").click();
+
+  const guest = await open("", { token: null });
+  await guest.goto(address);
+  await sees(transcript(guest), "For all to see");
+  assert.doesNotMatch(guest.url(), /token/);
+  await counts(link(sidebar(guest), "private"), 0);
+
+  await button(operator, "Revoke").click();
+  await button(operator.getByRole("dialog"), "Revoke").click();
+  await sees(guest, "Sign in to Abide");
+});
+
+test("controls follow the role", async (t) => {
+  const { server, model, open } = await world(t);
+  const id = await server.create("team");
+  const [member, viewer] = await Promise.all(
+    ["member", "viewer"].map(async (role) => open(`c/${id}`, { token: await server.issue(`a-${role}`, role) })),
+  );
+  await send(member, "List the files");
+  (await model.next()).call("bash", { command: "ls" }).end();
+  await server.submit(id, "The operator's turn");
+  await send(member, "The member's turn");
+
+  for (const page of [member, viewer]) {
+    await sees(page, "Waiting for the operator to decide");
+    await counts(queue(page).getByText("Queued"), 2);
+    await counts(button(page, "Approve"), 0);
+    await counts(link(sidebar(page), /Tokens|Channels|Extensions/), 0);
+    await openTab(page, "Settings");
+    assert(await page.getByLabel("Offer bash").isDisabled());
+    assert(await page.getByLabel("Instructions").isDisabled());
+    assert.equal(await page.getByLabel("Thinking").isEnabled(), page === member);
+  }
+  await counts(button(member, "Withdraw"), 1);
+  await counts(button(member, "Stop"), 1);
+  await counts(viewer.getByRole("button", { name: /Withdraw|Stop|Fork/ }), 0);
+  await counts(composer(viewer), 0);
+  await visit(viewer, "tokens");
+  await sees(viewer, "Only the operator sees this page");
+});

@@ -1,0 +1,53 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { button, inspector, link, send, sidebar, transcript } from "./support/page.js";
+import { eventually, sees } from "./support/waiting.js";
+import { world } from "./support/world.js";
+
+test("a call is refused in the chat, and another is approved from the list of what needs a person", async (t) => {
+  const { server, model, open } = await world(t, { config: '[approval]\ntools = ["bash"]' });
+  const page = await open(`c/${await server.create("chores")}`);
+  const approval = page.getByRole("region", { name: "Approval of bash" });
+  await send(page, "Tidy up");
+  (await model.next()).call("bash", { command: "touch refused # \u202Etxt.sgol" }).end();
+  await sees(approval, "touch refused # \\u{202e}txt.sgol");
+  await approval.getByLabel("Note").fill("Not that one");
+  await button(approval, "Refuse").click();
+
+  const second = await model.next();
+  assert.match(second.seen, /Not that one/);
+  second.call("bash", { command: "touch approved" }).end();
+  await sees(transcript(page), "operator refused bash: Not that one");
+  await link(sidebar(page), "Needs a person 1").click();
+  await eventually(async () => assert.match(await page.title(), /^\(1\) Needs a person/));
+  await sees(approval, "touch approved");
+  await button(approval, "Approve").click();
+  await model.answer("Tidied.");
+  await sees(page, "Nothing needs you");
+  assert.deepEqual(
+    ["refused", "approved"].map((file) => existsSync(join(server.folder, file))),
+    [false, true],
+  );
+});
+
+test("a retry is shown, and a failed run is continued from the list of what needs a person", async (t) => {
+  const { server, model, open } = await world(t);
+  const id = await server.create("flaky");
+  await server.api("PATCH", `/conversations/${id}/settings`, { fallback_models: [] });
+  const page = await open(`c/${id}`);
+  await send(page, "Hello");
+  (await model.next()).fail(503, "Overloaded");
+  await sees(transcript(page), "1 attempt failed");
+  (await model.next()).fail(401, "The key has expired");
+  await sees(transcript(page), "The run ended without an answer");
+  await sees(inspector(page), "1 retry");
+
+  await link(sidebar(page), "Needs a person 1").click();
+  const failure = page.getByRole("region", { name: "A run ended without an answer" });
+  await sees(failure, "The key has expired");
+  await button(failure, "Continue").click();
+  await model.answer("Back again.");
+  await sees(page, "Nothing needs you");
+});

@@ -1,0 +1,15 @@
+// The tests run in one process, so that they share one Chromium.
+
+import { after } from "node:test";
+import { closeBrowser } from "./support/world.js";
+import "./access.js";
+import "./attention.js";
+import "./chat.js";
+import "./composer.js";
+import "./demo.js";
+import "./hostile.js";
+import "./inspect.js";
+import "./long.js";
+import "./restart.js";
+
+after(closeBrowser);

@@ -1,0 +1,77 @@
+// The real `abide` binary, in a home of its own.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { eventually } from "./waiting.js";
+
+const BINARY = process.env.ABIDE_BINARY ?? join(import.meta.dirname, "../../../../../target/debug/abide");
+
+export class Server {
+  token = "the-operators-token-for-tests";
+  /** Holds the home, and is where tools work. */
+  folder = mkdtempSync(join(tmpdir(), "abide-web-"));
+  home = join(this.folder, "home");
+  #address = "127.0.0.1:0";
+  #process;
+
+  constructor(command) {
+    this.command = command;
+  }
+
+  get url() {
+    return `http://${this.#address}/`;
+  }
+
+  /** Writes a file below the home. */
+  write(path, text, options) {
+    mkdirSync(dirname(join(this.home, path)), { recursive: true, mode: 0o700 });
+    writeFileSync(join(this.home, path), text, options);
+  }
+
+  /** Starts it, on the same port as before if it has run already. */
+  async start() {
+    let [printed, logged] = ["", ""];
+    this.#process = spawn(BINARY, [...this.command, "--listen", this.#address], {
+      cwd: this.folder,
+      env: { PATH: process.env.PATH, HOME: this.folder, ABIDE_HOME: this.home, ABIDE_TOKEN: this.token },
+    });
+    this.#process.stdout.on("data", (text) => (printed += text));
+    this.#process.stderr.on("data", (text) => (logged += text));
+    await once(this.#process, "spawn");
+    // Standard output is its own address alone. The log may mention others.
+    const address = () => /^http:\/\/(127\.0\.0\.1:\d+)\/\S*\n/.exec(printed)?.[1];
+    await eventually(() => assert(address() || this.#process.exitCode !== null));
+    assert(address(), printed + logged);
+    this.#address = address();
+  }
+
+  async kill() {
+    if (this.#process?.kill("SIGKILL")) await once(this.#process, "exit");
+  }
+
+  async close() {
+    await this.kill();
+    rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  /** Calls the API as the operator. */
+  async api(method, path, body) {
+    const headers = { authorization: `Bearer ${this.token}`, "content-type": "application/json", connection: "close" };
+    const response = await fetch(`${this.url}v1${path}`, { method, headers, body: JSON.stringify(body) });
+    const reply = await response.json();
+    assert(response.ok, `${method} ${path}: ${JSON.stringify(reply)}`);
+    return reply;
+  }
+
+  create = async (name) => (await this.api("POST", "/conversations", { name })).id;
+
+  submit = (conversation, text) => this.api("POST", `/conversations/${conversation}/submissions`, { text });
+
+  entries = async (conversation) => (await this.api("GET", `/conversations/${conversation}/entries?limit=1000`)).items;
+
+  issue = async (name, role, conversations) => (await this.api("POST", "/tokens", { name, role, conversations })).token;
+}
