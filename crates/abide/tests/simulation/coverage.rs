@@ -59,6 +59,7 @@ pub(crate) const REQUIRED: &[&str] = &[
     "a clean close",
     "a close that fails",
     "a kill",
+    "a lease lapses",
     "a call is cut off",
     "the crash limit",
     // Storage faults.

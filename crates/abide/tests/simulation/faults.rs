@@ -77,6 +77,9 @@ fn describe(world: &World, batch: &Batch) -> String {
 pub(crate) async fn strike(machine: Rc<Machine>) {
     let process = machine.host().await.process;
     let world = &process.world;
+    if world.has_leases && world.chance(50) {
+        return process.lose_lease().await;
+    }
     match world.number(0..7) {
         0 | 1 => {
             process.note("a kill");

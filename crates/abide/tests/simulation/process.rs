@@ -34,6 +34,7 @@ pub(crate) struct Process {
     pub(crate) faults: Faults,
     id: u64,
     has_crashed: AtomicBool,
+    has_lapsed: AtomicBool,
     crash: Notify,
 }
 
@@ -62,6 +63,21 @@ impl Process {
     pub(crate) fn kill(&self) {
         self.cut_off();
         self.faults.crash().now_or_never().expect("the memory backend never waits");
+    }
+
+    /// Lets its lease lapse, then expire for the others, and in the end gives it another.
+    pub(crate) async fn lose_lease(&self) {
+        if self.has_lapsed.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        self.note("a lease lapses");
+        self.faults.lapse();
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        self.faults.expire();
+        self.world.pause(self.world.one_of(&[10, 1000, 8000])).await;
+        self.log("takes a new lease");
+        self.has_lapsed.store(false, Ordering::Relaxed);
+        self.faults.new_lease();
     }
 
     /// Runs `work`, unless or until the process crashes.
@@ -114,7 +130,7 @@ impl Process {
     fn check_report(&self, report: &Report) {
         if !self.has_crashed() {
             self.log(format_args!("reports {report}"));
-            let expected = ["the store was told to fail", "the process died", "a background compaction"];
+            let expected = ["the store was told to fail", "the process died", "a background compaction", "its lease"];
             assert!(expected.iter().any(|text| report.to_string().contains(text)), "an unexpected report: {report}");
         }
     }
@@ -128,6 +144,7 @@ impl<'a> Running<'a> {
         let rival = running.iter().find(|(other_tree, other)| *other_tree == tree && *other != process.id);
         assert_eq!(rival, None, "p{} and another process run one tree at once", process.id);
         assert_eq!(process.world.store.row(tree).holder, Holder::Other, "p{} runs a tree unclaimed", process.id);
+        assert!(!process.has_lapsed.load(Ordering::Relaxed), "p{} starts an effect without a lease", process.id);
         running.push((tree, process.id));
         Self(process, tree)
     }
@@ -157,8 +174,12 @@ impl Host {
             faults: storage.faults(),
             id: world.serial(),
             has_crashed: AtomicBool::new(false),
+            has_lapsed: AtomicBool::new(false),
             crash: Notify::new(),
         });
+        if world.has_leases {
+            process.faults.new_lease();
+        }
         faults::afflict(&process);
         let (memory_cap, resumes) = (world.one_of(&[0, 4 << 10, 128 << 20]), world.chance(70));
         process.log(format_args!("starts, with a memory cap of {memory_cap}"));

@@ -25,6 +25,7 @@ pub(crate) struct World {
     /// Hooks wait at the gate, which would hide a missing gate elsewhere, so only some seeds have them.
     pub(crate) has_hooks: bool,
     pub(crate) has_fallback: bool,
+    pub(crate) has_leases: bool,
     journal: Journal,
     rng: Mutex<Rng>,
     serial: AtomicU64,
@@ -83,6 +84,7 @@ impl World {
             ledger: Mutex::default(),
             has_hooks: rng.u8(..3) == 0,
             has_fallback: rng.bool(),
+            has_leases: rng.u8(..3) == 0,
             journal,
             rng: Mutex::new(rng),
             serial: AtomicU64::new(1),
