@@ -2,6 +2,7 @@
 
 mod approvals;
 mod budgets;
+mod cluster;
 mod commands;
 mod configuration;
 mod failures;

@@ -1,0 +1,34 @@
+//! The ordinary commands on a PostgreSQL store.
+
+use super::new_store;
+use crate::world::{Process, World};
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn conversations_outlive_their_commands() {
+    let (world, store) = (World::echo().await, new_store());
+    let run = async |args: &[&str]| world.run(&[args, &["--store", &store]].concat()).await;
+    assert_eq!(run(&["run", "你好", "--conversation", "家"]).await.ok(), "re: 你好");
+    assert_eq!(run(&["run", "again", "--conversation", "家"]).await.ok(), "re: again");
+    assert_eq!(run(&["ls", "--json"]).await.lines()[0]["name"], "家");
+    assert!(run(&["show", "家"]).await.ok().contains("re: 你好"));
+    assert!(!world.path("home/store.db").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_password_reaches_neither_the_shell_nor_a_message() {
+    let (world, store) = (World::running("env").await, new_store());
+    let password = store.split([':', '@']).nth(2).unwrap();
+    let without = store.replace(&format!(":{password}"), "");
+    for variables in [&[("ABIDE_STORE", &*store)][..], &[("ABIDE_STORE", &without), ("PGPASSWORD", password)]] {
+        let mut command = world.command(&["run", "go"]);
+        let shown = Process::start(command.envs(variables.iter().copied())).end().await.ok();
+        assert!(shown.contains("PATH=") && !shown.contains(password), "{shown}");
+    }
+
+    let suggestion = world.run(&["show", "nothing", "--store", &store]).await.with(2, &["abide ls --store", &without]);
+    let wrong = store.replace(password, &format!("{password}x"));
+    let refusal = world.run(&["ls", "--store", &wrong]).await.with(1, &["check the user, the password"]);
+    assert!(!suggestion.err.contains(password) && !refusal.err.contains(password));
+}
