@@ -15,6 +15,7 @@ mod harness;
 mod inbox;
 mod message;
 mod model;
+mod news;
 mod settings;
 mod sharing;
 mod tool;
@@ -50,6 +51,7 @@ pub use self::{
         Latch, Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, OverflowSize, Piece,
         Retry, Script, ScriptedModel, Thinking,
     },
+    news::News,
     settings::{Limits, Settings, Take},
     sharing::Sharing,
     tool::{Approval, Call, Decision, Image, Interrupted, Keep, OutputLimit, Park, Tool, ToolOutput},

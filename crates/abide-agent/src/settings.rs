@@ -23,9 +23,12 @@ pub struct Settings {
     /// The thinking level. Without one, the provider's default is used.
     #[serde(skip_serializing_if = "is_default")]
     pub thinking: Option<Thinking>,
-    /// The extensions to use, in order. Without a list, all that are installed.
+    /// The extensions to use, in order. Without a list, all that are installed and not optional.
     #[serde(skip_serializing_if = "is_default")]
     pub extensions: Option<Vec<String>>,
+    /// The [optional](crate::Extension::optional) extensions to use as well.
+    #[serde(skip_serializing_if = "is_default")]
+    pub extra_extensions: Vec<String>,
     /// Which of those extensions' tools to offer. Without a list, all of them. Either way, `read_rest` is added while
     /// the model is shown only part of a message.
     #[serde(skip_serializing_if = "is_default")]

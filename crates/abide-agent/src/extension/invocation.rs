@@ -10,10 +10,7 @@ use abide_core::{Doc, Document, Engine, Error, Failure, Reader, Result, TaskCont
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Callback, Selection, contain};
-use crate::{
-    Conversation, Harness, ModelRequest, Settings, Sharing,
-    environment::{Confined, Environment, Site},
-};
+use crate::{Conversation, Harness, ModelRequest, Settings, Sharing, environment::Environment};
 
 /// What a tool, hook or section can reach while it runs. Once its step has ended, nothing obtained from it can write.
 #[derive(Clone)]
@@ -85,18 +82,7 @@ impl Invocation {
     /// Files and a shell, in the conversation's working directory. In a shared conversation, files outside it cannot be
     /// reached.
     pub async fn environment(&self) -> Result<Arc<dyn Environment>> {
-        let Some(environments) = &self.harness().agent.environments else {
-            anyhow::bail!("the harness has no environment; give its builder one");
-        };
-        let site = Site {
-            conversation: self.conversation.id(),
-            cwd: self.cwd.clone(),
-            shared: self.shared,
-            environment: self.environment.clone(),
-            process_lock: self.engine().process_lock(),
-        };
-        let environment = environments.open(site).await?;
-        Ok(if self.shared { Arc::new(Confined::new(environment).await?) } else { environment })
+        self.conversation.open_environment(self.cwd.clone(), self.shared, self.environment.clone()).await
     }
 
     /// Makes a commit in the conversation. See [`Conversation::commit`].

@@ -30,6 +30,7 @@ use crate::{Entry, ModelError, ModelRequest, Reply, Tool, ToolOutput};
 #[must_use = "an extension does nothing until it is installed"]
 pub struct Extension {
     name: String,
+    is_optional: bool,
     tools: Vec<Tool>,
     sections: Vec<Section>,
     tool_wrappers: Vec<Wrapper<Tool>>,
@@ -45,12 +46,18 @@ impl Extension {
     /// An empty extension.
     pub fn new(name: impl Into<String>) -> Self {
         let (tools, sections, tool_wrappers, section_wrappers, tasks, hooks) = Default::default();
-        Self { name: name.into(), tools, sections, tool_wrappers, section_wrappers, tasks, hooks }
+        Self { name: name.into(), is_optional: false, tools, sections, tool_wrappers, section_wrappers, tasks, hooks }
     }
 
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Offers it only to conversations that name it, as in [`extra_extensions`](crate::Settings::extra_extensions).
+    pub fn optional(mut self) -> Self {
+        self.is_optional = true;
+        self
     }
 
     /// Adds a tool. It takes the place of any tool of that name in an earlier extension.

@@ -26,8 +26,8 @@ pub(crate) struct Registry {
     selections: Mutex<BTreeMap<Choice, Arc<Selection>>>,
 }
 
-/// The extensions and tools that a conversation names.
-type Choice = (Option<Vec<String>>, Option<Vec<String>>);
+/// The extensions, extra extensions and tools that a conversation names.
+type Choice = (Option<Vec<String>>, Vec<String>, Option<Vec<String>>);
 
 /// The tools, sections and hooks of one conversation, with overrides and wrappers applied.
 #[derive(Default)]
@@ -54,6 +54,12 @@ impl Registry {
 
     pub(crate) fn names(&self) -> Vec<String> {
         self.extensions.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// What a conversation gets that names no extensions.
+    fn usual_names(&self) -> Vec<String> {
+        let usual = self.extensions.iter().filter(|(_, loaded)| !loaded.as_ref().is_ok_and(|it| it.is_optional));
+        usual.map(|(name, _)| name.clone()).collect()
     }
 
     pub(crate) fn tasks(&self) -> Vec<TaskDefinition> {
@@ -92,7 +98,7 @@ impl Registry {
     }
 
     pub(crate) fn select(&self, settings: &Settings, engine: &Engine) -> Arc<Selection> {
-        let choice = (settings.extensions.clone(), settings.tools.clone());
+        let choice = (settings.extensions.clone(), settings.extra_extensions.clone(), settings.tools.clone());
         if let Some(selection) = self.selections.lock().get(&choice) {
             return selection.clone();
         }
@@ -105,10 +111,10 @@ impl Registry {
         selection
     }
 
-    fn work_out(&self, (names, tool_names): &Choice, engine: &Engine) -> Selection {
+    fn work_out(&self, (names, extra, tool_names): &Choice, engine: &Engine) -> Selection {
         let mut selection = Selection::default();
         let mut selected: Vec<&Extension> = Vec::new();
-        for name in names.clone().unwrap_or_else(|| self.names()) {
+        for name in names.clone().unwrap_or_else(|| self.usual_names()).into_iter().chain(extra.iter().cloned()) {
             match self.extensions.iter().find(|(installed, _)| *installed == name) {
                 Some(_) if selected.iter().any(|earlier| earlier.name == name) => {}
                 Some((_, Ok(extension))) => selected.push(extension),

@@ -3,6 +3,7 @@
 mod agent;
 mod builder;
 mod conversation;
+mod environment;
 mod submission;
 mod tx;
 

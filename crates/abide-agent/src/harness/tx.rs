@@ -1,8 +1,12 @@
 //! What the agent adds to a transaction.
 
-use abide_core::{ConversationId, Document, Error, ForkPoint, Request, SubmissionId, Tx};
+use abide_core::{ConversationId, Document, Error, ForkPoint, Request, SubmissionId, Task, Tx};
 
-use crate::{Budget, Input, Settings, Write};
+use crate::{
+    Budget, Input, News, Settings, Write,
+    inbox::{Continue, RunNotes},
+    news::Listener,
+};
 
 /// How many conversations may stand above a subagent.
 const MAX_NESTING: usize = 8;
@@ -18,6 +22,16 @@ pub trait AgentTx {
 
     /// Admits a write.
     fn write(&mut self, write: Write) -> Result<SubmissionId, Error>;
+
+    /// Starts a run without a new message. It is refused while there is a run.
+    fn continue_run(&mut self) -> Result<SubmissionId, Error>;
+
+    /// From now on, the commit that ends one of the conversation's runs also starts a background `T`. For a tree's
+    /// root, so does each commit in which a call in the tree asks for approval. Forks do not inherit this.
+    ///
+    /// The task's first checkpoint is the [`News`], so `T` is a wrapper with `#[serde(transparent)]`. A process that
+    /// lacks `T` leaves the task for one that has it.
+    fn announce_to<T: Task + AsRef<News>>(&mut self) -> Result<(), Error>;
 
     /// Whether the conversation has a run.
     fn is_busy(&self) -> bool;
@@ -39,6 +53,16 @@ impl AgentTx for Tx<'_> {
 
     fn write(&mut self, write: Write) -> Result<SubmissionId, Error> {
         self.attempt(|tx| write.admit(tx))
+    }
+
+    fn continue_run(&mut self) -> Result<SubmissionId, Error> {
+        self.attempt(|tx| Continue.admit(tx))
+    }
+
+    fn announce_to<T: Task + AsRef<News>>(&mut self) -> Result<(), Error> {
+        self.edit(RunNotes::doc(), |notes| {
+            notes.listener = Some(Listener { kind: T::KIND.into(), version: T::VERSION })
+        })
     }
 
     fn is_busy(&self) -> bool {

@@ -10,7 +10,7 @@ use abide_core::{Attachment, Document, EntryId, Error, Failure, Reader, Submissi
 use parking_lot::Mutex;
 
 use super::{Item, Role, RunNotes, write::land};
-use crate::{Settings, Take, attention, generation::Generation};
+use crate::{News, Settings, Take, attention, generation::Generation, news};
 
 /// What tools keep alive until the run ends.
 #[derive(Default)]
@@ -79,6 +79,7 @@ pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result
         tx.move_submission(input.id, state)?;
     }
     note_failure(tx, end.err())?;
+    news::announce(tx, || end.map_or_else(|failure| News::Unanswered(failure.clone()), News::Answered))?;
 
     let scope = tx.attachment::<RunScope>()?;
     if scope.is_in_use() {

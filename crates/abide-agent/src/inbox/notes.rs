@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use abide_core::{Document, Error, Failure, ForkPolicy, Reader, TaskId, Timestamp, Tx, is_default};
 use serde::{Deserialize, Serialize};
 
-use crate::{ModelError, ModelId, Usage};
+use crate::{ModelError, ModelId, Usage, news::Listener};
 
 /// For how long a stated window is believed. A server may be given a larger one, and never says so.
 const WINDOW_MEMORY: Duration = Duration::from_secs(3600);
@@ -28,6 +28,8 @@ pub(crate) struct RunNotes {
     /// What the whole tree has spent, in the root of one that has ever had a budget.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) tree_spent: Option<Usage>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) listener: Option<Listener>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

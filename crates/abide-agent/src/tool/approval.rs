@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Ending, ToolTask, task::Intent};
-use crate::{CallError, Invocation, attention::AwaitsApproval, entry::Body, kind};
+use crate::{CallError, Invocation, News, attention::AwaitsApproval, entry::Body, kind, news};
 
 const SIGNAL: &str = "abide.approval";
 
@@ -102,6 +102,8 @@ fn record(task: TaskId, tool: &str, arguments: &Value, decision: Option<&Decisio
 
 pub(super) fn ask(task: &mut TaskContext, invocation: &Invocation, intent: Intent, reason: String) -> Step<ToolTask> {
     task.stage(|tx| tx.edit(AwaitsApproval::doc(), |_| {}));
+    let id = task.id();
+    task.stage(move |tx| tx.within(id.tree.root(), |tx| news::announce(tx, || News::ApprovalAsked(id))));
     let expires_at = invocation.now() + invocation.harness().agent.limits.approval_expiry;
     Step::sleep(Sleep::signal(SIGNAL).or_until(expires_at), ToolTask::Approve { intent, reason, expires_at })
 }

@@ -1,6 +1,6 @@
 //! Creating tasks, and the small things that a task stores beside its checkpoint.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -29,6 +29,15 @@ impl Tx<'_> {
         self.spawn_as(task, Placement::Background)
     }
 
+    /// Like [`spawn_background`](Self::spawn_background), for a task whose type this code does not know. It is blocked
+    /// until a process that has its kind runs the tree.
+    pub fn spawn_background_of_kind(&mut self, kind: &str, version: u32, checkpoint: Json) -> Result<TaskId, Error> {
+        check_key("a task's kind", kind)?;
+        let id = TaskId { tree: self.conversation.tree, number: self.reader.records.take_number() };
+        self.create_task_of_kind(id, (kind.to_owned().into(), version), checkpoint, Placement::Background)?;
+        Ok(id)
+    }
+
     /// Creates a task that the calling task owns.
     pub fn spawn_child<T: Task>(&mut self, task: T) -> Result<TaskRef<T>, Error> {
         self.spawn_as(task, Placement::Child)
@@ -46,6 +55,16 @@ impl Tx<'_> {
         checkpoint: Json,
         placement: Placement,
     ) -> Result<(), Error> {
+        self.create_task_of_kind(id, (T::KIND.into(), T::VERSION), checkpoint, placement)
+    }
+
+    fn create_task_of_kind(
+        &mut self,
+        id: TaskId,
+        (kind, version): (Cow<'static, str>, u32),
+        checkpoint: Json,
+        placement: Placement,
+    ) -> Result<(), Error> {
         check_size("the checkpoint", checkpoint.as_str().len())?;
         let (conversation, owner) = match placement {
             Placement::Child => self.adopter().map(|owner| (owner.conversation, Some(owner.id)))?,
@@ -54,8 +73,8 @@ impl Tx<'_> {
         self.put_task(TaskRecord {
             id,
             conversation,
-            kind: T::KIND.into(),
-            version: T::VERSION,
+            kind,
+            version,
             owner,
             background: placement == Placement::Background,
             state: TaskState::Pending,

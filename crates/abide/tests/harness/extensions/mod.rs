@@ -6,6 +6,7 @@ mod attention;
 mod calls;
 mod events;
 mod hooks;
+mod news;
 mod output;
 mod parking;
 mod ready_made;

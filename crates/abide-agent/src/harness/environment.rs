@@ -1,0 +1,35 @@
+//! Opening the place where a conversation's tools work.
+
+use std::{path::PathBuf, sync::Arc};
+
+use abide_core::Result;
+
+use super::Conversation;
+use crate::{
+    Settings, Sharing,
+    environment::{Confined, Environment, Site},
+};
+
+impl Conversation {
+    /// The files and the shell that its tools would get now, for example to put a file where they find it.
+    pub async fn environment(&self) -> Result<Arc<dyn Environment>> {
+        let (settings, sharing) = self.read(|reader| Ok((Settings::of(reader)?, Sharing::of(reader)?))).await?;
+        let cwd = sharing.as_ref().map_or(&settings.cwd, |sharing| &sharing.cwd);
+        self.open_environment(cwd.clone(), sharing.is_some(), settings.environment.clone()).await
+    }
+
+    pub(crate) async fn open_environment(
+        &self,
+        cwd: Option<PathBuf>,
+        shared: bool,
+        environment: Option<String>,
+    ) -> Result<Arc<dyn Environment>> {
+        let Some(environments) = &self.harness().agent.environments else {
+            anyhow::bail!("the harness has no environment; give its builder one");
+        };
+        let process_lock = self.engine().process_lock();
+        let opened =
+            environments.open(Site { conversation: self.id(), cwd, shared, environment, process_lock }).await?;
+        Ok(if shared { Arc::new(Confined::new(opened).await?) } else { opened })
+    }
+}
