@@ -1,1 +1,34 @@
-//! The outbox of Abide, and its iMessage and Slack channels.
+//! Abide's outbox, and the channels that put an agent in a chat service.
+//!
+//! [`install`] the code in every process that opens the store. Then [`Outbox::attach`] a [`Destination`], such as a
+//! [`Webhook`], or [`Channels::start`] a [`Channel`], in the processes that are to run them.
+
+mod chat;
+mod http;
+pub mod markdown;
+mod outbox;
+mod registry;
+#[cfg(feature = "slack")]
+pub mod slack;
+mod webhook;
+
+use abide_agent::HarnessBuilder;
+
+pub use self::{
+    chat::{
+        Channel, Channels, Chat, ChatKind, ChatOptions, ChatSummary, Health, Incoming, Options, Problem, Quote,
+        READER_TASK, Reception, Respond, Root, Rules, Ruling, SEND_FILE_TOOL, Sender, Thread,
+    },
+    outbox::{
+        Check, Delivery, Destination, File, MAX_FILE_BYTES, Outbox, OutboxTx, Outgoing, Parcel, Policy, Prepared,
+        SendError, State,
+    },
+    registry::Running,
+    webhook::Webhook,
+};
+
+/// Adds the tasks and requests of the outbox and of channels to a harness. This alone sends and reads nothing, and
+/// changes nothing for other conversations.
+pub fn install(builder: HarnessBuilder) -> HarnessBuilder {
+    chat::install(outbox::install(builder))
+}

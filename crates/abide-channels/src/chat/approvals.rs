@@ -1,0 +1,108 @@
+//! Asking operators about a call, and taking their decisions.
+
+use abide_agent::{Approval, BlobId, Decision, Error, Need, TaskId};
+use serde_json::json;
+
+use super::{
+    Reception, Sender,
+    binding::{Binding, Terms},
+};
+use crate::{Outgoing, markdown::clip};
+
+/// How much of a call's arguments an operator is sent.
+const SHOWN_ARGUMENT_CHARS: usize = 3000;
+
+/// In how many trees a code is looked for.
+const SEARCHED_TREES: usize = 1000;
+
+/// What came of someone's decision on a call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ruling {
+    /// It counted.
+    Decided(Approval),
+    /// They are no operator of the chat that the call is in.
+    NotOperator,
+    /// The call no longer waits.
+    Gone,
+}
+
+/// What an operator types to name a call. Deciding "the latest" could approve one that they have not seen.
+fn code_of(call: TaskId) -> String {
+    BlobId::of(call.to_string().as_bytes()).to_string()[..6].to_uppercase()
+}
+
+/// The chat learns only the tool's name, since arguments can hold what its members should not see.
+pub(super) fn notices(terms: &Terms, title: &str, approval: &Approval) -> Vec<Outgoing> {
+    let (tool, data) = (&approval.tool, json!({ "approval": approval.id }));
+    if terms.operators.is_empty() {
+        return vec![
+            terms.say(format!("I am waiting for approval to use `{tool}`. It can be given in the inspector.")),
+        ];
+    }
+    // In JSON a backtick can only be inside a string, where its escape means the same and cannot end the block.
+    let arguments = format!("{:#}", approval.arguments).replace('`', "\\u0060");
+    let shown = clip(&arguments, SHOWN_ARGUMENT_CHARS);
+    let cut = if shown == arguments { "" } else { "That is only the start: read the rest in the inspector. " };
+    let (code, title) = (code_of(approval.id), title.replace(|c: char| c == '`' || c.is_control(), " "));
+    let request = format!(
+        "In ` {title} ` I would like to use `{tool}` with:\n\n```\n{shown}\n```\n\n\
+         {cut}Send /approve {code} or /deny {code}."
+    );
+    let notice = terms.say(format!("I am waiting for approval to use `{tool}`. The operators have the details."));
+    let requests = terms.operators.iter().map(|operator| Outgoing::text(&terms.channel, &operator.address, &request));
+    std::iter::once(notice).chain(requests).map(|message| message.data(data.clone())).collect()
+}
+
+impl Reception {
+    /// Decides a call in one of this channel's chats, if the sender is an operator there.
+    pub async fn decide(&self, sender: &Sender, call: TaskId, allow: bool) -> Result<Ruling, Error> {
+        let by = self.author(sender);
+        let decide = async {
+            if !self.may_decide(sender, call).await? {
+                return Ok(Ruling::NotOperator);
+            }
+            let decision = if allow { Decision::allow(by) } else { Decision::deny(by) };
+            self.harness().decide(call, decision).await.map(Ruling::Decided)
+        };
+        match decide.await {
+            Err(Error::NotFound(_)) => Ok(Ruling::Gone),
+            ruling => ruling,
+        }
+    }
+
+    async fn may_decide(&self, sender: &Sender, call: TaskId) -> Result<bool, Error> {
+        let binding = self.harness().conversation_by_id(call.tree.root()).read(Binding::of).await?;
+        let terms = binding.as_ref().map(|binding| &binding.terms).filter(|terms| terms.channel == self.name());
+        Ok(sender.verified && terms.is_some_and(|terms| terms.operators.iter().any(|it| it.id == sender.id)))
+    }
+
+    pub(super) fn is_operator_anywhere(&self, sender: &Sender) -> bool {
+        sender.verified && self.rules().is_operator_anywhere(&sender.id)
+    }
+
+    /// Carries out `/approve` or `/deny`, and gives the reply.
+    pub(super) async fn decide_by_code(&self, sender: &Sender, code: &str, allow: bool) -> Result<String, Error> {
+        if !self.is_operator_anywhere(sender) {
+            return Ok("Only an operator can decide that.".into());
+        }
+        let mut waiting = Vec::new();
+        for attention in self.harness().attention(SEARCHED_TREES).await? {
+            if let Need::Approval { tool, .. } = attention.need
+                && self.may_decide(sender, attention.task).await?
+            {
+                waiting.push((code_of(attention.task), attention.task, tool));
+            }
+        }
+        let matching: Vec<_> = waiting.iter().filter(|(own, ..)| own.eq_ignore_ascii_case(code)).collect();
+        if let [(_, call, tool)] = matching[..]
+            && let Ruling::Decided(_) = self.decide(sender, *call, allow).await?
+        {
+            return Ok(format!("{} `{tool}`.", if allow { "Approved" } else { "Denied" }));
+        }
+        let list: String = waiting.iter().map(|(code, _, tool)| format!("\n- {code} for `{tool}`")).collect();
+        Ok(match list.is_empty() {
+            true => "Nothing is waiting for your approval.".into(),
+            false => format!("Add the code of a call that waits:\n{list}"),
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! What ties a conversation to its chat. It is stored, so a process without the channel runs the conversation alike.
+
+use std::{path::PathBuf, sync::Arc};
+
+use abide_agent::{AgentTx, Document, Error, ForkPolicy, Reader, Settings, Sharing, Take, Tx};
+use serde::{Deserialize, Serialize};
+
+use super::{Channel, Chat, Options, extension::EXTENSION, relay::Relay, rules::Answers};
+use crate::Outgoing;
+
+/// What the configuration comes to for one chat.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub(super) channel: String,
+    pub(super) chat: String,
+    pub(super) address: String,
+    pub(super) guidance: String,
+    pub(super) answers: Answers,
+    pub(super) operators: Vec<Operator>,
+    settings: Settings,
+    cwd: Option<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Operator {
+    pub(super) id: String,
+    pub(super) address: String,
+}
+
+/// On the root of a chat's conversation. A fork does not inherit it, so nothing said in one reaches the chat.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Binding {
+    pub(super) terms: Terms,
+    /// Whether a message has named the agent.
+    pub(super) was_named: bool,
+}
+
+impl Document for Binding {
+    const KIND: &str = "chat.binding";
+    const FORK: ForkPolicy = ForkPolicy::Fresh;
+}
+
+impl Binding {
+    /// That of the tree at hand.
+    pub(super) fn of(reader: &Reader<'_>) -> Result<Option<Arc<Self>>, Error> {
+        reader.document(Self::doc().of(reader.conversation().tree.root()))
+    }
+}
+
+impl Terms {
+    pub(super) fn new(channel: &dyn Channel, chat: &Chat, (options, answers): (Options, Answers)) -> Self {
+        let Options { operators, instructions, model, tools, cwd, respond: _ } = options;
+        let Settings { thinking, budget, needs_approval, .. } = channel.rules().settings.clone();
+        let operator = |id: String| Operator { address: channel.address_of(&id), id };
+        Self {
+            channel: channel.name().into(),
+            chat: chat.id.clone(),
+            address: chat.address.clone(),
+            guidance: channel.guidance().into(),
+            answers,
+            operators: operators.into_iter().flatten().map(operator).collect(),
+            settings: Settings { model, tools, instructions, thinking, budget, needs_approval, ..Settings::default() },
+            cwd,
+        }
+    }
+
+    /// A message for the chat.
+    pub(super) fn say(&self, text: impl Into<String>) -> Outgoing {
+        Outgoing::text(&self.channel, &self.address, text)
+    }
+
+    /// Makes the conversation at hand this chat's. After the first time, only what the configuration has changed is
+    /// written, so that what a person set in the conversation stays.
+    pub(super) fn apply(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        let old = Binding::of(tx)?;
+        let old = old.as_ref().map(|binding| &binding.terms);
+        if old == Some(self) {
+            return Ok(());
+        }
+        // A conversation that had this name already may not be shared, or may be shared in another directory.
+        if old.is_none_or(|old| old.cwd != self.cwd) {
+            tx.edit(Sharing::doc(), |sharing| sharing.cwd.clone_from(&self.cwd))?;
+        }
+        let (before, new) = (old.map(|old| old.settings.clone()).unwrap_or_default(), &self.settings);
+        tx.edit(Settings::doc(), |settings| {
+            if old.is_none() {
+                (settings.model, settings.tools, settings.instructions) = (None, None, None);
+                (settings.extra_extensions, settings.steers) = (vec![EXTENSION.into()], Take::All);
+            }
+            follow(&mut settings.model, &before.model, &new.model);
+            follow(&mut settings.tools, &before.tools, &new.tools);
+            follow(&mut settings.instructions, &before.instructions, &new.instructions);
+            follow(&mut settings.thinking, &before.thinking, &new.thinking);
+            follow(&mut settings.budget, &before.budget, &new.budget);
+            follow(&mut settings.needs_approval, &before.needs_approval, &new.needs_approval);
+        })?;
+        tx.announce_to::<Relay>()?;
+        tx.edit(Binding::doc(), |binding| binding.terms = self.clone())
+    }
+}
+
+fn follow<T: Clone + PartialEq>(field: &mut T, before: &T, new: &T) {
+    if before != new {
+        field.clone_from(new);
+    }
+}

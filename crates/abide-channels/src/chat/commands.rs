@@ -1,0 +1,147 @@
+//! What people can tell the harness in a chat. A command runs in the commit that records its message, and so once.
+
+use abide_agent::{
+    Abort, AgentTx, Approval, Compacted, Conversation, Document, Error, Result, Settings, Spending, Step,
+    SubmissionState, Task, TaskContext, Thinking, Tx, Write,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Incoming,
+    binding::{Binding, Terms},
+};
+use crate::OutboxTx;
+
+const HELP: &str = "\
+- /new starts afresh
+- /stop stops what I am doing
+- /status says what I am doing
+- /compact summarizes the older part of this chat
+- /thinking off, low, medium, high or default sets how hard I think
+- /approve CODE and /deny CODE decide a call that waits, for operators";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Command {
+    Help,
+    New,
+    Status,
+    Stop,
+    Compact(Option<String>),
+    Thinking(String),
+    /// A call may be in another tree, so the reception decides it, and passes on only a `Reply`.
+    Decide {
+        allow: bool,
+        code: String,
+    },
+    Reply(String),
+}
+
+impl Command {
+    /// Anything else that starts with a slash, such as a path, is speech.
+    pub(super) fn of(message: &Incoming) -> Option<Self> {
+        let text = message.text.trim().strip_prefix('/').filter(|_| !message.passive)?;
+        let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
+        Some(match (word.to_lowercase().as_str(), rest) {
+            ("help", _) => Self::Help,
+            ("new", "") => Self::New,
+            ("new", _) => Self::Reply("Send /new by itself, and then your message.".into()),
+            ("status", _) => Self::Status,
+            ("stop", _) => Self::Stop,
+            ("compact", _) => Self::Compact((!rest.is_empty()).then(|| rest.into())),
+            ("thinking", _) => Self::Thinking(rest.to_lowercase()),
+            (word @ ("approve" | "deny"), _) => Self::Decide { allow: word == "approve", code: rest.into() },
+            _ => return None,
+        })
+    }
+
+    pub(super) fn run(&self, tx: &mut Tx<'_>, terms: &Terms) -> Result<(), Error> {
+        let reply = match self {
+            Self::Help | Self::Decide { .. } => HELP.into(),
+            Self::New => {
+                tx.abort_conversation(&Abort::default())?;
+                tx.write(Write::reset())?;
+                "Starting afresh.".into()
+            }
+            Self::Status => status(tx)?,
+            Self::Stop if tx.abort_conversation(&Abort::default())?.is_empty() => "There is nothing to stop.".into(),
+            Self::Stop => "Stopped.".into(),
+            Self::Compact(_) if tx.live_tasks().any(|task| task.kind == Compacting::KIND) => {
+                "I am already summarizing.".into()
+            }
+            Self::Compact(instructions) => return tx.spawn_background(Compacting(instructions.clone())).map(drop),
+            Self::Thinking(level) => think(tx, level)?,
+            Self::Reply(text) => text.clone(),
+        };
+        tx.enqueue(terms.say(reply))
+    }
+}
+
+const LEVELS: [(&str, Option<Thinking>); 5] = [
+    ("off", Some(Thinking::Off)),
+    ("low", Some(Thinking::Low)),
+    ("medium", Some(Thinking::Medium)),
+    ("high", Some(Thinking::High)),
+    ("default", None),
+];
+
+fn level_name(settings: &Settings) -> &'static str {
+    LEVELS.iter().find(|(_, level)| *level == settings.thinking).map_or("default", |(name, _)| name)
+}
+
+fn think(tx: &mut Tx<'_>, name: &str) -> Result<String, Error> {
+    let Some((_, level)) = LEVELS.iter().find(|(known, _)| *known == name) else {
+        let now = level_name(&*Settings::of(tx)?);
+        return Ok(format!("Thinking is {now}. To change it, send /thinking and off, low, medium, high or default."));
+    };
+    tx.edit(Settings::doc(), |settings| settings.thinking = *level)?;
+    Ok(format!("Thinking is now {name}."))
+}
+
+fn status(tx: &Tx<'_>) -> Result<String, Error> {
+    let doing = match tx.live_tasks_of_tree().find_map(|task| Approval::of(task)) {
+        Some(approval) => format!("Waiting for approval to use `{}`.", approval.tool),
+        None if tx.is_busy() => "Working.".into(),
+        None => "Idle.".into(),
+    };
+    let waiting = tx.open_submissions().filter(|open| matches!(open.state, SubmissionState::Queued { .. })).count();
+    let (settings, spent) = (Settings::of(tx)?, tx.document(Spending::doc())?.unwrap_or_default().total());
+    let model = settings.model.as_ref().map_or("the default".into(), |model| format!("`{model}`"));
+    Ok(format!(
+        "{doing}\n\n- Messages waiting: {waiting}\n- Model: {model}\n- Thinking: {}\n- Tokens used: {}",
+        level_name(&settings),
+        spent.tokens()
+    ))
+}
+
+/// Compacts a chat's conversation, with these instructions, and says how that went.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Compacting(Option<String>);
+
+impl Task for Compacting {
+    const KIND: &str = "chat.compact";
+    type Output = ();
+
+    async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        let conversation = Conversation::of(task)?;
+        let compacted = tokio::select! {
+            // The compaction that the first attempt started goes on by itself.
+            compacted = conversation.compact(self.0.as_deref()), if !task.interrupted() => compacted,
+            () = task.closing() => return Err(Error::Closed.into()),
+            () = async {}, if task.interrupted() => Err(Error::Cancelled),
+        };
+        let reply = match compacted {
+            Ok(Compacted::Summarized | Compacted::Queued) => "I have summarized the older part of this chat.",
+            Ok(Compacted::Nothing | Compacted::Stale) => "There is not enough to summarize.",
+            Ok(Compacted::Declined) | Err(Error::Unanswered(_)) => "I could not summarize this chat.",
+            Err(Error::Cancelled) => "I was restarted while summarizing. Send /compact again to be sure of it.",
+            Err(error) => return Err(error.into()),
+        };
+        task.stage(move |tx| Binding::of(tx)?.map_or(Ok(()), |binding| tx.enqueue(binding.terms.say(reply))));
+        Ok(Step::done(()))
+    }
+
+    fn phase(&self) -> &'static str {
+        "compact"
+    }
+}

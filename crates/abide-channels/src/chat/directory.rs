@@ -1,0 +1,175 @@
+//! The chats that have been heard from, and whether each is answered. These documents are store-wide.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use abide_agent::{ConversationId, Doc, Document, DocumentScope, Error, Harness, Page, Reader, Timestamp, Tx};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Chat, ChatKind};
+use crate::markdown::clip;
+
+/// How many chats that were never allowed a channel remembers.
+const MAX_STRANGERS: usize = 100;
+
+const MAX_TITLE_CHARS: usize = 100;
+
+/// A chat's time of activity is this coarse, so that most messages do not write it.
+const ACTIVITY_STEP: Duration = Duration::from_mins(1);
+
+/// A chat that has been heard from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ChatSummary {
+    /// The name of its channel.
+    pub channel: String,
+    /// Its id in that channel.
+    pub id: String,
+    /// What people call it.
+    pub title: String,
+    /// What sort of place it is.
+    pub kind: ChatKind,
+    /// Whether it is answered.
+    pub allowed: bool,
+    /// Whether it would be without its switch. A thread follows its chat.
+    pub allowed_by_config: bool,
+    /// Its conversation, once it has one.
+    pub conversation: Option<ConversationId>,
+    /// When it was last heard from, to the minute.
+    pub last_at: Timestamp,
+}
+
+/// A chat that is or was allowed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub(super) channel: String,
+    pub(super) chat: Chat,
+    /// The id of the chat that a thread is in.
+    pub(super) parent: Option<String>,
+    pub(super) by_config: bool,
+    /// What a person has set.
+    pub(super) switch: Option<bool>,
+    pub(super) conversation: Option<ConversationId>,
+    pub(super) last_at: Timestamp,
+}
+
+impl Document for Record {
+    const KIND: &str = "chat.record";
+    const SCOPE: DocumentScope = DocumentScope::Store;
+    const LISTED: bool = true;
+}
+
+/// A channel's latest chats that were never allowed, oldest first. Nothing of their messages is kept.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Strangers {
+    pub(super) chats: Vec<Record>,
+}
+
+impl Document for Strangers {
+    const KIND: &str = "chat.strangers";
+    const SCOPE: DocumentScope = DocumentScope::Store;
+    const LISTED: bool = true;
+}
+
+/// The name of a chat's conversation, and the key of its record.
+pub(super) fn name_of(channel: &str, chat: &str) -> String {
+    format!("{channel}:{chat}")
+}
+
+impl Record {
+    pub(super) fn at(channel: &str, chat: &str) -> Doc<Self> {
+        Self::doc().key(name_of(channel, chat))
+    }
+
+    /// Notes that the chat was heard from just now. Its switch stays as it is.
+    pub(super) fn heard(mut self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        (self.chat.title, self.last_at) = (clip(&self.chat.title, MAX_TITLE_CHARS), tx.now());
+        let (place, strangers) = (Self::at(&self.channel, &self.chat.id), Strangers::doc().key(&self.channel));
+        let known = tx.document(place.clone())?;
+        if let Some(known) = known {
+            self.switch = known.switch;
+            self.conversation = self.conversation.or(known.conversation);
+            return if self.adds_to(&known) { tx.edit(place, |record| *record = self) } else { Ok(()) };
+        }
+        let mut chats = tx.document(strangers.clone())?.unwrap_or_default().chats.clone();
+        let earlier = chats.extract_if(.., |stranger| stranger.chat.id == self.chat.id).last();
+        if self.conversation.is_some() {
+            tx.edit(place, |record| *record = self)?;
+        } else if earlier.is_none_or(|earlier| self.adds_to(&earlier)) {
+            chats.push(self);
+            chats.drain(..chats.len().saturating_sub(MAX_STRANGERS));
+        } else {
+            return Ok(());
+        }
+        tx.edit(strangers, |strangers| strangers.chats = chats)
+    }
+
+    fn adds_to(&self, earlier: &Self) -> bool {
+        self.last_at.since(earlier.last_at) >= ACTIVITY_STEP
+            || (&self.chat, self.by_config, self.conversation)
+                != (&earlier.chat, earlier.by_config, earlier.conversation)
+    }
+
+    fn is_on(&self) -> bool {
+        self.switch.unwrap_or(self.by_config)
+    }
+
+    fn summary(&self, parent: Option<&Self>) -> ChatSummary {
+        let parent_is_on = parent.is_none_or(Self::is_on);
+        ChatSummary {
+            channel: self.channel.clone(),
+            id: self.chat.id.clone(),
+            title: self.chat.title.clone(),
+            kind: self.chat.kind,
+            allowed: self.is_on() && parent_is_on,
+            allowed_by_config: self.by_config && parent_is_on,
+            conversation: self.conversation,
+            last_at: self.last_at,
+        }
+    }
+
+    fn summarize(&self, reader: &Reader<'_>) -> Result<ChatSummary, Error> {
+        let parent = self.parent.as_ref().map(|parent| reader.document(Self::at(&self.channel, parent)));
+        Ok(self.summary(parent.transpose()?.flatten().as_deref()))
+    }
+}
+
+/// Whether a chat that has a conversation is answered now.
+pub(super) async fn is_allowed(harness: &Harness, channel: &str, chat: &str) -> Result<bool, Error> {
+    let read = |reader: &Reader<'_>| match reader.document(Record::at(channel, chat))? {
+        Some(record) => Ok(record.summarize(reader)?.allowed),
+        None => Ok(false),
+    };
+    harness.engine().read(abide_agent::TreeId::STORE.root(), read).await
+}
+
+pub(super) async fn records(harness: &Harness) -> Result<BTreeMap<String, Arc<Record>>, Error> {
+    let listed = harness.listed::<Record>(Page::ALL).await?;
+    Ok(listed.into_iter().map(|(address, record)| (address.key, record)).collect())
+}
+
+pub(super) async fn summaries(harness: &Harness) -> Result<Vec<ChatSummary>, Error> {
+    let records = records(harness).await?;
+    let parent = |record: &Record| records.get(&name_of(&record.channel, record.parent.as_ref()?)).map(Arc::as_ref);
+    let mut all: Vec<_> = records.values().map(|record| record.summary(parent(record))).collect();
+    for (_, strangers) in harness.listed::<Strangers>(Page::ALL).await? {
+        all.extend(strangers.chats.iter().rev().map(|stranger| stranger.summary(None)));
+    }
+    all.sort_by_key(|chat| std::cmp::Reverse(chat.last_at));
+    Ok(all)
+}
+
+pub(super) fn switch(tx: &mut Tx<'_>, channel: &str, id: &str, allowed: bool) -> Result<ChatSummary, Error> {
+    let mut record = match tx.document(Record::at(channel, id))? {
+        Some(record) => Arc::unwrap_or_clone(record),
+        None => {
+            let take = |strangers: &mut Strangers| strangers.chats.extract_if(.., |it| it.chat.id == id).last();
+            let stranger = tx.edit(Strangers::doc().key(channel), take)?;
+            stranger.ok_or_else(|| Error::NotFound(format!("chat {id:?} that {channel:?} has heard from")))?
+        }
+    };
+    // Switching on what the configuration allows must not outlast its removal from there.
+    record.switch = (allowed != record.by_config).then_some(allowed);
+    let summary = record.summarize(tx)?;
+    tx.edit(Record::at(channel, id), |stored| *stored = record)?;
+    Ok(summary)
+}

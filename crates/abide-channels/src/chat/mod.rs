@@ -1,0 +1,107 @@
+//! What all channels share: who is answered, how a chat becomes a conversation, and how answers get back.
+//!
+//! A channel's reader hands messages to a [`Reception`]. Each chat's conversation holds a binding to its address, and
+//! announces the end of every run to a relay task, which puts the answer in the outbox.
+
+mod approvals;
+mod binding;
+mod commands;
+mod directory;
+mod extension;
+mod health;
+mod message;
+mod reader;
+mod receive;
+mod reception;
+mod relay;
+mod rules;
+mod threads;
+
+use std::{convert::Infallible, sync::Arc};
+
+use abide_agent::{Error, Harness, HarnessBuilder};
+use async_trait::async_trait;
+
+pub use self::{
+    approvals::Ruling,
+    directory::ChatSummary,
+    extension::SEND_FILE_TOOL,
+    health::{Health, Problem},
+    message::{Chat, ChatKind, Incoming, Quote, Sender},
+    reader::READER_TASK,
+    reception::Reception,
+    rules::{ChatOptions, Options, Respond, Rules},
+    threads::{Root, Thread},
+};
+use crate::{Destination, Outbox, Running};
+
+pub(crate) fn install(builder: HarnessBuilder) -> HarnessBuilder {
+    builder
+        .service(reader::Readers::default())
+        .task::<reader::Reading>()
+        .task::<relay::Relay>()
+        .task::<commands::Compacting>()
+        .request::<receive::Receive>()
+        .install(extension::extension())
+}
+
+/// A chat service: a destination that can also be read.
+///
+/// It is given Markdown to [`split`](Destination::split). A message's data may have an `entry`, which is the answer
+/// that it carries, or an `approval`, which is the call that it asks about.
+#[async_trait]
+pub trait Channel: Destination {
+    /// The name of its destination, and the prefix of its conversations' names.
+    fn name(&self) -> &str;
+
+    /// Who is answered, and by what agent.
+    fn rules(&self) -> &Rules;
+
+    /// A sentence or two for the system prompt, on where the agent is and what formatting shows there.
+    fn guidance(&self) -> &str;
+
+    /// The address of an operator's own chat, where approvals are asked for.
+    fn address_of(&self, operator: &str) -> String;
+
+    /// Reads for as long as this process is the channel's reader. The future is dropped when that ends. An error shows
+    /// as the channel's health, and reading starts again after a pause.
+    async fn read(&self, reception: &Reception) -> Result<Infallible, Problem>;
+}
+
+/// The channels of a harness that was built with [`install`](crate::install).
+///
+/// Health and chats are kept in the store, so any process can show and change them.
+#[derive(Clone)]
+pub struct Channels {
+    harness: Harness,
+}
+
+impl Channels {
+    /// The channels of this harness.
+    pub fn new(harness: &Harness) -> Self {
+        Self { harness: harness.clone() }
+    }
+
+    /// Runs a channel until the guard is dropped. The harness must [`resume`](Harness::resume) too. Of the processes
+    /// that run one channel, all send and one reads; another takes over when that one ends.
+    pub async fn start(&self, channel: impl Channel) -> Result<Running, Error> {
+        let channel: Arc<dyn Channel> = Arc::new(channel);
+        let sending = Outbox::new(&self.harness).attach_shared(channel.name(), channel.clone())?;
+        Ok(Running::of((sending, reader::start(&self.harness, channel).await?)))
+    }
+
+    /// How each channel is that has ever run on this store.
+    pub async fn health(&self) -> Result<Vec<Health>, Error> {
+        health::all(&self.harness).await
+    }
+
+    /// The chats that have been heard from, most recently active first.
+    pub async fn chats(&self) -> Result<Vec<ChatSummary>, Error> {
+        directory::summaries(&self.harness).await
+    }
+
+    /// Allows or silences a chat that has been heard from, whatever the configuration says.
+    pub async fn allow(&self, channel: &str, id: &str, allowed: bool) -> Result<ChatSummary, Error> {
+        self.harness.commit(|tx| directory::switch(tx, channel, id, allowed)).await
+    }
+}

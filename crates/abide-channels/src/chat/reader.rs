@@ -1,0 +1,103 @@
+//! Reading a channel in one process at a time.
+//!
+//! The reader is one long step of a task, so the engine's claim on that task's tree is the lock. The task is one
+//! process's term as reader: whoever finds it interrupted just ends it, and the processes that have the channel race to
+//! start the next. So a channel that is not running leaves no work behind.
+
+use std::{sync::Arc, time::Duration};
+
+use abide_agent::{Conversation, Document, Error, Harness, Result, Step, Task, TaskContext, TaskRef, Tx};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{Channel, Problem, Reception, health::Condition};
+use crate::{Running, registry::Registry};
+
+/// The kind of task that reads a channel. It is live only while some process does, or until that one's death is seen.
+pub const READER_TASK: &str = "chat.reader";
+
+const BETWEEN_TERMS: Duration = Duration::from_millis(250);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+pub(super) struct Local {
+    channel: Arc<dyn Channel>,
+    stopped: CancellationToken,
+}
+
+pub(super) type Readers = Registry<Local>;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Reading {
+    channel: String,
+}
+
+pub(super) async fn start(harness: &Harness, channel: Arc<dyn Channel>) -> Result<Running, Error> {
+    let (name, stopped) = (channel.name().to_owned(), CancellationToken::new());
+    let registration = Readers::register(harness, &name, Arc::new(Local { channel, stopped: stopped.clone() }))?;
+    let home = harness.conversation(&format!("channel:{name}")).await?;
+    harness.commit(|tx| tx.edit(Condition::doc().key(&name), |condition| condition.reader = Some(home.id()))).await?;
+    let candidate = AbortOnDropHandle::new(tokio::spawn(stand(home, name)));
+    Ok(Running::of((candidate, registration, stopped.drop_guard())))
+}
+
+/// Starts a term whenever there is none.
+async fn stand(home: Conversation, channel: String) {
+    let find_or_start = |tx: &mut Tx<'_>| {
+        let live = tx.live_tasks().find(|task| task.kind == READER_TASK).map(|task| TaskRef::new(task.id));
+        live.map_or_else(|| tx.spawn_background(Reading { channel: channel.clone() }), Ok)
+    };
+    while !home.harness().engine().is_closing() {
+        // Losing the race is no failure, and a store that fails reports that itself.
+        if let Ok(term) = home.commit(find_or_start).await {
+            let _ = home.harness().wait_for(term).await;
+        }
+        sleep(BETWEEN_TERMS).await;
+    }
+}
+
+impl Task for Reading {
+    const KIND: &str = READER_TASK;
+    type Output = ();
+
+    async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        if let Some(local) = Readers::find(task, &self.channel)?.filter(|_| !task.interrupted()) {
+            let reception = Reception::new(Conversation::of(task)?.harness().clone(), local.channel.clone());
+            tokio::select! {
+                failure = keep_reading(&*local.channel, &reception) => return Err(failure.into()),
+                () = local.stopped.cancelled() => {}
+                () = task.closing() => {}
+            }
+        }
+        Ok(Step::done(()))
+    }
+
+    fn phase(&self) -> &'static str {
+        "read"
+    }
+}
+
+/// Returns only if not even the channel's health can be stored.
+async fn keep_reading(channel: &dyn Channel, reception: &Reception) -> Error {
+    if let Err(error) = reception.set_health(Some(Problem::new("it is starting"))).await {
+        return error;
+    }
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let began = Instant::now();
+        let Err(problem) = async {
+            reception.apply_rules().await?;
+            channel.read(reception).await
+        }
+        .await;
+        if let Err(error) = reception.unhealthy(problem).await {
+            return error;
+        }
+        if began.elapsed() > LONGEST_PAUSE {
+            pause = FIRST_PAUSE;
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}

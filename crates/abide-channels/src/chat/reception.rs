@@ -1,0 +1,263 @@
+//! What a channel's reader hands its messages to.
+
+use std::{fmt::Display, path::PathBuf, sync::Arc, time::Duration};
+
+use abide_agent::{BlobId, Conversation, Document, Error, Harness, Image, NewConversation, Timestamp, Tx};
+use jiff::tz::TimeZone;
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    Channel, Chat, ChatKind, Incoming, Problem, Rules, Sender,
+    binding::Terms,
+    commands::Command,
+    directory::{self, Record, Strangers, name_of},
+    health::Condition,
+    receive::{Cursor, Item, Receive, Role},
+};
+use crate::File;
+
+/// How often health that has not changed is stored.
+const HEALTH_STEP: Duration = Duration::from_mins(1);
+
+/// The longest name that common file systems take.
+const MAX_FILE_NAME_BYTES: usize = 255;
+
+/// A reader's way into the harness. It stops working when this process is no longer the channel's reader.
+pub struct Reception {
+    harness: Harness,
+    pub(super) channel: Arc<dyn Channel>,
+    zone: TimeZone,
+    /// The health that was last stored, and when.
+    health: Mutex<Option<(Option<Problem>, Timestamp)>>,
+}
+
+impl Reception {
+    pub(super) fn new(harness: Harness, channel: Arc<dyn Channel>) -> Self {
+        let zone = channel.rules().time_zone.clone().unwrap_or_else(TimeZone::system);
+        Self { harness, channel, zone, health: Mutex::default() }
+    }
+
+    /// The harness.
+    pub fn harness(&self) -> &Harness {
+        &self.harness
+    }
+
+    /// The time on the harness's clock.
+    pub fn now(&self) -> Timestamp {
+        self.harness.engine().now()
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.channel.name()
+    }
+
+    pub(crate) fn rules(&self) -> &Rules {
+        self.channel.rules()
+    }
+
+    pub(super) fn author(&self, sender: &Sender) -> String {
+        name_of(self.name(), &sender.id)
+    }
+
+    /// Tells the host of something that went wrong and does not stop the channel.
+    pub fn report(&self, what: impl Display) {
+        self.harness.engine().report(None, self.name(), what);
+    }
+
+    /// Shows the channel as healthy. Calling it often costs nothing.
+    pub async fn healthy(&self) -> Result<(), Error> {
+        self.set_health(None).await.map(drop)
+    }
+
+    /// Shows the channel as unhealthy, and tells the host if the problem is new.
+    pub async fn unhealthy(&self, problem: Problem) -> Result<(), Error> {
+        if self.set_health(Some(problem.clone())).await? {
+            self.report(problem);
+        }
+        Ok(())
+    }
+
+    /// Returns whether it changed.
+    pub(super) async fn set_health(&self, problem: Option<Problem>) -> Result<bool, Error> {
+        let now = self.now();
+        let same_since = self.health.lock().as_ref().filter(|(last, _)| *last == problem).map(|(_, at)| *at);
+        if same_since.is_none_or(|at| now.since(at) >= HEALTH_STEP) {
+            let set = |condition: &mut Condition| (condition.problem, condition.checked_at) = (problem.clone(), now);
+            self.harness.commit(|tx| tx.edit(Condition::doc().key(self.name()), set)).await?;
+            *self.health.lock() = Some((problem, now));
+        }
+        Ok(same_since.is_none())
+    }
+
+    /// The reader's own durable state, as it was last stored.
+    pub async fn cursor<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
+        let cursor = self.harness.document(Cursor::doc().key(self.name())).await?;
+        Ok(cursor.map(|cursor| T::deserialize(&cursor.value)).transpose()?)
+    }
+
+    /// Stores the reader's state apart from any message.
+    pub async fn save_cursor(&self, cursor: &(impl Serialize + Sync)) -> Result<(), Error> {
+        let value = serde_json::to_value(cursor)?;
+        self.harness.commit(|tx| Cursor::save(tx, self.name(), Some(&value))).await
+    }
+
+    /// Whether the chat is answered. This stores nothing.
+    pub async fn is_allowed(&self, chat: &Chat) -> Result<bool, Error> {
+        let record = self.harness.document(Record::at(self.name(), &chat.id)).await?;
+        Ok(record.and_then(|record| record.switch).unwrap_or_else(|| self.rules().allows(chat)))
+    }
+
+    /// The chat's conversation, if it has one yet.
+    pub async fn conversation(&self, chat: &Chat) -> Result<Option<Conversation>, Error> {
+        let id = self.harness.engine().named(&name_of(self.name(), &chat.id)).await?;
+        Ok(id.map(|id| self.harness.conversation_by_id(id)))
+    }
+
+    /// Whether the chat's conversation has a message with this id.
+    pub async fn has_received(&self, chat: &Chat, id: &str) -> Result<bool, Error> {
+        let Some(conversation) = self.conversation(chat).await? else { return Ok(false) };
+        conversation.read(|reader| Ok(reader.submission_by_request(id)?.is_some())).await
+    }
+
+    /// Hands over a burst of messages from one chat, and returns once they are stored, in one commit with `cursor`.
+    /// A message whose id is known is passed over.
+    ///
+    /// Of a chat that is not allowed, only its existence is stored. The exception is an operator's `/approve` or
+    /// `/deny` in a direct chat.
+    pub async fn receive(&self, chat: &Chat, mut messages: Vec<Incoming>, cursor: Option<Value>) -> Result<(), Error> {
+        if !self.is_allowed(chat).await? {
+            messages.retain(|message| {
+                let decides = matches!(Command::of(message), Some(Command::Decide { .. }));
+                decides && chat.kind == ChatKind::Direct && self.is_operator_anywhere(&message.sender)
+            });
+        }
+        if messages.is_empty() {
+            let list = |tx: &mut Tx<'_>| {
+                self.record(chat, None).heard(tx)?;
+                Cursor::save(tx, self.name(), cursor.as_ref())
+            };
+            return self.harness.commit(list).await;
+        }
+        let (conversation, terms) = self.enter(chat).await?;
+        let mut items = Vec::new();
+        for message in messages {
+            items.push(self.item(&conversation, &terms, message).await?);
+        }
+        self.request(&conversation, Receive { cursor, ..Receive::new(terms, chat, items) }).await
+    }
+
+    pub(super) fn record(&self, chat: &Chat, conversation: Option<&Conversation>) -> Record {
+        let (channel, by_config) = (self.name().into(), self.rules().allows(chat));
+        Record {
+            channel,
+            chat: chat.clone(),
+            by_config,
+            conversation: conversation.map(Conversation::id),
+            ..Record::default()
+        }
+    }
+
+    /// Finds or creates a chat's conversation, and notes that the chat was heard from.
+    pub(super) async fn enter(&self, chat: &Chat) -> Result<(Conversation, Terms), Error> {
+        let terms = Terms::new(&*self.channel, chat, self.rules().for_chat(chat));
+        let conversation = self.harness.find_or_create(self.new_conversation(&terms)).await?;
+        self.harness.commit(|tx| self.record(chat, Some(&conversation)).heard(tx)).await?;
+        Ok((conversation, terms))
+    }
+
+    pub(super) fn new_conversation(&self, terms: &Terms) -> NewConversation {
+        let terms = terms.clone();
+        NewConversation::named(name_of(self.name(), &terms.chat)).init(move |tx| terms.apply(tx))
+    }
+
+    pub(super) async fn request(&self, conversation: &Conversation, receive: Receive) -> Result<(), Error> {
+        self.harness.engine().request(conversation.id(), &receive).await
+    }
+
+    /// Does for a message what a commit cannot. All of it can be repeated.
+    pub(super) async fn item(&self, to: &Conversation, terms: &Terms, mut message: Incoming) -> Result<Item, Error> {
+        let command = Command::of(&message);
+        let has_effects = !message.files.is_empty() || matches!(command, Some(Command::Decide { .. }));
+        if has_effects && to.read(|reader| Ok(reader.submission_by_request(&message.id)?.is_some())).await? {
+            return Ok(self.context(Incoming { images: Vec::new(), ..message }).await);
+        }
+        let role = match command {
+            Some(Command::Decide { allow, code }) => {
+                Role::Command(Command::Reply(self.decide_by_code(&message.sender, &code, allow).await?))
+            }
+            Some(command) => Role::Command(command),
+            None if message.passive => Role::Context,
+            None => Role::Speech { named: message.named },
+        };
+        if !message.files.is_empty() {
+            // The directory follows from the terms, so they come first.
+            self.request(to, Receive::terms_only(terms.clone())).await?;
+            for (index, file) in std::mem::take(&mut message.files).into_iter().enumerate() {
+                message.remarks.push(self.save_file(to, &format!("{}/{index}", message.id), file).await);
+            }
+        }
+        Ok(Item { role, ..self.context(message).await })
+    }
+
+    /// A message as context.
+    pub(super) async fn context(&self, mut message: Incoming) -> Item {
+        let mut images = Vec::new();
+        for image in std::mem::take(&mut message.images) {
+            match Image::fit(image.bytes).await {
+                Ok(fitted) => images.push(fitted.image),
+                Err(why) => message.remarks.push(format!("an image was left out, as it is {why}")),
+            }
+        }
+        let (author, text) = (self.author(&message.sender), message.present(&self.zone));
+        Item { id: message.id, author, text, images, role: Role::Context }
+    }
+
+    /// Gives the remark for the model. The same `identity` gives the same path.
+    async fn save_file(&self, conversation: &Conversation, identity: &str, file: File) -> String {
+        let name = file.name.replace(|c: char| matches!(c, '/' | '\\' | '[' | ']') || c.is_control(), "_");
+        let name = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_FILE_NAME_BYTES))..];
+        let name = Some(name.trim_start_matches('.')).filter(|name| !name.is_empty()).unwrap_or("file");
+        let path = PathBuf::from_iter(["attachments", &BlobId::of(identity.as_bytes()).to_string()[..12], name]);
+        let write = async { anyhow::Ok(conversation.environment().await?.write(&path, file.bytes.to_vec()).await?) };
+        match write.await {
+            Ok(()) => format!("an attachment is saved as {}", path.display()),
+            Err(error) => {
+                self.report(format_args!("an attachment could not be saved: {error:#}"));
+                format!("the attachment {name} could not be saved")
+            }
+        }
+    }
+
+    /// Brings existing chats in line with rules that have changed. Their schedules run without waiting for a message.
+    pub(super) async fn apply_rules(&self) -> Result<(), Error> {
+        let (rules, condition) = (self.rules(), Condition::doc().key(self.name()));
+        let hash = BlobId::of(format!("{rules:?} {}", self.channel.guidance()).as_bytes()).to_string();
+        if self.harness.document(condition.clone()).await?.is_some_and(|known| known.applied_rules == hash) {
+            return Ok(());
+        }
+        let records = directory::records(&self.harness).await?;
+        for record in records.values().filter(|record| record.channel == self.name()) {
+            let options = match record.parent.as_ref().and_then(|parent| records.get(&name_of(self.name(), parent))) {
+                Some(parent) => rules.for_thread_in(&parent.chat),
+                None => {
+                    let set = |record: &mut Record| record.by_config = rules.allows(&record.chat);
+                    self.harness.commit(|tx| tx.edit(Record::at(self.name(), &record.chat.id), set)).await?;
+                    rules.for_chat(&record.chat)
+                }
+            };
+            if let Some(conversation) = self.conversation(&record.chat).await? {
+                let terms = Terms::new(&*self.channel, &record.chat, options);
+                self.request(&conversation, Receive::terms_only(terms)).await?;
+            }
+        }
+        let finish = |tx: &mut Tx<'_>| {
+            tx.edit(Strangers::doc().key(self.name()), |strangers| {
+                strangers.chats.iter_mut().for_each(|stranger| stranger.by_config = rules.allows(&stranger.chat));
+            })?;
+            tx.edit(condition.clone(), |condition| condition.applied_rules.clone_from(&hash))
+        };
+        self.harness.commit(finish).await
+    }
+}

@@ -1,0 +1,95 @@
+//! The task that takes a conversation's news to its chat. It is started in the commit that makes the news, whatever
+//! started the run, and needs nothing of the channel's own code.
+
+use abide_agent::{Approval, Conversation, Error, Failure, News, Reader, Result, Step, Task, TaskContext, Wait};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    approvals,
+    binding::Binding,
+    directory::{self, Record},
+};
+use crate::{OutboxTx, Outgoing};
+
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Relay(News);
+
+impl AsRef<News> for Relay {
+    fn as_ref(&self) -> &News {
+        &self.0
+    }
+}
+
+impl Task for Relay {
+    const KIND: &str = "chat.relay";
+    type Output = ();
+
+    fn is_effect_free(&self) -> bool {
+        true
+    }
+
+    async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        // After a restart several can be due at once, and the chat must hear them in order.
+        let id = task.id();
+        let earlier = |reader: &Reader<'_>| {
+            Ok(reader.live_tasks().filter(|other| other.kind == Self::KIND && other.id < id).map(|it| it.id).last())
+        };
+        match task.read(earlier).await? {
+            Some(earlier) => Ok(Step::wait(Wait::all_settled([earlier]), self)),
+            None => self.enqueue(task).await,
+        }
+    }
+
+    /// The run has ended already, and aborting other work must not lose its answer.
+    async fn abort(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        self.enqueue(task).await
+    }
+
+    fn phase(&self) -> &'static str {
+        "relay"
+    }
+}
+
+impl Relay {
+    async fn enqueue(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        let messages = self.messages(&Conversation::of(task)?).await?;
+        task.stage(move |tx| messages.iter().try_for_each(|message| tx.enqueue(message.clone())));
+        Ok(Step::done(()))
+    }
+
+    async fn messages(&self, conversation: &Conversation) -> Result<Vec<Outgoing>, Error> {
+        let Some(binding) = conversation.read(Binding::of).await? else { return Ok(Vec::new()) };
+        let (terms, harness) = (&binding.terms, conversation.harness());
+        if !directory::is_allowed(harness, &terms.channel, &terms.chat).await? {
+            return Ok(Vec::new());
+        }
+        Ok(match &self.0 {
+            News::Answered(entry) => {
+                let text = Some(conversation.entry(*entry).await?.text()).filter(|text| !text.trim().is_empty());
+                Vec::from_iter(text.map(|text| terms.say(text).data(json!({ "entry": entry }))))
+            }
+            News::Unanswered(failure) => Vec::from_iter(apology(failure).map(|text| terms.say(text))),
+            News::ApprovalAsked(call) => {
+                let approval =
+                    conversation.read(|reader| Ok(reader.task(*call)?.and_then(|it| Approval::of(it)))).await?;
+                let record = harness.document(Record::at(&terms.channel, &terms.chat)).await?.unwrap_or_default();
+                approval.map(|approval| approvals::notices(terms, &record.chat.title, &approval)).unwrap_or_default()
+            }
+        })
+    }
+}
+
+/// It goes by the code alone, since a failure's message can quote a provider, a path or a key.
+fn apology(failure: &Failure) -> Option<String> {
+    let why = match failure.code.as_str() {
+        // Whoever stopped the run knows of it.
+        "aborted" | "reset" => return None,
+        "budget" => "this chat has used up its budget",
+        "turn_limit" => "it took too many steps",
+        "model_error" | "no_model" | "output_limit" => "the model failed",
+        _ => "something went wrong",
+    };
+    Some(format!("Sorry, I could not answer: {why}. The operator can see the details."))
+}

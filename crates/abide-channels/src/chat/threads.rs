@@ -1,0 +1,145 @@
+//! Threads. Each is a fork of its chat's conversation, at the message that it answers.
+
+use abide_agent::{Conversation, EntryId, Error, Reader};
+
+use super::{
+    Chat, ChatKind, Incoming, Reception,
+    binding::Terms,
+    commands::Command,
+    directory::Record,
+    receive::{Item, Receive, Role},
+};
+use crate::markdown::clip;
+
+const TITLE_CHARS: usize = 50;
+
+/// Without this, later threads would find an open request in their context, and might carry it out again.
+const ANSWERED_ELSEWHERE: &str = "[note: the message above is answered in a thread of its own]";
+
+/// The thread that a message is in, or would open.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Thread {
+    /// The id of its first message, which is in the chat itself.
+    pub root: String,
+    /// Where replies in it go.
+    pub address: String,
+}
+
+/// A thread's first message, when the chat's conversation has not received it.
+#[derive(Clone, Debug)]
+pub enum Root {
+    /// It is this answer of the agent's.
+    Answer(EntryId),
+    /// It is someone's message.
+    Message(Box<Incoming>),
+}
+
+impl Reception {
+    /// Like [`receive`](Self::receive), for a service with threads. A message whose id is the thread's root was
+    /// written in the chat itself.
+    ///
+    /// There, a message that names the agent is answered in its thread, with the chat's options. Replies in a thread
+    /// get the options of threads. `root` is awaited only if a new thread's first message has no entry.
+    pub async fn receive_in_thread(
+        &self,
+        chat: &Chat,
+        thread: &Thread,
+        message: Incoming,
+        root: impl Future<Output = Option<Root>> + Send,
+    ) -> Result<(), Error> {
+        let is_root = message.id == thread.root;
+        let opens = message.named && !message.passive && chat.kind != ChatKind::Direct;
+        if !self.is_allowed(chat).await? || (is_root && !(opens && Command::of(&message).is_none())) {
+            return self.receive(chat, vec![message], None).await;
+        }
+        let mut inner = Chat::new(format!("{}/{}", chat.id, thread.root), ChatKind::Thread);
+        let known = self.harness().document(Record::at(self.name(), &inner.id)).await?;
+        if known.as_ref().is_some_and(|known| known.switch == Some(false)) {
+            return Ok(());
+        }
+        inner.address.clone_from(&thread.address);
+        inner.title = known.map_or_else(
+            || format!("{}: {}", chat.title, clip(message.text.lines().next().unwrap_or_default(), TITLE_CHARS)),
+            |known| known.chat.title.clone(),
+        );
+
+        let (parent, parent_terms) = self.enter(chat).await?;
+        let (options, answers) = self.rules().for_thread_in(chat);
+        if is_root {
+            let said = self.context(message).await;
+            let aside = Item {
+                id: format!("{}/thread", said.id),
+                text: ANSWERED_ELSEWHERE.into(),
+                images: Vec::new(),
+                ..said.clone()
+            };
+            self.request(&parent, Receive::new(parent_terms, chat, vec![said.clone(), aside])).await?;
+
+            // A late repeat must not give the thread its chat's options back.
+            let id = format!("{}/open", said.id);
+            if self.has_received(&inner, &id).await? {
+                return Ok(());
+            }
+            let terms = Terms::new(&*self.channel, &inner, (self.rules().for_chat(chat).0, answers));
+            let conversation = self.enter_thread(&parent, chat, &inner, &terms, thread, async { None }).await?;
+            let opening = Item { id, role: Role::Opening(entry_of(&parent, &thread.root).await?), ..said };
+            return self.request(&conversation, Receive::new(terms, &inner, vec![opening])).await;
+        }
+        let terms = Terms::new(&*self.channel, &inner, (options, answers));
+        let conversation = self.enter_thread(&parent, chat, &inner, &terms, thread, root).await?;
+        let item = self.item(&conversation, &terms, message).await?;
+        self.request(&conversation, Receive::new(terms, &inner, vec![item])).await
+    }
+
+    async fn enter_thread(
+        &self,
+        parent: &Conversation,
+        chat: &Chat,
+        inner: &Chat,
+        terms: &Terms,
+        thread: &Thread,
+        root: impl Future<Output = Option<Root>> + Send,
+    ) -> Result<Conversation, Error> {
+        let conversation = match self.conversation(inner).await? {
+            Some(conversation) => conversation,
+            None => match self.fork(parent, terms, thread, root).await {
+                Err(Error::NameTaken(name)) => self.harness().find(&name).await?,
+                forked => forked?,
+            },
+        };
+        let record =
+            Record { parent: Some(chat.id.clone()), by_config: true, ..self.record(inner, Some(&conversation)) };
+        self.harness().commit(|tx| record.clone().heard(tx)).await?;
+        Ok(conversation)
+    }
+
+    async fn fork(
+        &self,
+        parent: &Conversation,
+        terms: &Terms,
+        thread: &Thread,
+        root: impl Future<Output = Option<Root>> + Send,
+    ) -> Result<Conversation, Error> {
+        let (mut new, mut at) = (self.new_conversation(terms), entry_of(parent, &thread.root).await?);
+        if at.is_none() {
+            match root.await {
+                Some(Root::Answer(answer)) => at = parent.entry(answer).await.ok().map(|entry| entry.id),
+                Some(Root::Message(message)) => {
+                    let item = self.context(*message).await;
+                    new = new.init(move |tx| item.note(tx));
+                }
+                None => {}
+            }
+        }
+        match at.or(parent.read(|reader| reader.newest_entry()).await?) {
+            Some(at) => parent.fork(at, new).await,
+            None => self.harness().create(new).await,
+        }
+    }
+}
+
+/// The entry that a message became. One that is still queued has none.
+async fn entry_of(conversation: &Conversation, id: &str) -> Result<Option<EntryId>, Error> {
+    let find = |reader: &Reader<'_>| Ok(reader.submission_by_request(id)?.and_then(|found| found.state.entry()));
+    conversation.read(find).await
+}

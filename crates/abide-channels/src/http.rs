@@ -1,0 +1,54 @@
+//! The HTTP client of the webhook and of Slack.
+
+use std::{error::Error as _, iter, net::IpAddr, time::Duration};
+
+use abide_agent::Error;
+use reqwest::{Client, Response, Url, header::RETRY_AFTER, redirect};
+
+use crate::SendError;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Parses a URL that an operator gave. The error does not repeat it, as it may hold a secret.
+pub(crate) fn parse_url(what: &str, url: &str) -> Result<Url, Error> {
+    let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    parsed.ok_or_else(|| Error::invalid(format!("{what} must be a URL that starts with https:// or http://")))
+}
+
+pub(crate) fn client_for(url: &Url) -> Result<Client, Error> {
+    // This fails if the application has chosen a provider already, and then its choice stands.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with far less C than aws-lc")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+
+    // A redirect could take a token or a message to a server that nobody chose.
+    let mut builder = Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
+        builder = builder.no_proxy();
+    }
+    if url.scheme() == "http" {
+        builder = builder.tls_certs_only([]);
+    }
+    let built = builder.user_agent(concat!("abide/", env!("CARGO_PKG_VERSION"))).build();
+    built.map_err(|error| Error::invalid(format!("{}; install CA certificates or set SSL_CERT_FILE", cause(error))))
+}
+
+/// What a request without a reply means. Only one that never had a connection was surely not taken.
+pub(crate) fn no_reply(who: &str, error: reqwest::Error) -> SendError {
+    if error.is_connect() {
+        SendError::retry(format!("{who} cannot be reached: {}", cause(error)))
+    } else {
+        SendError::Uncertain(format!("{who} did not answer: {}", cause(error)))
+    }
+}
+
+/// The innermost cause, without the URL.
+fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    iter::successors(error.source(), |&error| error.source()).last().unwrap_or(&error).to_string()
+}
+
+/// The seconds that a reply asks to wait.
+pub(crate) fn retry_after(response: &Response) -> Option<Duration> {
+    Some(Duration::from_secs(response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim().parse::<u32>().ok()?.into()))
+}

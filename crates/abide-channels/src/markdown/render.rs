@@ -1,0 +1,198 @@
+//! One walk over Markdown, for both styles.
+
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+/// Deeper nesting is not indented further, so that the output stays in proportion to the input.
+const MAX_MARGINS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Style {
+    Plain,
+    Mrkdwn,
+}
+
+/// Makes text mean only itself to Slack.
+pub(crate) fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+pub(super) fn render(markdown: &str, style: Style) -> String {
+    let mut writer = Writer {
+        style,
+        out: String::new(),
+        breaks: 0,
+        margins: Vec::new(),
+        lists: Vec::new(),
+        links: Vec::new(),
+        bold: 0,
+        is_at_bullet: false,
+        is_first_cell: true,
+    };
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    Parser::new_ext(markdown, options).for_each(|event| writer.event(event));
+    writer.out.trim_end().into()
+}
+
+struct Writer {
+    style: Style,
+    out: String,
+    /// The line breaks that are owed before the next text.
+    breaks: usize,
+    /// What starts each line, for the quotes and items that are open.
+    margins: Vec<&'static str>,
+    /// The next number of each open list that has numbers.
+    lists: Vec<Option<u64>>,
+    /// The target of each open link, and where its text starts.
+    links: Vec<(String, usize)>,
+    /// Slack cannot nest bold text, as in a heading.
+    bold: usize,
+    is_at_bullet: bool,
+    is_first_cell: bool,
+}
+
+impl Writer {
+    fn event(&mut self, event: Event<'_>) {
+        match event {
+            Event::Start(tag) => self.start(tag),
+            Event::End(tag) => self.end(tag),
+            Event::Code(code) => {
+                self.marker("`");
+                self.text(&code);
+                self.marker("`");
+            }
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.text(&text),
+            Event::SoftBreak | Event::HardBreak => self.gap(1),
+            Event::Rule => {
+                self.gap(2);
+                self.put("———");
+            }
+            Event::TaskListMarker(is_done) => self.put(if is_done { "☑ " } else { "☐ " }),
+            _ => {}
+        }
+    }
+
+    fn start(&mut self, tag: Tag<'_>) {
+        match tag {
+            Tag::Paragraph | Tag::HtmlBlock | Tag::Table(_) => self.gap(2),
+            Tag::Heading { .. } => {
+                self.gap(2);
+                self.begin_bold();
+            }
+            Tag::BlockQuote(_) => self.margins.push(if self.style == Style::Plain { "> " } else { "&gt; " }),
+            Tag::CodeBlock(_) => {
+                self.gap(2);
+                if self.style == Style::Mrkdwn {
+                    self.put("```");
+                    self.gap(1);
+                }
+            }
+            Tag::List(first) => {
+                self.gap(if self.lists.is_empty() { 2 } else { 1 });
+                self.lists.push(first);
+            }
+            Tag::Item => {
+                self.gap(1);
+                let number = self.lists.last_mut().and_then(|next| next.as_mut());
+                let bullet = number.map_or("• ".into(), |next| format!("{}. ", std::mem::replace(next, *next + 1)));
+                self.put(&bullet);
+                self.margins.push("   ");
+                self.is_at_bullet = true;
+            }
+            Tag::TableHead | Tag::TableRow => {
+                self.gap(1);
+                self.is_first_cell = true;
+            }
+            Tag::TableCell if !std::mem::take(&mut self.is_first_cell) => self.put(" | "),
+            Tag::Emphasis => self.marker("_"),
+            Tag::Strong => self.begin_bold(),
+            // Without a marker, what is struck out would read as if it held.
+            Tag::Strikethrough => self.put("~"),
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.put("");
+                self.links.push((dest_url.into_string(), self.out.len()));
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, tag: TagEnd) {
+        match tag {
+            TagEnd::Heading(_) | TagEnd::Strong => {
+                self.bold -= 1;
+                if self.bold == 0 {
+                    self.marker("*");
+                }
+            }
+            TagEnd::BlockQuote(_) | TagEnd::Item => {
+                self.margins.pop();
+                self.is_at_bullet = false;
+            }
+            TagEnd::CodeBlock => {
+                self.breaks = 1;
+                self.marker("```");
+            }
+            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::Emphasis => self.marker("_"),
+            TagEnd::Strikethrough => self.put("~"),
+            TagEnd::Link | TagEnd::Image => self.end_link(),
+            _ => {}
+        }
+    }
+
+    fn begin_bold(&mut self) {
+        if self.bold == 0 {
+            self.marker("*");
+        }
+        self.bold += 1;
+    }
+
+    fn end_link(&mut self) {
+        let Some((url, start)) = self.links.pop() else { return };
+        let label = self.out.split_off(start);
+        let target = if self.style == Style::Plain { url.clone() } else { escape(&url) };
+        // Between Slack's brackets, any other target would be a mention or a broadcast.
+        let is_web = ["https://", "http://", "mailto:"].iter().any(|scheme| url.starts_with(scheme));
+        let fits_brackets = !url.contains(|c: char| c == '|' || c.is_whitespace()) && !label.contains(['<', '\n']);
+        self.out += &match label {
+            label if label.is_empty() || label == target => target,
+            label if target.is_empty() => label,
+            label if self.style == Style::Mrkdwn && is_web && fits_brackets => format!("<{target}|{label}>"),
+            label => format!("{label} ({target})"),
+        };
+    }
+
+    fn gap(&mut self, breaks: usize) {
+        if !self.is_at_bullet {
+            self.breaks = self.breaks.max(breaks);
+        }
+    }
+
+    fn marker(&mut self, marker: &str) {
+        if self.style == Style::Mrkdwn {
+            self.put(marker);
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        // A zero-width space keeps backticks in the text from ending a code block.
+        let text =
+            if self.style == Style::Plain { text.into() } else { escape(text).replace("```", "`\u{200b}`\u{200b}`") };
+        for (index, line) in text.split('\n').enumerate() {
+            self.breaks += usize::from(index > 0);
+            if !line.is_empty() {
+                self.put(line);
+            }
+        }
+    }
+
+    fn put(&mut self, text: &str) {
+        if self.breaks > 0 || self.out.is_empty() {
+            if !self.out.is_empty() {
+                self.out += &"\n".repeat(self.breaks);
+            }
+            self.out.extend(self.margins.iter().take(MAX_MARGINS).copied());
+        }
+        (self.breaks, self.is_at_bullet) = (0, false);
+        self.out += text;
+    }
+}

@@ -1,0 +1,133 @@
+//! Adding a message to a commit.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use abide_agent::{Document, DocumentScope, Error, TreeId, Tx};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    lane::Lane,
+    letter::{Attached, Counters, Letter},
+};
+
+/// The largest file that a message can carry.
+pub const MAX_FILE_BYTES: usize = 50 << 20;
+
+const DEFAULT_LIFETIME: Duration = Duration::from_hours(24);
+
+/// The most messages that may wait for one address.
+const MAX_BACKLOG: usize = 10_000;
+
+/// A message to enqueue.
+#[derive(Clone, Debug)]
+#[must_use = "a message does nothing until it is enqueued"]
+pub struct Outgoing {
+    destination: String,
+    address: String,
+    text: String,
+    data: Value,
+    file: Option<File>,
+    lifetime: Duration,
+}
+
+/// A file to send.
+#[derive(Clone, PartialEq, Eq)]
+pub struct File {
+    /// The name that the recipient sees.
+    pub name: String,
+    /// Such as `image/png`.
+    pub media_type: String,
+    /// Its content.
+    pub bytes: Arc<[u8]>,
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} ({}, {} bytes)", self.name, self.media_type, self.bytes.len())
+    }
+}
+
+impl Outgoing {
+    /// A text for an address at the destination of this name. Chats take Markdown.
+    pub fn text(destination: impl Into<String>, address: impl Into<String>, text: impl Into<String>) -> Self {
+        let (destination, address, text) = (destination.into(), address.into(), text.into());
+        Self { destination, address, text, data: Value::Null, file: None, lifetime: DEFAULT_LIFETIME }
+    }
+
+    /// A file.
+    pub fn file(destination: impl Into<String>, address: impl Into<String>, file: File) -> Self {
+        let named = Self::text(destination, address, &file.name);
+        Self { file: Some(file), ..named }
+    }
+
+    /// Attaches data for the destination, such as a webhook's payload. Of a text that is split, the last piece has it.
+    pub fn data(mut self, data: Value) -> Self {
+        self.data = data;
+        self
+    }
+
+    /// Has it expire if it is not sent within this time. The default is 24 hours.
+    pub fn expire_after(mut self, lifetime: Duration) -> Self {
+        self.lifetime = lifetime;
+        self
+    }
+}
+
+/// The outbox's operation inside a commit.
+pub trait OutboxTx {
+    /// Stores a message with the rest of this commit. It is sent after those that this tree has enqueued for the same
+    /// destination and address.
+    fn enqueue(&mut self, message: Outgoing) -> Result<(), Error>;
+}
+
+impl OutboxTx for Tx<'_> {
+    fn enqueue(&mut self, message: Outgoing) -> Result<(), Error> {
+        self.attempt(|tx| {
+            let Outgoing { destination, address, text, data, file, lifetime } = message;
+            let file = file.map(|file| attach(tx, file)).transpose()?;
+            let mut letter = Letter { destination, address, text, data, file, lifetime, ..Letter::default() };
+            (letter.at, letter.expires_at) = (tx.now(), tx.now() + lifetime);
+            if tx.conversation().tree == TreeId::STORE {
+                check_room(tx.document(Unfiled::doc())?.map_or(0, |unfiled| unfiled.letters.len()), &letter)?;
+                return tx.edit(Unfiled::doc(), |unfiled| unfiled.letters.push(letter));
+            }
+            tx.within(tx.conversation().tree.root(), |tx| {
+                check_room(Lane::length(tx, &Lane::name_for(&letter))?, &letter)?;
+                post(tx, letter)
+            })
+        })
+    }
+}
+
+fn attach(tx: &mut Tx<'_>, File { name, media_type, bytes }: File) -> Result<Attached, Error> {
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(Error::invalid(format!("{name:?} has {} bytes, and the limit is {MAX_FILE_BYTES}", bytes.len())));
+    }
+    Ok(Attached { media_type, blob: tx.put_blob(bytes)? })
+}
+
+fn check_room(waiting: usize, letter: &Letter) -> Result<(), Error> {
+    if waiting < MAX_BACKLOG {
+        return Ok(());
+    }
+    let Letter { destination, address, .. } = letter;
+    Err(Error::invalid(format!("{MAX_BACKLOG} messages already wait for {address:?} at {destination}; is it running?")))
+}
+
+/// Gives a new message its id, and queues it.
+pub(super) fn post(tx: &mut Tx<'_>, letter: Letter) -> Result<(), Error> {
+    let id = Counters::next_id(tx)?;
+    Lane::push(tx, Letter { id, ..letter })
+}
+
+/// Messages from commits that have no conversation, and so no place for a task. They are moved to one of their own.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Unfiled {
+    pub(super) letters: Vec<Letter>,
+}
+
+impl Document for Unfiled {
+    const KIND: &str = "outbox.unfiled";
+    const SCOPE: DocumentScope = DocumentScope::Store;
+}

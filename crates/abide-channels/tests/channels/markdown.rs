@@ -1,0 +1,71 @@
+//! Rendering and cutting.
+
+use abide_channels::markdown::{mrkdwn, plain, split};
+
+const SAMPLE: &str = "# A **plan**\n\nSee [the map](https://example.com/?a=1&b=2), *soon*.\n\n\
+    1. Pack\n   - a `hat`\n2. ~~Fly~~ Drive\n\n> 1 < 2\n\n```sh\nls && pwd\n\n  cd\n```\n\n| Day | Town |\n|---|---|\n| 1 | Wien |";
+
+#[test]
+fn plain_text_keeps_the_meaning_and_drops_the_markers() {
+    assert_eq!(
+        plain(SAMPLE),
+        "A plan\n\nSee the map (https://example.com/?a=1&b=2), soon.\n\n1. Pack\n   • a hat\n2. ~Fly~ Drive\n\n\
+         > 1 < 2\n\nls && pwd\n\n  cd\n\nDay | Town\n1 | Wien"
+    );
+    for unchanged in ["pong", "2 * 3 * 4", "snake_case_name", "a <b> c", "one\ntwo", "https://example.com/a_b_c", "42."]
+    {
+        assert_eq!(plain(unchanged), unchanged);
+    }
+}
+
+#[test]
+fn slack_gets_its_own_markup() {
+    assert_eq!(
+        mrkdwn(SAMPLE),
+        "*A plan*\n\nSee <https://example.com/?a=1&amp;b=2|the map>, _soon_.\n\n1. Pack\n   • a `hat`\n2. ~Fly~ Drive\n\n\
+         &gt; 1 &lt; 2\n\n```\nls &amp;&amp; pwd\n\n  cd\n```\n\nDay | Town\n1 | Wien"
+    );
+}
+
+#[test]
+fn nothing_that_a_model_writes_becomes_a_mention_in_slack() {
+    let bits = [
+        "<",
+        ">",
+        "!channel",
+        "@U1",
+        "[",
+        "](",
+        ")",
+        "![",
+        "`",
+        "```",
+        "\n",
+        "&lt;",
+        "|",
+        "https://a.b",
+        "*",
+        "\\",
+        " ",
+    ];
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..5000 {
+        let text: String = (0..random.usize(..14)).map(|_| bits[random.usize(..bits.len())]).collect();
+        let rendered = mrkdwn(&text);
+        assert!(rendered.split('<').skip(1).all(|rest| rest.starts_with("https://")), "{text:?} gave {rendered:?}");
+    }
+}
+
+#[test]
+fn pieces_fit_and_lose_nothing_but_spaces() {
+    let bits = ["word", "冄", "👩‍👩‍👧", " ", "\n", "\n\n", "unbrokenunbrokenunbroken"];
+    let (mut random, squeeze) = (fastrand::Rng::with_seed(7), |text: &str| text.split_whitespace().collect::<String>());
+    for _ in 0..2000 {
+        let text: String = (0..random.usize(..40)).map(|_| bits[random.usize(..bits.len())]).collect();
+        let limit = random.usize(1..50);
+        let pieces = split(&text, limit);
+        assert!(pieces.iter().all(|piece| piece.chars().count() <= limit && !piece.trim().is_empty()), "{pieces:?}");
+        assert_eq!(squeeze(&pieces.concat()), squeeze(&text));
+    }
+    assert_eq!(split("one two three\n\nfour five", 20), ["one two three", "four five"]);
+}
