@@ -2,10 +2,12 @@
 
 mod attention;
 mod blobs;
+mod channels;
 mod control;
 mod conversations;
 mod documents;
 mod entries;
+mod outbox;
 mod pages;
 mod paging;
 mod session;
@@ -35,6 +37,8 @@ pub(crate) fn routes() -> Vec<Route> {
         documents::routes(),
         attention::routes(),
         tokens::routes(),
+        channels::routes(),
+        outbox::routes(),
     ];
     modules.into_iter().flatten().collect()
 }
