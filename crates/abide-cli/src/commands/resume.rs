@@ -79,7 +79,9 @@ async fn unfinished(session: &Session, tickets: &[Ticket]) -> Result<Vec<TreeId>
     while !page.is_empty() {
         for tree in page.iter().filter(|record| record.owner.is_none()).map(|record| record.id.tree) {
             let loaded = storage.load(Load { tree, refresh: Refresh::Unless(0), keys: Vec::new() }).await?;
-            trees.extend(loaded.working_set.filter(|set| !set.tasks.is_empty()).map(|_| tree));
+            // Reading a channel is a server's standing job, and not work that could be finished.
+            let tasks = loaded.working_set.unwrap_or_default().tasks;
+            trees.extend(tasks.iter().any(|task| task.kind != abide::channels::READER_TASK).then_some(tree));
         }
         page = session.conversations_after(&page).await?;
     }

@@ -32,7 +32,7 @@ impl Setup {
     pub(crate) fn equip(&self, builder: HarnessBuilder) -> HarnessBuilder {
         let mut limits = Limits::default();
         limits.retry_for = self.config.retry_for.unwrap_or(limits.retry_for);
-        let mut builder = builder
+        let mut builder = abide::channels::install(builder)
             .models(self.providers.models())
             .environments(self.machines().clone())
             .allow_when_shared(&self.config.approval.allow)

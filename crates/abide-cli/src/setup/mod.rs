@@ -1,6 +1,7 @@
 //! What flags, variables and the configuration file come to. Working it out creates nothing.
 
 pub(crate) mod agent;
+mod channels;
 mod config;
 mod environments;
 mod home;
@@ -8,6 +9,7 @@ mod mcp;
 mod providers;
 mod server;
 mod service;
+mod slack;
 mod store;
 mod variables;
 

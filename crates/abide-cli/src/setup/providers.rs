@@ -141,6 +141,7 @@ impl Setup {
     pub(super) fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let configured = self.config.providers.values().filter_map(|provider| provider.api_key_env.as_deref());
         let configured = configured.chain(self.config.mcp.values().flat_map(super::mcp::Section::secret_variables));
+        let configured = configured.chain(self.config.slack.iter().flat_map(super::slack::Section::variables));
         // Either may hold the password of a store, whichever store this command uses.
         let is_url = self.variables.get("ABIDE_STORE").is_some_and(|store| store.contains("://"));
         let store = is_url.then_some("ABIDE_STORE").into_iter().chain(["PGPASSWORD"]);

@@ -44,7 +44,7 @@ async fn a_mistake_in_the_file_is_named_with_its_line() {
         ("", "[providers.local.models.\"a.b\"]\nimages = true\nmax_output = 0", &["config.toml:8", "`max_output`"]),
         ("", "[providers.local.models.a]\nprise = 1", &["config.toml:7", "`price`"]),
         ("", "\n[providers.b]", &["config.toml:7", "set `base_url`"]),
-        ("", "[slack]", &["config.toml:6", "not supported yet"]),
+        ("", "[slack]\nalow = []", &["config.toml:7", "`allow`"]),
         ("", "[providers.b]\napi = \"chat\"\nbase_url = \"\"", &["config.toml:7", "openai-chat"]),
         ("", "[providers.b]\napi = \"openai-chat\"\nbase_url = \"nonsense\"", &["config.toml:8", "`base_url`"]),
     ] {

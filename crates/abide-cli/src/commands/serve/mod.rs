@@ -37,6 +37,7 @@ pub(super) async fn serve(setup: Setup, args: Serve) -> Result<()> {
 async fn run(session: &Session, host: Host, cwd: PathBuf) -> Result<()> {
     let stop = signals::catch()?;
     let server = session.setup.server(&session.harness, cwd);
+    let _channels = session.setup.start_channels(&session.harness).await?;
     session.harness.resume();
     host.serve(server, stop).await
 }
