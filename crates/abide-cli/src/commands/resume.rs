@@ -15,7 +15,7 @@ use tokio::{
 use super::{resumable, stopped};
 use crate::{
     session::{Session, label},
-    setup::{Access, Setup},
+    setup::{Access, Setup, StoreAddress},
     signals,
     terminal::{self, Screen, approval},
     work::{Follower, NeverReached, Ticket, Undelivered, is_at_rest},
@@ -141,7 +141,9 @@ async fn finish(session: Session, tree: TreeId, tickets: Vec<Ticket>, screen: Sc
 
 /// Gives the number of the tree's next record, unless a live process holds it.
 async fn wait_until_free(session: &Session, tree: TreeId) -> Result<Option<u64>> {
-    let deadline = Instant::now() + WATCHDOG_PATIENCE;
+    // A killed process looks alive until its lease has expired.
+    let lease = if let StoreAddress::Postgres(url) = &session.setup.store { url.lease() } else { Duration::ZERO };
+    let deadline = Instant::now() + WATCHDOG_PATIENCE + lease;
     loop {
         match session.row(tree).await? {
             Some(row) if row.holder != Holder::Other => return Ok(Some(row.next_number)),

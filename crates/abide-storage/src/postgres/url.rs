@@ -24,6 +24,11 @@ pub struct PostgresUrl {
 }
 
 impl PostgresUrl {
+    /// How long a process that has gone silent keeps its trees.
+    pub fn lease(&self) -> Duration {
+        self.lease
+    }
+
     /// Whether it has a password.
     pub fn has_password(&self) -> bool {
         self.config.get_password().is_some()

@@ -1,7 +1,7 @@
 //! The ordinary commands on a PostgreSQL store.
 
 use super::new_store;
-use crate::world::{Process, World};
+use crate::world::{Process, World, until};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -31,4 +31,15 @@ async fn the_password_reaches_neither_the_shell_nor_a_message() {
     let wrong = store.replace(password, &format!("{password}x"));
     let refusal = world.run(&["ls", "--store", &wrong]).await.with(1, &["check the user, the password"]);
     assert!(!suggestion.err.contains(password) && !refusal.err.contains(password));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn resume_waits_for_a_killed_commands_lease() {
+    let (world, store) = (World::running("echo ran >> effects; sleep 600").await, format!("{}&lease=6", new_store()));
+    let killed = world.start(&["run", "go", "--store", &store]);
+    until("the call", async || !world.read("work/effects").is_empty()).await;
+    killed.kill().await;
+    assert!(world.run(&["resume", "--store", &store]).await.ok().contains("The call was interrupted"));
+    assert_eq!(world.read("work/effects"), "ran\n");
 }
