@@ -30,7 +30,7 @@ pub(crate) struct Places {
     /// The configuration file [env: ABIDE_CONFIG] [default: ~/.abide/config.toml]
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
-    /// A SQLite path, jsonl:DIR or memory: [env: ABIDE_STORE] [default: ~/.abide/store.db]
+    /// A SQLite path, a postgres:// URL, jsonl:DIR or memory: [env: ABIDE_STORE] [default: ~/.abide/store.db]
     #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
     pub(crate) store: Option<String>,
 }
