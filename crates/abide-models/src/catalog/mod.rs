@@ -32,6 +32,13 @@ pub struct ModelInfo {
     pub changes: Changes,
 }
 
+impl Default for ModelInfo {
+    /// The cautious assumptions about a model of which nothing is known.
+    fn default() -> Self {
+        info("", None)
+    }
+}
+
 /// Overrides for the fields of a model's [`ModelInfo`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
