@@ -3,6 +3,7 @@
 use abide::{ConversationRecord, Entry, View, kind};
 use anyhow::Result;
 use serde_json::json;
+use unicode_width::UnicodeWidthStr;
 
 use crate::{
     session::{Session, label},
@@ -18,7 +19,7 @@ pub(super) async fn ls(setup: Setup, json: bool) -> Result<()> {
 
 async fn list(session: &Session, json: bool) -> Result<()> {
     let mut page = session.conversations_after(&[]).await?;
-    let width = page.iter().map(|record| name(record).chars().count()).max().unwrap_or(0).clamp(12, 40);
+    let width = page.iter().map(|record| name(record).width()).max().unwrap_or(0).clamp(12, 40);
     if !json && !page.is_empty() {
         let heading = format!("{:width$}  {:11}  {:16}  LAST INPUT", "CONVERSATION", "STATE", "UPDATED");
         terminal::print_line(&paint(BOLD, heading))?;
@@ -77,7 +78,7 @@ impl State {
 
 fn name(record: &ConversationRecord) -> String {
     let indent = if record.owner.is_some() { "└ " } else { "" };
-    format!("{indent}{}", label(record).replace(['\n', '\t'], " "))
+    format!("{indent}{}", text::safe(&label(record).replace(['\n', '\t'], " ")))
 }
 
 fn updated_at(record: &ConversationRecord, view: &View) -> abide::Timestamp {
@@ -87,9 +88,10 @@ fn updated_at(record: &ConversationRecord, view: &View) -> abide::Timestamp {
 fn row(record: &ConversationRecord, view: &View, state: State, width: usize) -> String {
     let input = view.entries.iter().rfind(|entry| entry.kind == kind::USER).map(Entry::text).unwrap_or_default();
     let (word, style) = state.look();
+    let name = name(record);
     format!(
-        "{:width$}  {}  {}  {}",
-        text::safe(&name(record)),
+        "{name}{}  {}  {}  {}",
+        " ".repeat(width.saturating_sub(name.width())),
         paint(style, format_args!("{word:11}")),
         text::local_time(updated_at(record, view)),
         text::safe(&text::glimpse(&input, terminal::width().saturating_sub(width + 34).max(20))),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use abide::{CallError, Entry, Timestamp, ToolUse};
 use serde_json::Value;
+use unicode_width::UnicodeWidthChar;
 
 /// Replaces whatever could move the cursor, start a sequence or reorder a line. It goes character by character, so a
 /// sequence that is split between two pieces of a stream is caught too.
@@ -30,15 +31,23 @@ pub(crate) fn unambiguous(json: &str) -> String {
     escaped
 }
 
-/// The start of a text, on one line of at most `width` characters.
+/// The start of a text, on one line of at most `width` columns.
 pub(crate) fn glimpse(text: &str, width: usize) -> String {
     let flat = text.trim_end().chars().map(|c| if c == '\n' || c == '\t' { ' ' } else { c });
-    let mut start: Vec<char> = flat.take(width + 1).collect();
-    if start.len() > width {
-        start.truncate(width.saturating_sub(1));
-        start.push('…');
+    let (mut start, mut columns, mut before_ellipsis) = (String::new(), 0, 0);
+    for c in flat {
+        // A control character is shown as one that replaces it.
+        columns += c.width().unwrap_or(1);
+        if columns > width {
+            start.truncate(before_ellipsis);
+            return start + "…";
+        }
+        start.push(c);
+        if columns < width {
+            before_ellipsis = start.len();
+        }
     }
-    start.into_iter().collect()
+    start
 }
 
 /// A line of a command's output, without its colours, and as it stands after any carriage returns.
