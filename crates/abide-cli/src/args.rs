@@ -12,7 +12,7 @@ use clap::{
 use crate::setup::Dollars;
 
 /// Commands whose names are taken, but that do not exist yet.
-const PLANNED: [&str; 6] = ["backup", "chat", "demo", "doctor", "erase", "search"];
+const PLANNED: [&str; 4] = ["backup", "doctor", "erase", "search"];
 
 /// A durable agent. Kill it at any moment, and the same command finishes the work.
 #[derive(Parser)]
@@ -39,6 +39,10 @@ pub(crate) struct Places {
 pub(crate) enum Command {
     /// Answer one prompt. Repeat the command to resume it after an interruption
     Run(Run),
+    /// Chat in the terminal, on the store or on a server
+    Chat(crate::commands::chat::Chat),
+    /// See a holiday planner survive a kill, in the browser. It needs no key
+    Demo(crate::commands::demo::Demo),
     /// Finish all interrupted work
     Resume,
     /// Carry on a run that stopped without an answer
@@ -85,7 +89,7 @@ pub(crate) enum Env {
     Serve,
 }
 
-/// The settings that both `run` and `continue` can change. The conversation keeps them.
+/// The settings that `run`, `continue` and `chat` can change. The conversation keeps them.
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct Tuning {
     /// The model [env: ABIDE_MODEL, for new conversations]
@@ -106,6 +110,20 @@ fn thinking() -> impl TypedValueParser<Value = Thinking> {
     PossibleValuesParser::new(["off", "low", "medium", "high"]).try_map(|level| serde_json::from_value(level.into()))
 }
 
+/// Where and with what the agent works. The conversation keeps these too.
+#[derive(clap::Args)]
+pub(crate) struct Workplace {
+    /// Where tools work [default: here, for new conversations]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) cwd: Option<PathBuf>,
+    /// The machine that tools work on: one of the configuration's [environments], or `local`
+    #[arg(long = "env", value_name = "NAME")]
+    pub(crate) environment: Option<String>,
+    /// The tools to offer, or "" for none [default: all]
+    #[arg(long, value_name = "A,B")]
+    pub(crate) tools: Option<String>,
+}
+
 #[derive(clap::Args)]
 pub(crate) struct Run {
     /// What to do, or - to read that from standard input
@@ -118,15 +136,8 @@ pub(crate) struct Run {
     pub(crate) request_id: Option<String>,
     #[command(flatten)]
     pub(crate) tuning: Tuning,
-    /// Where tools work [default: here, for new conversations]
-    #[arg(long, value_name = "DIR")]
-    pub(crate) cwd: Option<PathBuf>,
-    /// The machine that tools work on: one of the configuration's [environments], or `local`
-    #[arg(long = "env", value_name = "NAME")]
-    pub(crate) environment: Option<String>,
-    /// The tools to offer, or "" for none [default: all]
-    #[arg(long, value_name = "A,B")]
-    pub(crate) tools: Option<String>,
+    #[command(flatten)]
+    pub(crate) workplace: Workplace,
     /// Print one event a line, and then the outcome
     #[arg(long)]
     pub(crate) json: bool,
@@ -184,7 +195,7 @@ impl Args {
 
 impl Command {
     pub(crate) fn runs_agent(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Resume | Self::Continue(_) | Self::Serve(_))
+        matches!(self, Self::Run(_) | Self::Resume | Self::Continue(_) | Self::Serve(_) | Self::Chat(_))
     }
 
     /// Whether standard output must end in a line of JSON with the outcome, whatever happens.

@@ -1,7 +1,9 @@
 //! The `abide` command. It uses only the public API of the `abide` crate.
 
 mod args;
+mod chat;
 mod commands;
+mod demo;
 mod exit;
 mod session;
 mod setup;

@@ -1,7 +1,9 @@
 //! One module for each command.
 
 mod approve;
+pub(crate) mod chat;
 mod r#continue;
+pub(crate) mod demo;
 mod env;
 mod fork;
 mod ls;
@@ -35,6 +37,8 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Run(args) => return run::run(setup, args).await,
         Command::Resume => return resume::resume(setup).await,
         Command::Continue(args) => return r#continue::carry_on(setup, args).await,
+        Command::Chat(args) => chat::chat(setup, args).await?,
+        Command::Demo(demo) => demo::demo(setup, &args.places, demo).await?,
         Command::Approve(args) => approve::approve(setup, args).await?,
         Command::Ls { json } => ls::ls(setup, json).await?,
         Command::Show { name, json } => show::show(setup, &name, json).await?,

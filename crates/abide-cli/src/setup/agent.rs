@@ -8,7 +8,7 @@ use abide::{
 use anyhow::Result;
 
 use super::Setup;
-use crate::{exit::nearest, terminal};
+use crate::{demo::Planner, exit::nearest, terminal};
 
 /// The names of all tools.
 pub(crate) struct Toolbox {
@@ -44,7 +44,8 @@ impl Setup {
             builder = builder.model(model);
         }
         let prompt = [self.extension(), extensions::agents_md(), extensions::skills(Some(self.home.join("skills")))];
-        extensions::all().into_iter().chain(prompt).fold(builder, HarnessBuilder::install)
+        let builder = extensions::all().into_iter().chain(prompt).fold(builder, HarnessBuilder::install);
+        builder.install(Planner::guest().extension())
     }
 
     /// This machine, without what the agent's tools must not see.

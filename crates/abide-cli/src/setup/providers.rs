@@ -9,7 +9,11 @@ use abide::{
 use anyhow::Result;
 
 use super::{Setup, config::Config, variables::Variables};
-use crate::{exit::misuse, terminal};
+use crate::{
+    demo::{self, Planner},
+    exit::misuse,
+    terminal,
+};
 
 /// How much of a larger window is used unless `context_window` says otherwise. More is slow and dear.
 const DEFAULT_MAX_WINDOW: u64 = 200_000;
@@ -41,7 +45,8 @@ impl Providers {
     }
 
     pub(super) fn models(&self) -> Models {
-        self.usable().fold(Models::new(), |models, (name, provider)| models.with(name, provider.clone()))
+        let built_in = Models::new().with(demo::PROVIDER, Planner::guest().model());
+        self.usable().fold(built_in, |models, (name, provider)| models.with(name, provider.clone()))
     }
 }
 
@@ -64,6 +69,10 @@ fn locate(config: &Config, name: &str, settings: &ProviderConfig, fault: &str) -
 }
 
 impl Setup {
+    pub(crate) fn models(&self) -> Models {
+        self.providers.models()
+    }
+
     /// The model of a new conversation that names none.
     pub(crate) fn default_model(&self) -> Result<ModelId> {
         if let Some(model) = self.variables.get("ABIDE_MODEL") {
@@ -98,6 +107,7 @@ impl Setup {
         let need = match self.providers.0.get(name) {
             Some(Ok(provider)) => return Ok(provider.info(&model.id)),
             Some(Err(need)) => need.clone(),
+            None if name == demo::PROVIDER => return Ok(ModelInfo::default()),
             None => {
                 let known = self.providers.usable().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
                 let known = if known.is_empty() { known } else { format!(", or use one of: {known}") };

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Setup;
-use crate::{args::Tuning, exit::misuse, work::Changes};
+use crate::{args::Tuning, demo, exit::misuse, work::Changes};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "the section [server]")]
@@ -110,6 +110,7 @@ impl Setup {
         (defaults.cwd, defaults.needs_approval) = (Some(cwd), guarded);
         Server::builder(harness.clone())
             .defaults(|settings| *settings = defaults)
+            .demo(|harness| async move { Ok(demo::start(&harness, demo::scripted_model()).await?.id()) })
             .models(self.named_models().filter(|model| self.check_model(model).is_ok()))
     }
 }

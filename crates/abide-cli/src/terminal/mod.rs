@@ -7,7 +7,10 @@ pub(crate) mod text;
 use std::{
     fmt::Display,
     io::{self, ErrorKind, IsTerminal, Write},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anstyle::{AnsiColor, Style};
@@ -25,6 +28,10 @@ pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
 /// Whether the terminal's cursor stands after unfinished text, which the next message must not join.
 static MID_LINE: AtomicBool = AtomicBool::new(false);
 
+/// The process's first warnings, which a chat repeats because its screen covers them.
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+const KEPT_WARNINGS: usize = 20;
+
 /// Text made safe and given a style. The streams drop the style where colour is not wanted.
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", text::safe(&text.to_string()))
@@ -35,7 +42,15 @@ pub(crate) fn note(message: impl Display) {
 }
 
 pub(crate) fn warning(message: impl Display) {
-    tell(&paint(YELLOW, message));
+    tell(&paint(YELLOW, &message));
+    let mut kept = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    if kept.len() < KEPT_WARNINGS {
+        kept.push(message.to_string());
+    }
+}
+
+pub(crate) fn first_warnings() -> Vec<String> {
+    WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).clone()
 }
 
 pub(crate) fn error(message: impl Display) {

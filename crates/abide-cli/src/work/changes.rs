@@ -1,10 +1,10 @@
 //! What a command changes about a conversation as its run starts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use abide::{Budget, Document, Error, Settings, Tx};
+use abide::{Budget, Document, Error, Settings, Tx, tools::remote::LOCAL};
 
-use crate::args::Tuning;
+use crate::{args::Tuning, exit::misuse, setup::Setup};
 
 /// The flags that were given, and the configuration's guard. All else stays as the conversation has it.
 #[derive(Clone, Default)]
@@ -38,6 +38,27 @@ impl Changes {
             needs_approval: guarded.or(old.needs_approval),
             budget,
             ..old
+        }
+    }
+
+    /// The settings of a new conversation. Fails if it could not use its model.
+    pub(crate) fn first_settings(&self, setup: &Setup, directory: &Path) -> anyhow::Result<Settings> {
+        let model = self.tuning.model.clone().map_or_else(|| setup.default_model(), Ok)?;
+        setup.check_model(&model)?;
+        let tuning = Tuning { model: Some(model), ..setup.tuning() };
+        let defaults = Self { tuning, cwd: Some(directory.into()), ..Self::default() };
+        Ok(self.applied_to(&defaults.applied_to(&Settings::default())))
+    }
+
+    /// The changes for a conversation with these settings. A directory belongs to one machine, so it is left behind.
+    pub(crate) fn suited_to(&self, settings: &Settings, directory: &Path) -> anyhow::Result<Self> {
+        let now = settings.environment.as_deref().unwrap_or(LOCAL);
+        match self.environment.as_deref() {
+            Some(new) if new != now => Ok(Self { cwd: Some(directory.into()), ..self.clone() }),
+            None if now != LOCAL && self.cwd.is_some() => {
+                Err(misuse(format_args!("this conversation works in the environment {now}; give --env with --cwd")))
+            }
+            _ => Ok(self.clone()),
         }
     }
 

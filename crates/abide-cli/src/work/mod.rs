@@ -15,7 +15,7 @@ pub(crate) use self::{
     follow::{Follower, how_to_carry_on},
     locks::{Lock, Locks},
     outcome::Outcome,
-    retries::NeverReached,
+    retries::{NeverReached, hasten},
     subagents::{News, Subagents},
     undelivered::{Ticket, Undelivered},
 };

@@ -19,7 +19,7 @@ pub(crate) struct NeverReached(String);
 
 /// Ends the wait of a run that could not reach its server, since whoever takes it up has probably seen to that. Gives
 /// the retry that is thus out of date.
-pub(super) async fn hasten(conversation: &Conversation) -> Result<Option<Retry>> {
+pub(crate) async fn hasten(conversation: &Conversation) -> Result<Option<Retry>> {
     let Some(run) = conversation.view().await?.status.run else { return Ok(None) };
     let Some(retry) = run.retry.filter(|retry| retry.unreachable) else { return Ok(None) };
     match conversation.commit(|tx| tx.wake(run.task)).await {

@@ -2,16 +2,21 @@
 
 mod approvals;
 mod budgets;
+mod chat;
+mod chat_remote;
 mod cluster;
 mod commands;
 mod configuration;
+mod demo;
 mod failures;
 mod kills;
+mod listening;
 mod mcp;
 mod models;
 mod processes;
 mod recoveries;
 mod remote;
+mod screen;
 mod service;
 mod skills;
 mod terminal;

@@ -211,6 +211,18 @@ impl Process {
         self.keyboard.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn terminal(&self) -> &File {
+        self.keyboard.as_ref().unwrap()
+    }
+
+    pub(crate) fn terminal_output(&self) -> Vec<u8> {
+        self.stderr.borrow().clone()
+    }
+
     /// Waits until standard error, or the terminal, shows this, and gives all that it shows.
     pub(crate) async fn says(&self, words: &str) -> String {
         until(words, async || text(&self.stderr).contains(words) || self.stderr.has_changed().is_err()).await;

@@ -10,11 +10,11 @@ use abide::{
 };
 use anyhow::Result;
 
-pub(super) use self::order::directory;
-use self::order::{Order, model_of_new};
+use self::order::Order;
+pub(super) use self::order::{check_flags, directory};
 use super::{resumable, stopped};
 use crate::{
-    args::{Run, Tuning},
+    args::Run,
     exit::misuse,
     session::{Session, label},
     setup::Setup,
@@ -105,7 +105,7 @@ impl Job {
         let input = Input::text(&order.prompt).request_id(&self.request_id);
         let settings = self.conversation.settings().await?;
         let Some(stored) = self.stored().await? else {
-            let changes = order.changes_to(&settings)?;
+            let changes = order.changes.suited_to(&settings, &order.directory)?;
             Self::check(session, &settings, &changes)?;
             session.setup.reach(&self.conversation, &changes.applied_to(&settings)).await?;
             let submission = self.conversation.submit(input.settings(changes.for_input(&settings))).await?;
@@ -163,9 +163,6 @@ async fn conversation(
         },
         None => NewConversation::new(),
     };
-    let model = Some(model_of_new(&session.setup, &order.changes)?);
-    let tuning = Tuning { model, ..session.setup.tuning() };
-    let defaults = Changes { tuning, cwd: Some(order.directory.clone()), ..Changes::default() };
-    let first = order.changes.applied_to(&defaults.applied_to(&Settings::default()));
+    let first = order.changes.first_settings(&session.setup, &order.directory)?;
     Ok(session.harness.find_or_create(new.configure(move |settings| settings.clone_from(&first)).init(init)).await?)
 }

@@ -5,12 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use abide::{ModelId, Settings, core::MAX_RECORD_BYTES, tools::remote::LOCAL};
+use abide::{Settings, core::MAX_RECORD_BYTES, tools::remote::LOCAL};
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    args::Run,
+    args::{Run, Tuning, Workplace},
     exit::misuse,
     setup::{Setup, absolute, agent::Toolbox},
     work::Changes,
@@ -32,34 +32,15 @@ pub(super) struct Order {
 
 impl Order {
     pub(super) async fn check(setup: &Setup, args: Run) -> Result<Self> {
-        let toolbox = setup.check_agent().await?;
-        let tools = args.tools.map(|list| tools(&list, &toolbox)).transpose()?;
-        let (environment, named) = (args.environment, args.cwd.as_deref().unwrap_or(Path::new(".")));
-        environment.iter().try_for_each(|name| setup.check_environment(name))?;
-        let is_remote = environment.as_ref().is_some_and(|name| name != LOCAL);
-        let directory = if is_remote { named.into() } else { directory(named)? };
-        let cwd = args.cwd.map(|_| directory.clone());
-        let changes = Changes { tuning: args.tuning, cwd, environment, tools, guarded: Some(setup.guarded()) };
+        let (directory, changes) = check_flags(setup, args.tuning, args.workplace).await?;
         // In a store that exists, the conversation may have a model of its own, or the answer may be there already.
         if setup.store.missing().is_some() || (changes.tuning.model.is_some() && args.request_id.is_none()) {
-            model_of_new(setup, &changes)?;
+            changes.first_settings(setup, &directory)?;
         }
         // A request id is known only within its conversation, so without one it names its own.
         let conversation = args.conversation.or_else(|| args.request_id.as_ref().map(|id| format!("request:{id}")));
         let (prompt, request_id) = (prompt(args.prompt)?, args.request_id);
         Ok(Self { prompt, conversation, request_id, directory, changes, json: args.json, afresh: args.new })
-    }
-
-    /// The changes for a conversation with these settings. A directory belongs to one machine, so it is left behind.
-    pub(super) fn changes_to(&self, settings: &Settings) -> Result<Changes> {
-        let now = settings.environment.as_deref().unwrap_or(LOCAL);
-        match self.changes.environment.as_deref() {
-            Some(new) if new != now => Ok(Changes { cwd: Some(self.directory.clone()), ..self.changes.clone() }),
-            None if now != LOCAL && self.changes.cwd.is_some() => {
-                Err(misuse(format_args!("this conversation works in the environment {now}; give --env with --cwd")))
-            }
-            _ => Ok(self.changes.clone()),
-        }
     }
 
     /// What makes two commands the same. The default model is no part of it: work is not redone because that changed.
@@ -68,6 +49,18 @@ impl Order {
         let parts = serde_json::to_vec(&(&self.prompt, &self.directory, &self.conversation, options))?;
         Ok(Sha256::digest(parts)[..16].iter().map(|byte| format!("{byte:02x}")).collect())
     }
+}
+
+/// The directory of a new conversation, and what the flags change.
+pub(crate) async fn check_flags(setup: &Setup, tuning: Tuning, workplace: Workplace) -> Result<(PathBuf, Changes)> {
+    let toolbox = setup.check_agent().await?;
+    let tools = workplace.tools.map(|list| tools(&list, &toolbox)).transpose()?;
+    let (environment, named) = (workplace.environment, workplace.cwd.as_deref().unwrap_or(Path::new(".")));
+    environment.iter().try_for_each(|name| setup.check_environment(name))?;
+    let is_remote = environment.as_ref().is_some_and(|name| name != LOCAL);
+    let directory = if is_remote { named.into() } else { directory(named)? };
+    let cwd = workplace.cwd.map(|_| directory.clone());
+    Ok((directory, Changes { tuning, cwd, environment, tools, guarded: Some(setup.guarded()) }))
 }
 
 fn prompt(argument: String) -> Result<String> {
@@ -107,9 +100,4 @@ pub(crate) fn directory(path: &Path) -> Result<PathBuf> {
         Err(error) => error.to_string(),
     };
     Err(misuse(format_args!("cannot work in {}: {why}; name another directory with --cwd", path.display())))
-}
-
-pub(super) fn model_of_new(setup: &Setup, changes: &Changes) -> Result<ModelId> {
-    let model = changes.tuning.model.clone().map_or_else(|| setup.default_model(), Ok)?;
-    setup.check_model(&model).map(|_| model)
 }

@@ -10,10 +10,12 @@ pub(crate) use self::host::Host;
 use super::run::directory;
 use crate::{session::Session, setup::Setup, signals, terminal};
 
+pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:7750";
+
 #[derive(clap::Args)]
 pub(crate) struct Serve {
     /// The address to listen on. Port 0 picks a free one
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7750")]
+    #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
     listen: String,
     /// Where tools work in the operator's new conversations [default: here]
     #[arg(long, value_name = "DIR")]

@@ -1,0 +1,257 @@
+//! Chat on a store that this process has open, and whose runs it carries out.
+
+use std::{
+    collections::{BTreeMap, btree_map},
+    path::PathBuf,
+};
+
+use abide::{
+    Abort, Compacted, Conversation, ConversationId, Decision, Entry, EntryId, EntryRange, Error, Input,
+    NewConversation, Reader, SubmissionId, TaskId, Timestamp, TreeId, Watch, Withdrawal, kind,
+    storage::{Order, Page},
+};
+use anyhow::Result;
+use async_trait::async_trait;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use tokio::sync::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Backend, Details, Outgoing, PAGE, Seen, Summary};
+use crate::{
+    args::Tuning,
+    chat::worker::REQUEST_PREFIX,
+    session::Session,
+    terminal::{approval::OPERATOR, text},
+    work::{self, Changes, Lock},
+};
+
+pub(crate) struct Local {
+    session: Session,
+    /// The command's flags, and the configuration's guard.
+    changes: Changes,
+    directory: PathBuf,
+    /// The trees that this process runs until it ends, unless another does.
+    attended: Mutex<BTreeMap<TreeId, (Lock, AbortOnDropHandle<()>)>>,
+    /// What was sent from here, and may still be queued.
+    sent: Mutex<Vec<SubmissionId>>,
+}
+
+impl Local {
+    pub(crate) fn new(session: Session, changes: Changes, directory: PathBuf) -> Self {
+        Self { session, changes, directory, attended: Mutex::default(), sent: Mutex::default() }
+    }
+
+    /// The latest chat in this directory that was left with work to do, and that no process has taken up.
+    pub(crate) async fn interrupted(&self) -> Result<Option<ConversationId>> {
+        let engine = self.session.harness.engine();
+        for (_, tree) in engine.active_trees(Page { after: None, limit: PAGE }).await? {
+            let root = self.conversation(tree.root());
+            if !self.is_interrupted(&root).await? || root.settings().await?.cwd.as_ref() != Some(&self.directory) {
+                continue;
+            }
+            let first = engine.submissions(tree, Order::OldestFirst, Page { after: None, limit: 1 }).await?;
+            if first.iter().any(|input| input.request_id.as_ref().is_some_and(|id| id.starts_with(REQUEST_PREFIX))) {
+                return Ok(Some(root.id()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives a conversation the command's flags.
+    pub(crate) async fn apply_flags(&self, id: ConversationId) -> Result<()> {
+        let conversation = self.conversation(id);
+        let settings = conversation.settings().await?;
+        let changes = Changes { guarded: None, ..self.changes.suited_to(&settings, &self.directory)? };
+        self.session.setup.reach(&conversation, &changes.applied_to(&settings)).await?;
+        self.change(id, &changes).await
+    }
+
+    async fn change(&self, id: ConversationId, changes: &Changes) -> Result<()> {
+        let conversation = self.conversation(id);
+        self.session.check(&changes.applied_to(&*conversation.settings().await?))?;
+        Ok(conversation.configure(|settings| *settings = changes.applied_to(settings)).await?)
+    }
+
+    fn conversation(&self, id: ConversationId) -> Conversation {
+        self.session.harness.conversation_by_id(id)
+    }
+
+    async fn is_interrupted(&self, conversation: &Conversation) -> Result<bool> {
+        let is_at_rest = conversation.read(|reader| Ok(work::is_at_rest(reader))).await?;
+        let has_work = !is_at_rest || !conversation.approvals().await?.is_empty();
+        Ok(has_work && !self.session.is_attended(conversation.id().tree).await?)
+    }
+
+    /// Starts to run a conversation's tree, unless that could only fail for want of its model.
+    async fn attend(&self, id: ConversationId) -> Result<()> {
+        let (session, conversation) = (&self.session, self.conversation(id));
+        let model = conversation.settings().await?.model.clone();
+        session.setup.check_model(&model.map_or_else(|| session.setup.default_model(), Ok)?)?;
+        if let btree_map::Entry::Vacant(place) = self.attended.lock().await.entry(id.tree) {
+            let lock = session.locks.attend(id.tree)?;
+            work::hasten(&conversation).await?;
+            let harness = session.harness.clone();
+            // It ends when the harness closes.
+            let running = tokio::spawn(async move { drop(harness.engine().wait(id, |_| Ok(None::<()>)).await) });
+            place.insert((lock, AbortOnDropHandle::new(running)));
+        }
+        Ok(())
+    }
+
+    fn guard(&self) -> Changes {
+        Changes { guarded: self.changes.guarded.clone(), ..Changes::default() }
+    }
+
+    async fn summary(&self, id: ConversationId, active_at: Timestamp) -> Result<Summary> {
+        let conversation = self.conversation(id);
+        let title = match conversation.record().await?.name.clone() {
+            Some(name) => name,
+            None => {
+                let first = conversation.entries(EntryRange::ALL.first(3)).await?;
+                let input = first.iter().find(|entry| entry.kind == kind::USER);
+                input.map_or_else(|| id.to_string(), |entry| text::glimpse(&entry.text(), 80))
+            }
+        };
+        Ok(Summary { id, title, active_at, busy: conversation.is_busy().await? })
+    }
+}
+
+fn named(name: Option<&str>) -> NewConversation {
+    name.map_or_else(NewConversation::new, NewConversation::named)
+}
+
+#[async_trait]
+impl Backend for Local {
+    fn place(&self) -> String {
+        self.directory.display().to_string()
+    }
+
+    fn default_model(&self) -> Option<String> {
+        self.changes.tuning.model.clone().or_else(|| self.session.setup.default_model().ok()).map(Into::into)
+    }
+
+    fn models(&self) -> Vec<String> {
+        let setup = &self.session.setup;
+        setup.named_models().filter(|model| setup.check_model(model).is_ok()).map(Into::into).collect()
+    }
+
+    async fn conversations(&self) -> Result<Vec<Summary>> {
+        let mut summaries = Vec::new();
+        for (at, tree) in self.session.harness.engine().active_trees(Page { after: None, limit: PAGE }).await? {
+            summaries.push(self.summary(tree.root(), at).await?);
+        }
+        Ok(summaries)
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<ConversationId>> {
+        match self.session.harness.find(name).await {
+            Err(Error::NotFound(_)) => Ok(None),
+            found => Ok(Some(found?.id())),
+        }
+    }
+
+    async fn create(&self, name: Option<&str>) -> Result<ConversationId> {
+        let first = self.changes.first_settings(&self.session.setup, &self.directory)?;
+        let new = named(name).configure(move |settings| settings.clone_from(&first));
+        Ok(self.session.harness.find_or_create(new).await?.id())
+    }
+
+    async fn resume(&self, id: ConversationId) -> Result<bool> {
+        let was_interrupted = self.is_interrupted(&self.conversation(id)).await?;
+        self.attend(id).await?;
+        Ok(was_interrupted)
+    }
+
+    async fn watch(&self, id: ConversationId) -> Result<BoxStream<'static, Result<Seen>>> {
+        let updates = stream::try_unfold(self.conversation(id).watch(), |mut watch| async move {
+            Ok(Some((Seen::Update(watch.next().await?.into()), watch)))
+        });
+        let observer = self.session.harness.engine().observe(id);
+        let commits = stream::try_unfold((observer, None), |(mut observer, seen)| async move {
+            loop {
+                observer.changed().await;
+                let version = Some(observer.read(|reader| Ok(reader.version())).await?);
+                if version != seen {
+                    return anyhow::Ok(Some((Seen::Tree, (observer, version))));
+                }
+            }
+        });
+        Ok(stream::select(updates, commits).boxed())
+    }
+
+    async fn details(&self, id: ConversationId) -> Result<Details> {
+        let (harness, conversation) = (&self.session.harness, self.conversation(id));
+        let mut subagents = Vec::new();
+        for record in harness.engine().conversations(Some(id.tree), Page::ALL).await? {
+            if record.owner.is_some() {
+                subagents.push(self.summary(record.id, record.created_at).await?);
+            }
+        }
+        let model = conversation.settings().await?.model.clone().or_else(|| self.session.setup.default_model().ok());
+        let limits = model.and_then(|model| Some(harness.models().get(&model.provider)?.limits(&model.id)));
+        Ok(Details {
+            owner: conversation.record().await?.owner.as_ref().map(|owner| owner.conversation),
+            subagents,
+            usage: conversation.tree_usage().await?.total(),
+            context_window: limits.map(|limits| limits.context_window),
+        })
+    }
+
+    async fn entries_before(&self, id: ConversationId, entry: EntryId) -> Result<(Vec<Entry>, bool)> {
+        let entries = self.conversation(id).entries(EntryRange::ALL.before(entry).last(PAGE)).await?;
+        let has_more = entries.len() == PAGE;
+        Ok((entries, has_more))
+    }
+
+    async fn send(&self, id: ConversationId, message: &Outgoing) -> Result<()> {
+        self.attend(id).await?;
+        let conversation = self.conversation(id);
+        let input = Input::text(&message.text).request_id(&message.request_id).when_busy(message.when_busy);
+        let guard = self.guard().for_input(&*conversation.settings().await?);
+        let submission = conversation.submit(input.settings(guard)).await?;
+        self.sent.lock().await.push(submission.id());
+        Ok(())
+    }
+
+    async fn withdraw(&self, _: ConversationId, submission: SubmissionId) -> Result<bool> {
+        Ok(self.session.harness.submission(submission).withdraw().await? == Withdrawal::Withdrawn)
+    }
+
+    async fn abort(&self, id: ConversationId, background: bool) -> Result<()> {
+        let (conversation, sent) = (self.conversation(id), self.sent.lock().await);
+        let open = |reader: &Reader<'_>| Ok(Vec::from_iter(reader.open_submissions().map(|input| input.id)));
+        for submission in conversation.read(open).await?.into_iter().filter(|open| sent.contains(open)) {
+            self.withdraw(id, submission).await?;
+        }
+        // No input has this author, so those that other commands have queued stay.
+        Ok(conversation.abort_with(Abort { author: Some(REQUEST_PREFIX.into()), background }).await?)
+    }
+
+    async fn carry_on(&self, id: ConversationId) -> Result<()> {
+        self.change(id, &self.guard()).await?;
+        self.attend(id).await?;
+        Ok(self.conversation(id).continue_run().await.map(drop)?)
+    }
+
+    async fn decide(&self, approval: TaskId, allow: bool, note: Option<String>) -> Result<()> {
+        Ok(self.session.harness.decide(approval, Decision { allow, by: OPERATOR.into(), note }).await.map(drop)?)
+    }
+
+    async fn compact(&self, id: ConversationId, instructions: Option<&str>) -> Result<Compacted> {
+        self.attend(id).await?;
+        Ok(self.conversation(id).compact(instructions).await?)
+    }
+
+    async fn fork(&self, id: ConversationId, at: EntryId, name: Option<&str>) -> Result<ConversationId> {
+        Ok(self.conversation(id).fork(at, named(name)).await?.id())
+    }
+
+    async fn tune(&self, id: ConversationId, tuning: &Tuning) -> Result<()> {
+        self.change(id, &tuning.clone().into()).await?;
+        self.attend(id).await?;
+        work::hasten(&self.conversation(id)).await.map(drop)
+    }
+}

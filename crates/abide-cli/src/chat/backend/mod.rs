@@ -1,0 +1,103 @@
+//! What the chat needs of a store, be it open in this process or behind a server.
+
+mod local;
+mod remote;
+
+use abide::{Change, ConversationId, Entry, EntryId, SubmissionId, TaskId, Timestamp, Update, Usage, View, WhenBusy};
+use anyhow::Result;
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+use serde::Deserialize;
+
+pub(crate) use self::{local::Local, remote::Remote};
+use crate::args::Tuning;
+
+/// How many entries or conversations are fetched at once.
+const PAGE: usize = 100;
+
+#[async_trait]
+pub(crate) trait Backend: Send + Sync + 'static {
+    /// Where the conversations are, in a few words.
+    fn place(&self) -> String;
+
+    /// The model of conversations that name none.
+    fn default_model(&self) -> Option<String>;
+
+    /// The models to choose from.
+    fn models(&self) -> Vec<String>;
+
+    /// The most recently active top-level conversations.
+    async fn conversations(&self) -> Result<Vec<Summary>>;
+
+    /// The conversation that has this name or id, if there is one.
+    async fn find(&self, name: &str) -> Result<Option<ConversationId>>;
+
+    async fn create(&self, name: Option<&str>) -> Result<ConversationId>;
+
+    /// Sees to it that the conversation's unfinished work goes on. Gives whether it had been interrupted.
+    async fn resume(&self, id: ConversationId) -> Result<bool>;
+
+    async fn watch(&self, id: ConversationId) -> Result<BoxStream<'static, Result<Seen>>>;
+
+    async fn details(&self, id: ConversationId) -> Result<Details>;
+
+    /// A page of entries that ends just before this one, and whether there are more.
+    async fn entries_before(&self, id: ConversationId, entry: EntryId) -> Result<(Vec<Entry>, bool)>;
+
+    /// It is safe to repeat with the same message.
+    async fn send(&self, id: ConversationId, message: &Outgoing) -> Result<()>;
+
+    /// Gives whether the submission was still queued.
+    async fn withdraw(&self, id: ConversationId, submission: SubmissionId) -> Result<bool>;
+
+    async fn abort(&self, id: ConversationId, background: bool) -> Result<()>;
+
+    async fn carry_on(&self, id: ConversationId) -> Result<()>;
+
+    async fn decide(&self, approval: TaskId, allow: bool, note: Option<String>) -> Result<()>;
+
+    async fn compact(&self, id: ConversationId, instructions: Option<&str>) -> Result<abide::Compacted>;
+
+    async fn fork(&self, id: ConversationId, at: EntryId, name: Option<&str>) -> Result<ConversationId>;
+
+    async fn tune(&self, id: ConversationId, tuning: &Tuning) -> Result<()>;
+}
+
+/// A failure that may pass, after which the request may or may not have taken effect.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unreachable(String);
+
+/// What a watch yields.
+pub(crate) enum Seen {
+    Update(Box<Update<View, Change>>),
+    /// Something in the tree was stored, so the [`Details`] may have changed.
+    Tree,
+}
+
+pub(crate) struct Outgoing {
+    pub(crate) text: String,
+    pub(crate) request_id: String,
+    pub(crate) when_busy: WhenBusy,
+}
+
+#[derive(Clone, Deserialize)]
+pub(crate) struct Summary {
+    pub(crate) id: ConversationId,
+    /// Its name, or the start of its first input.
+    pub(crate) title: String,
+    pub(crate) active_at: Timestamp,
+    pub(crate) busy: bool,
+}
+
+/// What a conversation's view leaves out.
+#[derive(Default)]
+pub(crate) struct Details {
+    /// The conversation that a subagent works for.
+    pub(crate) owner: Option<ConversationId>,
+    /// All in its tree, oldest first.
+    pub(crate) subagents: Vec<Summary>,
+    /// What its tree has spent.
+    pub(crate) usage: Usage,
+    pub(crate) context_window: Option<u64>,
+}

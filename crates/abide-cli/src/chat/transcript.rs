@@ -1,0 +1,160 @@
+//! The entries at hand, their rows, and which of those are on the screen.
+//!
+//! An item is laid out once for each width, and the live part once for each update, so a frame costs only its rows.
+
+use std::collections::VecDeque;
+
+use abide::{Entry, EntryId, View};
+use ratatui::text::Line;
+
+use super::render::{self, Look};
+
+/// While the newest rows are followed, older items than these are let go. Scrolling fetches entries again.
+const MAX_ITEMS: usize = 500;
+
+pub(super) enum Item {
+    Entry(Box<Entry>),
+    /// These three are the chat's own, and are not stored.
+    Note(String),
+    Problem(String),
+    Help,
+}
+
+impl Item {
+    fn entry(&self) -> Option<&Entry> {
+        if let Self::Entry(entry) = self { Some(entry) } else { None }
+    }
+}
+
+type Rows = Vec<Line<'static>>;
+
+#[derive(Default)]
+pub(super) struct Transcript {
+    items: VecDeque<(Item, Option<Rows>)>,
+    live: Option<Rows>,
+    look: Look,
+    has_earlier: bool,
+    /// The entry before which a page has been asked for.
+    fetching: Option<EntryId>,
+    /// The item at the top of the screen and its first row there, unless the newest rows are followed. The live part
+    /// counts as one more item.
+    top: Option<(usize, usize)>,
+    height: usize,
+}
+
+impl Transcript {
+    pub(super) fn clear(&mut self) {
+        *self = Self { look: self.look, height: self.height, ..Self::default() };
+    }
+
+    pub(super) fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.items.iter().filter_map(|(item, _)| item.entry())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    pub(super) fn push(&mut self, item: Item) {
+        self.items.push_back((item, None));
+        while self.top.is_none() && self.items.len() > MAX_ITEMS {
+            self.has_earlier |= self.items.pop_front().is_some_and(|(item, _)| item.entry().is_some());
+        }
+    }
+
+    /// Starts again from a snapshot. Older pages go, since entries in them may have been erased.
+    pub(super) fn restart(&mut self, view: &View) {
+        let entries = view.entries.iter().map(|entry| (Item::Entry(entry.clone().into()), None));
+        // Notes that came ahead of the first snapshot belong after it.
+        let is_first = self.entries().next().is_none();
+        self.items = entries.chain(self.items.drain(..).filter(|_| is_first)).collect();
+        (self.has_earlier, self.top, self.fetching) = (view.earlier.is_some(), None, None);
+    }
+
+    pub(super) fn view_has_changed(&mut self) {
+        self.live = None;
+    }
+
+    /// The entry before which to fetch a page, if the screen has come near it.
+    pub(super) fn wants_earlier(&mut self) -> Option<EntryId> {
+        let oldest = self.entries().next().map(|entry| entry.id);
+        let is_near = self.top.map_or(0, |top| self.row_of(top)) < self.height;
+        let is_wanted = self.has_earlier && self.fetching != oldest && is_near;
+        is_wanted.then(|| self.fetching = oldest).and(oldest)
+    }
+
+    pub(super) fn prepend(&mut self, before: EntryId, entries: Vec<Entry>, has_more: bool) {
+        if self.fetching.take() != Some(before) || self.entries().next().is_none_or(|oldest| oldest.id != before) {
+            return;
+        }
+        self.top = self.top.map(|(item, row)| (item + entries.len(), row));
+        self.has_earlier = has_more;
+        entries.into_iter().rev().for_each(|entry| self.items.push_front((Item::Entry(entry.into()), None)));
+    }
+
+    pub(super) fn toggle_detail(&mut self) {
+        self.restyle(Look { is_detailed: !self.look.is_detailed, ..self.look });
+    }
+
+    fn restyle(&mut self, look: Look) {
+        if look != self.look {
+            self.items.iter_mut().for_each(|(_, rows)| *rows = None);
+            (self.look, self.live, self.top) = (look, None, self.top.map(|(item, _)| (item, 0)));
+        }
+    }
+
+    pub(super) fn follow(&mut self) {
+        self.top = None;
+    }
+
+    pub(super) fn is_following(&self) -> bool {
+        self.top.is_none()
+    }
+
+    pub(super) fn page(&self) -> isize {
+        self.height.saturating_sub(2).max(1).cast_signed()
+    }
+
+    pub(super) fn scroll(&mut self, rows: isize) {
+        self.lay_out_items();
+        let last_top = self.last_top();
+        let mut row = self.top.map_or(last_top, |top| self.row_of(top)).saturating_add_signed(rows);
+        let is_above_end = row < last_top;
+        let item = self.parts().position(|part| row.checked_sub(part.len()).map(|rest| row = rest).is_none());
+        self.top = item.filter(|_| is_above_end).map(|item| (item, row));
+    }
+
+    /// The rows that fill a screen of this size.
+    pub(super) fn rows(&mut self, view: Option<&View>, width: u16, height: u16) -> Rows {
+        self.restyle(Look { width: width.into(), ..self.look });
+        self.height = height.into();
+        self.lay_out_items();
+        if self.live.is_none() {
+            self.live = view.map(|view| render::live(view, self.look));
+        }
+        let top = self.top.map_or(usize::MAX, |top| self.row_of(top)).min(self.last_top());
+        self.parts().flatten().skip(top).take(self.height).cloned().collect()
+    }
+
+    fn lay_out_items(&mut self) {
+        for index in 0..self.items.len() {
+            if let (item, None) = &self.items[index] {
+                let earlier = self.items.range(..index).rev().filter_map(|(item, _)| item.entry());
+                self.items[index].1 = Some(render::item(item, earlier, self.look));
+            }
+        }
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &[Line<'static>]> {
+        self.items.iter().map(|(_, rows)| rows).chain([&self.live]).map(|rows| rows.as_deref().unwrap_or_default())
+    }
+
+    fn row_of(&self, (item, row): (usize, usize)) -> usize {
+        self.parts().take(item).map(<[_]>::len).sum::<usize>() + row
+    }
+
+    /// The row at the top when the newest is at the bottom.
+    fn last_top(&self) -> usize {
+        self.parts().map(<[_]>::len).sum::<usize>().saturating_sub(self.height)
+    }
+}

@@ -1,0 +1,192 @@
+//! Carries out what the person asks for, in the order asked. A message that is typed right after `/fork` or `/model`
+//! thus reaches the fork, or the new model.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
+
+use abide::{Change, Compacted, ConversationId, Entry, EntryId, SubmissionId, TaskId, Update, View, WhenBusy};
+use anyhow::{Context, Result, ensure};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    backend::{Backend, Details, Outgoing, Summary, Unreachable},
+    follow::{self, RETRY_DELAY},
+};
+use crate::{args::Tuning, terminal};
+
+/// How the request ids of inputs from a chat start.
+pub(super) const REQUEST_PREFIX: &str = "chat-";
+
+#[derive(Clone)]
+pub(super) enum Job {
+    Send(String, WhenBusy),
+    /// Takes a queued message back, with its text.
+    Withdraw(SubmissionId, String),
+    Abort {
+        background: bool,
+    },
+    Continue,
+    Decide {
+        approval: TaskId,
+        allow: bool,
+        note: Option<String>,
+    },
+    Compact(Option<String>),
+    Tune(Tuning),
+    /// By name or id.
+    Open(String),
+    New(Option<String>),
+    Fork(EntryId, Option<String>),
+    FetchBefore(EntryId),
+    ListConversations,
+    ListModels,
+}
+
+pub(super) enum News {
+    /// What follows is about this conversation, or about one that is yet to be created.
+    Opened {
+        id: Option<ConversationId>,
+        default_model: Option<String>,
+    },
+    Update(ConversationId, Box<Update<View, Change>>),
+    Details(ConversationId, Details),
+    /// Why the conversation cannot be followed, until its next snapshot.
+    Offline(ConversationId, String),
+    /// The entries before one, and whether there are more.
+    Earlier(EntryId, Vec<Entry>, bool),
+    /// The oldest message on its way has been stored, or refused.
+    Sent(Result<(), String>),
+    Withdrawn(String),
+    Conversations(Vec<Summary>),
+    Models(Vec<String>),
+    Note(String),
+    Problem(String),
+}
+
+pub(super) type Post = mpsc::UnboundedSender<News>;
+
+pub(super) struct Worker {
+    backend: Arc<dyn Backend>,
+    post: Post,
+    current: Option<(ConversationId, AbortOnDropHandle<()>)>,
+}
+
+impl Worker {
+    pub(super) fn new(backend: Arc<dyn Backend>, post: Post) -> Self {
+        Self { backend, post, current: None }
+    }
+
+    pub(super) async fn run(mut self, first: Option<ConversationId>, mut jobs: mpsc::UnboundedReceiver<Job>) {
+        let warnings = terminal::first_warnings();
+        self.open(first).await;
+        warnings.into_iter().for_each(|warning| self.tell(News::Problem(warning)));
+        while let Some(job) = jobs.recv().await {
+            if let Err(error) = self.carry_out(job).await {
+                self.tell(problem(&error));
+            }
+        }
+    }
+
+    fn tell(&self, news: News) {
+        // It fails only once the chat has ended.
+        self.post.send(news).ok();
+    }
+
+    async fn open(&mut self, id: Option<ConversationId>) {
+        self.current = None;
+        self.tell(News::Opened { id, default_model: self.backend.default_model() });
+        let Some(id) = id else { return };
+        match self.backend.resume(id).await {
+            Ok(true) => self.tell(News::Note("Resuming the interrupted run. /new starts afresh.".into())),
+            Ok(false) => {}
+            Err(error) => self.tell(problem(&error)),
+        }
+        let following = tokio::spawn(follow::follow(self.backend.clone(), id, self.post.clone()));
+        self.current = Some((id, AbortOnDropHandle::new(following)));
+    }
+
+    fn current(&self) -> Result<ConversationId> {
+        self.current.as_ref().map(|(id, _)| *id).context("nothing has been said yet")
+    }
+
+    /// A conversation is created only now, so that looking in and leaving stores nothing.
+    async fn current_or_new(&mut self) -> Result<ConversationId> {
+        if self.current.is_none() {
+            self.open(Some(self.backend.create(None).await?)).await;
+        }
+        self.current()
+    }
+
+    async fn carry_out(&mut self, job: Job) -> Result<()> {
+        let backend = self.backend.clone();
+        match job {
+            Job::Send(text, when_busy) => {
+                let sent = self.send(text, when_busy).await;
+                self.tell(News::Sent(sent.map_err(|error| format!("{error:#}"))));
+            }
+            Job::Withdraw(submission, text) => {
+                ensure!(backend.withdraw(self.current()?, submission).await?, "the model has that message already");
+                self.tell(News::Withdrawn(text));
+            }
+            Job::Abort { background } => backend.abort(self.current()?, background).await?,
+            Job::Continue => backend.carry_on(self.current()?).await?,
+            Job::Decide { approval, allow, note } => backend.decide(approval, allow, note).await?,
+            // It takes a model's time, for which nothing else should wait.
+            Job::Compact(instructions) => {
+                drop(tokio::spawn(compact(backend, self.current()?, instructions, self.post.clone())));
+            }
+            Job::Tune(tuning) => backend.tune(self.current_or_new().await?, &tuning).await?,
+            Job::Open(name) => {
+                let missing = || format!("there is no conversation {name:?}; /new creates one, and /open lists them");
+                self.open(Some(backend.find(&name).await?.with_context(missing)?)).await;
+            }
+            Job::New(None) => self.open(None).await,
+            Job::New(Some(name)) => {
+                ensure!(backend.find(&name).await?.is_none(), "the name {name:?} is taken; /open goes there");
+                self.open(Some(backend.create(Some(&name)).await?)).await;
+            }
+            Job::Fork(at, name) => {
+                self.open(Some(backend.fork(self.current()?, at, name.as_deref()).await?)).await;
+                self.tell(News::Note("This is a fork. The original is unchanged, and /open leads back to it.".into()));
+            }
+            Job::FetchBefore(entry) => {
+                let (entries, has_more) = backend.entries_before(self.current()?, entry).await?;
+                self.tell(News::Earlier(entry, entries, has_more));
+            }
+            Job::ListConversations => self.tell(News::Conversations(backend.conversations().await?)),
+            Job::ListModels => self.tell(News::Models(backend.models())),
+        }
+        Ok(())
+    }
+
+    /// Tries for as long as the server is away. The request id keeps a message that did arrive from counting twice.
+    async fn send(&mut self, text: String, when_busy: WhenBusy) -> Result<()> {
+        let request_id = format!("{REQUEST_PREFIX}{:016x}", RandomState::new().hash_one(()));
+        let (backend, message) = (self.backend.clone(), Outgoing { text, request_id, when_busy });
+        loop {
+            match async { backend.send(self.current_or_new().await?, &message).await }.await {
+                Err(error) if error.is::<Unreachable>() => tokio::time::sleep(RETRY_DELAY).await,
+                result => return result,
+            }
+        }
+    }
+}
+
+async fn compact(backend: Arc<dyn Backend>, id: ConversationId, instructions: Option<String>, post: Post) {
+    let news = match backend.compact(id, instructions.as_deref()).await {
+        Ok(Compacted::Summarized) => return,
+        Ok(Compacted::Queued) => News::Note("The summary takes effect after the present turn.".into()),
+        Ok(Compacted::Nothing) => News::Note("The conversation is too short to compact.".into()),
+        Ok(Compacted::Stale) => News::Note("The context had been cut meanwhile.".into()),
+        Ok(Compacted::Declined) => News::Note("An extension declined to compact.".into()),
+        Err(error) => problem(&error),
+    };
+    post.send(news).ok();
+}
+
+fn problem(error: &anyhow::Error) -> News {
+    News::Problem(format!("{error:#}"))
+}
