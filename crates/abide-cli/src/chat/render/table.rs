@@ -10,8 +10,8 @@ use super::{Rows, wrap};
 
 pub(super) type Cell = Vec<Span<'static>>;
 
-/// A table whose columns would be narrower than this is shown as a list.
-const NARROWEST: usize = 6;
+/// A table that fits only with columns cut narrower than this is shown as a list.
+const NARROWEST: usize = 10;
 
 /// The first row of `cells` is the head.
 pub(super) fn render(cells: &[Vec<Cell>], alignments: &[Alignment], width: usize) -> Rows {
