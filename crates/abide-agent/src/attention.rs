@@ -194,7 +194,10 @@ impl Conversation {
     }
 
     async fn unknown_effect(&self, result: EntryId) -> Result<Option<Need>, Error> {
-        let entry = self.entry(result).await?;
+        // Retention may have removed it.
+        let Some(entry) = self.entries(EntryRange::ALL.from(result).through(result)).await?.pop() else {
+            return Ok(None);
+        };
         let Some(result) = entry.result() else { return Ok(None) };
         // Only the other results of its round, and a few records, lie between a result and its call.
         let mut before = entry.id;

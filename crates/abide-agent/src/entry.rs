@@ -26,8 +26,11 @@ pub mod kind {
     /// Edits by which the harness keeps context sendable. Its data has a `reason`, which is `clipped`, `image`,
     /// `prompt` or `refused`, and a `detail` in words.
     pub const REPAIR: &str = "repair";
+    /// A record that earlier entries were erased, so that copies of them are out of date. Models do not see it.
+    pub const ERASURE: &str = "erasure";
 
-    pub(crate) const BUILT_IN: [&str; 8] = [USER, ASSISTANT, TOOL_RESULT, SYSTEM, RESET, COMPACTION, APPROVAL, REPAIR];
+    pub(crate) const BUILT_IN: [&str; 9] =
+        [USER, ASSISTANT, TOOL_RESULT, SYSTEM, RESET, COMPACTION, APPROVAL, REPAIR, ERASURE];
 }
 
 /// An immutable record in a conversation.

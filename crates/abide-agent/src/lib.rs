@@ -8,6 +8,7 @@ mod compaction;
 mod context;
 mod entry;
 pub mod environment;
+mod erasure;
 mod extension;
 mod fit;
 mod generation;
@@ -36,6 +37,7 @@ pub use self::{
     compaction::{Compacted, Trigger},
     context::{Context, ContextSize},
     entry::{Edit, Entry, kind},
+    erasure::{Erased, Pruned},
     extension::{
         AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Extension, FinishedCall, Invocation,
         PlannedCompaction, Section, ToolUse,

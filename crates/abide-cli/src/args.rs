@@ -12,7 +12,7 @@ use clap::{
 use crate::setup::Dollars;
 
 /// Commands whose names are taken, but that do not exist yet.
-const PLANNED: [&str; 4] = ["backup", "doctor", "erase", "search"];
+const PLANNED: [&str; 2] = ["backup", "doctor"];
 
 /// A durable agent. Kill it at any moment, and the same command finishes the work.
 #[derive(Parser)]
@@ -72,6 +72,10 @@ pub(crate) enum Command {
     Token(crate::commands::token::Action),
     /// Have launchd or systemd keep `abide serve` running
     Service(crate::commands::service::Service),
+    /// Erase a conversation or one of its entries, for good
+    Erase(crate::commands::erase::Erase),
+    /// Remove what is old, and that nothing needs
+    Prune(crate::commands::erase::Prune),
     /// List the models that can be used with the keys at hand
     Models {
         /// Print one object a line

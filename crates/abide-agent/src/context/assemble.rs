@@ -44,7 +44,8 @@ impl Context {
     pub(crate) fn from_entries(entries: Vec<Entry>, cutoff: EntryId) -> Self {
         // A reply between a rewrite and what it changed was given another context, so its token count says nothing.
         let rewrites = entries.iter().filter_map(|entry| {
-            let first = entry.edits.iter().map(|edit| edit.target.number).chain(entry.head.map(|_| 0)).min()?;
+            let everything = (entry.head.is_some() || entry.kind == kind::ERASURE).then_some(0);
+            let first = entry.edits.iter().map(|edit| edit.target.number).chain(everything).min()?;
             Some(first..=entry.id.number)
         });
         let rewrites: Vec<_> = rewrites.collect();

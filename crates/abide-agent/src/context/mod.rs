@@ -105,7 +105,8 @@ impl ContextCache {
                 engine.entries(conversation, EntryRange::ALL.after(known).through(cutoff)).await?
             };
             let new = new.iter().map(|entry| Entry::read(entry)).collect::<Result<Vec<_>, _>>()?;
-            let only_adds = new.iter().all(|entry| entry.head.is_none() && entry.edits.is_empty());
+            let only_adds =
+                new.iter().all(|entry| entry.head.is_none() && entry.edits.is_empty() && entry.kind != kind::ERASURE);
             if let Some(context) = self.context.lock().as_mut().filter(|old| only_adds && old.cutoff() == known) {
                 context.extend(new, cutoff);
                 return Ok(context.clone());

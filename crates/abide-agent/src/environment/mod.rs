@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use abide_core::ConversationId;
+use abide_core::{ConversationId, TreeId};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,12 @@ pub use self::search::{Found, Search};
 pub trait Environments: Send + Sync + 'static {
     /// The environment in which one call runs.
     async fn open(&self, site: Site) -> io::Result<Arc<dyn Environment>>;
+
+    /// Removes the directory that a shared tree was given as its own, once the tree is erased.
+    async fn forget(&self, tree: TreeId) -> io::Result<()> {
+        let _ = tree;
+        Ok(())
+    }
 }
 
 /// Where a call is to run.

@@ -119,6 +119,10 @@ pub(super) async fn after_compaction(
     let Err(failure) = task.outcome(compaction).await?.into_result() else {
         return Ok(Step::next(Generation::Prepare(turn)));
     };
+    let erased_at = task.read(RunNotes::of).await?.erased_at;
+    if failure.code == "aborted" && erased_at.is_some_and(|erasure| erasure.number > compaction.id.number) {
+        return Ok(Step::next(Generation::Prepare(Turn { compacted: false, ..turn })));
+    }
     let why = format!("compaction failed: {}", failure.message);
     task.decide(|tx| match &turn.overflow {
         _ if failure.code == budget::CODE => fail(tx, &failure),

@@ -11,6 +11,7 @@ use crate::{
     attention::Dismiss,
     compaction::{Compact, Compaction},
     environment::Environments,
+    erasure::{Announce, Rewrite},
     generation::Generation,
     inbox::{AbortConversation, AbortTask, Continue, Withdraw},
     settings::Configure,
@@ -52,6 +53,8 @@ impl HarnessBuilder {
             .request::<Decide>()
             .request::<Share>()
             .request::<Dismiss>()
+            .request::<Rewrite>()
+            .request::<Announce>()
     }
 
     fn engine(mut self, change: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Self {

@@ -118,8 +118,19 @@ impl Harness {
     }
 
     /// The store's conversations, subagents included, oldest tree first.
-    pub async fn conversations(&self, page: Page<ConversationId>) -> Result<Vec<ConversationRecord>, Error> {
-        self.engine.conversations(None, page).await
+    pub async fn conversations(&self, mut page: Page<ConversationId>) -> Result<Vec<ConversationRecord>, Error> {
+        let mut found = Vec::new();
+        while found.len() < page.limit {
+            let records = self.engine.conversations(None, page).await?;
+            let is_last = records.len() < page.limit;
+            page.after = records.last().map(|record| record.id);
+            found.extend(records.into_iter().filter(|record| !record.erased));
+            if is_last {
+                break;
+            }
+        }
+        found.truncate(page.limit);
+        Ok(found)
     }
 
     /// A handle for a receipt from earlier, even from another process.
@@ -162,7 +173,7 @@ impl Harness {
             let records = self.engine.conversations(tree, page).await?;
             let Some(last) = records.last() else { return Ok(total) };
             page.after = Some(last.id);
-            for record in &records {
+            for record in records.iter().filter(|record| !record.erased) {
                 total += &self.conversation_by_id(record.id).usage().await?;
             }
         }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::{
-    boundary::{RunScope, after_round, end_run, has_queued_start, has_queued_summary, start_run},
+    boundary::{RunScope, after_round, end_run, has_queued_start, has_queued_summary, queued, start_run},
     notes::RunNotes,
     requests::{AbortConversation, AbortTask, Continue, Withdraw},
 };

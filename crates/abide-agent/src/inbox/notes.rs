@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use abide_core::{Document, Error, Failure, ForkPolicy, Reader, TaskId, Timestamp, Tx, is_default};
+use abide_core::{Document, EntryId, Error, Failure, ForkPolicy, Reader, TaskId, Timestamp, Tx, is_default};
 use serde::{Deserialize, Serialize};
 
 use crate::{ModelError, ModelId, Usage, news::Listener};
@@ -22,6 +22,9 @@ pub(crate) struct RunNotes {
     /// No background compaction starts before this time, since the last one came to nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) compaction_paused_until: Timestamp,
+    /// The newest record of an erasure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) erased_at: Option<EntryId>,
     /// What providers have stated when they refused a request as too long.
     #[serde(skip_serializing_if = "is_default")]
     stated_windows: BTreeMap<ModelId, StatedWindow>,

@@ -8,6 +8,7 @@ use super::{Change, Status, Stream, Update, View, Watch};
 use crate::{
     Conversation,
     generation::{TEXT_LANE, THINKING_LANE},
+    kind,
     tool::OUTPUT_LANE,
 };
 
@@ -114,7 +115,8 @@ impl ConversationWatch {
             entries =
                 self.conversation.entries(EntryRange::ALL.after(last).through(newest).last(MOST_CHANGES + 1)).await?;
         }
-        let Some(given) = self.given.as_mut().filter(|_| entries.len() <= MOST_CHANGES) else { return Ok(None) };
+        let can_follow = entries.len() <= MOST_CHANGES && entries.iter().all(|entry| entry.kind != kind::ERASURE);
+        let Some(given) = self.given.as_mut().filter(|_| can_follow) else { return Ok(None) };
 
         // Nothing below waits, so a cancelled call has changed nothing.
         let view = &mut given.view;

@@ -21,7 +21,8 @@ pub use self::{
     value::{DocumentWatch, TaskView, TaskWatch, ValueWatch},
 };
 
-/// What a watch yields: first a snapshot, then deltas, and a new snapshot if the watcher falls far behind.
+/// What a watch yields: first a snapshot, then deltas, and a new snapshot if the watcher falls far behind or an
+/// entry is erased.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update<S, C> {

@@ -5,6 +5,7 @@ pub(crate) mod chat;
 mod r#continue;
 pub(crate) mod demo;
 mod env;
+pub(crate) mod erase;
 mod fork;
 mod ls;
 mod models;
@@ -46,6 +47,8 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Serve(args) => serve::serve(setup, args).await?,
         Command::Token(action) => token::token(setup, action).await?,
         Command::Service(service) => service::service(setup, &args.places, service).await?,
+        Command::Erase(args) => erase::erase(setup, args).await?,
+        Command::Prune(args) => erase::prune(setup, args).await?,
         Command::Models { json } => models::models(&setup, json)?,
         Command::Env(Env::Serve) => {}
     }

@@ -27,6 +27,7 @@ pub(super) struct Config {
     pub(super) instructions: Option<String>,
     #[serde(deserialize_with = "duration")]
     pub(super) retry_for: Option<Duration>,
+    pub(super) retention: Option<super::Period>,
     pub(super) providers: BTreeMap<String, ProviderConfig>,
     pub(super) budget: Budget,
     pub(super) approval: Approval,

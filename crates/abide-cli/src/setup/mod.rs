@@ -6,6 +6,7 @@ mod config;
 mod environments;
 mod home;
 mod mcp;
+mod period;
 mod providers;
 mod server;
 mod service;
@@ -25,6 +26,7 @@ use self::{config::Config, providers::Providers, variables::Variables};
 pub(crate) use self::{
     config::Dollars,
     home::{Home, absolute},
+    period::Period,
     server::OperatorToken,
     store::{Access, StoreAddress},
 };
@@ -70,6 +72,10 @@ impl Setup {
     pub(crate) fn tuning(&self) -> Tuning {
         let Config { thinking, budget, .. } = &self.config;
         Tuning { model: None, thinking: *thinking, budget_tokens: budget.tokens, budget_dollars: budget.dollars }
+    }
+
+    pub(crate) fn retention(&self) -> Option<Period> {
+        self.config.retention
     }
 
     /// Whether the configuration says what to do about a server that fails.

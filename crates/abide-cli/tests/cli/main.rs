@@ -8,6 +8,7 @@ mod cluster;
 mod commands;
 mod configuration;
 mod demo;
+mod erase;
 mod failures;
 mod kills;
 mod listening;

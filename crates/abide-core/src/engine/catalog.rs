@@ -25,7 +25,7 @@ impl Engine {
         self.fetch(|storage| storage.named(name.into())).await
     }
 
-    /// The conversations of one tree, or of the whole store, oldest tree first.
+    /// The conversations of one tree, or of the whole store, oldest tree first. Erased ones are included.
     pub async fn conversations(
         &self,
         tree: Option<TreeId>,
@@ -98,6 +98,11 @@ impl Engine {
 
     pub(super) async fn base_and_patches(&self, address: &Address, through: u64) -> Result<Vec<Revision>, Error> {
         self.fetch(|storage| storage.revisions(address.clone(), through)).await
+    }
+
+    /// See [`Storage::scrub`].
+    pub async fn scrub(&self) -> Result<(), Error> {
+        Ok(self.shared.storage.scrub().await?)
     }
 
     /// The bytes of a blob.

@@ -69,12 +69,13 @@ impl Engine {
     /// A conversation's entries, oldest first.
     pub async fn entries(&self, conversation: ConversationId, range: EntryRange) -> Result<Vec<Arc<Entry>>, Error> {
         let tree = self.tree(conversation);
-        // Entries never change, so a cache that already reaches the end of the range needs no check.
+        // Only an erasure changes entries, and a step learns of one by its entry. So for a step, a cache that already
+        // reaches the end of the range needs no check.
         let known = |memory: &crate::tree::Memory| {
             let newest = memory.records.conversations.get(&conversation.number).and_then(|slot| slot.newest);
             newest.is_some_and(|newest| newest.number >= range.through)
         };
-        let fresh = !tree.state.lock().memory.as_deref().is_some_and(known);
+        let fresh = !self.is_step() || !tree.state.lock().memory.as_deref().is_some_and(known);
         let tail = self.run(&tree, Call { fresh, ..self.call(conversation)? }, |tx| {
             let slot = tx.slot(conversation)?;
             let start = slot.recent.partition_point(|entry| entry.id.number < range.from);

@@ -28,7 +28,7 @@ use crate::{
 };
 
 pub(crate) struct Shared {
-    pub(super) storage: Arc<dyn Storage>,
+    pub(crate) storage: Arc<dyn Storage>,
     /// The lease under which the trees in memory were claimed and changed. Only the writer replaces it.
     pub(super) lease: Mutex<Lease>,
     pub(super) clock: Arc<dyn Clock>,

@@ -22,6 +22,9 @@ pub struct ConversationRecord {
     /// The history that it inherits.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fork: Option<Fork>,
+    /// Whether its tree was erased. The record stays only so that its forks can find what they inherit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub erased: bool,
 }
 
 /// Where an owned conversation hangs in its tree. It says enough to follow ownership without loading finished tasks.
@@ -48,4 +51,11 @@ pub struct Fork {
     pub source: ConversationId,
     /// The newest head among the inherited entries.
     pub head: Option<Head>,
+}
+
+impl ConversationRecord {
+    /// What stays of it once its tree is erased.
+    pub fn erased(&self) -> Self {
+        Self { name: None, erased: true, ..self.clone() }
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Lease;
+use super::{Erasure, Lease};
 use crate::{
     Address, BlobId, ConversationRecord, Entry, Json, MailId, Revision, SubmissionRecord, TaskId, TaskRecord,
     Timestamp, TreeId, is_default,
@@ -77,6 +77,9 @@ pub struct TreeWrite {
     /// removed instead of keeping its verdict, and decided mail keeps no body.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verdicts: Vec<(MailId, Json)>,
+    /// What is taken out, last of all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub erasure: Option<Box<Erasure>>,
 }
 
 impl TreeWrite {
@@ -107,6 +110,7 @@ impl TreeWrite {
             blobs: Vec::new(),
             posts: Vec::new(),
             verdicts: Vec::new(),
+            erasure: None,
         }
     }
 }

@@ -362,6 +362,14 @@ impl<S: Storage> Storage for Faulty<S> {
         self.read(self.inner.mail_state(tree, id), |state| usize::from(*state != MailState::Gone)).await
     }
 
+    async fn scrub(&self) -> Result<(), StorageError> {
+        self.read(self.inner.scrub(), |()| 0).await
+    }
+
+    fn cannot_erase(&self) -> Option<&'static str> {
+        self.inner.cannot_erase()
+    }
+
     async fn close(&self) -> Result<(), StorageError> {
         self.faults.hang_if_killed().await;
         self.inner.close().await

@@ -6,6 +6,7 @@
 mod batch;
 #[cfg(feature = "testing")]
 pub mod conformance;
+mod erasure;
 #[cfg(feature = "testing")]
 mod faulty;
 mod memory;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::faulty::{Counts, Fate, Faults, Faulty};
 pub use self::{
     batch::{Batch, Blob, DocumentWrite, Mail, ProgressChunk, ProgressWrite, TreeWrite, Verdict},
+    erasure::Erasure,
     memory::Memory,
     query::{
         Due, EntryQuery, Found, Holder, Key, Load, Loaded, MailState, Order, Page, Refresh, StoredConversation,
@@ -129,6 +131,17 @@ pub trait Storage: Send + Sync + 'static {
 
     /// What has become of a piece of mail.
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError>;
+
+    /// Rids the store's files of whatever is no longer stored, as far as the backend can, and returns once that is
+    /// flushed. It may take time in proportion to the store. A backend that keeps no old bytes need do nothing.
+    async fn scrub(&self) -> Result<(), StorageError> {
+        Ok(())
+    }
+
+    /// Why an [`Erasure`] would not really remove anything, if it would not.
+    fn cannot_erase(&self) -> Option<&'static str> {
+        None
+    }
 
     /// Ends this process's part in the store. Trees that it still holds then have a dead holder.
     async fn close(&self) -> Result<(), StorageError>;

@@ -107,7 +107,15 @@ impl Tx<'_> {
     ) -> Result<(), Error> {
         name.as_deref().map_or(Ok(()), |name| check_key("a conversation's name", name))?;
         let fork = point.map(|point| point.fork);
-        let record = ConversationRecord { id, name, created_at: self.now, nonce: self.shared.random(), owner, fork };
+        let record = ConversationRecord {
+            id,
+            name,
+            created_at: self.now,
+            nonce: self.shared.random(),
+            owner,
+            fork,
+            erased: false,
+        };
         let slot = ConversationSlot::new(StoredConversation { record, newest: None, head: None }, self.version + 1);
         self.commit.edits.push(Edit::Conversation(slot.record.clone()));
         let records = &mut *self.reader.records;

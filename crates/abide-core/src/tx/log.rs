@@ -11,7 +11,7 @@ use crate::{
     Address, Change, ConversationRecord, Entry, EntryId, Head, Json, MailId, Scope, SubmissionRecord, TaskId,
     TaskRecord,
     document::Slot,
-    storage::{Blob, DocumentWrite, Mail, ProgressWrite, TreeWrite},
+    storage::{Blob, DocumentWrite, Erasure, Mail, ProgressWrite, TreeWrite},
     task::{Checkpoint, Code},
     tree::{AfterFlush, Records},
 };
@@ -42,6 +42,7 @@ pub(crate) enum Edit {
     Blob(Blob),
     Post(Mail),
     Verdict(MailId, Json),
+    Erasure(Box<Erasure>),
 }
 
 /// Something to do in this process if the commit goes through.
@@ -89,7 +90,12 @@ impl Commit {
                     store_documents.insert(address, old);
                 }
                 Edit::Document { address, old } => drop(records.documents.insert(address, old)),
-                Edit::ClearProgress(_) | Edit::SaveProgress | Edit::Blob(_) | Edit::Post(_) | Edit::Verdict(..) => {}
+                Edit::ClearProgress(_)
+                | Edit::SaveProgress
+                | Edit::Blob(_)
+                | Edit::Post(_)
+                | Edit::Verdict(..)
+                | Edit::Erasure(_) => {}
             }
         }
     }
@@ -133,6 +139,7 @@ impl Commit {
                 Edit::Blob(blob) => write.blobs.push(blob.clone()),
                 Edit::Post(mail) => write.posts.push(mail.clone()),
                 Edit::Verdict(id, verdict) => write.verdicts.push((*id, verdict.clone())),
+                Edit::Erasure(erasure) => write.erasure.get_or_insert_default().merge(Erasure::clone(erasure)),
                 Edit::Document { .. } | Edit::ClearProgress(_) | Edit::SaveProgress => {}
             }
         }
@@ -149,6 +156,7 @@ impl Commit {
                     records.finished.push_back((version, new.id.number));
                 }
                 Edit::ClearProgress(task) => records.lanes.clear(*task),
+                Edit::Erasure(erasure) => records.erase(erasure),
                 _ => {}
             }
         }

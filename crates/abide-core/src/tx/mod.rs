@@ -2,6 +2,7 @@
 
 mod conversations;
 mod documents;
+mod erasure;
 mod log;
 mod reader;
 mod submissions;

@@ -87,8 +87,9 @@ impl Reader<'_> {
     }
 
     pub(crate) fn require_conversation(&self) -> Result<(), Error> {
-        match self.slot(self.conversation) {
-            Err(Error::NotFound(_)) => Err(Error::NotFound(format!("conversation {}", self.conversation))),
+        let is_erased = || self.records.conversations.get(&0).is_some_and(|root| root.record.erased);
+        match self.slot(self.conversation).map(|_| is_erased()) {
+            Ok(true) | Err(Error::NotFound(_)) => Err(Error::NotFound(format!("conversation {}", self.conversation))),
             result => result.map(drop),
         }
     }

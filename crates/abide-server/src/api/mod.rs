@@ -8,6 +8,7 @@ mod conversations;
 mod documents;
 mod entries;
 mod outbox;
+mod erasure;
 mod pages;
 mod paging;
 mod session;
@@ -39,6 +40,7 @@ pub(crate) fn routes() -> Vec<Route> {
         tokens::routes(),
         channels::routes(),
         outbox::routes(),
+        erasure::routes(),
     ];
     modules.into_iter().flatten().collect()
 }

@@ -180,6 +180,10 @@ impl Storage for Jsonl {
         stopped.map_err(|fault| fault.at(&self.path))
     }
 
+    fn cannot_erase(&self) -> Option<&'static str> {
+        Some("a JSONL store is a log that only grows; export it, import it into SQLite, and erase there")
+    }
+
     fn is_read_only(&self) -> bool {
         matches!(self.role, Role::Following(_))
     }

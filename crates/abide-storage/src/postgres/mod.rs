@@ -1,6 +1,7 @@
 //! The PostgreSQL backend. One connection writes, one renews the lease, and a few read.
 
 mod connections;
+mod erase;
 mod fault;
 mod lease;
 mod read;

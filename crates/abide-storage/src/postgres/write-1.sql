@@ -170,6 +170,7 @@ CREATE PROCEDURE write_batch(
     new_blobs blob_write[],
     posts mail_post[],
     mail_changes mail_change[],
+    erasures erasure[],
     OUT outcome text,
     OUT answer text
 ) LANGUAGE plpgsql AS $$
@@ -182,6 +183,7 @@ DECLARE
     names_taken bytea[] := '{}';
     rejected bigint[] := '{}';
     ended task_key;
+    erased erasure;
 BEGIN
     outcome := 'judged';
     answer := '';
@@ -263,11 +265,16 @@ BEGIN
         PERFORM put_progress(cleared, appended, rejected);
     END IF;
     IF cardinality(new_blobs) > 0 THEN
-        INSERT INTO blobs SELECT id, bytes FROM unnest(new_blobs) WHERE tree <> ALL (rejected) ORDER BY id
-        ON CONFLICT DO NOTHING;
+        -- The update changes nothing, but locks a blob that is there against an erasure.
+        INSERT INTO blobs SELECT DISTINCT ON (id) id, bytes FROM unnest(new_blobs) WHERE tree <> ALL (rejected)
+        ORDER BY id ON CONFLICT (id) DO UPDATE SET bytes = blobs.bytes WHERE false;
         INSERT INTO blob_uses SELECT id, tree FROM unnest(new_blobs) WHERE tree <> ALL (rejected)
         ON CONFLICT DO NOTHING;
     END IF;
+    FOREACH erased IN ARRAY erasures LOOP
+        CONTINUE WHEN erased.tree = ANY (rejected);
+        PERFORM erase(erased);
+    END LOOP;
     IF cardinality(posts) + cardinality(mail_changes) > 0 THEN
         PERFORM put_mail(me, posts, mail_changes, rejected);
     END IF;

@@ -17,7 +17,10 @@ use super::{
 };
 
 const CALL: &str = "CALL write_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, \
-                    $19, NULL, NULL)";
+                    $19, $20, NULL, NULL)";
+
+/// Erasing a tree takes as long as the tree is large.
+const ERASURE_LIMIT: Duration = Duration::from_secs(600);
 
 /// How often a batch that loses a race is sent before its caller hears of it.
 const ATTEMPTS: usize = 8;
@@ -31,6 +34,7 @@ pub(super) async fn write_batch(connection: &Connections, holder: &Leaseholder, 
     let changes = rows.mail_changes.iter();
     let changes: Vec<_> =
         changes.map(|(&(tree, id, _), &verdict)| composite![int(tree.0), int(id.0), verdict]).collect();
+    let erasures = super::erase::erasures(connection, batch).await?;
     let arguments: Parameters<'_> = &[
         &FORMAT,
         &holder.process,
@@ -51,10 +55,12 @@ pub(super) async fn write_batch(connection: &Connections, holder: &Leaseholder, 
         &rows.blobs,
         &rows.posts,
         &changes,
+        &erasures,
     ];
 
     // A batch is retried unchanged, so one that cannot be sent within its limit would never be stored.
-    let limit = TIME_LIMIT + Duration::from_micros(rows.bytes as u64);
+    let usual = if erasures.is_empty() { TIME_LIMIT } else { ERASURE_LIMIT };
+    let limit = usual + Duration::from_micros(rows.bytes as u64);
     let mut attempts = 1..ATTEMPTS;
     let row = loop {
         match connection.query_one(limit, CALL, arguments).await {

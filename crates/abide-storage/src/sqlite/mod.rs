@@ -1,6 +1,7 @@
 //! The SQLite backend. One thread writes and another reads, so that a read never waits for a flush.
 
 mod connect;
+mod erase;
 mod places;
 mod processes;
 mod read;
@@ -181,6 +182,11 @@ impl Storage for Sqlite {
 
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError> {
         self.read(move |reader| reader.mail_state(tree, id)).await
+    }
+
+    async fn scrub(&self) -> Result<(), StorageError> {
+        let writer = self.writer.as_ref().ok_or_else(|| Fault::ReadOnly.at(&self.path))?;
+        writer.run(Writer::scrub).await.map_err(|fault| fault.at(&self.path))
     }
 
     async fn close(&self) -> Result<(), StorageError> {

@@ -40,6 +40,40 @@ impl List {
         Ok(())
     }
 
+    /// The row of the record that has this number.
+    pub(super) fn row(self, db: &Connection, number: u64) -> Result<Option<i64>> {
+        let (tree, list) = self.columns();
+        let sql = "SELECT row FROM places WHERE tree = ? AND list = ? AND number = ?";
+        db.first(sql, [tree, list, int(number)], |place| Ok(place.get(0)?))
+    }
+
+    /// Removes a record, and returns whether it was there.
+    pub(super) fn remove(self, db: &Connection, number: u64) -> Result<bool> {
+        let Some(row) = self.row(db, number)? else { return Ok(false) };
+        let sql = match self {
+            Self::Entries(_) => "DELETE FROM entries WHERE row = ?",
+            Self::Tasks(_) => "DELETE FROM tasks WHERE row = ?",
+            Self::Submissions(_) => "DELETE FROM submissions WHERE row = ?",
+        };
+        db.run(sql, [row])?;
+        let (tree, list) = self.columns();
+        db.run("DELETE FROM recent_places WHERE tree = ? AND list = ? AND number = ?", [tree, list, int(number)])?;
+        db.run("DELETE FROM filed_places WHERE tree = ? AND list = ? AND number = ?", [tree, list, int(number)])?;
+        Ok(true)
+    }
+
+    /// Every record of a tree, as its list and its number.
+    pub(super) fn all_of(db: &Connection, tree: TreeId) -> Result<Vec<(Self, u64)>> {
+        db.all("SELECT list, number FROM places WHERE tree = ?", [int(tree.0)], |place| {
+            let list = match place.get::<_, i64>(0)? {
+                -1 => Self::Tasks(tree),
+                -2 => Self::Submissions(tree),
+                conversation => Self::Entries(ConversationId { tree, number: conversation.cast_unsigned() }),
+            };
+            Ok((list, super::sql::number(place, 1)?))
+        })
+    }
+
     /// Decodes the records that have these numbers. The caller's transaction keeps the places valid.
     pub(super) fn read<T>(
         self,

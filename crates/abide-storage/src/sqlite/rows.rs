@@ -16,10 +16,19 @@ use super::{
 use crate::fault::{Fault, Result};
 
 pub(super) fn put_conversation(db: &Connection, record: &ConversationRecord) -> Result<()> {
-    let ConversationRecord { id, name, created_at, nonce, owner, fork } = record;
+    let ConversationRecord { id, name, created_at, nonce, owner, fork, erased } = record;
     db.run(
-        "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (int(id.tree.0), int(id.number), name, created_at.0, int(*nonce), encode_some(owner)?, encode_some(fork)?),
+        "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            int(id.tree.0),
+            int(id.number),
+            name,
+            created_at.0,
+            int(*nonce),
+            encode_some(owner)?,
+            encode_some(fork)?,
+            erased,
+        ),
     )?;
     Ok(())
 }
@@ -32,6 +41,7 @@ pub(super) fn conversation(row: &Row) -> Result<ConversationRecord> {
         nonce: number(row, 4)?,
         owner: decode(row, 5)?,
         fork: decode(row, 6)?,
+        erased: row.get(7)?,
     })
 }
 

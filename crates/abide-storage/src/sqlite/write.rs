@@ -9,6 +9,7 @@ use abide_core::{
 use rusqlite::Connection;
 
 use super::{
+    erase::erase,
     places, rows,
     sql::{Sql, bound, int, number},
 };
@@ -126,7 +127,8 @@ fn put_records(db: &Connection, write: &TreeWrite) -> Result<()> {
     }
     write.progress.iter().try_for_each(|change| change_progress(db, change))?;
     write.blobs.iter().try_for_each(|blob| put_blob(db, write.tree, blob))?;
-    write.verdicts.iter().try_for_each(|(id, verdict)| decide(db, write.tree, *id, verdict))
+    write.verdicts.iter().try_for_each(|(id, verdict)| decide(db, write.tree, *id, verdict))?;
+    write.erasure.iter().try_for_each(|erasure| erase(db, write.tree, erasure))
 }
 
 fn change_progress(db: &Connection, change: &ProgressWrite) -> Result<()> {

@@ -16,7 +16,7 @@ use super::{
     schema::SCHEMA,
     write::write_batch,
 };
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 
 /// SQLite checkpoints at this many pages of WAL (8 MiB). A longer WAL means fewer pages to copy, but a flush that
 /// makes the file grow is slower than one that overwrites it.
@@ -27,6 +27,9 @@ const WAL_LIMIT_BYTES: u64 = 48 << 20;
 
 /// How long a checkpoint waits for readers. Writes wait meanwhile.
 const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(250);
+
+/// How long a scrub waits for other writers, and then for readers.
+const SCRUB_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How often to ask for a lock that another process has.
 const LOCK_RETRY: Duration = Duration::from_micros(500);
@@ -75,6 +78,28 @@ impl Writer {
         Ok(verdicts)
     }
 
+    /// Writes the database anew, and empties the WAL. Zeroing what is deleted would not do: moving a row between
+    /// pages leaves copies of it that no deletion reaches.
+    pub(super) fn scrub(&mut self) -> Result<()> {
+        // The copy is as large as the store, and holds nothing that was erased.
+        self.db.pragma_update(None, "temp_store", "FILE")?;
+        wait_for_locks(&mut self.db, SCRUB_PATIENCE)?;
+        let rewritten = self.db.execute_batch("VACUUM");
+        wait_for_locks(&mut self.db, BUSY_TIMEOUT)?;
+        self.db.pragma_update(None, "temp_store", "MEMORY")?;
+        rewritten?;
+
+        let deadline = Instant::now() + SCRUB_PATIENCE;
+        while !self.empty_wal() {
+            if Instant::now() > deadline {
+                let why = "a long reader, such as a backup, keeps old pages in its write-ahead log; try again later";
+                return Err(Fault::Unavailable(why.into()));
+            }
+            thread::sleep(LOCK_RETRY);
+        }
+        Ok(())
+    }
+
     fn bound_wal(&mut self) {
         let bytes = self.database.wal_bytes();
         if bytes <= WAL_LIMIT_BYTES {
@@ -86,11 +111,13 @@ impl Writer {
         }
     }
 
-    /// A checkpoint that fails loses nothing: the WAL is as durable as the database, and the next one takes it along.
-    fn empty_wal(&mut self) {
+    /// Returns whether it could. A checkpoint that fails loses nothing: the WAL is as durable as the database, and
+    /// the next one takes it along.
+    fn empty_wal(&mut self) -> bool {
         let _ = wait_for_locks(&mut self.db, CHECKPOINT_PATIENCE);
-        let _ = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        let blocked = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
         let _ = wait_for_locks(&mut self.db, BUSY_TIMEOUT);
+        blocked == Ok(false)
     }
 }
 

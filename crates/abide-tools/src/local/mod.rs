@@ -19,7 +19,10 @@ use std::{
     time::Duration,
 };
 
-use abide_agent::environment::{Environment, Environments, Finished, Found, Metadata, Search, Site};
+use abide_agent::{
+    TreeId,
+    environment::{Environment, Environments, Finished, Found, Metadata, Search, Site},
+};
 use async_trait::async_trait;
 
 #[cfg(feature = "mcp")]
@@ -88,6 +91,11 @@ impl Environments for Local {
         })
         .await?;
         Ok(Arc::new(LocalEnvironment { cwd, private, secrets: self.secrets.clone(), process_lock }))
+    }
+
+    async fn forget(&self, tree: TreeId) -> io::Result<()> {
+        let places = self.shared.clone();
+        blocking(move || places.forget(tree)).await
     }
 }
 

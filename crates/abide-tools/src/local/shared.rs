@@ -1,13 +1,13 @@
 //! Where shared conversations work, and what they must not reach.
 
 use std::{
-    fs::DirBuilder,
+    fs::{self, DirBuilder},
     io::{self, ErrorKind},
     os::unix::fs::DirBuilderExt,
     path::{self, Path, PathBuf},
 };
 
-use abide_agent::environment::Site;
+use abide_agent::{TreeId, environment::Site};
 
 use super::{expand_home, files, working_directory};
 
@@ -30,6 +30,14 @@ impl SharedPlaces {
         let own = resolve(parent)?.join(site.conversation.tree.root().to_string());
         DirBuilder::new().recursive(true).mode(0o700).create(&own)?;
         Ok((own, Vec::new()))
+    }
+
+    pub(super) fn forget(&self, tree: TreeId) -> io::Result<()> {
+        let Some(parent) = &self.parent else { return Ok(()) };
+        match fs::remove_dir_all(resolve(parent)?.join(tree.root().to_string())) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
     }
 }
 

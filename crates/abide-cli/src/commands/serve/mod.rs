@@ -30,7 +30,10 @@ pub(super) async fn serve(setup: Setup, args: Serve) -> Result<()> {
     }
     let host = Host::bind(&setup, &args.listen).await?;
     let session = Session::create(setup).await?;
-    let served = run(&session, host, cwd).await;
+    let served = tokio::select! {
+        served = run(&session, host, cwd) => served,
+        never = super::erase::keep_pruning(&session.harness, session.setup.retention()) => match never {},
+    };
     // Unlike a command that has finished, this does not wait for running tools: they go on at the next start.
     let closed = session.harness.close().await;
     session.close_after(served.and(closed.map_err(Into::into))).await

@@ -11,6 +11,7 @@
 //! Each case is also a plain async function that takes an empty store, and panics if the backend breaks a promise.
 
 mod documents;
+mod erasure;
 mod listings;
 mod mail;
 mod processes;
@@ -28,7 +29,7 @@ use std::{
 
 use async_trait::async_trait;
 
-pub use self::{documents::*, listings::*, mail::*, processes::*, records::*, writes::*};
+pub use self::{documents::*, erasure::*, listings::*, mail::*, processes::*, records::*, writes::*};
 use super::{Batch, Found, Holder, Key, Load, Loaded, Memory, Refresh, Storage, TreeWrite, Verdict};
 use crate::TreeId;
 
@@ -80,6 +81,9 @@ macro_rules! conformance_tests {
             a_changed_store_wide_document_is_a_conflict
             a_retried_batch_gets_its_first_verdicts_and_changes_nothing
             readers_see_whole_batches
+            an_erasure_replaces_and_removes_finished_records
+            an_erased_tree_keeps_only_what_its_forks_inherit
+            a_blob_goes_with_the_last_tree_that_uses_it
             listed_documents_are_found_across_trees_until_they_are_retired
             trees_are_listed_by_their_latest_minute_of_activity
             tasks_and_submissions_can_be_read_newest_first

@@ -69,6 +69,7 @@ fn awkward_write() -> TreeWrite {
     });
     let head = Some(Head { entry: inherited, start: inherited });
     let conversation = ConversationRecord {
+        erased: false,
         id: home,
         name: None,
         created_at: Timestamp(-1),

@@ -34,7 +34,15 @@ pub fn json(text: &str) -> Json {
 /// A conversation that is neither owned nor a fork.
 pub fn conversation(id: ConversationId, name: Option<&str>) -> Arc<ConversationRecord> {
     let name = name.map(str::to_owned);
-    Arc::new(ConversationRecord { id, name, created_at: Timestamp(1), nonce: 2, owner: None, fork: None })
+    Arc::new(ConversationRecord {
+        id,
+        name,
+        created_at: Timestamp(1),
+        nonce: 2,
+        owner: None,
+        fork: None,
+        erased: false,
+    })
 }
 
 /// An entry, whose head, if any, is the entry numbered `head`.

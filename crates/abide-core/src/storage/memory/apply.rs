@@ -15,10 +15,15 @@ impl Store {
             self.apply_to_conversations(write);
             self.apply_to_documents(write);
             for blob in &write.blobs {
-                self.blobs.entry(blob.id).or_insert_with(|| blob.bytes.clone());
+                if self.trees.entry(write.tree).or_default().blobs.insert(blob.id) {
+                    self.blobs.entry(blob.id).or_insert_with(|| (blob.bytes.clone(), 0)).1 += 1;
+                }
             }
             for (id, verdict) in &write.verdicts {
                 self.decide(write.tree, *id, verdict);
+            }
+            if let Some(erasure) = &write.erasure {
+                self.erase(write.tree, erasure);
             }
         }
         // Mail goes last, so that it reaches a tree that this same batch creates.
@@ -93,7 +98,7 @@ impl Store {
         }
     }
 
-    fn list(&mut self, address: &Address, listed: bool) {
+    pub(super) fn list(&mut self, address: &Address, listed: bool) {
         let key = || (address.scope.tree(), address.clone());
         if listed {
             self.listed.entry(address.kind.to_string()).or_default().insert(key());

@@ -3,6 +3,7 @@
 //! It uses no threads, no time and only ordered maps, so a seeded simulation on it always runs the same way.
 
 mod apply;
+mod erase;
 mod judge;
 mod store;
 
@@ -185,7 +186,7 @@ impl Storage for Memory {
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {
-        Ok(self.readable()?.blobs.get(&id).cloned())
+        Ok(self.readable()?.blobs.get(&id).map(|(bytes, _)| bytes.clone()))
     }
 
     async fn due(&self, now: Timestamp, page: Page<(Timestamp, TreeId)>) -> Result<Due, StorageError> {

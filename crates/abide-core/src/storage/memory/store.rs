@@ -36,7 +36,8 @@ pub(super) struct Store {
     pub documents: BTreeMap<Scope, BTreeMap<Address, Vec<Revision>>>,
     /// The addresses of listed documents, by kind.
     pub listed: BTreeMap<String, BTreeSet<(TreeId, Address)>>,
-    pub blobs: BTreeMap<BlobId, Arc<[u8]>>,
+    /// Each blob, and how many trees use it.
+    pub blobs: BTreeMap<BlobId, (Arc<[u8]>, usize)>,
     pub mail_posted: u64,
     /// Pending mail by its place in the order of posting. No mailbox is empty.
     pub mailboxes: BTreeMap<TreeId, BTreeMap<u64, Mail>>,
@@ -50,6 +51,7 @@ pub(super) struct Tree {
     pub holder: Option<ProcessId>,
     pub due: Option<Timestamp>,
     pub active: Option<Timestamp>,
+    pub blobs: BTreeSet<BlobId>,
     pub tasks: Records<TaskRecord>,
     pub submissions: Records<SubmissionRecord>,
     /// Each task's chunks, by lane and offset.
@@ -92,6 +94,13 @@ impl<T: Clone> Records<T> {
                 self.all.range((Unbounded, after(page.after))).rev().take(page.limit).map(copy).collect()
             }
         }
+    }
+
+    /// Replaces or removes a finished record, if it is there, and returns the old one.
+    pub(super) fn replace(&mut self, number: u64, new: Option<&T>) -> Option<Arc<T>> {
+        let old = self.all.remove(&number)?;
+        self.all.extend(new.map(|new| (number, Arc::new(new.clone()))));
+        Some(old)
     }
 
     fn get(&self, number: u64) -> Option<T> {

@@ -1,0 +1,154 @@
+//! Removing what is old, and that nothing needs any more.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use abide_core::{
+    ConversationId, EntryRange, Error, Reader, Timestamp, TreeId,
+    storage::{Erasure, Page},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    commits::rewrite,
+    lineage::Lineage,
+    records::{self, OwnEntries, PAGE},
+};
+use crate::{Conversation, Harness};
+
+/// What retention removed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Pruned {
+    /// Top-level conversations that went whole.
+    pub conversations: usize,
+    /// Entries, finished tasks and settled submissions of those that stay.
+    pub records: usize,
+}
+
+impl Harness {
+    /// Removes what is older than `keep`, and scrubs the store's files if anything went.
+    ///
+    /// A conversation goes whole once it has been silent that long, unless it has a live task or a fork. From the
+    /// others go finished tasks, settled submissions with their request ids, and the entries that neither their
+    /// context nor a fork's still holds. A conversation without entries is an application's place for documents, and
+    /// stays.
+    pub async fn prune(&self, keep: Duration) -> Result<Pruned, Error> {
+        self.check_erasable()?;
+        let keep = i64::try_from(keep.as_millis()).unwrap_or(i64::MAX);
+        let cutoff = Timestamp(self.engine().now().0.saturating_sub(keep));
+        let mut pruning =
+            Pruning { harness: self, cutoff, lineage: Lineage::read(self).await?, gone: BTreeSet::new(), records: 0 };
+
+        // Forks are newer than their parents, and must go first for those to be free to go.
+        let (mut trees, mut page) = (Vec::new(), Page { after: None, limit: PAGE });
+        while let records = self.conversations(page).await?
+            && let Some(last) = records.last()
+        {
+            page.after = Some(last.id);
+            let old = records.iter().filter(|record| record.owner.is_none() && record.created_at < cutoff);
+            trees.extend(old.map(|record| record.id.tree));
+        }
+        for tree in trees.into_iter().rev() {
+            match pruning.tree(tree).await {
+                // It has just come to life again, or another process got there first.
+                Ok(()) | Err(Error::Busy | Error::HeldElsewhere(_) | Error::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let pruned = Pruned { conversations: pruning.gone.len(), records: pruning.records };
+        if pruned != Pruned::default() {
+            self.engine().scrub().await?;
+        }
+        Ok(pruned)
+    }
+}
+
+struct Pruning<'a> {
+    harness: &'a Harness,
+    cutoff: Timestamp,
+    lineage: Lineage,
+    gone: BTreeSet<TreeId>,
+    records: usize,
+}
+
+/// What a tree's unfinished work may still need.
+struct Live {
+    version: u64,
+    /// Its tasks' records as JSON, in which any id that they hold appears.
+    records: String,
+    conversations: BTreeSet<ConversationId>,
+}
+
+impl Live {
+    fn read(reader: &Reader<'_>) -> Result<Self, Error> {
+        let tasks: Vec<_> = reader.live_tasks_of_tree().collect();
+        let conversations = tasks.iter().map(|task| task.conversation).collect();
+        Ok(Self { version: reader.version(), records: serde_json::to_string(&tasks)?, conversations })
+    }
+
+    fn holds(&self, id: impl std::fmt::Display) -> bool {
+        self.records.contains(&format!("\"{id}\""))
+    }
+}
+
+impl Pruning<'_> {
+    async fn tree(&mut self, tree: TreeId) -> Result<(), Error> {
+        let (engine, root) = (self.harness.engine(), self.harness.conversation_by_id(tree.root()));
+        let live = root.read(Live::read).await?;
+        let (mut newest, mut has_heirs, mut needed) = (None, false, Vec::new());
+        for record in records::conversations(engine, tree).await? {
+            let conversation = self.harness.conversation_by_id(record.id);
+            let last = conversation.entries(EntryRange::ALL.last(1)).await?.pop().map(|entry| entry.at);
+            let is_spent =
+                record.owner.is_some() && last < Some(self.cutoff) && !live.conversations.contains(&record.id);
+            let mut from = if is_spent { u64::MAX } else { context_start(&conversation).await? };
+            for heir in self.lineage.heirs(record.id).iter().filter(|heir| !self.gone.contains(&heir.id.tree)) {
+                has_heirs |= heir.id.tree != tree;
+                from = from.min(context_start(&self.harness.conversation_by_id(heir.id)).await?);
+            }
+            newest = newest.max(last);
+            needed.push((record.id, from));
+        }
+
+        if newest.is_some_and(|at| at < self.cutoff) && live.conversations.is_empty() && !has_heirs {
+            let whole = || Erasure { whole: true, ..Erasure::default() };
+            root.commit(|tx| if tx.version() == live.version { tx.erase(whole()) } else { Err(Error::Busy) }).await?;
+            self.gone.insert(tree);
+            self.harness.remove_directory(tree).await;
+            return Ok(());
+        }
+
+        let mut erasure = Erasure::default();
+        for (conversation, from) in needed {
+            let mut entries = OwnEntries::of(conversation, 0);
+            while let Some(entry) = entries.next(engine).await?
+                && entry.id.number < from
+                && entry.at < self.cutoff
+                && !live.holds(entry.id)
+            {
+                erasure.blobs.extend(records::images(&entry));
+                erasure.entries.insert(entry.id.number, (conversation, None));
+            }
+        }
+        records::spare_shown_blobs(engine, tree, &mut erasure).await?;
+        records::finished_tasks(engine, tree, 0, |task| {
+            let is_old = task.trail.last().is_some_and(|phase| phase.at < self.cutoff);
+            let is_needed = live.holds(task.id) || task.owner.is_some_and(|owner| live.holds(owner));
+            erasure.tasks.extend((is_old && !is_needed).then_some((task.id.number, None)));
+            Ok(())
+        })
+        .await?;
+        records::settled_submissions(engine, tree, |submission| {
+            let goes = submission.at < self.cutoff && !live.holds(submission.id);
+            erasure.submissions.extend(goes.then_some((submission.id.number, None)));
+        })
+        .await?;
+        self.records += erasure.entries.len() + erasure.tasks.len() + erasure.submissions.len();
+        rewrite(self.harness, tree, erasure).await
+    }
+}
+
+/// The number of the oldest entry that a conversation's context holds.
+async fn context_start(conversation: &Conversation) -> Result<u64, Error> {
+    conversation.read(|reader| Ok(reader.head()?.map_or(0, |head| head.start.number))).await
+}

@@ -1,0 +1,61 @@
+//! Removing what is old.
+
+use std::time::Duration;
+
+use abide::{Error, NewConversation, Order, Page, Pruned};
+
+use super::support::*;
+
+const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[tokio::test(start_paused = true)]
+async fn silent_conversations_go_unless_they_have_live_work_a_live_fork_or_no_entries() {
+    let stage = Stage::new();
+    let (process, silent) = stage.start().await;
+    let harness = &process.harness;
+    let [parent, working, empty] = ["parent", "working", "empty"].map(|name| harness.conversation(name));
+    let (parent, working, empty) = (parent.await.unwrap(), working.await.unwrap(), empty.await.unwrap());
+    ask(&silent, "old").await;
+    ask(&parent, "old").await;
+    stage.world.clock.advance(Duration::from_secs(1));
+    let fork = parent.fork(newest(&parent).await, NewConversation::new()).await.unwrap();
+    let running = stage.call(&working).await;
+    stage.world.clock.advance(2 * WEEK);
+    ask(&fork, "new").await;
+
+    assert_eq!(harness.prune(WEEK).await.unwrap().conversations, 1);
+    assert!(matches!(silent.record().await, Err(Error::NotFound(_))));
+    assert_eq!(history(&fork).await, ["old", "re old", "new", "re new"]);
+    stage.tools.open();
+    assert_eq!(end(&running).await, "re worked");
+
+    stage.world.clock.advance(2 * WEEK);
+    assert_eq!(harness.prune(WEEK).await.unwrap().conversations, 3);
+    assert_eq!(harness.conversations(Page::ALL).await.unwrap().len(), 1);
+    empty.record().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_active_conversation_loses_old_records_that_no_context_holds() {
+    let stage = Stage::new();
+    stage.summaries.open();
+    let (process, chat) = stage.start().await;
+    ask(&chat, "old").await;
+    let notes = fill(&chat, 4).await;
+    chat.compact(None).await.unwrap();
+    let fork = chat.fork(notes[0], NewConversation::new()).await.unwrap();
+    stage.world.clock.advance(2 * WEEK);
+    ask(&chat, "new").await;
+    ask(&fork, "new").await;
+
+    process.harness.prune(WEEK).await.unwrap();
+    assert_eq!(history(&fork).await, ["old", "re old", "n0", "new", "re new"]);
+    assert_eq!(process.harness.engine().tasks(chat.id().tree, Order::OldestFirst, Page::ALL).await.unwrap().len(), 1);
+
+    fork.erase("operator").await.unwrap();
+    process.harness.prune(WEEK).await.unwrap();
+    assert_eq!(history(&chat).await, ["n2", "n3", "gist", "new", "re new"]);
+    assert_eq!(process.harness.prune(WEEK).await.unwrap(), Pruned::default());
+    ask(&stage.start().await.1, "next").await;
+    assert_eq!(stage.last_sent(), ["gist", "n2", "n3", "new", "re new", "next"]);
+}
