@@ -17,6 +17,7 @@ mod inbox;
 mod message;
 mod model;
 mod news;
+mod search;
 mod settings;
 mod sharing;
 mod tool;
@@ -54,6 +55,7 @@ pub use self::{
         Retry, Script, ScriptedModel, Thinking,
     },
     news::News,
+    search::{Hit, Hits, Search},
     settings::{Limits, Settings, Take},
     sharing::Sharing,
     tool::{Approval, Call, Decision, Image, Interrupted, Keep, OutputLimit, Park, Tool, ToolOutput},

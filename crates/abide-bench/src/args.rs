@@ -2,8 +2,8 @@ use std::{collections::BTreeMap, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 
-const USAGE: &str = "usage: abide-bench runs|long|sleepers|streams|http|nodes|floor STORE_DIR [key=value ...]";
-const KEYS: [&str; 8] = ["backend", "cap", "conversations", "nodes", "runs", "tasks", "tokens", "window"];
+const USAGE: &str = "usage: abide-bench runs|long|sleepers|streams|http|nodes|search|floor STORE_DIR [key=value ...]";
+const KEYS: [&str; 9] = ["backend", "cap", "conversations", "entries", "nodes", "runs", "tasks", "tokens", "window"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Workload {
@@ -13,6 +13,7 @@ pub(crate) enum Workload {
     Streams,
     Http,
     Nodes,
+    Search,
     Floor,
     /// The second process of `long` and `sleepers`.
     Reopen,
@@ -42,6 +43,7 @@ impl Args {
             Some("http") => Workload::Http,
             Some("nodes") => Workload::Nodes,
             Some("node") => Workload::Node,
+            Some("search") => Workload::Search,
             Some("floor") => Workload::Floor,
             Some("reopen") => Workload::Reopen,
             Some("server") => Workload::Server,

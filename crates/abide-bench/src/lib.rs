@@ -19,6 +19,7 @@ mod measure;
 mod model;
 mod nodes;
 mod postgres;
+mod search;
 mod workloads;
 
 use std::path::Path;
@@ -40,6 +41,7 @@ pub async fn run<S: Storage>(args: &Args, open: impl AsyncFnOnce(&Path) -> Resul
         Workload::Streams => Bench::open(args, storage().await?).await?.streams().await?,
         Workload::Http => http::measure(args, storage().await?).await?,
         Workload::Nodes => nodes::measure(args, storage().await?).await?,
+        Workload::Search => search::measure(args, storage().await?).await?,
         Workload::Floor => floor::measure(args)?,
         Workload::Reopen => return Bench::open(args, storage().await?).await?.reopen().await,
         Workload::Node => return nodes::serve(args, storage().await?).await,

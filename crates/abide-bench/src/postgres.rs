@@ -20,6 +20,10 @@ const COUNTERS: &str = "
         pg_database_size(datid)::float8 AS disk_bytes
     FROM pg_stat_database WHERE datname = current_database()";
 
+/// The megabytes of the entries, and of their search index.
+const SIZES: &str = "SELECT pg_total_relation_size($1::text || '.entries') / 1e6::float8,
+    pg_total_relation_size($1::text || '.words') / 1e6::float8";
+
 /// Runs a workload in a schema of its own, in the database that `ABIDE_POSTGRES` names. The first process removes it.
 pub async fn run_on_postgres(args: &Args) -> Result<Figures> {
     let database = std::env::var("ABIDE_POSTGRES").context("set ABIDE_POSTGRES, or use `scripts/postgres run`")?;
@@ -47,6 +51,10 @@ pub async fn run_on_postgres(args: &Args) -> Result<Figures> {
             for ((name, after), (_, before)) in counters(&sql, &schema).await?.into_iter().zip(before) {
                 figures = figures.with(&format!("{name}_per_run"), (after - before) / runs);
             }
+        }
+        if args.workload == Workload::Search {
+            let sizes = sql.query_one(SIZES, &[&schema]).await?;
+            figures = figures.with("store_mb", sizes.try_get(0)?).with("index_mb", sizes.try_get(1)?);
         }
         Ok(figures)
     };

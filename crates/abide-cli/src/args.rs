@@ -72,6 +72,8 @@ pub(crate) enum Command {
     Token(crate::commands::token::Action),
     /// Have launchd or systemd keep `abide serve` running
     Service(crate::commands::service::Service),
+    /// Find entries in all conversations
+    Search(crate::commands::search::Search),
     /// Erase a conversation or one of its entries, for good
     Erase(crate::commands::erase::Erase),
     /// Remove what is old, and that nothing needs

@@ -11,6 +11,7 @@ mod ls;
 mod models;
 mod resume;
 mod run;
+pub(crate) mod search;
 pub(crate) mod serve;
 pub(crate) mod service;
 mod show;
@@ -47,6 +48,7 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Serve(args) => serve::serve(setup, args).await?,
         Command::Token(action) => token::token(setup, action).await?,
         Command::Service(service) => service::service(setup, &args.places, service).await?,
+        Command::Search(args) => search::search(setup, args).await?,
         Command::Erase(args) => erase::erase(setup, args).await?,
         Command::Prune(args) => erase::prune(setup, args).await?,
         Command::Models { json } => models::models(&setup, json)?,

@@ -69,6 +69,10 @@ impl StoreAddress {
         }
     }
 
+    pub(crate) fn has_index(&self) -> bool {
+        !matches!(self, Self::Jsonl(_) | Self::Memory)
+    }
+
     /// The files and directories that make it up.
     pub(super) fn paths(&self) -> Vec<PathBuf> {
         match self {

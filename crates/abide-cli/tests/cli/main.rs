@@ -18,6 +18,7 @@ mod processes;
 mod recoveries;
 mod remote;
 mod screen;
+mod search;
 mod service;
 mod skills;
 mod terminal;

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::{
     Batch, Due, EntryQuery, Holder, Lease, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage, StorageError,
-    Verdict,
+    Verdict, WordQuery, Words,
 };
 use crate::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
@@ -340,6 +340,14 @@ impl<S: Storage> Storage for Faulty<S> {
 
     async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
         self.read(self.inner.active_trees(page), Vec::len).await
+    }
+
+    async fn candidates(&self, query: WordQuery) -> Result<Vec<(u64, Entry)>, StorageError> {
+        self.read(self.inner.candidates(query), Vec::len).await
+    }
+
+    async fn index(&self, words: Words) -> Result<usize, StorageError> {
+        self.read(self.inner.index(words), |_| 0).await
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

@@ -25,7 +25,7 @@ pub use self::{
     memory::Memory,
     query::{
         Due, EntryQuery, Found, Holder, Key, Load, Loaded, MailState, Order, Page, Refresh, StoredConversation,
-        TreeRow, WorkingSet,
+        TreeRow, WordQuery, Words, WorkingSet,
     },
 };
 use crate::{
@@ -115,6 +115,17 @@ pub trait Storage: Send + Sync + 'static {
 
     /// Trees with the latest of their [active minutes](TreeWrite::active_minute), in descending order.
     async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError>;
+
+    /// The indexed entries that have all of the words, and every entry that is not indexed. Each comes with its place
+    /// in the order in which the store got its entries, the latest first. An erasure may move an entry to the end.
+    async fn candidates(&self, query: WordQuery) -> Result<Vec<(u64, Entry)>, StorageError>;
+
+    /// Indexes some of the entries that are not indexed yet, briefly enough not to hold up writes, and returns how
+    /// many. An erasure takes an entry's words out again. A backend without an index need do nothing.
+    async fn index(&self, words: Words) -> Result<usize, StorageError> {
+        let _ = words;
+        Ok(0)
+    }
 
     /// A blob's bytes.
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError>;

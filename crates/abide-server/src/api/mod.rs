@@ -7,10 +7,11 @@ mod control;
 mod conversations;
 mod documents;
 mod entries;
-mod outbox;
 mod erasure;
+mod outbox;
 mod pages;
 mod paging;
+mod search;
 mod session;
 mod settings;
 mod submissions;
@@ -41,6 +42,7 @@ pub(crate) fn routes() -> Vec<Route> {
         channels::routes(),
         outbox::routes(),
         erasure::routes(),
+        search::routes(),
     ];
     modules.into_iter().flatten().collect()
 }

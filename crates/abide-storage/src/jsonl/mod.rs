@@ -17,7 +17,7 @@ use abide_core::{
     Timestamp, TreeId,
     storage::{
         Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage, StorageError,
-        Verdict,
+        Verdict, WordQuery,
     },
 };
 use async_trait::async_trait;
@@ -149,6 +149,10 @@ impl Storage for Jsonl {
 
     async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
         self.current().await?.active_trees(page).await
+    }
+
+    async fn candidates(&self, query: WordQuery) -> Result<Vec<(u64, Entry)>, StorageError> {
+        self.current().await?.candidates(query).await
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

@@ -18,6 +18,11 @@ DECLARE
     c record_change;
     released bytea;
 BEGIN
+    -- The queue goes first: that waits for an indexer who is moving these entries on.
+    DELETE FROM unindexed
+    WHERE tree = e.tree AND (e.conversations IS NOT NULL OR number IN (SELECT number FROM unnest(e.entries)));
+    DELETE FROM words
+    WHERE tree = e.tree AND (e.conversations IS NOT NULL OR number IN (SELECT number FROM unnest(e.entries)));
     IF e.conversations IS NOT NULL THEN
         DELETE FROM entries WHERE tree = e.tree AND number NOT IN (SELECT number FROM unnest(e.entries));
         DELETE FROM tasks WHERE tree = e.tree;
@@ -33,7 +38,9 @@ BEGIN
         IF c.record IS NULL THEN
             DELETE FROM entries WHERE (tree, conversation, number) = (e.tree, c.conversation, c.number);
         ELSE
-            UPDATE entries SET record = c.record WHERE (tree, conversation, number) = (e.tree, c.conversation, c.number);
+            UPDATE entries SET record = c.record
+            WHERE (tree, conversation, number) = (e.tree, c.conversation, c.number);
+            INSERT INTO unindexed (tree, conversation, number) SELECT e.tree, c.conversation, c.number WHERE FOUND;
         END IF;
     END LOOP;
     FOREACH c IN ARRAY e.tasks LOOP

@@ -7,6 +7,7 @@ mod lease;
 mod read;
 mod rows;
 mod schema;
+mod search;
 mod tls;
 mod url;
 mod write;
@@ -18,7 +19,7 @@ use abide_core::{
     Timestamp, TreeId,
     storage::{
         Batch, Due, EntryQuery, Holder, Lease, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError,
-        Verdict,
+        Verdict, WordQuery, Words,
     },
 };
 use async_trait::async_trait;
@@ -153,6 +154,14 @@ impl Storage for Postgres {
 
     async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
         self.named_store(self.reader.active_trees(page).await)
+    }
+
+    async fn candidates(&self, query: WordQuery) -> Result<Vec<(u64, Entry)>, StorageError> {
+        self.named_store(search::candidates(&self.reader.connections, &query).await)
+    }
+
+    async fn index(&self, words: Words) -> Result<usize, StorageError> {
+        self.named_store(search::index(&self.reader.connections, words).await)
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

@@ -11,8 +11,12 @@ use super::{
 };
 
 /// Step `n` turns format `n` into format `n + 1`. Never edit one that has been released.
-const STEPS: &[&str] =
-    &[concat!(include_str!("schema-1.sql"), include_str!("erase-1.sql"), include_str!("write-1.sql"))];
+const STEPS: &[&str] = &[concat!(
+    include_str!("schema-1.sql"),
+    include_str!("search-1.sql"),
+    include_str!("erase-1.sql"),
+    include_str!("write-1.sql")
+)];
 
 pub(super) const FORMAT: i32 = STEPS.len() as i32;
 

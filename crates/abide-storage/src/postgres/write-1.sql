@@ -251,7 +251,11 @@ BEGIN
         INSERT INTO conversations SELECT * FROM unnest(new_conversations) WHERE tree <> ALL (rejected) ORDER BY name;
     END IF;
     IF cardinality(new_entries) > 0 THEN
-        INSERT INTO entries SELECT * FROM unnest(new_entries) WHERE tree <> ALL (rejected);
+        WITH added AS (
+            INSERT INTO entries SELECT * FROM unnest(new_entries) WHERE tree <> ALL (rejected)
+            RETURNING tree, conversation, number
+        )
+        INSERT INTO unindexed (tree, conversation, number) SELECT * FROM added;
     END IF;
     PERFORM put_work(live, finished, unsettled, settled, rejected);
     IF cardinality(revised) > 0 THEN

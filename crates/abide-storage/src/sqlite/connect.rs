@@ -26,7 +26,7 @@ use crate::{
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Room for every statement that this backend has.
-const CACHED_STATEMENTS: usize = 64;
+const CACHED_STATEMENTS: usize = 96;
 
 /// No SQLite database is shorter than one page of the smallest size.
 const SMALLEST_DATABASE_BYTES: u64 = 512;

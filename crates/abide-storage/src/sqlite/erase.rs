@@ -12,13 +12,8 @@ use crate::fault::Result;
 
 pub(super) fn erase(db: &Connection, tree: TreeId, erasure: &Erasure) -> Result<()> {
     for (&number, (conversation, new)) in &erasure.entries {
-        let list = List::Entries(*conversation);
-        match (new, list.row(db, number)?) {
-            (Some(new), Some(row)) => {
-                let sql = "UPDATE entries SET content = ?, author = ? WHERE row = ?";
-                db.run(sql, (new.content.as_str(), &new.author, row))?;
-            }
-            _ => drop(list.remove(db, number)?),
+        if List::Entries(*conversation).remove(db, number)? {
+            new.iter().try_for_each(|entry| rows::put_entry(db, entry))?;
         }
     }
     for (&number, new) in &erasure.tasks {

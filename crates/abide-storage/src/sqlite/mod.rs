@@ -7,6 +7,7 @@ mod processes;
 mod read;
 mod rows;
 mod schema;
+mod search;
 mod sql;
 mod write;
 mod writer;
@@ -23,6 +24,7 @@ use abide_core::{
     Timestamp, TreeId,
     storage::{
         Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
+        WordQuery, Words,
     },
 };
 use async_trait::async_trait;
@@ -162,6 +164,15 @@ impl Storage for Sqlite {
 
     async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
         self.read(move |reader| reader.active_trees(page)).await
+    }
+
+    async fn candidates(&self, query: WordQuery) -> Result<Vec<(u64, Entry)>, StorageError> {
+        self.read(move |reader| search::candidates(&reader.db, &query)).await
+    }
+
+    async fn index(&self, words: Words) -> Result<usize, StorageError> {
+        let writer = self.writer.as_ref().ok_or_else(|| Fault::ReadOnly.at(&self.path))?;
+        writer.run(move |writer| writer.index(words)).await.map_err(|fault| fault.at(&self.path))
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

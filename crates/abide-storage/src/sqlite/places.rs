@@ -41,7 +41,7 @@ impl List {
     }
 
     /// The row of the record that has this number.
-    pub(super) fn row(self, db: &Connection, number: u64) -> Result<Option<i64>> {
+    fn row(self, db: &Connection, number: u64) -> Result<Option<i64>> {
         let (tree, list) = self.columns();
         let sql = "SELECT row FROM places WHERE tree = ? AND list = ? AND number = ?";
         db.first(sql, [tree, list, int(number)], |place| Ok(place.get(0)?))
@@ -56,6 +56,9 @@ impl List {
             Self::Submissions(_) => "DELETE FROM submissions WHERE row = ?",
         };
         db.run(sql, [row])?;
+        if let Self::Entries(_) = self {
+            super::search::forget(db, row)?;
+        }
         let (tree, list) = self.columns();
         db.run("DELETE FROM recent_places WHERE tree = ? AND list = ? AND number = ?", [tree, list, int(number)])?;
         db.run("DELETE FROM filed_places WHERE tree = ? AND list = ? AND number = ?", [tree, list, int(number)])?;

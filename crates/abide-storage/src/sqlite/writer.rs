@@ -7,13 +7,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use abide_core::storage::{Batch, Verdict};
+use abide_core::storage::{Batch, Verdict, Words};
 use rusqlite::{Connection, TransactionBehavior::Immediate};
 
 use super::{
     connect::{BUSY_TIMEOUT, Database},
     processes::{ProcessLock, Processes},
     schema::SCHEMA,
+    search,
     write::write_batch,
 };
 use crate::fault::{Fault, Result};
@@ -78,13 +79,28 @@ impl Writer {
         Ok(verdicts)
     }
 
+    pub(super) fn index(&mut self, words: Words) -> Result<usize> {
+        if !search::is_behind(&self.db)? {
+            return Ok(0);
+        }
+        let transaction = self.db.transaction_with_behavior(Immediate)?;
+        SCHEMA.check_current(&transaction)?;
+        let count = search::index(&transaction, words)?;
+        transaction.commit()?;
+        self.bound_wal();
+        // Another process's writer asks for the lock this often, and must find it free.
+        thread::sleep(2 * LOCK_RETRY);
+        Ok(count)
+    }
+
     /// Writes the database anew, and empties the WAL. Zeroing what is deleted would not do: moving a row between
     /// pages leaves copies of it that no deletion reaches.
     pub(super) fn scrub(&mut self) -> Result<()> {
         // The copy is as large as the store, and holds nothing that was erased.
         self.db.pragma_update(None, "temp_store", "FILE")?;
         wait_for_locks(&mut self.db, SCRUB_PATIENCE)?;
-        let rewritten = self.db.execute_batch("VACUUM");
+        // The index keeps the words of deleted rows until its parts are merged.
+        let rewritten = self.db.execute_batch("INSERT INTO words (words) VALUES ('optimize'); VACUUM");
         wait_for_locks(&mut self.db, BUSY_TIMEOUT)?;
         self.db.pragma_update(None, "temp_store", "MEMORY")?;
         rewritten?;

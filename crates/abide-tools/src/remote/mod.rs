@@ -61,4 +61,11 @@ impl Environments for Machines {
         };
         environments.open(site).await
     }
+
+    async fn forget(&self, tree: abide_agent::TreeId) -> io::Result<()> {
+        for environments in self.0.values() {
+            environments.forget(tree).await?;
+        }
+        Ok(())
+    }
 }

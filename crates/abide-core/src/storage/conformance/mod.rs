@@ -17,6 +17,7 @@ mod mail;
 mod processes;
 mod records;
 pub mod sample;
+mod search;
 mod writes;
 
 use std::{
@@ -29,7 +30,7 @@ use std::{
 
 use async_trait::async_trait;
 
-pub use self::{documents::*, erasure::*, listings::*, mail::*, processes::*, records::*, writes::*};
+pub use self::{documents::*, erasure::*, listings::*, mail::*, processes::*, records::*, search::*, writes::*};
 use super::{Batch, Found, Holder, Key, Load, Loaded, Memory, Refresh, Storage, TreeWrite, Verdict};
 use crate::TreeId;
 
@@ -81,6 +82,8 @@ macro_rules! conformance_tests {
             a_changed_store_wide_document_is_a_conflict
             a_retried_batch_gets_its_first_verdicts_and_changes_nothing
             readers_see_whole_batches
+            entries_are_candidates_for_their_words_before_and_after_indexing
+            the_index_follows_an_erasure
             an_erasure_replaces_and_removes_finished_records
             an_erased_tree_keeps_only_what_its_forks_inherit
             a_blob_goes_with_the_last_tree_that_uses_it

@@ -74,6 +74,7 @@ impl Store {
         for entry in &write.entries {
             let key = (entry.conversation, entry.id.number);
             self.entries.insert(key, entry.clone());
+            self.arrivals.push(key);
             if entry.head.is_some() {
                 self.heads.insert(key, entry.clone());
             }

@@ -15,6 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 use self::store::{ProcessId, Store};
 use super::{
     Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
+    WordQuery,
 };
 use crate::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
@@ -183,6 +184,10 @@ impl Storage for Memory {
 
     async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
         Ok(self.readable()?.active_trees(page))
+    }
+
+    async fn candidates(&self, query: WordQuery) -> Result<Vec<(u64, Entry)>, StorageError> {
+        Ok(self.readable()?.candidates(&query))
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {

@@ -11,7 +11,7 @@ use crate::{
     SubmissionId, SubmissionRecord, TaskId, TaskRecord, Timestamp, TreeId,
     storage::{
         Due, EntryQuery, Found, Holder, Key, Load, Loaded, Mail, MailState, Order, Page, ProgressChunk, Refresh,
-        StoredConversation, TreeRow, Verdict, WorkingSet,
+        StoredConversation, TreeRow, Verdict, WordQuery, WorkingSet,
     },
 };
 
@@ -29,6 +29,8 @@ pub(super) struct Store {
     pub conversations: BTreeMap<ConversationId, Arc<ConversationRecord>>,
     pub names: BTreeMap<String, ConversationId>,
     pub entries: BTreeMap<(ConversationId, u64), Arc<Entry>>,
+    /// The keys of the entries, in the order that they came.
+    pub arrivals: Vec<(ConversationId, u64)>,
     /// The entries that carry a head, once more.
     pub heads: BTreeMap<(ConversationId, u64), Arc<Entry>>,
     pub requests: BTreeMap<(ConversationId, String), SubmissionId>,
@@ -239,6 +241,14 @@ impl Store {
 
     pub(super) fn addresses(&self, conversation: ConversationId) -> Vec<Address> {
         self.documents.get(&Scope::Conversation(conversation)).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
+    pub(super) fn candidates(&self, query: &WordQuery) -> Vec<(u64, Entry)> {
+        let end = usize::try_from(query.before).unwrap_or(usize::MAX).min(self.arrivals.len());
+        let earlier = self.arrivals[..end].iter().enumerate().rev();
+        let wanted = earlier.filter(|(_, (id, _))| query.trees.as_ref().is_none_or(|trees| trees.contains(&id.tree)));
+        let found = wanted.filter_map(|(place, key)| Some((place as u64, Entry::clone(self.entries.get(key)?))));
+        found.take(query.limit).collect()
     }
 
     pub(super) fn listed(&self, kind: &str, page: Page<Address>) -> Vec<(Address, Revision)> {

@@ -21,7 +21,8 @@ async fn find(chat: &Conversation, text: &str) -> EntryId {
 
 fn files_with_the_secret(directory: &Path) -> Vec<String> {
     // Closing a descriptor of our own would drop SQLite's locks, so another process reads the files.
-    let found = std::process::Command::new("grep").args(["-rla", "swordfish"]).arg(directory).output().unwrap();
+    // The second pattern is the word as the search index has it.
+    let found = std::process::Command::new("grep").args(["-rlaE", "swordfish|24a953"]).arg(directory).output().unwrap();
     String::from_utf8(found.stdout).unwrap().lines().map(Into::into).collect()
 }
 
@@ -198,6 +199,7 @@ async fn spread_the_secret(directory: &Path) -> Conversation {
     ask(&chat, "look").await;
     fill(&chat, 4).await;
     chat.compact(None).await.unwrap();
+    while chat.harness().index().await.unwrap() > 0 {}
     assert_ne!(files_with_the_secret(directory), [""; 0]);
     chat
 }

@@ -20,6 +20,7 @@ mod random_histories;
 mod refusals;
 mod retention;
 mod retries;
+mod search;
 mod small_windows;
 pub(crate) mod strict;
 mod summaries;

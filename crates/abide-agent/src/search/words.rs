@@ -1,0 +1,55 @@
+//! What counts as a word. Stored indexes depend on this, so a change needs a migration that empties them.
+
+use unicode_normalization::char::decompose_compatible;
+
+/// Gives a character as it is compared: in lower case, without accents, and at ordinary width.
+fn fold(letter: char, mut emit: impl FnMut(char)) {
+    let mut plain = |letter: char| match letter {
+        '\u{300}'..='\u{36f}' => {}
+        'ς' => emit('σ'),
+        _ => letter.to_lowercase().for_each(&mut emit),
+    };
+    // Decomposing kana or hangul would make different syllables match.
+    if letter.is_ascii() || is_unspaced(letter) { plain(letter) } else { decompose_compatible(letter, plain) }
+}
+
+/// The text folded, with each run of white space as one space.
+pub(super) fn folded(text: &str) -> String {
+    let mut folded = String::with_capacity(text.len());
+    text.chars().for_each(|letter| push_folded(&mut folded, letter));
+    folded
+}
+
+pub(super) fn push_folded(folded: &mut String, letter: char) {
+    fold(letter, |letter| match letter.is_whitespace() {
+        true if folded.ends_with(' ') => {}
+        true => folded.push(' '),
+        false => folded.push(letter),
+    });
+}
+
+/// Whether its script does not reliably put spaces between words: Chinese, Japanese, Korean, Thai and their kin.
+fn is_unspaced(letter: char) -> bool {
+    matches!(letter,
+        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3005}'..='\u{3007}'
+        | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}'
+        | '\u{20000}'..='\u{3ffff}')
+}
+
+/// The hashes of a folded text's words, each once. In unspaced scripts, each character and each pair is a word.
+pub(super) fn hashes(folded: &str) -> Vec<u32> {
+    let hash = |word: &str| crc32fast::hash(word.as_bytes());
+    let spaced = folded.split(|letter: char| !letter.is_alphanumeric() || is_unspaced(letter));
+    let mut hashes: Vec<_> = spaced.filter(|word| !word.is_empty()).map(hash).collect();
+    let mut previous = None;
+    for (start, letter) in folded.char_indices() {
+        let end = start + letter.len_utf8();
+        if is_unspaced(letter) {
+            hashes.extend(previous.into_iter().chain([start]).map(|start| hash(&folded[start..end])));
+        }
+        previous = is_unspaced(letter).then_some(start);
+    }
+    hashes.sort_unstable();
+    hashes.dedup();
+    hashes
+}

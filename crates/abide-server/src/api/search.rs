@@ -1,0 +1,53 @@
+//! Searching the conversations that the caller can see.
+
+use abide_agent::{Error, Search};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{paging::Limit, summary::title};
+use crate::{
+    access::Caller,
+    http::{App, Json, Query, Result, Route},
+    wire::{List, Role},
+};
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![Route::get("/v1/search", Role::Viewer, search, "Find entries, the latest first")]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Words {
+    /// Whole words that must all appear. Those in double quotes must stand together.
+    q: String,
+    /// How many entries to give. The default is 50.
+    #[serde(default)]
+    limit: Limit,
+    /// The `next` of the previous page.
+    before: Option<u64>,
+}
+
+/// An entry that matches a search.
+#[derive(Serialize, JsonSchema)]
+struct SearchHit {
+    #[serde(flatten)]
+    hit: abide_agent::Hit,
+    /// The title of its conversation.
+    conversation_title: String,
+}
+
+async fn search(app: App, caller: Caller, Query(words): Query<Words>) -> Result<Json<List<SearchHit>>> {
+    let mut search = Search::new(words.q).limit(words.limit.get()?).before(words.before);
+    if let Some(roots) = &caller.conversations {
+        search = search.within(roots.iter().map(|root| root.tree));
+    }
+    let hits = caller.wait_for(&app, app.harness.search(search)).await??;
+    let mut items = Vec::new();
+    for hit in hits.items {
+        match title(&app.harness.conversation_by_id(hit.conversation)).await {
+            // A tombstone that forks inherit outlives its conversation.
+            Err(Error::NotFound(_)) => {}
+            title => items.push(SearchHit { hit, conversation_title: title? }),
+        }
+    }
+    Ok(Json(List { items, next: hits.next.map(|next| next.to_string()) }))
+}

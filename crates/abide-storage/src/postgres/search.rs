@@ -1,0 +1,57 @@
+//! The index of words, which `search-1.sql` defines.
+
+use std::time::Duration;
+
+use abide_core::{
+    Entry,
+    storage::{WordQuery, Words},
+};
+use tokio_postgres::Row;
+
+use super::{
+    connections::Connections,
+    fault::Result,
+    rows::{bound, composite, decode, int},
+};
+
+const ENTRIES_AT_ONCE: i64 = 500;
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+const RECORD: &str =
+    "(SELECT record FROM entries WHERE (tree, conversation, number) = (e.tree, e.conversation, e.number))";
+
+fn placed_entry(row: &Row) -> Result<(i64, Entry)> {
+    Ok((row.try_get(0)?, decode(row.try_get(1)?)?))
+}
+
+fn signed(words: &[u32]) -> Vec<i32> {
+    words.iter().map(|word| word.cast_signed()).collect()
+}
+
+pub(super) async fn index(connections: &Connections, words: Words) -> Result<usize> {
+    let sql = format!("SELECT place, {RECORD} FROM unindexed AS e ORDER BY place LIMIT $1");
+    let mut found = Vec::new();
+    for row in connections.query(TIME_LIMIT, &sql, &[&ENTRIES_AT_ONCE]).await? {
+        let (place, entry) = placed_entry(&row)?;
+        found.push(composite![place, signed(&words(&entry))]);
+    }
+    if found.is_empty() {
+        return Ok(0);
+    }
+    // An entry that was erased since, or that another process is indexing, has no place left to take.
+    connections.query(TIME_LIMIT, "SELECT move_to_index($1)", &[&found]).await?;
+    Ok(found.len())
+}
+
+pub(super) async fn candidates(connections: &Connections, query: &WordQuery) -> Result<Vec<(u64, Entry)>> {
+    let sql = format!(
+        "SELECT place, {RECORD} FROM (
+            (SELECT * FROM unindexed WHERE place < $3 AND ($2::bigint[] IS NULL OR tree = ANY ($2)) ORDER BY place DESC LIMIT $4)
+            UNION ALL SELECT * FROM indexed($1, $2, $3, $4) ORDER BY place DESC LIMIT $4
+        ) AS e ORDER BY place DESC"
+    );
+    let trees = query.trees.as_ref().map(|trees| Vec::from_iter(trees.iter().map(|tree| int(tree.0))));
+    let (words, before, limit) = (signed(&query.words), bound(query.before), bound(query.limit));
+    let rows = connections.query(TIME_LIMIT, &sql, &[&words, &trees, &before, &limit]).await?;
+    rows.iter().map(|row| placed_entry(row).map(|(place, entry)| (place.cast_unsigned(), entry))).collect()
+}

@@ -1,0 +1,71 @@
+//! The index of words, which follows the entries behind a cursor.
+
+use abide_core::{
+    Entry,
+    storage::{WordQuery, Words},
+};
+use rusqlite::{Connection, Row};
+
+use super::{
+    rows,
+    sql::{Sql, bound, number},
+};
+use crate::fault::Result;
+
+/// The most that one transaction indexes. Writes wait for it.
+const ENTRIES_AT_ONCE: usize = 500;
+const BYTES_AT_ONCE: usize = 256 << 10;
+
+/// The place of `row` among an entry's columns.
+const ROW: usize = 9;
+
+fn text(words: &[u32]) -> String {
+    words.iter().map(|word| format!("{word:x} ")).collect()
+}
+
+pub(super) fn is_behind(db: &Connection) -> Result<bool> {
+    db.exists("SELECT 1 FROM entries WHERE row > (SELECT through FROM indexed_rows)", [])
+}
+
+pub(super) fn index(db: &Connection, words: Words) -> Result<usize> {
+    let mut tail =
+        db.prepare_cached("SELECT * FROM entries WHERE row > (SELECT through FROM indexed_rows) ORDER BY row")?;
+    let (mut tail, mut through, mut count, mut bytes) = (tail.query([])?, None, 0, 0);
+    while count < ENTRIES_AT_ONCE
+        && bytes < BYTES_AT_ONCE
+        && let Some(row) = tail.next()?
+    {
+        let (place, entry) = (row.get::<_, i64>(ROW)?, rows::entry(row)?);
+        db.run("INSERT INTO words (rowid, hashes) VALUES (?, ?)", (place, text(&words(&entry))))?;
+        (through, count, bytes) = (Some(place), count + 1, bytes + entry.content.as_str().len());
+    }
+    db.run("UPDATE indexed_rows SET through = coalesce(?, through)", [through])?;
+    Ok(count)
+}
+
+/// Follows the deletion of an entry's row, whose number SQLite uses again if it was the last.
+pub(super) fn forget(db: &Connection, row: i64) -> Result<()> {
+    db.run("DELETE FROM words WHERE rowid = ?", [row])?;
+    db.run("UPDATE indexed_rows SET through = min(through, (SELECT coalesce(max(row), 0) FROM entries))", [])?;
+    Ok(())
+}
+
+pub(super) fn candidates(db: &Connection, query: &WordQuery) -> Result<Vec<(u64, Entry)>> {
+    let trees = query.trees.as_ref().map(rows::encode).transpose()?;
+    let (before, read) = (bound(query.before), |row: &Row| Ok((number(row, ROW)?, rows::entry(row)?)));
+    let mut found = db.list(
+        "SELECT * FROM entries WHERE row > (SELECT through FROM indexed_rows) AND row < ?1
+         AND (?2 IS NULL OR tree IN (SELECT value FROM json_each(?2))) ORDER BY row DESC",
+        (before, &trees),
+        query.limit,
+        read,
+    )?;
+    found.extend(db.list(
+        "SELECT entries.* FROM words CROSS JOIN entries ON row = words.rowid WHERE words MATCH ?3 AND words.rowid < ?1
+         AND (?2 IS NULL OR tree IN (SELECT value FROM json_each(?2))) ORDER BY words.rowid DESC",
+        (before, &trees, text(&query.words)),
+        query.limit - found.len(),
+        read,
+    )?);
+    Ok(found)
+}

@@ -1,0 +1,58 @@
+//! Searching across conversations.
+
+use abide::{Error, Harness, Script, ScriptedModel, Search, Write, storage::Sqlite};
+use serde_json::json;
+
+const NOTES: [&str; 6] = [
+    "我们明天去北京大学看朋友",
+    "北方的京剧",
+    "東京タワーへ行きました",
+    "Meet at the CAFÉ\n Müller, at ten",
+    "the key is sk-test-4711, not a cafeteria",
+    "ten at meet OR \"NEAR\"",
+];
+
+async fn found(harness: &Harness, search: Search) -> Vec<String> {
+    harness.search(search).await.unwrap().items.iter().map(|hit| hit.excerpt.join("|")).collect()
+}
+
+#[tokio::test]
+async fn the_same_is_found_whether_or_not_it_is_indexed() {
+    let directory = tempfile::tempdir().unwrap();
+    let model = ScriptedModel::replies([Script::call("fetch", json!({ "what": "a\nzebra" })), "done".into()]);
+    let builder = Harness::builder(Sqlite::open(directory.path().join("store.db")).await.unwrap());
+    let harness = builder.scripted(model).open().await.unwrap();
+    let (one, two) = (harness.conversation("one").await.unwrap(), harness.conversation("two").await.unwrap());
+    for note in NOTES {
+        one.write(Write::note(note)).await.unwrap();
+    }
+    two.ask("北京 or not").await.unwrap();
+
+    for _ in 0..2 {
+        for (query, expected) in [
+            ("北京", &["|北京| or not", "我们明天去|北京|大学看朋友"][..]),
+            ("京大学", &["我们明天去北|京大学|看朋友"]),
+            ("剧", &["北方的京|剧|"]),
+            ("タワー", &["東京|タワー|へ行きました"]),
+            ("cafe", &["Meet at the |CAFÉ|  Müller, at ten"]),
+            ("\"cafe muller\"", &["Meet at the |CAFÉ  Müller|, at ten"]),
+            ("\"meet at\" ten", &["|Meet at| the CAFÉ  Müller, at ten"]),
+            ("ＳＫ-test-4711", &["the key is |sk-test-4711|, not a cafeteria"]),
+            ("zebra", &["fetch a |zebra|"]),
+            ("NEAR OR", &["ten at meet OR \"|NEAR|\""]),
+            ("cafeteri", &[]),
+            ("北京 zebra", &[]),
+        ] {
+            assert_eq!(found(&harness, Search::new(query)).await, expected, "{query}");
+        }
+        assert_eq!(found(&harness, Search::new("北京").within([two.id().tree])).await, ["|北京| or not"]);
+        let first = harness.search(Search::new("北京").limit(1)).await.unwrap();
+        assert_eq!(found(&harness, Search::new("北京").before(first.next)).await, ["我们明天去|北京|大学看朋友"]);
+        while harness.index().await.unwrap() > 0 {}
+    }
+
+    let key = harness.search(Search::new("4711")).await.unwrap().items[0].id;
+    one.erase_entry(key, "operator").await.unwrap();
+    assert_eq!(found(&harness, Search::new("4711")).await, [""; 0]);
+    assert!(matches!(harness.search(Search::new(" ?* \"")).await, Err(Error::Invalid(_))));
+}
