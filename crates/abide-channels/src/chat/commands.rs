@@ -123,19 +123,10 @@ impl Task for Compacting {
     type Output = ();
 
     async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
-        let conversation = Conversation::of(task)?;
-        let compacted = tokio::select! {
-            // The compaction that the first attempt started goes on by itself.
-            compacted = conversation.compact(self.0.as_deref()), if !task.interrupted() => compacted,
-            () = task.closing() => return Err(Error::Closed.into()),
-            () = async {}, if task.interrupted() => Err(Error::Cancelled),
-        };
-        let reply = match compacted {
-            Ok(Compacted::Summarized | Compacted::Queued) => "I have summarized the older part of this chat.",
-            Ok(Compacted::Nothing | Compacted::Stale) => "There is not enough to summarize.",
-            Ok(Compacted::Declined) | Err(Error::Unanswered(_)) => "I could not summarize this chat.",
-            Err(Error::Cancelled) => "I was restarted while summarizing. Send /compact again to be sure of it.",
-            Err(error) => return Err(error.into()),
+        // The compaction that an earlier attempt started goes on by itself, and a second would cost as much again.
+        let reply = match task.interrupted() {
+            true => "I was restarted while summarizing. Send /compact again to be sure of it.",
+            false => self.compact(task).await?,
         };
         task.stage(move |tx| Binding::of(tx)?.map_or(Ok(()), |binding| tx.enqueue(binding.terms.say(reply))));
         Ok(Step::done(()))
@@ -143,5 +134,21 @@ impl Task for Compacting {
 
     fn phase(&self) -> &'static str {
         "compact"
+    }
+}
+
+impl Compacting {
+    async fn compact(&self, task: &TaskContext) -> Result<&'static str, Error> {
+        let conversation = Conversation::of(task)?;
+        let compacted = tokio::select! {
+            compacted = conversation.compact(self.0.as_deref()) => compacted,
+            () = task.closing() => Err(Error::Closed),
+        };
+        match compacted {
+            Ok(Compacted::Summarized | Compacted::Queued) => Ok("I have summarized the older part of this chat."),
+            Ok(Compacted::Nothing | Compacted::Stale) => Ok("There is not enough to summarize."),
+            Ok(Compacted::Declined) | Err(Error::Unanswered(_)) => Ok("I could not summarize this chat."),
+            Err(error) => Err(error),
+        }
     }
 }

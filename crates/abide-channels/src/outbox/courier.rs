@@ -16,6 +16,9 @@ use super::{
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_mins(5);
 
+/// A message that kills its process must not do so for ever.
+const MAX_INTERRUPTIONS: u32 = 50;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Courier {
     lane: String,
@@ -32,6 +35,10 @@ impl Task for Courier {
         let Some(letter) = task.read(|reader| Lane::head(reader, &self.lane)).await? else {
             return task.decide(|tx| self.go_on(tx)).await;
         };
+        if task.interrupted() {
+            let may_overlap = task.may_overlap();
+            return task.decide(|tx| self.recover(tx, may_overlap)).await;
+        }
         let (now, destination) = (task.now(), Destinations::find(task, &letter.destination)?);
         match (letter.state, destination) {
             (State::Dismissed, _) => task.decide(|tx| self.close(tx, State::Dismissed)).await,
@@ -41,13 +48,7 @@ impl Task for Courier {
             }
             _ if letter.expires_at <= now => task.decide(|tx| self.set_aside(tx, State::Expired, None)).await,
             (_, None) => {
-                let may_overlap = task.may_overlap();
-                task.decide(|tx| {
-                    Lane::edit_head(tx, &self.lane, |letter| mark_overlap(letter, may_overlap))?;
-                    Parked::enter(tx, &letter.destination)?;
-                    Ok(self.sleep(letter.expires_at))
-                })
-                .await
+                task.decide(|tx| Parked::enter(tx, &letter.destination).map(|()| self.sleep(letter.expires_at))).await
             }
             _ if letter.not_before > now => Ok(self.sleep(letter.not_before.min(letter.expires_at))),
             (_, Some(destination)) if !letter.is_split && letter.file.is_none() => {
@@ -75,9 +76,7 @@ impl Task for Courier {
     fn abandoned(checkpoint: Option<Self>, tx: &mut Tx<'_>, why: &Failure) -> Result<(), Error> {
         let Some(Self { lane, .. }) = checkpoint else { return Ok(()) };
         if Lane::head(tx, &lane)?.is_some() {
-            let letter = Lane::pop(tx, &lane)?;
-            let state = if letter.state == State::Sending { State::Unknown } else { State::Dead };
-            Letter { error: Some(why.message.clone()), ..letter }.set_aside(tx, state)?;
+            give_up_head(tx, &lane, &why.message)?;
         }
         if Lane::close_if_empty(tx, &lane)? { Ok(()) } else { Lane::hire_courier(tx, &lane) }
     }
@@ -85,6 +84,12 @@ impl Task for Courier {
     fn phase(&self) -> &'static str {
         "deliver"
     }
+}
+
+fn give_up_head(tx: &mut Tx<'_>, lane: &str, why: &str) -> Result<(), Error> {
+    let letter = Lane::pop(tx, lane)?;
+    let state = if letter.state == State::Sending { State::Unknown } else { State::Dead };
+    Letter { error: Some(why.into()), ..letter }.set_aside(tx, state).map(drop)
 }
 
 fn mark_overlap(letter: &mut Letter, may_overlap: bool) {
@@ -118,6 +123,20 @@ impl Courier {
             letter.close(tx, State::Dismissed)?;
         } else {
             Letter { error: why.map(Into::into).or(letter.error), ..letter }.set_aside(tx, state)?;
+        }
+        self.go_on(tx)
+    }
+
+    /// Stores that a step was interrupted. A courier spends most of its time waiting for a turn or a reply, so the
+    /// engine's own count would blame it for a few crashes in a row that were not its doing.
+    fn recover(&self, tx: &mut Tx<'_>, may_overlap: bool) -> Result<Step<Self>, Error> {
+        let interruptions = Lane::edit_head(tx, &self.lane, |letter| {
+            mark_overlap(letter, may_overlap);
+            letter.interruptions += 1;
+            letter.interruptions
+        })?;
+        if interruptions % MAX_INTERRUPTIONS == 0 {
+            give_up_head(tx, &self.lane, &format!("the process stopped {MAX_INTERRUPTIONS} times while handling it"))?;
         }
         self.go_on(tx)
     }
@@ -203,11 +222,10 @@ impl Courier {
 
     /// Finds out what became of an attempt that a crash, a timeout or a lost reply left without an outcome.
     async fn resolve_doubt(&self, task: &mut TaskContext, to: &dyn Destination) -> Result<Step<Self>> {
-        let (policy, now, may_overlap) = (to.policy(), task.now(), task.may_overlap());
+        let (policy, now) = (to.policy(), task.now());
         let doubt = |letter: &mut Letter| {
             letter.attempt.get_or_insert_default().doubted_at.get_or_insert(now);
             letter.error.get_or_insert_with(|| "it was interrupted while it was being sent".into());
-            mark_overlap(letter, may_overlap);
             letter.clone()
         };
         let letter = task.commit(|tx| Lane::edit_head(tx, &self.lane, doubt)).await?;

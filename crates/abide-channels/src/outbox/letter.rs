@@ -118,6 +118,7 @@ pub(super) struct Letter {
     pub(super) not_before: Timestamp,
     pub(super) state: State,
     pub(super) attempts: u32,
+    pub(super) interruptions: u32,
     /// The attempt whose outcome is not known.
     pub(super) attempt: Option<Attempt>,
     pub(super) error: Option<String>,

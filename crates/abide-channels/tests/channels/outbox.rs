@@ -96,6 +96,21 @@ async fn after_a_crash_the_destination_is_asked_before_anything_is_sent_again() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn crashes_while_a_message_waits_for_its_turn_are_held_against_it_only_if_they_never_end() {
+    for (crashes, state) in [(8, Sent), (50, Dead)] {
+        let (stage, service, mut process) = start().await;
+        (0..crashes).for_each(|_| service.will(Act::Stall));
+        enqueue(&process, [text("patient"), text("next")]).await;
+        for _ in 0..crashes {
+            process.kill().await;
+            process = stage.start().await.attach(&service);
+            settle().await;
+        }
+        assert_eq!(process.states().await, [state, Sent]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_a_lost_lease_finding_no_trace_permits_no_repeat_unless_the_key_is_honoured() {
     for (honours_key, state) in [(false, Unknown), (true, Sent)] {
         let (stage, mut service) = (Stage::leased(), Service::new());

@@ -12,8 +12,8 @@ use std::{
 
 use abide_agent::{Harness, HarnessBuilder, ManualClock, ScriptedModel};
 use abide_channels::{
-    Channel, Channels, Chat, Check, Delivery, Destination, Incoming, Outbox, Parcel, Policy, Problem, Reception, Rules,
-    Running, SendError, State, markdown,
+    Channel, Channels, Chat, Check, Delivery, Destination, Incoming, Outbox, Parcel, Policy, Prepared, Problem,
+    Reception, Rules, Running, SendError, State, markdown,
 };
 use abide_core::storage::{Faults, Faulty, Memory};
 use async_trait::async_trait;
@@ -139,6 +139,8 @@ pub(crate) enum Act {
         takes: bool,
     },
     Panic,
+    /// It never gives the message its turn.
+    Stall,
 }
 
 type Burst = (Chat, Vec<Incoming>, Option<Value>, oneshot::Sender<()>);
@@ -213,6 +215,11 @@ impl Destination for Service {
         markdown::split(text, 1000)
     }
 
+    async fn prepare(&self, _: &Parcel) -> Result<Prepared, SendError> {
+        let stalls = self.acts.lock().pop_front_if(|act| matches!(act, Act::Stall)).is_some();
+        if stalls { std::future::pending().await } else { Ok(Prepared::default()) }
+    }
+
     async fn send(&self, parcel: &Parcel) -> Result<(), SendError> {
         let act = self.acts.lock().pop_front();
         if matches!(act, None | Some(Act::Hang { takes: true })) {
@@ -221,7 +228,7 @@ impl Destination for Service {
         match act {
             None => Ok(()),
             Some(Act::Fail(error)) => Err(error),
-            Some(Act::Hang { .. }) => std::future::pending().await,
+            Some(Act::Hang { .. } | Act::Stall) => std::future::pending().await,
             Some(Act::Panic) => panic!("the destination has a bug"),
         }
     }
