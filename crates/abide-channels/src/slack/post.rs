@@ -91,6 +91,10 @@ impl Destination for Slack {
             Some(id) => message["files"].as_array().is_some_and(|files| files.iter().any(|file| file["id"] == **id)),
             None => message["metadata"]["event_payload"]["outbox_id"] == parcel.key,
         };
+        // Slack drops metadata that it does not like, and still posts the text.
+        let may_be_it = |message: &Value| {
+            message["bot_id"].is_string() && message["metadata"].is_null() && message["text"] == parcel.text
+        };
         // Sharing a file takes Slack an unknown time, so its absence proves nothing.
         let has_settled =
             file.is_none() && parcel.conversation.harness().engine().now() >= parcel.doubted_at + SETTLING;
@@ -99,6 +103,7 @@ impl Destination for Slack {
         for _ in 0..MAX_PAGES {
             match self.api.messages(place, Timestamp(since.max(0)), cursor.as_deref()).await {
                 Ok((messages, _)) if messages.iter().any(is_it) => return Check::Sent,
+                Ok((messages, _)) if messages.iter().any(may_be_it) => break,
                 Ok((_, None)) if has_settled => return Check::NotSent,
                 Ok((_, next @ Some(_))) => cursor = next,
                 Err(SendError::Rejected(_)) => break,

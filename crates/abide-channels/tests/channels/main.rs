@@ -4,5 +4,6 @@ mod chats;
 mod markdown;
 mod outbox;
 mod readers;
+mod slack;
 mod stage;
 mod webhook;

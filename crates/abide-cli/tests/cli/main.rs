@@ -21,5 +21,6 @@ mod screen;
 mod search;
 mod service;
 mod skills;
+mod slack;
 mod terminal;
 mod world;
