@@ -125,11 +125,12 @@ async fn sshd(world: &World) -> (Process, Vec<String>) {
         );
     }
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let (host, user, known) = (path("host"), path("user"), path("known_hosts"));
+    let (host, user, known, home) = (path("host"), path("user"), path("known_hosts"), path("far"));
+    world.write("far/.bashrc", "echo Welcome");
     world.write("known_hosts", &format!("[127.0.0.1]:{port} {}", world.read("host.pub")));
     let server = format!(
-        "ListenAddress 127.0.0.1:{port}\nHostKey {host}\nAuthorizedKeysFile {user}.pub\nAuthenticationMethods publickey\n\
-         StrictModes no\nPidFile none\nUsePAM no\n"
+        "ListenAddress 127.0.0.1:{port}\nHostKey {host}\nAuthorizedKeysFile {user}.pub\nSetEnv HOME={home}\n\
+         AuthenticationMethods publickey\nStrictModes no\nPidFile none\nUsePAM no\nPermitUserRC no\n"
     );
     world.write("sshd_config", &server);
     let client =

@@ -60,7 +60,8 @@ kill_children() {
 # takes what is sent to $PPID.
 (
     exec 4>&-
-    if command -v bash; then set -- bash -c -- "$1"; else set -- /bin/sh -c -- "$1"; fi
+    # Started below sshd, bash would read ~/.bashrc for every command.
+    if command -v bash; then set -- bash --norc -c -- "$1"; else set -- /bin/sh -c -- "$1"; fi
     if command -v setsid; then set -- setsid "$@"; else set -m; fi
     (exec "$@" >&5 2>&5 3<&- 5>&-)
     exit $?

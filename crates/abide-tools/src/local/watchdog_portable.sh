@@ -8,7 +8,8 @@ exec 3<&0 4>&1 5>&2 </dev/null >/dev/null 2>&1
 set +efu -- "$ABIDE_COMMAND"
 unset ABIDE_COMMAND ABIDE_WATCHDOG
 
-if command -v bash; then set -- bash -c -- "$1"; else set -- /bin/sh -c -- "$1"; fi
+# Started below sshd, bash would read ~/.bashrc for every command.
+if command -v bash; then set -- bash --norc -c -- "$1"; else set -- /bin/sh -c -- "$1"; fi
 set -m
 "$@" >&5 2>&5 3<&- 4>&- 5>&- &
 group=$!
