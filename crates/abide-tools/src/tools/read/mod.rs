@@ -8,6 +8,7 @@ use abide_agent::{
     Image, ToolOutput, UnusableImage,
     environment::{Environment, Metadata},
 };
+use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -96,8 +97,13 @@ async fn list(env: &dyn Environment, path: &Path, lines: Lines) -> io::Result<To
     let names = env.list(path).await?;
     let mut next = usize::try_from(lines.first - 1).unwrap_or(usize::MAX);
     let mut text = String::new();
-    for name in names.iter().skip(next).take(lines.limit) {
-        let is_directory = matches!(env.metadata(&path.join(name)).await, Ok(Metadata::Directory));
+    // Several at once, since each may be a round trip.
+    let wanted = &names[next.min(names.len())..];
+    let look = |index: usize| async move {
+        (&wanted[index], matches!(env.metadata(&path.join(&wanted[index])).await, Ok(Metadata::Directory)))
+    };
+    let mut looks = stream::iter(0..wanted.len().min(lines.limit)).map(look).buffered(32);
+    while let Some((name, is_directory)) = looks.next().await {
         let line = format!("{name}{}\n", if is_directory { "/" } else { "" });
         if text.len() + line.len() > MAX_BYTES {
             break;
