@@ -2,8 +2,8 @@
 //!
 //! [`Local`] is this machine, [`remote`] reaches others, and [`InMemory`] is a file tree for tests. The tools [`read`],
 //! [`write`](mod@write), [`edit`], [`search`] and [`bash`] work on any
-//! [`Environment`](abide_agent::environment::Environment), and [`extensions`] has them ready to install, with subagents,
-//! handoff, history search, `AGENTS.md` and skills.
+//! [`Environment`](abide_agent::environment::Environment), and [`extensions`] has them ready to install, with
+//! subagents, handoff, history search, `AGENTS.md` and skills.
 
 pub mod extensions;
 mod local;

@@ -109,6 +109,7 @@ fn object(record: &ConversationRecord, view: &View, state: State) -> serde_json:
         "thinking": view.status.settings.thinking,
         "budget": view.status.settings.budget,
         "cwd": view.status.settings.cwd,
+        "environment": view.status.settings.environment,
         "owner": record.owner.as_ref().map(|owner| owner.conversation),
         "fork": record.fork.map(|fork| json!({ "parent": fork.parent, "at": fork.at })),
         "approvals": view.status.approvals,

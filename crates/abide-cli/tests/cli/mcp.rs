@@ -14,12 +14,14 @@ sleep 300 & echo $$ $! >> "$HOME/pids"
 while read -r line; do
     id=${line#*\"id\":}; id=${id%%[,\}]*}
     case $line in
-    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"sh","version":"1"}}' ;;
+    *'"initialize"'*)
+        result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"sh","version":"1"}}' ;;
     *'"tools/list"'*) result='{"tools":[{"name":"work","inputSchema":{"type":"object"}}]}' ;;
     *'"tools/call"'*)
         echo call >> "$HOME/calls"
         [ -e "$HOME/hang" ] && continue
-        result='{"content":[{"type":"text","text":"'"$1|$MODE|$OWN|$OPENAI_API_KEY|$ABIDE_TOKEN|$OTHER|${PWD##*/}"'"}]}' ;;
+        text="$1|$MODE|$OWN|$OPENAI_API_KEY|$ABIDE_TOKEN|$OTHER|${PWD##*/}"
+        result='{"content":[{"type":"text","text":"'"$text"'"}]}' ;;
     *) continue ;;
     esac
     printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$result"

@@ -104,8 +104,14 @@ impl Connection {
             let (mut tools, mut cursor) = (Vec::new(), None);
             for _ in 0..MAX_TOOLS {
                 let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-                let page = self.peer.send_request(ClientRequest::ListToolsRequest(request)).await;
-                let page = json!(page.map_err(|error| describe(&error))?);
+                let page = match self.peer.send_request(ClientRequest::ListToolsRequest(request)).await {
+                    Ok(page) => json!(page),
+                    // It has only resources or prompts.
+                    Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+                        return Ok(tools);
+                    }
+                    Err(error) => return Err(describe(&error)),
+                };
                 tools.extend_from_slice(page["tools"].as_array().ok_or("the reply holds no list")?);
                 cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()).map(String::from);
                 match cursor {
@@ -194,7 +200,10 @@ impl Connection {
         !self.has_session()
             || match timeout(PING_TIMEOUT, ping).await {
                 Ok(Ok(_)) => true,
-                Ok(Err(ServiceError::McpError(error))) => error.code == ErrorCode::METHOD_NOT_FOUND,
+                // Other codes are how servers say that they do not know the session.
+                Ok(Err(ServiceError::McpError(error))) => {
+                    [ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS].contains(&error.code)
+                }
                 _ => false,
             }
     }

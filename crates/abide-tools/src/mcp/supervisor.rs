@@ -22,8 +22,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_mins(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// A server that is restarting keeps its tools, and calls wait for it, for this many quick failures to connect.
-const ATTEMPTS_WITH_TOOLS: u32 = 4;
+/// Until the pauses grow this long, a server may only be restarting. It keeps its tools, and calls wait for it.
+const HOPELESS_PAUSE: Duration = Duration::from_secs(2);
 
 /// A connection that lasts this long makes the pauses short again.
 const STABLE_AFTER: Duration = Duration::from_secs(30);
@@ -75,7 +75,7 @@ impl Supervisor {
     }
 
     async fn keep_connected(&mut self) -> Infallible {
-        let (mut pause, mut failures) = (FIRST_PAUSE, 0);
+        let mut pause = FIRST_PAUSE;
         loop {
             let began = Instant::now();
             match self.connect().await {
@@ -84,15 +84,13 @@ impl Supervisor {
                     let why = self.serve(connection).await;
                     self.link.send_replace(Link::Connecting);
                     self.tell(format!("connecting again, as {why}"));
-                    failures = 0;
                     if up_since.elapsed() >= STABLE_AFTER {
                         pause = FIRST_PAUSE;
                         self.told.clear();
                     }
                 }
                 Err(why) => {
-                    failures += 1;
-                    let may_be_restarting = failures < ATTEMPTS_WITH_TOOLS && began.elapsed() < STABLE_AFTER;
+                    let may_be_restarting = pause < HOPELESS_PAUSE && began.elapsed() < STABLE_AFTER;
                     let is_down = matches!(*self.link.borrow(), Link::Down);
                     if !is_down && (!may_be_restarting || self.stored.tools.is_empty()) {
                         self.offer(&Catalog::default());

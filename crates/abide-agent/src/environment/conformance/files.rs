@@ -2,7 +2,7 @@
 
 use std::{io::ErrorKind, path::Path};
 
-use crate::environment::{Environment, Metadata};
+use crate::environment::{Environment, Metadata, Search};
 
 async fn write(env: &dyn Environment, path: &str, bytes: &[u8]) {
     env.write(Path::new(path), bytes.to_vec()).await.unwrap();
@@ -74,6 +74,18 @@ pub(super) async fn files_and_directories_are_not_confused(env: &dyn Environment
     assert_eq!(env.list(Path::new("d/file")).await.unwrap_err().kind(), ErrorKind::NotADirectory);
     assert_eq!(env.write(Path::new("d/file/x"), Vec::new()).await.unwrap_err().kind(), ErrorKind::NotADirectory);
     assert_eq!(read(env, "d/file").await, b"kept");
+}
+
+pub(super) async fn a_search_if_offered_reads_nothing_outside_its_bounds(env: &dyn Environment) {
+    write(env, ".gitignore", b"file").await;
+    write(env, "room/file", b"one\ntwo").await;
+    let within = env.resolve(Path::new("room")).await.unwrap();
+    for (within, expected) in [(None, ""), (Some(within), "room/file:2:two\n")] {
+        let search = Search { root: "room".into(), pattern: Some("tw.".into()), limit: 9, within, ..Search::default() };
+        if let Some(found) = env.search(&search).await.unwrap() {
+            assert_eq!(found.text, expected);
+        }
+    }
 }
 
 pub(super) async fn a_reader_never_sees_half_a_write(env: &dyn Environment) {

@@ -27,7 +27,7 @@ macro_rules! run {
     )+};
 }
 
-/// Checks paths, reading, writing and listing.
+/// Checks paths, reading, writing, listing and searching.
 pub async fn files(environments: &dyn Environments, site: Site) {
     run!(environments, site, files:
         any_bytes_come_back_as_written,
@@ -38,6 +38,7 @@ pub async fn files(environments: &dyn Environments, site: Site) {
         names_are_listed_in_order,
         a_missing_path_is_not_found,
         files_and_directories_are_not_confused,
+        a_search_if_offered_reads_nothing_outside_its_bounds,
         a_reader_never_sees_half_a_write,
     );
 }

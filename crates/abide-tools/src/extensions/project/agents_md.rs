@@ -14,7 +14,8 @@ use super::{Faults, Project, decode};
 const MAX_BYTES: usize = 32 << 10;
 
 const PREAMBLE: &str = "The project's instructions follow. Where they conflict, the AGENTS.md nearest to a file wins, \
-                        and the user overrides all. Before you work in a subdirectory, read its AGENTS.md if it has one.";
+                        and the user overrides all. Before you work in a subdirectory, read its AGENTS.md if it has \
+                        one.";
 
 /// The extension `agents_md`, whose section holds each `AGENTS.md` from the top of the Git repository down to the
 /// working directory. Outside a repository, only that of the working directory counts.

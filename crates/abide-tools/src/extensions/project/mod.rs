@@ -60,7 +60,7 @@ fn decode(bytes: &[u8]) -> io::Result<String> {
     if bytes.contains(&0) {
         return Err(io::Error::new(ErrorKind::InvalidData, "it is not UTF-8 text; save it as that"));
     }
-    Ok(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Reports each fault of a file once, though the file is read before every request.

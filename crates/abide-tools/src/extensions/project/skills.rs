@@ -31,8 +31,8 @@ const HEAD_BYTES: usize = 16 << 10;
 const MAX_PER_FOLDER: usize = 256;
 const MAX_LIST_BYTES: usize = 32 << 10;
 
-const PREAMBLE: &str = "When a task matches one of these skills, first read its SKILL.md with the read tool, and follow \
-                        it. Paths in a skill start at its folder.";
+const PREAMBLE: &str = "When a task matches one of these skills, first read its SKILL.md with the read tool, and \
+                        follow it. Paths in a skill start at its folder.";
 const ON_SCHEME: &str = " Only the read tool knows skill:// paths. To run a script from there, write a copy first.";
 
 /// The extension `skills`, whose section lists the project's skills, and those in the directory `own` on this machine.

@@ -21,7 +21,8 @@ use crate::{
 const LONG: &str = "mcp__all__trigger-long-running-operation";
 
 /// The server has no option for its address, and would listen on every interface.
-const ON_LOOPBACK: &str = "data:text/javascript,import { Server } from 'node:net'; const { listen } = Server.prototype; \
+const ON_LOOPBACK: &str = "data:text/javascript,import { Server } from 'node:net'; \
+    const { listen } = Server.prototype; \
     Server.prototype.listen = function (port, then) { return listen.call(this, Number(port), '127.0.0.1', then) }";
 
 fn program() -> String {
