@@ -70,7 +70,7 @@ async fn the_ready_made_tools_have_small_plain_schemas() {
         }
     }
     let bytes = serde_json::to_string(&tools).unwrap().len();
-    assert!(bytes < 500 * tools.len(), "{bytes} bytes");
+    assert!(bytes < 4000, "{bytes} bytes");
 }
 
 #[tokio::test(start_paused = true)]
