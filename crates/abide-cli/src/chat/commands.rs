@@ -143,7 +143,7 @@ fn decide(app: &mut App, allow: bool, note: Option<String>) -> Result<()> {
     let waiting = app.status().and_then(|status| status.approvals.first()).context("No call waits for approval.")?.id;
     ensure!(
         app.offered_approval == Some(waiting),
-        "This call came up while you were typing, so nothing was decided. Read it, and then decide."
+        "This call came up while you were typing or scrolling, so nothing was decided. Read it, and then decide."
     );
     ask(app, Job::Decide { approval: waiting, allow, note })
 }

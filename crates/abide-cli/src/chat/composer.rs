@@ -58,8 +58,12 @@ impl Composer {
     }
 
     pub(super) fn press(&mut self, key: KeyEvent) {
-        match key.code.as_char().filter(|c| !c.is_ascii()) {
-            Some(c) if !key.modifiers.contains(KeyModifiers::ALT) => self.paste(&c.to_string()),
+        match (key.code.as_char(), key.modifiers) {
+            // As in a shell. The text area would undo.
+            (Some('u'), KeyModifiers::CONTROL) => drop(self.area.delete_line_by_head()),
+            (Some('z'), KeyModifiers::CONTROL) => drop(self.area.undo()),
+            // Beyond ASCII, a key may be a control character, or one that reorders the line.
+            (Some(c), _) if !c.is_ascii() => self.paste(&c.to_string()),
             _ => drop(self.area.input(key)),
         }
     }

@@ -25,6 +25,7 @@ const PROMPT: u16 = 4;
 
 pub(super) fn draw(app: &mut App, frame: &mut Frame<'_>) {
     let screen = frame.area();
+    app.transcript.lay_out(app.view.as_ref(), screen.width.saturating_sub(2));
     let mut notices = queued(app);
     notices.extend(activity(app));
     notices.extend(completions(app));
@@ -73,8 +74,10 @@ fn draw_title(app: &App, frame: &mut Frame<'_>, area: Rect) {
 }
 
 fn draw_transcript(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
-    let rows = app.transcript.rows(app.view.as_ref(), area.width, area.height);
-    app.shown_approval = app.status().and_then(|status| status.approvals.first()).map(|approval| approval.id);
+    let rows = app.transcript.rows(area.height);
+    if app.transcript.is_following() {
+        app.shown_approval = app.status().and_then(|status| status.approvals.first()).map(|approval| approval.id);
+    }
     if app.transcript.is_empty() && rows.is_empty() && (app.id.is_none() || app.view.is_some()) {
         let welcome = vec![
             "What shall we do?".bold().into(),
@@ -129,7 +132,8 @@ fn activity(app: &App) -> Option<Line<'static>> {
     let status = &view.status;
     if let [approval, others @ ..] = &status.approvals[..] {
         let more = if others.is_empty() { String::new() } else { format!(" · {} more to come", others.len()) };
-        let aside = format!(" · /allow runs it, and /deny refuses{more}");
+        let start = if app.transcript.approval_is_cut() { " · PgUp shows its start" } else { "" };
+        let aside = format!("{start} · /allow runs it, and /deny refuses{more}");
         return Some(vec![format!("? {} waits for you", one_line(&approval.tool)).yellow().bold(), aside.dim()].into());
     }
     let subagents = match app.working_subagents().count() {

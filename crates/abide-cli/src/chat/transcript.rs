@@ -32,6 +32,8 @@ type Rows = Vec<Line<'static>>;
 pub(super) struct Transcript {
     items: VecDeque<(Item, Option<Rows>)>,
     live: Option<Rows>,
+    /// How many of the live rows, at their end, show an approval.
+    approval_rows: usize,
     look: Look,
     has_earlier: bool,
     /// The entry before which a page has been asked for.
@@ -111,6 +113,10 @@ impl Transcript {
         self.top.is_none()
     }
 
+    pub(super) fn approval_is_cut(&self) -> bool {
+        self.approval_rows > self.height
+    }
+
     pub(super) fn page(&self) -> isize {
         self.height.saturating_sub(2).max(1).cast_signed()
     }
@@ -124,14 +130,20 @@ impl Transcript {
         self.top = item.filter(|_| is_above_end).map(|item| (item, row));
     }
 
-    /// The rows that fill a screen of this size.
-    pub(super) fn rows(&mut self, view: Option<&View>, width: u16, height: u16) -> Rows {
+    pub(super) fn lay_out(&mut self, view: Option<&View>, width: u16) {
         self.restyle(Look { width: width.into(), ..self.look });
-        self.height = height.into();
         self.lay_out_items();
-        if self.live.is_none() {
-            self.live = view.map(|view| render::live(view, self.look));
+        if let (None, Some(view)) = (&self.live, view) {
+            let approval = render::approval(view, self.look);
+            self.approval_rows = approval.len();
+            // It comes last, so that it stays next to where it is decided.
+            self.live = Some(render::live(view, self.look).into_iter().chain(approval).collect());
         }
+    }
+
+    /// The rows that fill a screen of this height.
+    pub(super) fn rows(&mut self, height: u16) -> Rows {
+        self.height = height.into();
         let top = self.top.map_or(usize::MAX, |top| self.row_of(top)).min(self.last_top());
         self.parts().flatten().skip(top).take(self.height).cloned().collect()
     }

@@ -166,9 +166,15 @@ impl Worker {
     async fn send(&mut self, text: String, when_busy: WhenBusy) -> Result<()> {
         let request_id = format!("{REQUEST_PREFIX}{:016x}", RandomState::new().hash_one(()));
         let (backend, message) = (self.backend.clone(), Outgoing { text, request_id, when_busy });
+        let mut has_told = false;
         loop {
             match async { backend.send(self.current_or_new().await?, &message).await }.await {
-                Err(error) if error.is::<Unreachable>() => tokio::time::sleep(RETRY_DELAY).await,
+                Err(error) if error.is::<Unreachable>() => {
+                    if !std::mem::replace(&mut has_told, true) {
+                        self.tell(News::Note(format!("The message waits, because {error}")));
+                    }
+                    tokio::time::sleep(RETRY_DELAY).await;
+                }
                 result => return result,
             }
         }

@@ -21,8 +21,9 @@ const OPENING: &str = "Plan me a long weekend in Vienna. I'm coming from Munich 
 /// What a real model needs to play the same part as the scripted one.
 const ROLE: &str = "\
     You are a holiday planner in a demonstration, and the searches return made-up data. Asked for a trip, give the \
-    research to one subagent with `background` set, and stay free to chat. When its report arrives, call save_plan, and \
-    present the plan with a table. If you are that subagent, call the three searches at once, and report what they found.";
+    research to one subagent with `background` set, and stay free to chat. When its report arrives, call save_plan, \
+    and present the plan with a table. If you are that subagent, call the three searches at once, and report what \
+    they found.";
 
 /// How fast the story goes.
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]

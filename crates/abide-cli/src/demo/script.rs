@@ -9,8 +9,8 @@ use super::{
 };
 
 const SUBAGENT: &str = "subagent";
-const BRIEF: &str = "Research a weekend in Vienna, Friday to Sunday, for someone who comes from Munich and loves museums. \
-    Look up the weather, the museums and the trains at the same time, and report what you find.";
+const BRIEF: &str = "Research a weekend in Vienna, Friday to Sunday, for someone who comes from Munich and loves \
+    museums. Look up the weather, the museums and the trains at the same time, and report what you find.";
 
 /// How the subagent extension starts the message that brings a report.
 const REPORT: &str = "Report from subagent";
@@ -162,16 +162,14 @@ fn present_plan(messages: &[Message]) -> String {
     let report = messages.iter().rev().filter_map(input).find(|said| said.starts_with(REPORT)).unwrap_or_default();
     let moral = match report.matches(RAN_AGAIN).count() {
         0 => "No search was interrupted. Say **again**, and kill the process when two are done.",
-        1 => {
-            "The process stopped on the way, and nothing was lost. Two searches had finished, so only the third ran again."
-        }
-        _ => "The process stopped on the way, and nothing was lost. Only the unfinished searches ran again.",
+        1 => "The process stopped, and nothing was lost. Two searches had finished, so only the third ran again.",
+        _ => "The process stopped, and nothing was lost. Only the unfinished searches ran again.",
     };
     format!(
         "## Your weekend in Vienna\n\n| Day | Weather | Morning | Afternoon |\n|---|---|---|---|\n{}\n\
          - The **Clock Museum** is closed on Sunday, so it comes first.\n\
          - The **Museum of Fine Arts** is large enough to outlast Saturday's rain.\n\
-         - It comes to **€112**: €83 for the trains and €29 for tickets. Don't book it, as the figures are made up.\n\n\
+         - It comes to **€112**: €83 for the trains and €29 for tickets. Don't book it: the figures are made up.\n\n\
          > {moral}",
         plan().days.iter().map(row).collect::<String>()
     )

@@ -164,6 +164,18 @@ async fn an_approval_shows_all_arguments_and_no_stray_key_gives_it() {
 }
 
 #[tokio::test]
+async fn arguments_that_outgrow_the_screen_are_pointed_out_and_can_be_scrolled() {
+    let command = format!("touch ran;{}echo harmless", " ".repeat(10_000));
+    let world =
+        World::new(move |it| if it.ordinal == 1 { bash(&command) } else { Script::new().text("It ran.") }).await;
+    world.configure("", "[approval]\ntools = [\"bash\"]");
+    let mut screen = chat(&world, &[]).await;
+    screen.after("go", "PgUp shows its start").await;
+    scroll_to(&mut screen, "\"command\": \"touch ran;").await;
+    screen.after("/allow", "It ran.").await;
+}
+
+#[tokio::test]
 async fn a_subagent_can_be_entered_steered_and_left() {
     let world = World::new(|request| match (request.last_role(), request.last_text().as_str()) {
         ("user", "delegate") => Script::new().call("subagent", json!({ "task": "dig" })),

@@ -49,7 +49,8 @@ impl Local {
         let engine = self.session.harness.engine();
         for (_, tree) in engine.active_trees(Page { after: None, limit: PAGE }).await? {
             let root = self.conversation(tree.root());
-            if !self.is_interrupted(&root).await? || root.settings().await?.cwd.as_ref() != Some(&self.directory) {
+            let is_here = root.settings().await?.cwd.as_ref() == Some(&self.directory);
+            if !is_here || !Self::has_work(&root).await? || self.session.is_attended(tree).await? {
                 continue;
             }
             let first = engine.submissions(tree, Order::OldestFirst, Page { after: None, limit: 1 }).await?;
@@ -79,10 +80,9 @@ impl Local {
         self.session.harness.conversation_by_id(id)
     }
 
-    async fn is_interrupted(&self, conversation: &Conversation) -> Result<bool> {
+    async fn has_work(conversation: &Conversation) -> Result<bool> {
         let is_at_rest = conversation.read(|reader| Ok(work::is_at_rest(reader))).await?;
-        let has_work = !is_at_rest || !conversation.approvals().await?.is_empty();
-        Ok(has_work && !self.session.is_attended(conversation.id().tree).await?)
+        Ok(!is_at_rest || !conversation.approvals().await?.is_empty())
     }
 
     /// Starts to run a conversation's tree, unless that could only fail for want of its model.
@@ -160,7 +160,11 @@ impl Backend for Local {
     }
 
     async fn resume(&self, id: ConversationId) -> Result<bool> {
-        let was_interrupted = self.is_interrupted(&self.conversation(id)).await?;
+        // Only reading a conversation needs no model, and takes no work from a server on the same store.
+        if !Self::has_work(&self.conversation(id)).await? {
+            return Ok(false);
+        }
+        let was_interrupted = !self.session.is_attended(id.tree).await?;
         self.attend(id).await?;
         Ok(was_interrupted)
     }
@@ -237,6 +241,7 @@ impl Backend for Local {
     }
 
     async fn decide(&self, approval: TaskId, allow: bool, note: Option<String>) -> Result<()> {
+        self.attend(approval.tree.root()).await?;
         Ok(self.session.harness.decide(approval, Decision { allow, by: OPERATOR.into(), note }).await.map(drop)?)
     }
 

@@ -185,9 +185,12 @@ pub(super) fn live(view: &View, look: Look) -> Rows {
     if let Some(problem) = &status.problem {
         rows.extend(marked("! ".yellow().bold(), look.text(&format!("No tool can run: {problem}"), YELLOW)));
     }
-    // Last, so that it stays next to where it is decided.
-    rows.extend(status.approvals.first().into_iter().flat_map(|approval| calls::approval(approval, view, look)));
     rows
+}
+
+/// The call that is next to be decided, if any.
+pub(super) fn approval(view: &View, look: Look) -> Rows {
+    view.status.approvals.first().map(|approval| calls::approval(approval, view, look.inset())).unwrap_or_default()
 }
 
 fn help(look: Look) -> Rows {
