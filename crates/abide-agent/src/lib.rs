@@ -38,7 +38,7 @@ pub use self::{
     compaction::{Compacted, Trigger},
     context::{Context, ContextSize},
     entry::{Edit, Entry, kind},
-    erasure::{Erased, Pruned},
+    erasure::{Erased, Erasing, Pruned},
     extension::{
         AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Extension, FinishedCall, Invocation,
         PlannedCompaction, Section, ToolUse,

@@ -247,6 +247,11 @@ impl Slot {
         Some(Revision { number, shape, change })
     }
 
+    /// Has its next revision hold the whole value.
+    pub(crate) fn forgo_patch(&mut self) {
+        self.patches = MAX_PATCHES;
+    }
+
     fn patch(&self, old: &Content, new: &Content) -> Option<Json> {
         if new.bytes() <= SMALL_BYTES || new.shape.listed || old.shape != new.shape || self.patches >= MAX_PATCHES {
             return None;

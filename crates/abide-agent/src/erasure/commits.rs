@@ -107,7 +107,7 @@ impl Request for Announce {
             let kind = if messages.is_empty() { kind::ERASURE } else { kind::COMPACTION };
             tx.append(NewEntry::new(kind, &Body { messages: messages.clone(), ..Body::default() }).head(*start))?;
         }
-        tx.edit(RunNotes::doc(), |notes| {
+        tx.overwrite(RunNotes::doc(), |notes| {
             notes.erased_at = Some(record);
             if let Some(failure) = notes.failure.as_mut().filter(|_| self.blanks_failure) {
                 failure.message = "its cause was erased".into();

@@ -22,7 +22,7 @@ use self::{
     records::OwnEntries,
     sweep::{Sweep, Target},
 };
-use crate::{Conversation, Entry, Harness, generation::Generation};
+use crate::{Conversation, Entry, Harness, extension::contain, generation::Generation};
 
 /// What an erasure changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -31,7 +31,28 @@ pub struct Erased {
     pub entries: usize,
 }
 
+/// What is about to be erased from a tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Erasing {
+    /// Content of these entries.
+    Entries(Vec<EntryId>),
+    /// Everything, once its tasks have been aborted and none has taken their place.
+    Everything,
+}
+
+/// How often a conversation is aborted before its erasure is given up.
+const MOST_ABORTS: usize = 20;
+
 impl Harness {
+    async fn before_erasure(&self, tree: TreeId, erasing: Erasing) -> Result<(), Error> {
+        for hook in &self.agent.erasure_hooks {
+            contain(self.engine(), hook(erasing.clone(), self.conversation_by_id(tree.root())))
+                .await?
+                .map_err(Error::Application)?;
+        }
+        Ok(())
+    }
+
     /// Fails, before anything is aborted, on a store that cannot erase.
     fn check_erasable(&self) -> Result<(), Error> {
         self.engine().storage().cannot_erase().map_or(Ok(()), |why| Err(Error::invalid(why)))
@@ -88,12 +109,14 @@ impl Conversation {
         self.abort_with(everything.clone()).await?;
         rewrite(harness, self.id().tree, Erasure { whole: false, ..self.whole_erasure().await?.0 }).await?;
         let copies = Sweep::new(harness, Target::Tree(self.id().tree), by).run().await?;
+        let mut attempts = 1..MOST_ABORTS;
         let own = loop {
             self.abort_with(everything.clone()).await?;
+            harness.before_erasure(self.id().tree, Erasing::Everything).await?;
             let (erasure, own) = self.whole_erasure().await?;
             match self.commit(|tx| tx.erase(erasure.clone())).await {
                 // Someone has just submitted again.
-                Err(Error::Busy | Error::HeldElsewhere(_)) => {}
+                Err(Error::Busy | Error::HeldElsewhere(_)) if attempts.next().is_some() => {}
                 result => break result.map(|()| own)?,
             }
         };

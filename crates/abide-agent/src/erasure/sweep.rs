@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use abide_core::{ConversationId, EntryId, Error, Json, Outcome, SubmissionState, TaskState, TreeId, storage::Erasure};
 
 use super::{
-    Erased,
+    Erased, Erasing,
     commits::{announce, rewrite},
     lineage::Lineage,
     records::{self, OwnEntries},
@@ -128,6 +128,10 @@ impl<'a> Sweep<'a> {
                 stale.extend(
                     lineage.heirs(*conversation).iter().map(|heir| heir.id).filter(|id| self.taints.contains_key(id)),
                 );
+            }
+            if !erasure.entries.is_empty() {
+                let entries = erasure.entries.keys().map(|&number| EntryId { tree, number });
+                self.harness.before_erasure(tree, Erasing::Entries(entries.collect())).await?;
             }
             rewrite(self.harness, tree, erasure).await?;
         }

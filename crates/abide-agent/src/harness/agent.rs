@@ -6,10 +6,11 @@ use abide_core::{Error, Failure, TaskContext};
 use parking_lot::RwLock;
 
 use crate::{
-    Block, Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece, Reply, Settings, Stop,
+    Block, Conversation, Erasing, Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece,
+    Reply, Settings, Stop,
     entry::check_depth,
     environment::Environments,
-    extension::{Registry, contain},
+    extension::{Callback, Registry, contain},
 };
 
 pub(crate) struct Agent {
@@ -21,6 +22,7 @@ pub(crate) struct Agent {
     pub(super) reserved_tasks: Vec<&'static str>,
     pub(crate) environments: Option<Arc<dyn Environments>>,
     pub(crate) allowed_when_shared: Vec<String>,
+    pub(crate) erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
     pub(crate) limits: Limits,
 }
 

@@ -2,16 +2,17 @@
 
 use std::{any::Any, sync::Arc, time::Duration};
 
-use abide_core::{Clock, Engine, EngineBuilder, Error, Report, Request, Task, storage::Storage};
+use abide_core::{Clock, Engine, EngineBuilder, Error, Report, Request, Result, Task, storage::Storage};
 use parking_lot::RwLock;
 
 use super::{Agent, Harness};
 use crate::{
-    Extension, Input, Limits, ModelId, Models, ScriptedModel, Write,
+    AsyncCallback, Conversation, Erasing, Extension, Input, Limits, ModelId, Models, ScriptedModel, Write,
     attention::Dismiss,
     compaction::{Compact, Compaction},
     environment::Environments,
     erasure::{Announce, Rewrite},
+    extension::{Callback, callback},
     generation::Generation,
     inbox::{AbortConversation, AbortTask, Continue, Withdraw},
     settings::Configure,
@@ -30,15 +31,25 @@ pub struct HarnessBuilder {
     extensions: Vec<Extension>,
     environments: Option<Arc<dyn Environments>>,
     allowed_when_shared: Vec<String>,
+    erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
     limits: Limits,
 }
 
 impl HarnessBuilder {
     pub(super) fn new(storage: impl Storage) -> Self {
-        let (tasks, models, model, fallbacks, extensions, environments, allowed_when_shared, limits) =
-            Default::default();
-        let engine = Engine::builder(storage);
-        Self { engine, tasks, models, model, fallbacks, extensions, environments, allowed_when_shared, limits }
+        let blank = Self {
+            engine: Engine::builder(storage),
+            tasks: Vec::new(),
+            models: Models::default(),
+            model: None,
+            fallbacks: Vec::new(),
+            extensions: Vec::new(),
+            environments: None,
+            allowed_when_shared: Vec::new(),
+            erasure_hooks: Vec::new(),
+            limits: Limits::default(),
+        };
+        blank
             .task::<Generation>()
             .task::<ToolTask>()
             .task::<Compaction>()
@@ -102,6 +113,16 @@ impl HarnessBuilder {
     /// Lets these tools run without approval in [shared](crate::Sharing) conversations, as harmless ones do.
     pub fn allow_when_shared(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
         self.allowed_when_shared.extend(tools.into_iter().map(Into::into));
+        self
+    }
+
+    /// Has `hook` called with a tree's top-level conversation before anything in it is erased, to remove the
+    /// application's own copies. If it fails, so does the erasure. It may be called more than once.
+    pub fn before_erasure<F: Future<Output = Result<()>> + Send + 'static>(
+        mut self,
+        hook: impl AsyncCallback<Erasing, Conversation, F>,
+    ) -> Self {
+        self.erasure_hooks.push(callback(hook));
         self
     }
 
@@ -169,6 +190,7 @@ impl HarnessBuilder {
             reserved_tasks: self.tasks,
             environments: self.environments,
             allowed_when_shared: self.allowed_when_shared,
+            erasure_hooks: self.erasure_hooks,
             limits: self.limits,
         };
         let harness = Harness::on(self.engine.service(agent).open().await)?;

@@ -1,7 +1,9 @@
 //! The task that takes a conversation's news to its chat. It is started in the commit that makes the news, whatever
 //! started the run, and needs nothing of the channel's own code.
 
-use abide_agent::{Approval, Conversation, Error, Failure, News, Reader, Result, Step, Task, TaskContext, Wait};
+use abide_agent::{
+    Approval, Conversation, EntryId, EntryRange, Error, Failure, News, Reader, Result, Step, Task, TaskContext, Wait,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -11,6 +13,9 @@ use super::{
     directory::{self, Record},
 };
 use crate::{OutboxTx, Outgoing};
+
+/// How far before a call its reply is looked for.
+const ROUND: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
@@ -68,14 +73,19 @@ impl Relay {
         Ok(match &self.0 {
             News::Answered(entry) => {
                 let text = Some(conversation.entry(*entry).await?.text()).filter(|text| !text.trim().is_empty());
-                Vec::from_iter(text.map(|text| terms.say(text).data(json!({ "entry": entry }))))
+                Vec::from_iter(text.map(|text| terms.say(text).copy_of(*entry).data(json!({ "entry": entry }))))
             }
             News::Unanswered(failure) => Vec::from_iter(apology(failure).map(|text| terms.say(text))),
             News::ApprovalAsked(call) => {
                 let approval =
                     conversation.read(|reader| Ok(reader.task(*call)?.and_then(|it| Approval::of(it)))).await?;
                 let record = harness.document(Record::at(&terms.channel, &terms.chat)).await?.unwrap_or_default();
-                approval.map(|approval| approvals::notices(terms, &record.chat.title, &approval)).unwrap_or_default()
+                let Some(approval) = approval else { return Ok(Vec::new()) };
+                let before_call = EntryRange::ALL.before(EntryId { tree: call.tree, number: call.number }).last(ROUND);
+                let entries = harness.conversation_by_id(approval.conversation).entries(before_call).await?;
+                let reply = entries.iter().rfind(|entry| entry.reply().is_some()).map(|entry| entry.id);
+                let notices = approvals::notices(terms, &record.chat.title, &approval);
+                notices.into_iter().map(|notice| notice.copy_of(reply)).collect()
             }
         })
     }

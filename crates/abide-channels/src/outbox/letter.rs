@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use abide_agent::{
-    BlobId, Conversation, ConversationId, Doc, Document, Error, ForkPolicy, TaskContext, Timestamp, TreeId, Tx,
+    BlobId, Conversation, ConversationId, Doc, Document, EntryId, Error, ForkPolicy, TaskContext, Timestamp, TreeId, Tx,
 };
 use abide_core::is_default;
 use schemars::JsonSchema;
@@ -110,6 +110,9 @@ pub(super) struct Letter {
     pub(super) data: Value,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) file: Option<Attached>,
+    /// The entry whose content it holds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) source: Option<EntryId>,
     /// Whether the destination has rendered the text.
     pub(super) is_split: bool,
     pub(super) at: Timestamp,

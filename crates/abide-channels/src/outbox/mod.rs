@@ -5,6 +5,7 @@
 
 mod courier;
 mod destination;
+mod erasure;
 mod inquiry;
 mod lane;
 mod letter;
@@ -38,7 +39,13 @@ const RECENT_TREES: usize = 100;
 const PAGE: usize = 200;
 
 pub(crate) fn install(builder: HarnessBuilder) -> HarnessBuilder {
-    builder.service(Destinations::default()).task::<Courier>().task::<Inquiry>().request::<Settle>()
+    builder
+        .service(Destinations::default())
+        .task::<Courier>()
+        .task::<Inquiry>()
+        .request::<Settle>()
+        .request::<erasure::Retract>()
+        .before_erasure(erasure::retract)
 }
 
 /// The outbox of a harness that was built with [`install`](crate::install).

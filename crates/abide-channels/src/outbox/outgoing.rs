@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use abide_agent::{Document, DocumentScope, Error, TreeId, Tx};
+use abide_agent::{Document, DocumentScope, EntryId, Error, TreeId, Tx};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,6 +29,7 @@ pub struct Outgoing {
     data: Value,
     file: Option<File>,
     lifetime: Duration,
+    source: Option<EntryId>,
 }
 
 /// A file to send.
@@ -52,7 +53,7 @@ impl Outgoing {
     /// A text for an address at the destination of this name. Chats take Markdown.
     pub fn text(destination: impl Into<String>, address: impl Into<String>, text: impl Into<String>) -> Self {
         let (destination, address, text) = (destination.into(), address.into(), text.into());
-        Self { destination, address, text, data: Value::Null, file: None, lifetime: DEFAULT_LIFETIME }
+        Self { destination, address, text, data: Value::Null, file: None, lifetime: DEFAULT_LIFETIME, source: None }
     }
 
     /// A file.
@@ -64,6 +65,12 @@ impl Outgoing {
     /// Attaches data for the destination, such as a webhook's payload. Of a text that is split, the last piece has it.
     pub fn data(mut self, data: Value) -> Self {
         self.data = data;
+        self
+    }
+
+    /// Says that it holds content of an entry in its tree, so that erasing that entry takes it back if it is not sent.
+    pub fn copy_of(mut self, entry: impl Into<Option<EntryId>>) -> Self {
+        self.source = entry.into();
         self
     }
 
@@ -84,9 +91,9 @@ pub trait OutboxTx {
 impl OutboxTx for Tx<'_> {
     fn enqueue(&mut self, message: Outgoing) -> Result<(), Error> {
         self.attempt(|tx| {
-            let Outgoing { destination, address, text, data, file, lifetime } = message;
+            let Outgoing { destination, address, text, data, file, lifetime, source } = message;
             let file = file.map(|file| attach(tx, file)).transpose()?;
-            let mut letter = Letter { destination, address, text, data, file, lifetime, ..Letter::default() };
+            let mut letter = Letter { destination, address, text, data, file, lifetime, source, ..Letter::default() };
             (letter.at, letter.expires_at) = (tx.now(), tx.now() + lifetime);
             if tx.conversation().tree == TreeId::STORE {
                 check_room(tx.document(Unfiled::doc())?.map_or(0, |unfiled| unfiled.letters.len()), &letter)?;

@@ -1,6 +1,7 @@
 //! The outbox and the channels, through their public interfaces.
 
 mod chats;
+mod erasure;
 mod markdown;
 mod outbox;
 mod readers;

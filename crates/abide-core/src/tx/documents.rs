@@ -1,6 +1,6 @@
 //! Changing documents.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Edit, Tx, check_key, check_size};
 use crate::{
@@ -41,6 +41,17 @@ impl Tx<'_> {
         Ok(result)
     }
 
+    /// Like [`edit`](Self::edit), but a change is stored as a whole value, so that no earlier revision keeps what it
+    /// removed. [History](Document::HISTORY) stays.
+    pub fn overwrite<D: Document, T>(&mut self, doc: Doc<D>, change: impl FnOnce(&mut D) -> T) -> Result<T, Error> {
+        let address = doc.clone().address(self.conversation, self.task)?;
+        let result = self.edit(doc, change)?;
+        if let Some(slot) = self.documents_like(&address).get_mut(&address) {
+            slot.forgo_patch();
+        }
+        Ok(result)
+    }
+
     /// Removes a document. Its history, if it keeps one, stays. Returns whether it existed.
     pub fn retire<D: Document>(&mut self, doc: Doc<D>) -> Result<bool, Error> {
         let address = doc.address(self.conversation, self.task)?;
@@ -54,11 +65,14 @@ impl Tx<'_> {
     pub(super) fn put_document(&mut self, address: Address, old: Slot, content: Option<Arc<Content>>) {
         let mut new = old.clone();
         new.content = content;
-        let documents = match address.scope {
+        self.documents_like(&address).insert(address.clone(), new);
+        self.commit.edits.push(Edit::Document { address, old });
+    }
+
+    fn documents_like(&mut self, address: &Address) -> &mut BTreeMap<Address, Slot> {
+        match address.scope {
             Scope::Store => &mut self.reader.store_documents,
             _ => &mut self.reader.records.documents,
-        };
-        documents.insert(address.clone(), new);
-        self.commit.edits.push(Edit::Document { address, old });
+        }
     }
 }
