@@ -250,6 +250,17 @@ async fn scrolling_pages_in_older_entries_and_keeps_its_place() {
 }
 
 #[tokio::test]
+async fn an_entry_that_is_erased_leaves_the_screen() {
+    let world = World::new(|_| Script::new().text("Noted.")).await;
+    let mut screen = chat(&world, &["a"]).await;
+    screen.after("my secret", "Noted.").await;
+    let id = world.entries("user").await[0]["id"].take();
+    world.run(&["erase", "a", "--entry", id.as_str().unwrap(), "--yes"]).await.ok();
+    screen.shows("[erased]").await;
+    screen.loses("my secret").await;
+}
+
+#[tokio::test]
 async fn wide_characters_wrap_whole_at_any_size() {
     let sentence = "春眠不觉晓，处处闻啼鸟。".repeat(8);
     let world = World::echo().await;

@@ -117,6 +117,7 @@ fn entry<'a>(entry: &Entry, earlier: impl Iterator<Item = &'a Entry>, look: Look
                 if entry.kind == kind::RESET { "The context starts afresh" } else { "The context was compacted" };
             marked("≡ ".magenta(), [look.text(what, PLAIN.magenta()), look.head(&entry.text(), DIM, 2)].concat())
         }
+        kind::ERASURE => note("Something earlier was erased.", look),
         kind::REPAIR => note(&text::repair(entry), look),
         kind::APPROVAL => {
             let by = entry.author.as_ref().map(|author| format!(" by {author}")).unwrap_or_default();
