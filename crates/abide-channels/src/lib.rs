@@ -5,6 +5,8 @@
 
 mod chat;
 mod http;
+#[cfg(feature = "imessage")]
+pub mod imessage;
 pub mod markdown;
 mod outbox;
 mod registry;

@@ -2,6 +2,7 @@
 
 mod chats;
 mod erasure;
+mod imessage;
 mod markdown;
 mod outbox;
 mod readers;
