@@ -54,7 +54,7 @@ impl Setup {
         // Any of these may be a link that leads out of the home.
         let home = ["", "secrets.env", "token", "extensions", "skills"].map(|name| self.home.join(name));
         let own = [self.config.path.clone()].into_iter().chain(std::env::current_exe());
-        home.into_iter().chain(own).chain(self.store.paths()).fold(local, Local::private)
+        home.into_iter().chain(own).chain(self.store.paths()).chain(self.messages_paths()).fold(local, Local::private)
     }
 
     /// Checks what only running the agent depends on, and gives its tools.

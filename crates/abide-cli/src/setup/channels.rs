@@ -81,6 +81,9 @@ impl Setup {
     /// Starts the channels that are configured. They run until what this gives is dropped.
     pub(crate) async fn start_channels(&self, harness: &Harness) -> Result<Vec<Running>> {
         let (channels, mut running) = (Channels::new(harness), Vec::new());
+        if let Some(imessage) = self.imessage()? {
+            running.push(channels.start(checked(harness, imessage)).await?);
+        }
         if let Some(slack) = self.slack()? {
             running.push(channels.start(checked(harness, slack)).await?);
         }
@@ -125,7 +128,7 @@ impl Setup {
     }
 
     /// A service starts in no particular directory, so a relative path starts where the file is.
-    fn beside_config(&self, path: &Path) -> Result<PathBuf> {
+    pub(super) fn beside_config(&self, path: &Path) -> Result<PathBuf> {
         let directory = self.config.path.parent().filter(|_| !path.starts_with("~"));
         absolute(&directory.map_or(path.into(), |directory| directory.join(path)))
     }

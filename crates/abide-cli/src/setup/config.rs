@@ -15,9 +15,6 @@ use toml::{
 
 use crate::exit::{misuse, nearest};
 
-/// Sections whose names are taken, but that do nothing yet.
-const PLANNED: [&str; 1] = ["imessage"];
-
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Config {
@@ -34,6 +31,7 @@ pub(super) struct Config {
     pub(super) server: super::server::Section,
     pub(super) mcp: BTreeMap<String, super::mcp::Section>,
     pub(super) environments: BTreeMap<String, super::environments::Section>,
+    pub(super) imessage: Option<super::imessage::Section>,
     pub(super) slack: Option<super::slack::Section>,
     #[serde(skip)]
     pub(super) path: PathBuf,
@@ -136,7 +134,6 @@ impl Config {
         let place = self.place_at(offset);
         let mut names = message.split('`').skip(1).step_by(2);
         misuse(match names.next().filter(|_| message.starts_with("unknown field")) {
-            Some(key) if PLANNED.contains(&key) => format!("{place}: [{key}] is not supported yet; remove it"),
             Some(key @ ("api_key" | "app_token" | "bot_token")) => {
                 format!("{place}: keys do not belong in this file; name a variable that holds it in `{key}_env`")
             }

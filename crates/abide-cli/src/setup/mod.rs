@@ -5,6 +5,7 @@ mod channels;
 mod config;
 mod environments;
 mod home;
+mod imessage;
 mod mcp;
 mod period;
 mod providers;

@@ -14,6 +14,15 @@ use super::{Setup, StoreAddress};
 use crate::{args::Places, exit::misuse};
 
 impl Setup {
+    /// Checks what `abide serve` would fail on, which is easier to see here than in the log of a service.
+    pub(crate) async fn check_service(&self) -> Result<()> {
+        self.check_model(&self.default_model()?)?;
+        self.check_agent().await?;
+        self.server_hosts()?;
+        self.imessage()?;
+        self.slack().map(drop)
+    }
+
     /// The flags that name this configuration and store from any directory. They never hold a URL, or its password.
     pub(crate) fn service_flags(&self, places: &Places) -> Result<Vec<OsString>> {
         if self.store == StoreAddress::Memory {
@@ -47,16 +56,14 @@ impl Setup {
             names.borrow_mut().insert(name.into());
             self.variables.get(name)
         });
-        if self.store_on_disk().is_none() {
-            names.borrow_mut().insert("ABIDE_STORE".into());
-        }
         names.into_inner().into_iter().filter_map(|name| self.variables.get(&name).map(|value| (name, value))).collect()
     }
 
     /// Those that `secrets.env` lacks, or has with another value.
     pub(crate) fn unsaved_variables(&self, places: &Places) -> BTreeMap<String, String> {
         let mut variables = self.service_variables();
-        let url = places.store.clone().filter(|_| self.store_on_disk().is_none());
+        let inherited = variables.remove("ABIDE_STORE");
+        let url = places.store.clone().or(inherited).filter(|_| self.store_on_disk().is_none());
         variables.extend(url.map(|url| ("ABIDE_STORE".into(), url)));
         variables.retain(|name, value| self.variables.saved(name) != Some(value));
         variables

@@ -10,6 +10,7 @@ mod configuration;
 mod demo;
 mod erase;
 mod failures;
+mod imessage;
 mod kills;
 mod listening;
 mod mcp;

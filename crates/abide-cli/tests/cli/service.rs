@@ -74,6 +74,7 @@ async fn a_launchd_agent_names_everything_in_full_and_is_replaced_and_removed() 
     assert_eq!(variables["ABIDE_HOME"].as_string(), world.path("home").to_str());
     assert_eq!(variables["PATH"].as_string(), world.path("bin").to_str());
     assert_eq!(agent["StandardErrorPath"].as_string(), world.path("home/serve.log").to_str());
+    assert!(!agent.contains_key("StandardOutPath"), "the link that signs the operator in would be logged");
     assert_eq!([&agent["RunAtLoad"], &agent["KeepAlive"]].map(plist::Value::as_boolean), [Some(true); 2]);
 
     run(&mut service(&world, BINARY, "launchd", &["uninstall"])).await.with(0, &["removed"]);
@@ -101,7 +102,10 @@ async fn a_systemd_unit_escapes_any_path() {
         r#"ExecStart="/bin/sh" "-c" "exec \"$$0\" \"$$@\"" "{folder}/a b&<c> 100%%h $$HOME \"q\" 'r' \\ 家" "serve" "--config" "{root}home/config.toml" "--store" "jsonl:{root}two\x0alines""#
     );
     let home = format!(r#"Environment="ABIDE_HOME={root}a b&<c> 100%%h $HOME \"q\" 'r' \\ 家""#);
-    assert!([&start, &home].iter().all(|wanted| unit.lines().any(|line| line == *wanted)), "{unit}");
+    assert!(
+        [&start, &home, "StandardOutput=null"].iter().all(|wanted| unit.lines().any(|line| line == *wanted)),
+        "{unit}"
+    );
 
     run(&mut service(&world, BINARY, "systemd", &["uninstall"])).await.ok();
     let calls = ["daemon-reload", "enable abide.service", "restart abide.service", "disable --now abide.service"];
@@ -145,11 +149,23 @@ async fn keys_are_saved_only_with_consent_and_only_to_a_private_file() {
 }
 
 #[tokio::test]
+async fn the_url_of_a_store_goes_only_into_the_secrets() {
+    const URL: &str = "postgres://abide:hunter2@127.0.0.1:1/abide";
+    let world = world().await;
+    let install = |flag| service(&world, BINARY, "systemd", &["install", "--store", URL, flag]);
+    run(&mut install("--no-save-keys")).await.with(2, &["another store", "--save-keys"]);
+    assert!(!run(&mut install("--save-keys")).await.with(0, &["ABIDE_STORE"]).err.contains("hunter2"));
+    assert!(world.read("home/secrets.env").contains(URL) && !world.read(UNIT).contains("postgres"));
+}
+
+#[tokio::test]
 async fn a_service_that_could_not_work_is_not_installed() {
     let world = world().await;
     let install = |args: &[&str]| service(&world, BINARY, "launchd", &[&["install"], args].concat());
     run(&mut install(&["--store", "memory:"])).await.with(2, &["memory:"]);
     run(&mut install(&["--store", "bell\u{7}"])).await.with(2, &["control character"]);
+    world.configure("", "[slack]");
+    run(&mut install(&[])).await.with(2, &["SLACK_APP_TOKEN"]);
     world.write("home/config.toml", "");
     run(&mut install(&[])).await.with(2, &["no model"]);
     assert!(!world.path(AGENT).exists() && !world.path("calls").exists());

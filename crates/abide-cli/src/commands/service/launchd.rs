@@ -59,7 +59,6 @@ impl Supervisor for Launchd<'_> {
     fn describe(&self, job: &Job) -> Result<Vec<u8>> {
         let command = [&job.program].into_iter().chain(&job.arguments).map(|word| string(word));
         let variables = job.variables.iter().map(|(name, value)| Ok((*name, string(value)?)));
-        let log = string(&utf8(self.log())?)?;
         let agent = Dictionary::from_iter([
             ("Label", LABEL.into()),
             ("ProgramArguments", Value::Array(command.collect::<Result<_>>()?)),
@@ -67,8 +66,7 @@ impl Supervisor for Launchd<'_> {
             ("WorkingDirectory", string(&utf8(in_user_home("")?)?)?),
             ("RunAtLoad", true.into()),
             ("KeepAlive", true.into()),
-            ("StandardOutPath", log.clone()),
-            ("StandardErrorPath", log),
+            ("StandardErrorPath", string(&utf8(self.log())?)?),
         ]);
         let mut xml = Vec::new();
         Value::Dictionary(agent).to_writer_xml(&mut xml)?;

@@ -17,10 +17,11 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
+use super::serve::DEFAULT_ADDRESS;
 use crate::{
     args::Places,
     exit::misuse,
-    setup::{Setup, absolute},
+    setup::{OperatorToken, Setup, absolute},
     terminal::{self, text},
 };
 
@@ -43,7 +44,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Install {
-    /// Where the service listens [default: that of `abide serve`]
+    /// Where the service listens [default: that of serve]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
     /// Save the keys in use to secrets.env, without asking
@@ -63,7 +64,8 @@ enum Manager {
     Systemd,
 }
 
-/// What the service runs. Other users may be able to read it, so it holds no secrets.
+/// What the service runs. Other users may be able to read it, so it holds no secrets. Its standard output must not be
+/// logged, since that is the link which signs the operator in.
 struct Job {
     program: String,
     arguments: Vec<String>,
@@ -94,9 +96,7 @@ pub(super) async fn service(setup: Setup, places: &Places, args: Service) -> Res
 }
 
 async fn install(setup: &Setup, places: &Places, supervisor: &(dyn Supervisor + Sync), args: Install) -> Result<()> {
-    // A mistake is easier to see here than in the log of a service that keeps restarting.
-    setup.check_model(&setup.default_model()?)?;
-    setup.check_agent().await?;
+    setup.check_service().await?;
     let mut arguments = vec!["serve".to_owned()];
     for flag in setup.service_flags(places)? {
         arguments.push(utf8(&flag)?);
@@ -120,6 +120,12 @@ async fn install(setup: &Setup, places: &Places, supervisor: &(dyn Supervisor + 
         supervisor.start(&file).context("the service is written, but did not start")?;
         terminal::note("The service is installed and started.");
     }
+    let token = match setup.ensure_operator_token()? {
+        OperatorToken::Given(_) => "ABIDE_TOKEN".into(),
+        OperatorToken::Generated(_) => setup.home.join("token").display().to_string(),
+    };
+    let address = args.listen.map_or(DEFAULT_ADDRESS.into(), |address| address.to_string());
+    terminal::note(format_args!("Its inspector is at http://{address}/. Sign in with the token in {token}."));
     terminal::note(supervisor.advice(&job));
     Ok(())
 }

@@ -54,6 +54,8 @@ impl Supervisor for Systemd<'_> {
              [Service]\n\
              ExecStart={}\n\
              {}\
+             StandardOutput=null\n\
+             StandardError=journal\n\
              Restart=always\n\
              RestartSec=5\n\
              # Abide ends the commands that it runs itself, once it has stored where they stood.\n\
