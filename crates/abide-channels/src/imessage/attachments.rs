@@ -95,6 +95,8 @@ async fn to_jpeg(channel: &Imessage, photo: &Path) -> Result<Vec<u8>> {
     // A `sips` that outlived an earlier process may still write to that one's file.
     let jpeg = channel.scratch.join(format!("photo-{}.jpg", std::process::id()));
     fs::create_dir_all(&channel.scratch).await?;
+    // `sips` can succeed without writing, and a leftover would be another chat's photo.
+    let _ = fs::remove_file(&jpeg).await;
     let mut sips = channel.programs.command(&channel.programs.sips);
     sips.args(["-s", "format", "jpeg"]).arg(photo).arg("--out").arg(&jpeg);
     let ended = tokio::time::timeout(CONVERSION_TIME, sips.output()).await;

@@ -44,6 +44,8 @@ struct Files {
 
 impl Database {
     pub(super) fn new(path: PathBuf) -> Self {
+        // Messages is told paths in this folder, and has another working directory.
+        let path = std::path::absolute(&path).unwrap_or(path);
         Self { path, open: Arc::default(), openings: Arc::default(), steps: Arc::default() }
     }
 

@@ -194,7 +194,8 @@ impl Snapshot<'_> {
     /// What carried the newest message of a chat.
     pub(super) fn last_service(&self, guid: &str) -> Result<Option<Service>> {
         let sql = "SELECT m.service AS service FROM message m WHERE m.ROWID =
-                     (SELECT max(message_id) FROM chat_message_join WHERE chat_id = (SELECT ROWID FROM chat WHERE guid = ?))";
+                     (SELECT max(message_id) FROM chat_message_join
+                      WHERE chat_id = (SELECT ROWID FROM chat WHERE guid = ?))";
         Ok(self.all(sql, [guid], |row| Ok(Service::named(&text(row, "service"))))?.pop().flatten())
     }
 }

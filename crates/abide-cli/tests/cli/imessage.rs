@@ -116,7 +116,8 @@ async fn photo_server() -> (String, Arc<AtomicUsize>) {
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
     // bash can speak HTTP by itself, so the test needs no other client.
     let get = format!(
-        r#"get() {{ exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET %s HTTP/1.0\r\n\r\n' "$1" >&3; while read -r line <&3 && [ "${{#line}}" -gt 1 ]; do :; done; cat <&3; }};"#
+        r#"get() {{ exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET %s HTTP/1.0\r\n\r\n' "$1" >&3
+           while read -r line <&3 && [ "${{#line}}" -gt 1 ]; do :; done; cat <&3; }};"#
     );
     (get, requests)
 }

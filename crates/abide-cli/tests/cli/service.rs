@@ -98,9 +98,12 @@ async fn a_systemd_unit_escapes_any_path() {
     run(command.env("ABIDE_STORE", format!("jsonl:{root}two\nlines"))).await.with(0, &["enable-linger"]);
 
     let (unit, folder) = (world.read(UNIT), folder.display());
-    let start = format!(
-        r#"ExecStart="/bin/sh" "-c" "exec \"$$0\" \"$$@\"" "{folder}/a b&<c> 100%%h $$HOME \"q\" 'r' \\ 家" "serve" "--config" "{root}home/config.toml" "--store" "jsonl:{root}two\x0alines""#
-    );
+    let start = [
+        r#"ExecStart="/bin/sh" "-c" "exec \"$$0\" \"$$@\"""#,
+        &format!(r#""{folder}/a b&<c> 100%%h $$HOME \"q\" 'r' \\ 家" "serve""#),
+        &format!(r#""--config" "{root}home/config.toml" "--store" "jsonl:{root}two\x0alines""#),
+    ];
+    let start = start.join(" ");
     let home = format!(r#"Environment="ABIDE_HOME={root}a b&<c> 100%%h $HOME \"q\" 'r' \\ 家""#);
     assert!(
         [&start, &home, "StandardOutput=null"].iter().all(|wanted| unit.lines().any(|line| line == *wanted)),

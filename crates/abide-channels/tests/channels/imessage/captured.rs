@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     mac::{SCHEMA, date},
-    rig::{ANN, MINUTE, Rig},
+    rig::{ANN, FAMILY, MINUTE, Rig},
 };
 
 fn sample(name: &str) -> PathBuf {
@@ -64,6 +64,19 @@ async fn every_body_reaches_the_model_on_both_schemas() {
             assert!(text.split(['\r', '\n']).all(|line| heard.contains(line.trim())), "{path:?} is not in:\n{heard}");
         }
         assert!(heard.contains("transcribed from a voice message"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a body in the folder that ABIDE_SAMPLES names"]
+async fn a_real_mention_names_the_agent_only_if_it_has_the_macs_address() {
+    let mut rig = Rig::new(SCHEMA).await;
+    rig.start().await;
+    let (_, path) = expected("blobs").into_iter().find(|(_, path)| path.ends_with("Mention.bin")).unwrap();
+    for (own, turns) in [("+15555550100", 0), ("+15558675309", 1)] {
+        let mention = rig.mac.says(FAMILY, "").with("attributedBody", fs::read(&path).unwrap());
+        mention.text("destination_caller_id", own).arrives();
+        assert_eq!(rig.turns().await, turns);
     }
 }
 

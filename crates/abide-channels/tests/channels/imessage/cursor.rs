@@ -143,7 +143,8 @@ async fn a_backlog_of_several_pages_is_read_whole_and_copies_stay_out_after_thei
     rig.mac.sql(&format!(
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2200)
          INSERT INTO message (guid, text, service, handle_id, date)
-           SELECT 'noise' || i, 'noise', service, handle_id, date + i * 1000000 FROM n, message WHERE guid = '{stranger}';
+           SELECT 'noise' || i, 'noise', service, handle_id, date + i * 1000000
+           FROM n, message WHERE guid = '{stranger}';
          INSERT INTO chat_message_join (chat_id, message_id)
            SELECT chat_id, m.ROWID FROM message m, chat_message_join WHERE m.ROWID > 1000 AND message_id = 1000;"
     ));

@@ -97,7 +97,8 @@ impl Mac {
             "osascript",
             &format!(
                 "[ $# = 3 ] && [ \"$1\" = - ] || exit 64\n\
-                 MAC=\"${{0%/*}}\" NAME=\"$2\" BODY=\"$3\" exec {tests:?} --exact {module}::osascript --ignored --nocapture"
+                 MAC=\"${{0%/*}}\" NAME=\"$2\" BODY=\"$3\" \
+                 exec {tests:?} --exact {module}::osascript --ignored --nocapture"
             ),
         );
         mac.program("sips", "[ \"$1 $2 $3 $5\" = '-s format jpeg --out' ] && tail -c +5 \"$4\" > \"$6\"");

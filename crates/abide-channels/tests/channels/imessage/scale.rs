@@ -12,7 +12,8 @@ fn fill(rig: &Rig, rows: i64) {
     rig.mac.sql(&format!(
         "PRAGMA journal_mode = OFF; PRAGMA foreign_keys = OFF; PRAGMA cache_size = -200000; BEGIN;
          WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
-         INSERT INTO message (guid, service, date, date_edited) SELECT 1000000 + i, 'iMessage', {now} - 1000000 + i, {now} FROM n;
+         INSERT INTO message (guid, service, date, date_edited)
+           SELECT 1000000 + i, 'iMessage', {now} - 1000000 + i, {now} FROM n;
          INSERT INTO chat_message_join (chat_id, message_id) SELECT 1, ROWID FROM message WHERE ROWID > 1;
          COMMIT; PRAGMA journal_mode = WAL;"
     ));
