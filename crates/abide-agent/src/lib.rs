@@ -28,7 +28,7 @@ pub use abide_core::{
     Abort, Address, BlobId, Clock, ConversationId, ConversationRecord, Delivery, Doc, Document, DocumentScope, Engine,
     EntryId, EntryRange, Error, Failure, ForkPoint, ForkPolicy, Json, ManualClock, NewEntry, Outcome, Phase, Reader,
     Report, Request, Result, Scope, Sleep, Step, SubmissionId, SubmissionRecord, SubmissionState, SystemClock, Task,
-    TaskContext, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId, Tx, Wait, Wake, patch,
+    TaskContext, TaskDefinition, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId, Tx, Wait, Wake, patch,
     storage::{Order, Page},
 };
 

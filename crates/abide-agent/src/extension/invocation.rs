@@ -26,7 +26,8 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub(crate) async fn of(task: &TaskContext) -> Result<Self, Error> {
+    /// What a step of any task can reach, such as its conversation's environment.
+    pub async fn of(task: &TaskContext) -> Result<Self, Error> {
         // Asking for both before giving up on one lets them be loaded together.
         let read = |reader: &Reader<'_>| {
             let documents = (Settings::of(reader), Sharing::of(reader));

@@ -73,8 +73,13 @@ impl Extension {
     }
 
     /// Adds the code of a task. It runs for any conversation, whether or not that selects the extension.
-    pub fn task<T: Task>(mut self) -> Self {
-        self.tasks.push(TaskDefinition::of::<T>());
+    pub fn task<T: Task>(self) -> Self {
+        self.task_definition(TaskDefinition::of::<T>())
+    }
+
+    /// Like [`task`](Self::task), for a kind that is known only at run time.
+    pub fn task_definition(mut self, definition: TaskDefinition) -> Self {
+        self.tasks.push(definition);
         self
     }
 

@@ -63,7 +63,7 @@ impl Registry {
     }
 
     pub(crate) fn tasks(&self) -> Vec<TaskDefinition> {
-        self.loaded().flat_map(|extension| extension.tasks.iter().copied()).collect()
+        self.loaded().flat_map(|extension| extension.tasks.iter().cloned()).collect()
     }
 
     /// A registry in which `name` is replaced, added at the end, or removed.

@@ -245,8 +245,8 @@ impl Harness {
         // Holding this keeps changes in order, yet lets in the readers that `redefine` may have to wait for.
         let registry = self.agent.registry.upgradable_read();
         let new = change(&registry)?;
-        let old_tasks: Vec<_> = registry.tasks().iter().map(TaskDefinition::kind).collect();
-        self.engine.redefine(&old_tasks, &new.tasks());
+        let old_tasks = registry.tasks();
+        self.engine.redefine(&Vec::from_iter(old_tasks.iter().map(TaskDefinition::kind)), &new.tasks());
         *parking_lot::RwLockUpgradableReadGuard::upgrade(registry) = Arc::new(new);
         self.engine.wake_observers();
         Ok(())

@@ -100,6 +100,11 @@ impl ToolOutput {
         Self { park: Some((on.into(), Json::new(checkpoint))), ..Self::default() }
     }
 
+    /// Whether it is a [park](Self::park), which a wrapper must pass on as it is.
+    pub fn is_parked(&self) -> bool {
+        self.park.is_some()
+    }
+
     /// Marks the result as an error.
     pub fn failed(mut self) -> Self {
         self.is_error = true;

@@ -56,7 +56,7 @@ pub(crate) struct Shared {
     pub(super) is_halted: AtomicBool,
     pub(super) halted: CancellationToken,
     pub(super) closed: tokio::sync::OnceCell<Result<(), Error>>,
-    definitions: RwLock<BTreeMap<&'static str, TaskDefinition>>,
+    definitions: RwLock<BTreeMap<String, TaskDefinition>>,
     definitions_generation: AtomicU64,
     services: BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>,
     on_report: Box<dyn Fn(&Report) + Send + Sync>,
@@ -89,7 +89,7 @@ impl Shared {
             is_halted: AtomicBool::new(false),
             halted: CancellationToken::new(),
             closed: tokio::sync::OnceCell::new(),
-            definitions: RwLock::new(builder.definitions.into_iter().map(|code| (code.kind(), code)).collect()),
+            definitions: RwLock::new(builder.definitions.into_iter().map(|code| (code.kind().into(), code)).collect()),
             definitions_generation: AtomicU64::new(0),
             services: builder.services,
             on_report: builder.on_report,
@@ -160,7 +160,7 @@ impl Shared {
     }
 
     pub(crate) fn definition(&self, kind: &str) -> Option<TaskDefinition> {
-        self.definitions.read().get(kind).copied()
+        self.definitions.read().get(kind).cloned()
     }
 
     pub(crate) fn definitions_generation(&self) -> u64 {
@@ -169,8 +169,8 @@ impl Shared {
 
     pub(super) fn redefine(&self, remove: &[&str], add: &[TaskDefinition]) {
         let mut definitions = self.definitions.write();
-        definitions.retain(|kind, _| !remove.contains(kind));
-        definitions.extend(add.iter().map(|code| (code.kind(), *code)));
+        definitions.retain(|kind, _| !remove.contains(&kind.as_str()));
+        definitions.extend(add.iter().map(|code| (code.kind().into(), code.clone())));
         self.definitions_generation.fetch_add(1, Ordering::SeqCst);
     }
 

@@ -166,7 +166,7 @@ impl Shared {
             may_start,
             stranded: &memory.stranded,
             scanned: memory.scanned,
-            caller: caller.and_then(|task| Some((task, memory.steps.get(&task)?.code))),
+            caller: caller.and_then(|task| Some((task, memory.steps.get(&task)?.code.clone()))),
         };
         let barred = match memory.holder {
             _ if self.storage.is_read_only() => Some(Error::ReadOnly),

@@ -45,7 +45,7 @@ impl Tx<'_> {
             probation => probation.flatten(),
         };
 
-        let (name, at) = (if task.aborting { "abort" } else { checkpoint.phase }, self.now);
+        let (name, at) = (if task.aborting { "abort".into() } else { checkpoint.phase.clone() }, self.now);
         self.update_task(number, |task| {
             if let Some(migrated) = &checkpoint.migrated {
                 (task.checkpoint, task.version) = (Some(migrated.clone()), code.definition.version);
@@ -55,7 +55,7 @@ impl Tx<'_> {
             if task.trail.len() >= TRAIL_LENGTH {
                 task.trail.remove(0);
             }
-            task.trail.push(Phase { name: name.into(), at, ms: None, repeats });
+            task.trail.push(Phase { name, at, ms: None, repeats });
             task.state = TaskState::Running;
             task.attempts += 1;
         });
@@ -71,11 +71,11 @@ impl Tx<'_> {
             Err(why) => why,
         };
         // A task that goes straight on keeps its old code, if what replaced that cannot run it.
-        let Some((_, old)) = situation.caller.filter(|(caller, _)| *caller == task.id.number) else { return Err(why) };
+        let Some((_, old)) = situation.caller.as_ref().filter(|(caller, _)| *caller == task.id.number) else { return Err(why) };
         let Ok(checkpoint) = (old.definition.load)(task) else { return Err(why) };
         if !old.is_outdated {
             self.report(format!("task {}", task.kind), format!("it stays on its old code: {why}"));
         }
-        Ok((checkpoint, Code { is_outdated: true, ..old }))
+        Ok((checkpoint, Code { is_outdated: true, ..old.clone() }))
     }
 }

@@ -93,8 +93,8 @@ impl TaskContext {
 
     fn stage_task<T: Task>(&mut self, task: T, placement: Placement) -> TaskRef<T> {
         let id = self.permit.reserve_task_id();
-        let checkpoint = Json::new(&task);
-        self.stage(move |tx| tx.create_task::<T>(id, checkpoint.clone()?, placement));
+        let (kind, checkpoint) = (task.kind(), Json::new(&task));
+        self.stage(move |tx| tx.create_task::<T>(id, kind.clone(), checkpoint.clone()?, placement));
         TaskRef::new(id)
     }
 

@@ -1,8 +1,10 @@
 //! A task type with its type erased, so that the scheduler can hold many.
 
 use std::{
+    borrow::Cow,
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
@@ -12,30 +14,42 @@ use super::{Task, TaskContext, Transition};
 use crate::{Error, Failure, Json, Result, TaskRecord, Tx};
 
 /// The code of one kind of task.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct TaskDefinition {
-    kind: &'static str,
+    kind: Cow<'static, str>,
     pub(crate) version: u32,
-    pub(crate) load: fn(&TaskRecord) -> Result<Checkpoint, String>,
+    pub(crate) load: Load,
     pub(crate) check_signal: fn(&str, &Value) -> Result<()>,
     pub(crate) abandoned: fn(&TaskRecord, &mut Tx<'_>, &Failure) -> Result<(), Error>,
 }
+
+type Load = Arc<dyn Fn(&TaskRecord) -> Result<Checkpoint, String> + Send + Sync>;
 
 impl TaskDefinition {
     /// The definition of `T`.
     pub fn of<T: Task>() -> Self {
         Self {
-            kind: T::KIND,
+            kind: T::KIND.into(),
             version: T::VERSION,
-            load: |record| guarded(|| Checkpoint::load::<T>(record)),
+            load: Arc::new(|record| guarded(|| Checkpoint::load(record, |task: &mut T| Ok(task.phase().into())))),
             check_signal: T::check_signal,
             abandoned: |record, tx, why| T::abandoned(guarded(|| decode(record)).ok(), tx, why),
         }
     }
 
-    /// The task's [`KIND`](Task::KIND).
-    pub fn kind(&self) -> &'static str {
-        self.kind
+    /// A definition for code that is known only at run time, such as a script's. It runs the `T`s whose
+    /// [`kind`](Task::kind) is this one.
+    ///
+    /// Before each step, `bind` gives the checkpoint its code, in a field that is not stored, and names the step for
+    /// the trail. While it fails, the task is blocked.
+    pub fn dynamic<T: Task>(kind: String, bind: impl Fn(&mut T) -> Result<String> + Send + Sync + 'static) -> Self {
+        let load = move |record: &TaskRecord| guarded(|| Checkpoint::load(record, |task| bind(task).map(Cow::Owned)));
+        Self { kind: kind.into(), load: Arc::new(load), ..Self::of::<T>() }
+    }
+
+    /// The kind of the tasks that it runs.
+    pub fn kind(&self) -> &str {
+        &self.kind
     }
 }
 
@@ -46,7 +60,7 @@ impl fmt::Debug for TaskDefinition {
 }
 
 /// The code that a step runs.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Code {
     pub(crate) definition: TaskDefinition,
     /// Whether it has been replaced by code that cannot run the task.
@@ -55,7 +69,7 @@ pub(crate) struct Code {
 
 /// A checkpoint that its code can run.
 pub(crate) struct Checkpoint {
-    pub(crate) phase: &'static str,
+    pub(crate) phase: Cow<'static, str>,
     pub(crate) effect_free: bool,
     /// What to store in place of an earlier version's checkpoint.
     pub(crate) migrated: Option<Json>,
@@ -63,10 +77,10 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
-    fn load<T: Task>(record: &TaskRecord) -> Result<Self> {
-        let task = decode::<T>(record)?;
+    fn load<T: Task>(record: &TaskRecord, bind: impl FnOnce(&mut T) -> Result<Cow<'static, str>>) -> Result<Self> {
+        let mut task = decode::<T>(record)?;
         Ok(Self {
-            phase: task.phase(),
+            phase: bind(&mut task)?,
             effect_free: task.is_effect_free(),
             migrated: (record.version != T::VERSION).then(|| Json::new(&task)).transpose()?,
             runnable: Box::new(task),

@@ -4,7 +4,7 @@ mod context;
 mod definition;
 mod step;
 
-use std::{fmt, future::Future, marker::PhantomData};
+use std::{borrow::Cow, fmt, future::Future, marker::PhantomData};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -70,6 +70,12 @@ pub trait Task: Serialize + DeserializeOwned + Send + 'static {
     /// the commits before it to be flushed. It can still call [`TaskContext::gate`] before an effect.
     fn is_effect_free(&self) -> bool {
         false
+    }
+
+    /// The kind that a new task is stored under. Only a type with [dynamic](TaskDefinition::dynamic) definitions has
+    /// more than one.
+    fn kind(&self) -> Cow<'static, str> {
+        Self::KIND.into()
     }
 
     /// Names this checkpoint in the task's trail. By default it is the enum variant's name.

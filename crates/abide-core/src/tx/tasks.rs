@@ -45,17 +45,18 @@ impl Tx<'_> {
 
     fn spawn_as<T: Task>(&mut self, task: T, placement: Placement) -> Result<TaskRef<T>, Error> {
         let id = TaskId { tree: self.conversation.tree, number: self.reader.records.take_number() };
-        self.create_task::<T>(id, Json::new(&task)?, placement)?;
+        self.create_task::<T>(id, task.kind(), Json::new(&task)?, placement)?;
         Ok(TaskRef::new(id))
     }
 
     pub(crate) fn create_task<T: Task>(
         &mut self,
         id: TaskId,
+        kind: Cow<'static, str>,
         checkpoint: Json,
         placement: Placement,
     ) -> Result<(), Error> {
-        self.create_task_of_kind(id, (T::KIND.into(), T::VERSION), checkpoint, placement)
+        self.create_task_of_kind(id, (kind, T::VERSION), checkpoint, placement)
     }
 
     fn create_task_of_kind(
