@@ -11,6 +11,9 @@ mod local;
 pub mod mcp;
 mod memory;
 pub mod remote;
+pub mod schedules;
+#[cfg(feature = "scripts")]
+pub mod scripts;
 mod tools;
 
 pub use self::{

@@ -7,5 +7,6 @@ mod markdown;
 mod outbox;
 mod readers;
 mod slack;
+mod schedules;
 mod stage;
 mod webhook;

@@ -11,7 +11,7 @@ mod watchdog;
 
 use std::{
     env,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs::File,
     io::{self, ErrorKind},
     path::{Path, PathBuf},
@@ -59,6 +59,12 @@ impl Local {
     /// Hides more variables from commands.
     pub fn hide_variables(mut self, names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.secrets.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Hides the variables whose names `is_secret` picks. It is asked for each command, so its answers may change.
+    pub fn hide_variables_where(mut self, is_secret: impl Fn(&OsStr) -> bool + Send + Sync + 'static) -> Self {
+        self.secrets.add_rule(is_secret);
         self
     }
 

@@ -2,7 +2,8 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    io,
+    fmt, io,
+    sync::Arc,
 };
 
 const KEY_SUFFIX: &[u8] = b"_API_KEY";
@@ -12,9 +13,23 @@ const TOKENS: [&str; 4] = ["ABIDE_TOKEN", "ANTHROPIC_AUTH_TOKEN", "SLACK_APP_TOK
 #[derive(Clone, Debug, Default)]
 pub(super) struct Secrets {
     configured: Vec<OsString>,
+    rules: Vec<Rule>,
+}
+
+#[derive(Clone)]
+struct Rule(Arc<dyn Fn(&OsStr) -> bool + Send + Sync>);
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Rule")
+    }
 }
 
 impl Secrets {
+    pub(super) fn add_rule(&mut self, is_secret: impl Fn(&OsStr) -> bool + Send + Sync + 'static) {
+        self.rules.push(Rule(Arc::new(is_secret)));
+    }
+
     pub(super) fn extend(&mut self, names: impl Iterator<Item = OsString>) {
         self.configured.extend(names);
     }
@@ -23,6 +38,7 @@ impl Secrets {
         name.to_ascii_uppercase().as_encoded_bytes().ends_with(KEY_SUFFIX)
             || TOKENS.iter().any(|token| name == *token)
             || self.configured.iter().any(|configured| name == configured)
+            || self.rules.iter().any(|rule| rule.0(name))
     }
 }
 

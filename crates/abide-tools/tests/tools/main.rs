@@ -12,5 +12,7 @@ mod processes;
 mod project;
 mod read;
 mod remote;
+mod schedules;
+mod scripts;
 mod search;
 mod support;

@@ -1,0 +1,136 @@
+//! The task that keeps a schedule. A firing's input, the record of it and the next sleep are one commit, so each time
+//! fires once however often the process dies.
+
+use std::{fmt::Write, sync::Arc, time::Duration};
+
+use abide_agent::{
+    AgentTx, Document, DocumentScope, Error, Input, Reader, Result, Sleep, Step, SubmissionId, Task, TaskContext,
+    TaskId, Timestamp, Tx,
+};
+use abide_core::{Address, Scope};
+use jiff::ZonedDateTime;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    AUTHOR, MAX_LATENESS, SCHEDULE_TASK,
+    calendar::{self, Pattern},
+};
+
+/// A firing that is later than this says so.
+const ON_TIME: Duration = Duration::from_mins(1);
+
+/// How long to wait when this machine cannot work out a schedule's times, as without time zone data.
+const RETRY_AFTER: Duration = Duration::from_mins(15);
+
+/// What a schedule is, and how it has fared. It belongs to the task, so it ends with it and no fork inherits it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Plan {
+    pub(super) text: String,
+    pub(super) cron: Option<String>,
+    pub(super) time_zone: String,
+    pub(super) next_at: Timestamp,
+    pub(super) last_at: Option<Timestamp>,
+    pub(super) missed: u64,
+    /// How many of the misses the agent has been told of.
+    pub(super) reported: u64,
+    pub(super) last_input: Option<SubmissionId>,
+}
+
+impl Document for Plan {
+    const KIND: &str = "abide.schedule";
+    const SCOPE: DocumentScope = DocumentScope::Task;
+    const LISTED: bool = true;
+}
+
+impl Plan {
+    pub(super) fn of(reader: &Reader<'_>, timer: TaskId) -> Result<Arc<Self>, Error> {
+        reader.document(Self::doc().of(timer))?.ok_or_else(|| Error::NotFound(format!("schedule {timer}")))
+    }
+
+    pub(super) fn address(timer: TaskId) -> Address {
+        Address { scope: Scope::Task(timer), kind: Self::KIND.into(), key: String::new() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Timer {
+    Set,
+    Fire,
+}
+
+impl Task for Timer {
+    const KIND: &str = SCHEDULE_TASK;
+    type Output = ();
+
+    fn is_effect_free(&self) -> bool {
+        true
+    }
+
+    async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
+        let (id, now) = (task.id(), task.now());
+        let plan = task.read(|reader| Plan::of(reader, id)).await?;
+        if now < plan.next_at {
+            return Ok(Step::sleep(Sleep::until(plan.next_at), Self::Fire));
+        }
+        match Firing::work_out(&plan, now) {
+            Ok(firing) => task.decide(|tx| firing.store(tx, id, Plan::clone(&plan))).await,
+            Err(error) => {
+                task.engine().report(Some(task.conversation()), format!("schedule {id}"), error);
+                Ok(Step::sleep(Sleep::until(now + RETRY_AFTER), Self::Fire))
+            }
+        }
+    }
+}
+
+/// Where a schedule that is due stands.
+struct Firing {
+    now: ZonedDateTime,
+    /// The latest of its times that have come.
+    due: ZonedDateTime,
+    /// How many came before that one.
+    overtaken: u64,
+    next: Option<Timestamp>,
+}
+
+impl Firing {
+    fn work_out(plan: &Plan, now: Timestamp) -> Result<Self, Error> {
+        let zone = calendar::zone(&plan.time_zone)?;
+        let (now, due) = (calendar::local(now, &zone)?, calendar::local(plan.next_at, &zone)?);
+        let Some(cron) = &plan.cron else { return Ok(Self { now, due, overtaken: 0, next: None }) };
+        let pattern = Pattern::parse(cron)?;
+        let (due, overtaken) = pattern.catch_up(due, &now);
+        Ok(Self { next: pattern.next(&now).as_ref().map(calendar::instant), now, due, overtaken })
+    }
+
+    fn lateness(&self) -> Duration {
+        calendar::instant(&self.now).since(calendar::instant(&self.due))
+    }
+
+    fn store(&self, tx: &mut Tx<'_>, id: TaskId, mut plan: Plan) -> Result<Step<Timer>, Error> {
+        let is_unanswered = tx.open_submissions().any(|input| Some(input.id) == plan.last_input);
+        plan.missed += self.overtaken;
+        if is_unanswered || (plan.cron.is_some() && self.lateness() > MAX_LATENESS) {
+            plan.missed += 1;
+        } else {
+            let input = Input::text(self.message(id, &plan)).author(AUTHOR).survive_abort();
+            plan.last_input = Some(tx.submit(input)?);
+            (plan.last_at, plan.reported) = (Some(tx.now()), plan.missed);
+        }
+        let Some(next_at) = self.next else { return Ok(Step::done(())) };
+        tx.edit(Plan::doc(), |stored| *stored = Plan { next_at, ..plan })?;
+        Ok(Step::sleep(Sleep::until(next_at), Timer::Fire))
+    }
+
+    fn message(&self, id: TaskId, plan: &Plan) -> String {
+        let what = if plan.cron.is_some() { format!("Schedule {id}") } else { "A reminder".into() };
+        let mut header = format!("{what} is due: {}.", calendar::show(&self.due));
+        if self.lateness() > ON_TIME {
+            let _ = write!(header, " It is late: the time is now {}.", calendar::show(&self.now));
+        }
+        if plan.missed > plan.reported {
+            let _ = write!(header, " Times skipped before this one: {}.", plan.missed - plan.reported);
+        }
+        format!("[{header}]\n{}", plan.text)
+    }
+}

@@ -1,0 +1,136 @@
+//! A script's hooks. What they return is read strictly: a guard that misspells its verdict must fail, not allow.
+
+use std::sync::Arc;
+
+use abide_agent::{
+    AfterAnswer, BeforeCompaction, BeforeTool, Entry, Extension, FinishedCall, Invocation, Message, ModelError,
+    ModelId, ModelRequest, PlannedCompaction, Reply, Result, Thinking, ToolOutput, ToolUse,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{
+    host::{Caller, Host},
+    output::Output,
+    script::{Job, Role, Script},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Hook {
+    BeforeRequest,
+    AfterResponse,
+    BeforeTool,
+    AfterTool,
+    AfterAnswer,
+    BeforeCompaction,
+}
+
+impl Hook {
+    pub(super) fn add(&self, script: Arc<Script>, extension: Extension) -> Extension {
+        match self {
+            Self::BeforeRequest => extension.before_request(|request, at| script.before_request(request, at)),
+            Self::AfterResponse => extension.after_response(|response, at| script.after_response(response, at)),
+            Self::BeforeTool => extension.before_tool(|call, at| script.before_tool(call, at)),
+            Self::AfterTool => extension.after_tool(|finished, at| script.after_tool(finished, at)),
+            Self::AfterAnswer => extension.after_answer(|answer, at| script.after_answer(answer, at)),
+            Self::BeforeCompaction => extension.before_compaction(|plan, at| script.before_compaction(plan, at)),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "nothing, or fields of the request")]
+struct RequestChange {
+    model: Option<ModelId>,
+    thinking: Option<Thinking>,
+    max_output: Option<u64>,
+    messages: Option<Vec<Message>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "nothing, or an object with `block`, `ask` or `arguments`")]
+struct ToolVerdict {
+    block: Option<String>,
+    ask: Option<String>,
+    arguments: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "nothing, or an object with `continue`")]
+struct AnswerVerdict {
+    r#continue: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "nothing, or an object with `summary` or `decline`")]
+struct CompactionVerdict {
+    summary: Option<String>,
+    decline: bool,
+}
+
+fn describe(entry: &Entry) -> Value {
+    json!({ "id": entry.id, "kind": entry.kind, "text": entry.text() })
+}
+
+impl Script {
+    async fn hook<T: DeserializeOwned>(&self, name: &str, role: Role, values: Value, at: &Invocation) -> Result<T> {
+        self.call(Job { role, path: &["hooks", name], values }, &Host::new(at, Caller::Hook)).await
+    }
+
+    async fn verdict<T: DeserializeOwned + Default>(&self, name: &str, value: Value, at: &Invocation) -> Result<T> {
+        Ok(self.hook::<Option<T>>(name, Role::Hook, json!([value]), at).await?.unwrap_or_default())
+    }
+
+    async fn before_request(self: Arc<Self>, request: ModelRequest, at: Invocation) -> Result<ModelRequest> {
+        let ModelRequest { model, thinking, max_output, messages, .. } = &request;
+        let value = json!({ "model": model, "thinking": thinking, "maxOutput": max_output, "messages": messages });
+        let change: RequestChange = self.verdict("beforeRequest", value, &at).await?;
+        Ok(ModelRequest {
+            model: change.model.unwrap_or(request.model),
+            thinking: change.thinking.or(request.thinking),
+            max_output: change.max_output.or(request.max_output),
+            messages: change.messages.map_or(request.messages, Arc::new),
+            ..request
+        })
+    }
+
+    async fn after_response(self: Arc<Self>, response: Result<Reply, ModelError>, at: Invocation) -> Result<()> {
+        let value = match response {
+            Ok(reply) => json!({ "text": reply.text(), "usage": reply.usage }),
+            Err(error) => json!({ "error": error.message, "usage": error.usage }),
+        };
+        self.verdict::<Value>("afterResponse", value, &at).await.map(drop)
+    }
+
+    async fn before_tool(self: Arc<Self>, call: ToolUse, at: Invocation) -> Result<BeforeTool> {
+        let verdict: Option<ToolVerdict> = self.hook("beforeTool", Role::BeforeTool, json!([call]), &at).await?;
+        Ok(match verdict.unwrap_or_default() {
+            ToolVerdict { block: Some(reason), .. } => BeforeTool::Block(reason),
+            ToolVerdict { ask: Some(_), arguments: Some(_), .. } => {
+                anyhow::bail!("{}: beforeTool can return `ask` or `arguments`, but not both", self.source.file)
+            }
+            ToolVerdict { ask: Some(reason), .. } => BeforeTool::Ask(reason),
+            ToolVerdict { arguments, .. } => arguments.map_or(BeforeTool::Allow, BeforeTool::Rewrite),
+        })
+    }
+
+    async fn after_tool(self: Arc<Self>, finished: FinishedCall, at: Invocation) -> Result<ToolOutput> {
+        let values = json!([finished.call, Output::of(&finished.output)]);
+        Ok(self.hook::<Output>("afterTool", Role::AfterTool, values, &at).await?.over(finished.output))
+    }
+
+    async fn after_answer(self: Arc<Self>, answer: Entry, at: Invocation) -> Result<AfterAnswer> {
+        let verdict: AnswerVerdict = self.verdict("afterAnswer", describe(&answer), &at).await?;
+        Ok(verdict.r#continue.map_or(AfterAnswer::Accept, AfterAnswer::Continue))
+    }
+
+    async fn before_compaction(self: Arc<Self>, plan: PlannedCompaction, at: Invocation) -> Result<BeforeCompaction> {
+        let entries = Vec::from_iter(plan.entries.iter().map(describe));
+        let value = json!({ "trigger": plan.trigger, "instructions": plan.instructions, "entries": entries });
+        Ok(match self.verdict("beforeCompaction", value, &at).await? {
+            CompactionVerdict { decline: true, .. } => BeforeCompaction::Decline,
+            CompactionVerdict { summary, .. } => summary.map_or(BeforeCompaction::Proceed, BeforeCompaction::Summary),
+        })
+    }
+}

@@ -1,0 +1,152 @@
+// Calls one function of a script, with the objects that abide.d.ts describes.
+
+const RESULT_FIELDS = ["text", "notes", "images", "isError", "details", "terminate"];
+
+/** What `call.run` and a step's transitions give. No value of the script's own can be mistaken for one. */
+class Move {
+  constructor(fields) {
+    this.fields = fields;
+  }
+
+  write({ holdsState }) {
+    return { ...this.fields, [holdsState]: !("done" in this.fields || "fail" in this.fields) };
+  }
+}
+
+const hide = ({ native }, text) => native.hide(String(text).toWellFormed());
+
+function document({ request }, name, { scope = "conversation" } = {}) {
+  const place = { name, scope };
+  const read = () => request("read_document", place);
+  const write = (wanted) => request("write_document", { place, wanted });
+  async function update(change, { once } = {}) {
+    for (;;) {
+      const seen = await read();
+      // The script may change its argument in place, so it gets a copy.
+      const value = await change(seen && JSON.parse(JSON.stringify(seen.value)));
+      if (value === undefined) throw new TypeError("the function given to update must return the new value");
+      const verdict = await request("swap_document", { place, seen, wanted: { value }, once });
+      if (verdict === "stored") return value;
+      if (verdict === "repeated") return (await read())?.value;
+    }
+  }
+  return {
+    get: async () => (await read())?.value,
+    set: (value) => write(value === undefined ? null : { value }),
+    delete: () => write(null),
+    update,
+  };
+}
+
+function context(host, facts) {
+  const { request, toBase64, native } = host;
+  return {
+    ...facts,
+    secret: (name) => native.secret(name),
+    document: (name, options) => document(host, name, options),
+    async memo(key, make) {
+      const known = await request("recall", { key });
+      if (known) return known.value;
+      const value = typeof make === "function" ? await make() : make;
+      return (await request("memo", { key, value: { value } })).value;
+    },
+    files: {
+      read: async (path) => native.base64ToText(await request("read_file", { path })),
+      readBytes: async (path) => Uint8Array.fromBase64(await request("read_file", { path })),
+      write: (path, data) => request("write_file", { path, data: toBase64(data) }),
+      list: (path = ".") => request("list_files", { path }),
+      stat: (path) => request("stat_file", { path }),
+    },
+    shell: (command, { timeout } = {}) => request("shell", { command, timeout }),
+  };
+}
+
+function worker(host, facts) {
+  return {
+    ...context(host, facts),
+    start: (task, input) => host.request("start", { task, input }),
+    signal: (task, key, value) => host.request("signal", { task, key, value }),
+    cancel: (task) => host.request("cancel", { task }),
+  };
+}
+
+function call(host, facts) {
+  return {
+    ...worker(host, facts),
+    write: (text) => host.native.write(hide(host, text)),
+    run: (task, input) => new Move({ run: { task, input } }),
+  };
+}
+
+function step(host, facts) {
+  const time = (until) => (until === undefined ? undefined : Math.round(Number(until)));
+  return {
+    ...worker(host, facts),
+    spawn: (task, input) => host.request("spawn", { task, input }),
+    submit: (text) => host.request("submit", { text: hide(host, text) }),
+    outcome: (task) => host.request("outcome", { task }),
+    next: (step, state) => new Move({ next: { step, state } }),
+    sleep({ ms, until, signal, ...rest }, step, state) {
+      if (Object.keys(rest).length > 0 || [ms, time(until)].some(Number.isNaN)) {
+        throw new TypeError("sleep takes `ms` or `until`, as a number or a Date, and `signal`");
+      }
+      return new Move({ sleep: { ms, until: time(until), signals: [signal ?? []].flat(), next: { step, state } } });
+    },
+    wait: (tasks, step, state, { until = "all" } = {}) => new Move({ wait: { tasks, until, next: { step, state } } }),
+    done: (output) => new Move({ done: output ?? null }),
+    fail: (message) => new Move({ fail: String(message) }),
+  };
+}
+
+function readResult({ images, ...result }) {
+  const image = ({ media_type, bytes }) => ({ mediaType: media_type, data: Uint8Array.fromBase64(bytes) });
+  return { ...result, images: images.map(image) };
+}
+
+function writeResult(value, host) {
+  if (value instanceof Move) return value.write(host);
+  if (value === undefined) return {};
+  if (typeof value === "string") return { text: value };
+  const keys = value?.constructor === Object ? Object.keys(value) : [];
+  const isResult = keys.length > 0 && keys.every((key) => RESULT_FIELDS.includes(key));
+  if (!isResult) return { text: JSON.stringify(value) };
+  const image = ({ mediaType, data }) => {
+    if (typeof data === "string") throw new TypeError("an image's data must be bytes; use Uint8Array.fromBase64");
+    return { media_type: mediaType, bytes: host.toBase64(data) };
+  };
+  return { ...value, images: value.images?.map(image) };
+}
+
+/** A guard that looked at a field under its other name would let everything pass, so both work. */
+const toolUse = (use) => ({ ...use, name: use.tool, args: use.arguments });
+
+const ROLES = {
+  tool: async (run, [args], host, facts) => writeResult(await run(args, call(host, facts)), host),
+  check: (run, [args], host, facts) => run(args, context(host, facts)),
+  async wrapper(run, [args], host, facts) {
+    const next = async (changed = args) => readResult(await host.request("next", { arguments: changed }));
+    return writeResult(await run(args, call(host, facts), next), host);
+  },
+  section: (run, values, host, facts) => run(...values.map((text) => text ?? undefined), context(host, facts)),
+  hook: (run, [value], host, facts) => run(value, context(host, facts)),
+  async before_tool(run, [use], host, facts) {
+    const verdict = await run(toolUse(use), context(host, facts));
+    // As JSON, these would lose their content and read as no objection.
+    if (verdict instanceof Error || Array.isArray(verdict)) throw new TypeError("to refuse a call, return { block }");
+    return verdict;
+  },
+  after_tool: async (run, [use, result], host, facts) =>
+    writeResult((await run(toolUse(use), readResult(result), context(host, facts))) ?? undefined, host),
+  async step(run, [state], host, facts) {
+    const move = await run(state, step(host, facts));
+    if (move instanceof Move) return move.write(host);
+    throw new TypeError("a step must return task.next, task.sleep, task.wait, task.done or task.fail");
+  },
+  abort: async (run, [state], host, facts) => void (await run(state, step(host, facts))),
+};
+
+export default function perform(extension, { role, path, values, facts }, host) {
+  const enter = (holder, key) => (Array.isArray(holder) ? holder.find(({ name }) => name === key) : holder[key]);
+  const holder = path.slice(0, -1).reduce(enter, extension);
+  return ROLES[role]((...args) => holder[path.at(-1)](...args), values, host, facts);
+}

@@ -1,0 +1,127 @@
+//! What a script exports, as `js/describe.js` tells it, and the extension that this comes to.
+
+use std::sync::Arc;
+
+use abide_agent::{Call, Extension, Invocation, Result, Section, Tool, ToolOutput, ToolSpec};
+use anyhow::ensure;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    hooks::Hook,
+    host::{Caller, Host, Inner, Parked},
+    output::Output,
+    script::{Job, Role, Script, WORK_TIMEOUT, seconds},
+    task::{self, TaskManifest},
+};
+
+#[derive(Default, Deserialize)]
+pub(super) struct Manifest {
+    pub(super) tools: Vec<ToolManifest>,
+    hooks: Vec<Hook>,
+    sections: Vec<SectionManifest>,
+    tool_wrappers: Vec<String>,
+    section_wrappers: Vec<String>,
+    pub(super) tasks: Vec<TaskManifest>,
+    pub(super) secrets: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ToolManifest {
+    pub(super) spec: ToolSpec,
+    replay_safe: bool,
+    harmless: bool,
+    sequential: bool,
+    timeout: Option<f64>,
+    has_check: bool,
+}
+
+#[derive(Deserialize)]
+struct SectionManifest {
+    name: String,
+    /// Without it, the section is a function.
+    text: Option<String>,
+}
+
+impl Script {
+    pub(super) fn extension(self: &Arc<Self>) -> Extension {
+        let Manifest { tools, hooks, sections, tool_wrappers, section_wrappers, tasks, .. } = &self.manifest;
+        let mut extension = Extension::new(&self.source.name);
+        extension = tools.iter().map(|tool| self.tool(tool)).fold(extension, Extension::tool);
+        extension = sections.iter().map(|section| self.section(section)).fold(extension, Extension::section);
+        extension = tasks.iter().map(|task| task.definition(self)).fold(extension, Extension::task_definition);
+        extension = hooks.iter().fold(extension, |extension, hook| hook.add(self.clone(), extension));
+        for target in tool_wrappers {
+            let (script, key) = (self.clone(), target.clone());
+            let wrap = move |tool| Ok(script.clone().wrap_tool(key.clone(), tool));
+            extension = if target == "*" { extension.wrap_tools(wrap) } else { extension.wrap_tool(target, wrap) };
+        }
+        for target in section_wrappers {
+            let script = self.clone();
+            extension = extension.wrap_section(target, move |section| Ok(script.clone().wrap_section(section)));
+        }
+        extension
+    }
+
+    fn tool(self: &Arc<Self>, manifest: &ToolManifest) -> Tool {
+        let (script, name, timeout) =
+            (self.clone(), manifest.spec.name.clone(), seconds(manifest.timeout, WORK_TIMEOUT));
+        let mut tool = Tool::from_spec(manifest.spec.clone(), move |arguments: Value, call: Call| async move {
+            if let Some(awaited) = call.checkpoint()? {
+                return task::result_of(&call, awaited).await;
+            }
+            let job = Job { role: Role::Tool, path: &["tools", &name, "execute"], values: json!([arguments]) };
+            let host = Host::new(&call, Caller::Tool { call: &call, name: &name, timeout });
+            match script.call(job, &host).await? {
+                Output { run: Some(order), .. } => order.park(&script, &call).await,
+                output => Ok(output.over(ToolOutput::streamed())),
+            }
+        });
+        if manifest.has_check {
+            let (script, name) = (self.clone(), manifest.spec.name.clone());
+            tool = tool.happened(|arguments: Value, call: Call| async move {
+                let job = Job { role: Role::Check, path: &["tools", &name, "happened"], values: json!([arguments]) };
+                script.call(job, &Host::new(&call, Caller::Check(&call))).await
+            });
+        }
+        tool = if manifest.replay_safe { tool.replay_safe() } else { tool };
+        tool = if manifest.harmless { tool.harmless() } else { tool };
+        if manifest.sequential { tool.sequential() } else { tool }
+    }
+
+    fn wrap_tool(self: Arc<Self>, key: String, tool: Tool) -> Tool {
+        tool.around(|tool, arguments, call| async move {
+            let inner = Inner::new(tool);
+            let job = Job { role: Role::Wrapper, path: &["wrappers", "tools", &key], values: json!([arguments]) };
+            let result =
+                self.call::<Output>(job, &Host::new(&call, Caller::Wrapper { call: &call, inner: &inner })).await;
+            match result {
+                Err(error) if error.is::<Parked>() => Ok(inner.into_output()),
+                Err(error) => Err(error),
+                Ok(output) => {
+                    ensure!(output.run.is_none(), "{}: only a tool can return call.run", self.source.file);
+                    Ok(output.over(inner.into_output()))
+                }
+            }
+        })
+    }
+
+    fn section(self: &Arc<Self>, SectionManifest { name, text }: &SectionManifest) -> Section {
+        if let Some(text) = text {
+            return Section::text(name, text);
+        }
+        let (script, key) = (self.clone(), name.clone());
+        Section::new(name, |invocation| async move { script.render(&["sections", &key], json!([]), &invocation).await })
+    }
+
+    fn wrap_section(self: Arc<Self>, section: Section) -> Section {
+        Section::new(section.name().to_owned(), |invocation: Invocation| async move {
+            let text = section.render(invocation.clone()).await?;
+            self.render(&["wrappers", "sections", section.name()], json!([text]), &invocation).await
+        })
+    }
+
+    async fn render(&self, path: &[&str], values: Value, invocation: &Invocation) -> Result<Option<String>> {
+        self.call(Job { role: Role::Section, path, values }, &Host::new(invocation, Caller::Section)).await
+    }
+}

@@ -1,0 +1,218 @@
+//! One run of a script, in a QuickJS runtime and a thread of its own. A runtime's limits apply to all that runs in it,
+//! so this is what lets a call that loops or eats memory fail alone.
+
+use std::{
+    cell::{Cell, RefCell},
+    io,
+    rc::Rc,
+    sync::{Arc, mpsc::RecvTimeoutError},
+    thread,
+    time::Duration,
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use cpu_time::ThreadTime;
+use rquickjs::{
+    CaughtError, Coerced, Context, Ctx, Exception, Function, Module, Object, Promise, Runtime,
+    loader::{BuiltinLoader, ImportAttributes, Resolver},
+};
+use tokio::sync::mpsc;
+
+use super::{ScriptError, ScriptLimits, secrets::Keyring, source::Source};
+
+const SCRIPT_STACK_BYTES: usize = 8 << 20;
+
+/// QuickJS checks its depth only now and then, and the harness's callbacks run on top of it.
+const THREAD_STACK_BYTES: usize = 2 * SCRIPT_STACK_BYTES;
+
+/// What a script tells the harness.
+pub(super) enum Event {
+    /// It waits for a [`Reply`] with this number.
+    Request(u32, String),
+    Write(String),
+    Log(String),
+    /// Its result as JSON.
+    Ended(Result<String, ScriptError>),
+}
+
+/// A request's number, with JSON or the message of an error.
+pub(super) type Reply = (u32, Result<String, String>);
+
+/// The script runs until it ends or `events` is closed.
+pub(super) struct Sandbox {
+    pub(super) source: Arc<Source>,
+    /// Which function to call, as JSON. Without it, the script is described.
+    pub(super) job: Option<String>,
+    pub(super) limits: ScriptLimits,
+    pub(super) keyring: Keyring,
+    pub(super) events: mpsc::Sender<Event>,
+    pub(super) replies: std::sync::mpsc::Receiver<Reply>,
+}
+
+impl Sandbox {
+    /// Starts the thread, which holds `slot` until its memory is freed.
+    pub(super) fn spawn(self, slot: impl Send + 'static) -> io::Result<()> {
+        let thread = thread::Builder::new().name("abide-script".into()).stack_size(THREAD_STACK_BYTES);
+        let work = move || {
+            let _slot = slot;
+            let (events, source) = (self.events.clone(), self.source.clone());
+            if let Err(error) = self.run() {
+                let error = source.error(None, format!("it could not be started: {error}"));
+                let _ = events.blocking_send(Event::Ended(Err(error)));
+            }
+        };
+        thread.spawn(work).map(drop)
+    }
+
+    fn run(self) -> rquickjs::Result<()> {
+        let runtime = Runtime::new()?;
+        runtime.set_memory_limit(self.limits.memory_bytes);
+        runtime.set_max_stack_size(SCRIPT_STACK_BYTES);
+        runtime.set_loader(NoImports, BuiltinLoader::default());
+        let interruptions = Rc::new(Cell::new(0));
+        runtime.set_interrupt_handler(Some(Box::new(self.watchdog(interruptions.clone()))));
+
+        let keyring = Rc::new(RefCell::new(self.keyring.clone()));
+        let result = Context::full(&runtime)?.with(|ctx| {
+            let result = self.drive(&ctx, &keyring).map_err(|error| self.explain(&ctx, error, &keyring.borrow()));
+            // A promise can turn the interruption into a rejection that the script catches.
+            match result {
+                result if interruptions.get() == 0 => result,
+                result => Err(self.source.error(result.err().and_then(|error| error.line), self.out_of_time())),
+            }
+        });
+        let _ = self.events.blocking_send(Event::Ended(result));
+        Ok(())
+    }
+
+    /// Says whether to interrupt the script. It counts processor time, so that neither waiting nor a busy machine
+    /// counts against the limit.
+    fn watchdog(&self, interruptions: Rc<Cell<u32>>) -> impl FnMut() -> bool + use<> {
+        let (started, limit, events) = (ThreadTime::now(), self.limits.compute, self.events.clone());
+        let error = self.source.error(None, self.out_of_time());
+        move || {
+            if started.elapsed() <= limit && !events.is_closed() {
+                return false;
+            }
+            // The caller need not wait for a script that is slow to unwind.
+            if interruptions.replace(interruptions.get().saturating_add(1)) == 2 {
+                let _ = events.blocking_send(Event::Ended(Err(error.clone())));
+            }
+            true
+        }
+    }
+
+    /// QuickJS knows only the last line that made a call, or else the start of the function.
+    fn out_of_time(&self) -> String {
+        format!("it was stopped after {:?} of computing; look for an endless loop from here on", self.limits.compute)
+    }
+
+    fn drive(&self, ctx: &Ctx<'_>, keyring: &Rc<RefCell<Keyring>>) -> rquickjs::Result<String> {
+        let bridge: Object =
+            own_module(ctx, "abide:runtime", include_str!("js/runtime.js"))?.call((self.natives(ctx, keyring)?,))?;
+        let perform = match self.job {
+            Some(_) => own_module(ctx, "abide:perform", include_str!("js/perform.js"))?,
+            None => own_module(ctx, "abide:describe", include_str!("js/describe.js"))?,
+        };
+        let (script, evaluation) = Module::declare(ctx.clone(), &*self.source.file, &*self.source.text)?.eval()?;
+        let method = |name| bridge.get::<_, Function>(name);
+        let job = self.job.as_deref().unwrap_or("null");
+        let run: Promise = method("run")?.call((perform, evaluation, script.namespace()?, job))?;
+        loop {
+            if let Err(failed) = ctx.drain_jobs() {
+                return Err(ctx.throw(failed.into_value(ctx)?));
+            }
+            if let Some(result) = run.result() {
+                return result;
+            }
+            let Some(ms) = method("patience")?.call::<_, Option<f64>>(())? else {
+                return Err(Exception::throw_message(ctx, "it waits for a promise that nothing will ever settle"));
+            };
+            match self.replies.recv_timeout(Duration::try_from_secs_f64(ms / 1000.0).unwrap_or(Duration::MAX)) {
+                Ok((id, reply)) => method("settle")?.call((id, reply.is_ok(), reply.unwrap_or_else(|why| why)))?,
+                Err(RecvTimeoutError::Timeout) => method("fire")?.call::<_, ()>(())?,
+                Err(RecvTimeoutError::Disconnected) => return Err(rquickjs::Error::WouldBlock),
+            }
+        }
+    }
+
+    /// The functions that `js/runtime.js` builds on.
+    fn natives<'js>(&self, ctx: &Ctx<'js>, keyring: &Rc<RefCell<Keyring>>) -> rquickjs::Result<Object<'js>> {
+        // If nobody listens any more, the watchdog ends the script.
+        let sender = || {
+            let events = self.events.clone();
+            move |event| drop(events.blocking_send(event))
+        };
+        let (request, write, log) = (sender(), sender(), sender());
+        let (reveals, hides) = (keyring.clone(), keyring.clone());
+        let secret = move |ctx: Ctx<'js>, name: String| {
+            reveals.borrow_mut().reveal(&name).map_err(|error| Exception::throw_message(&ctx, &format!("{error:#}")))
+        };
+        let to_text = |base64: String| {
+            let bytes = BASE64_STANDARD.decode(base64).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
+        };
+
+        let native = Object::new(ctx.clone())?;
+        native.set("isFirstLoad", self.job.is_none())?;
+        native.set("request", Function::new(ctx.clone(), move |id, json| request(Event::Request(id, json)))?)?;
+        native.set("write", Function::new(ctx.clone(), move |text| write(Event::Write(text)))?)?;
+        native.set("log", Function::new(ctx.clone(), move |text| log(Event::Log(text)))?)?;
+        native.set("secret", Function::new(ctx.clone(), secret)?)?;
+        native.set("hide", Function::new(ctx.clone(), move |text| hides.borrow().hide(text))?)?;
+        native.set("textToBase64", Function::new(ctx.clone(), |text: String| BASE64_STANDARD.encode(text))?)?;
+        native.set("base64ToText", Function::new(ctx.clone(), to_text)?)?;
+        Ok(native)
+    }
+
+    fn explain(&self, ctx: &Ctx<'_>, error: rquickjs::Error, keyring: &Keyring) -> ScriptError {
+        let out_of_memory = || format!("it needed more than {} MiB of memory", self.limits.memory_bytes >> 20);
+        let (line, message) = match CaughtError::from_error(ctx, error) {
+            CaughtError::Exception(exception) => {
+                let field = |name| exception.get::<_, Option<String>>(name).ok().flatten();
+                let line = exception.stack().and_then(|stack| self.source.line_in_stack(&stack));
+                let line = line.or_else(|| self.source.line_with(&field("near")?));
+                let message = match (field("name").unwrap_or_default(), exception.message().unwrap_or_default()) {
+                    (name, message) if name == "InternalError" && message == "out of memory" => out_of_memory(),
+                    (name, message) if name == "Error" => message,
+                    (name, message) => format!("{name}: {message}"),
+                };
+                (line, message)
+            }
+            // QuickJS throws null when it has no room for an error.
+            CaughtError::Value(value) if value.is_null() => (None, out_of_memory()),
+            CaughtError::Value(value) => {
+                let json = ctx.json_stringify(value.clone()).ok().flatten().filter(|_| value.is_object());
+                let text = json.map_or(value, |json| json.into_value()).get::<Coerced<String>>();
+                (None, text.map_or_else(|_| "it threw a value that is not an error".into(), |text| text.0))
+            }
+            CaughtError::Error(error) => (None, error.to_string()),
+        };
+        self.source.error(line, keyring.hide(message))
+    }
+}
+
+/// The default export of one of the harness's own modules.
+fn own_module<'js>(ctx: &Ctx<'js>, name: &str, source: &str) -> rquickjs::Result<Function<'js>> {
+    let (module, evaluation) = Module::declare(ctx.clone(), name, source)?.eval()?;
+    evaluation.finish::<()>()?;
+    module.get("default")
+}
+
+/// A script is one file, which is what makes saving it a single step.
+struct NoImports;
+
+impl Resolver for NoImports {
+    fn resolve<'js>(
+        &mut self,
+        ctx: &Ctx<'js>,
+        _: &str,
+        name: &str,
+        _: Option<ImportAttributes<'js>>,
+    ) -> rquickjs::Result<String> {
+        let message = format!("it imports {name:?}, but a script is one file, without Node's modules; bundle it first");
+        let error = Exception::from_message(ctx.clone(), &message)?;
+        error.set("near", name)?;
+        Err(error.throw())
+    }
+}

@@ -1,0 +1,173 @@
+//! Calling a script from async code: starting its sandbox, and serving what it asks for.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use abide_agent::{Error, Interrupted, Result};
+use anyhow::Context;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time::{Instant, sleep},
+};
+
+use super::{
+    ScriptError, ScriptLimits,
+    fetch::Http,
+    host::{Host, Parked},
+    manifest::Manifest,
+    sandbox::{Event, Sandbox},
+    secrets::{Keyring, Lookup},
+    source::Source,
+};
+
+/// How long a tool, wrapper or step may take, waits included.
+pub(super) const WORK_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// How long a hook or section may take, or a file to load. A conversation waits for each of them.
+const BRIEF_TIMEOUT: Duration = Duration::from_mins(1);
+
+/// The top level runs again for every call, so it gets less than a call does.
+const LOAD_COMPUTE: Duration = Duration::from_secs(2);
+
+const WORK_SLOTS: usize = 64;
+const BRIEF_SLOTS: usize = 16;
+
+tokio::task_local! {
+    /// Set while a script's request is served. A script that this leads to, as a wrapper's `next` does, runs in its
+    /// caller's slot: if it waited for one, callers could hold them all.
+    static HAS_SLOT: ();
+}
+
+/// What all the scripts of a folder share.
+pub(super) struct Shared {
+    pub(super) limits: ScriptLimits,
+    pub(super) secrets: Lookup,
+    pub(super) log: Arc<dyn Fn(&str) + Send + Sync>,
+    pub(super) http: Http,
+    work_slots: Arc<Semaphore>,
+    /// Hooks and sections have their own, so that long calls cannot hold up every conversation.
+    brief_slots: Arc<Semaphore>,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self {
+            limits: ScriptLimits::default(),
+            secrets: Arc::new(|name| Ok(std::env::var(name).ok())),
+            log: Arc::new(|_| {}),
+            http: Http::default(),
+            work_slots: Arc::new(Semaphore::new(WORK_SLOTS)),
+            brief_slots: Arc::new(Semaphore::new(BRIEF_SLOTS)),
+        }
+    }
+}
+
+/// A function of a script, with what to give it. `js/perform.js` reads this.
+pub(super) struct Job<'a> {
+    pub(super) role: Role,
+    /// The keys that lead to the function from the default export.
+    pub(super) path: &'a [&'a str],
+    pub(super) values: Value,
+}
+
+/// How a function is called, and what is made of its result.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Role {
+    Tool,
+    Check,
+    Wrapper,
+    Section,
+    Hook,
+    BeforeTool,
+    AfterTool,
+    Step,
+    Abort,
+}
+
+/// One version of a script that loads. Whatever runs holds the version that it began with.
+pub(super) struct Script {
+    pub(super) source: Arc<Source>,
+    pub(super) manifest: Manifest,
+    pub(super) shared: Arc<Shared>,
+}
+
+impl Script {
+    /// Runs the file's top level, and reads what it exports.
+    pub(super) async fn load(source: Source, shared: Arc<Shared>) -> Result<Self, ScriptError> {
+        let script = Self { source: Arc::new(source), manifest: Manifest::default(), shared };
+        let manifest = script.converse(None, BRIEF_TIMEOUT).await.and_then(|json| Ok(serde_json::from_str(&json)?));
+        match manifest {
+            Ok(manifest) => Ok(Self { manifest, ..script }),
+            Err(error) => Err(error.downcast().unwrap_or_else(|error| script.source.error(None, format!("{error:#}")))),
+        }
+    }
+
+    /// Calls a function. Dropping the future stops it.
+    pub(super) async fn call<T: DeserializeOwned>(&self, job: Job<'_>, host: &Host<'_>) -> Result<T> {
+        let timeout = host.timeout().unwrap_or(BRIEF_TIMEOUT);
+        let order = json!({ "role": job.role, "path": job.path, "values": job.values, "facts": host.facts()? });
+        let result = self.converse(Some((order.to_string(), host)), timeout).await?;
+        serde_json::from_str::<Value>(&result).and_then(serde_json::from_value).map_err(|error| {
+            self.source.error(None, format!("what {} returned cannot be used: {error}", job.path.join("."))).into()
+        })
+    }
+
+    async fn converse(&self, job: Option<(String, &Host<'_>)>, timeout: Duration) -> Result<String> {
+        let (Shared { limits, secrets, log, .. }, (job, host)) = (&*self.shared, job.unzip());
+        let is_work = host.is_some_and(|host| host.timeout().is_some());
+        let slots = if is_work { &self.shared.work_slots } else { &self.shared.brief_slots };
+        let slot = if HAS_SLOT.try_with(|()| ()).is_ok() { None } else { Some(slots.clone().acquire_owned().await?) };
+
+        let ((events, mut from_script), (to_script, replies)) = (mpsc::channel(16), std::sync::mpsc::channel());
+        let compute = if job.is_some() { limits.compute } else { limits.compute.min(LOAD_COMPUTE) };
+        let keyring = Keyring::new(self.manifest.secrets.clone(), secrets.clone());
+        let (source, limits) = (self.source.clone(), ScriptLimits { compute, ..*limits });
+        Sandbox { source, job, limits, keyring, events, replies }.spawn(slot).context("cannot start a thread")?;
+
+        let (mut serving, mut deadline) = (FuturesUnordered::new(), pin!(sleep(timeout)));
+        loop {
+            tokio::select! {
+                event = from_script.recv() => match (event.context("the script's thread has ended")?, host) {
+                    (Event::Ended(result), _) => return Ok(result?),
+                    (Event::Log(text), _) => log(&format!("{}: {text}", self.source.file)),
+                    (Event::Write(text), Some(host)) => host.write(&text),
+                    (Event::Request(id, request), Some(host)) => {
+                        serving.push(HAS_SLOT.scope((), async move { (id, host.serve(self, request).await) }));
+                    }
+                    (_, None) => {}
+                },
+                Some((id, reply)) = serving.next() => {
+                    let reply = match reply {
+                        Err(error) if is_final(&error) => return Err(error),
+                        reply => reply.map(|value| value.to_string()).map_err(|error| format!("{error:#}")),
+                    };
+                    let _ = to_script.send((id, reply));
+                }
+                () = &mut deadline => match host.is_some_and(Host::has_delegated) {
+                    // The tool inside a wrapper has a limit of its own.
+                    true => deadline.as_mut().reset(Instant::now() + timeout),
+                    false => {
+                        let message = format!("it was stopped after {timeout:?}, and may have had effects");
+                        return Err(self.source.error(None, message).into());
+                    }
+                },
+            }
+        }
+    }
+}
+
+/// Whether an error is for the harness to act on, so that the script must not get to catch it.
+fn is_final(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Cancelled | Error::Closed))
+        || error.is::<Parked>()
+        || Interrupted::find(error).is_some()
+}
+
+/// A script's time limit in seconds.
+pub(super) fn seconds(given: Option<f64>, default: Duration) -> Duration {
+    const LONGEST: Duration = Duration::from_hours(24 * 365);
+    given.map_or(default, |seconds| Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(LONGEST).min(LONGEST))
+}

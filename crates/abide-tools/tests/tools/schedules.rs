@@ -1,0 +1,284 @@
+//! Reminders and schedules, on a clock that the tests move.
+
+use std::time::Duration;
+
+use abide_agent::{
+    Clock, Conversation, EntryRange, Harness, Input, Latch, ManualClock, NewConversation, Script, ScriptedModel,
+    Timestamp,
+};
+use abide_core::storage::{Fate, Faults, Faulty, Memory};
+use abide_tools::{
+    extensions,
+    schedules::{self, MAX_SCHEDULES, NewSchedule, Schedule, Schedules, When},
+};
+use serde_json::{Value, json};
+
+/// Vienna's clocks go from 02:00 to 03:00 on 28 March 2027, and from 03:00 back to 02:00 on 31 October.
+const ZONE: &str = "Europe/Vienna";
+
+fn time(text: &str) -> Timestamp {
+    Timestamp(text.parse::<jiff::Timestamp>().unwrap().as_millisecond())
+}
+
+struct World {
+    store: Memory,
+    clock: ManualClock,
+    /// Holds the answer to any input that says "slow".
+    slow: Latch,
+}
+
+struct Process {
+    harness: Harness,
+    faults: Faults,
+    chat: Conversation,
+}
+
+impl World {
+    fn at(now: &str) -> Self {
+        Self { store: Memory::new(), clock: ManualClock::at(time(now)), slow: Latch::new() }
+    }
+
+    /// Its model makes the call that an input ends in, as `TOOL ARGUMENTS`, and otherwise repeats what it was told.
+    async fn start(&self) -> Process {
+        let slow = self.slow.clone();
+        let model = ScriptedModel::new(move |request| {
+            let text = request.last_text();
+            let order = text.lines().last().and_then(|line| line.split_once(' ')).filter(|_| !request.follows_tools());
+            match order.and_then(|(tool, json)| Some((tool, serde_json::from_str(json).ok()?))) {
+                Some((tool, arguments)) => Script::call(tool, arguments),
+                None if text.contains("slow") => Script::text("At last.").and_wait(&slow),
+                None => Script::text(text),
+            }
+        });
+        let storage = Faulty::new(self.store.connect());
+        let faults = storage.faults();
+        let builder = Harness::builder(storage).scripted(model).clock(self.clock.clone());
+        let harness = Schedules::in_zone(ZONE).unwrap().install(builder.install(extensions::subagent())).open();
+        let harness = harness.await.unwrap();
+        harness.resume();
+        Process { chat: harness.conversation("chat").await.unwrap(), harness, faults }
+    }
+
+    fn move_to(&self, at: Timestamp) {
+        self.clock.advance(at.since(self.clock.now()));
+    }
+
+    /// Lets the store's one schedule come due this often, in a new process each time, and gives the headers.
+    async fn follow(&self, times: usize) -> Vec<String> {
+        for _ in 0..times {
+            let process = self.start().await;
+            self.move_to(process.only().await.next_at);
+            process.harness.quiet().await.unwrap();
+            process.faults.crash().await;
+        }
+        self.start().await.fired().await
+    }
+}
+
+impl Process {
+    async fn tool(&self, arguments: Value) -> String {
+        self.chat.ask(format!("schedule {arguments}")).await.unwrap().text
+    }
+
+    async fn create(&self, text: &str, when: When) -> Schedule {
+        schedules::create(&self.chat, NewSchedule::new(text, when)).await.unwrap()
+    }
+
+    async fn all(&self) -> Vec<Schedule> {
+        schedules::list(&self.harness, None, 100).await.unwrap()
+    }
+
+    async fn only(&self) -> Schedule {
+        let [schedule] = self.all().await.try_into().unwrap();
+        schedule
+    }
+
+    /// What each firing said after "is due: ".
+    async fn fired(&self) -> Vec<String> {
+        self.harness.quiet().await.unwrap();
+        let entries = self.chat.entries(EntryRange::ALL).await.unwrap();
+        let inputs = entries.iter().filter(|entry| entry.author.as_deref() == Some(schedules::AUTHOR));
+        inputs.map(|input| input.text().split_once("is due: ").unwrap().1.replace(" Europe/Vienna", "")).collect()
+    }
+}
+
+fn cron(pattern: &str) -> When {
+    When::Cron(pattern.into())
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_agent_learns_the_time_and_sets_lists_and_cancels_reminders() {
+    let world = World::at("2027-01-04T08:00Z");
+    let process = world.start().await;
+    assert_eq!(process.tool(json!({})).await, "It is now Mon 2027-01-04 09:00 Europe/Vienna.\nNothing is scheduled.");
+    process.tool(json!({ "text": "Tea.", "after": "1h 30m", "cron": "", "cancel": "" })).await;
+    process.tool(json!({ "text": "Run.", "at": "07:00" })).await;
+    process.tool(json!({ "text": "Call.", "at": "2027-01-04 09:00", "time_zone": "America/New_York" })).await;
+    let all = process.all().await;
+    let times = ["2027-01-04T09:30Z", "2027-01-05T06:00Z", "2027-01-04T14:00Z"].map(time);
+    assert_eq!(Vec::from_iter(all.iter().map(|schedule| schedule.next_at)), times);
+    assert_eq!(schedules::list(&process.harness, Some(all[0].id), 1).await.unwrap(), all[1..2]);
+
+    assert!(process.tool(json!({ "cancel": all[1].id })).await.contains("Cancelled"));
+    schedules::cancel(&process.harness, all[2].id).await.unwrap();
+    assert!(
+        process.tool(json!({})).await.ends_with(&format!("\n{} (once Mon 2027-01-04 10:30 {ZONE}): Tea.", all[0].id))
+    );
+    world.move_to(times[0]);
+    assert_eq!(process.fired().await, ["Mon 2027-01-04 10:30.]\nTea."]);
+    world.move_to(times[1]);
+    assert_eq!((process.fired().await.len(), process.all().await), (1, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_cannot_be_scheduled_is_refused_with_the_remedy() {
+    let world = World::at("2027-01-04T08:00Z");
+    let process = world.start().await;
+    let other = process.harness.conversation("other").await.unwrap();
+    let theirs = schedules::create(&other, NewSchedule::new("Theirs.", cron("0 9 * * *"))).await.unwrap();
+    for (arguments, words) in [
+        (json!({ "text": "x" }), "one of `after`"),
+        (json!({ "text": "x", "after": "1h", "at": "10:00" }), "one of `after`"),
+        (json!({ "text": "x", "after": "soon" }), "such as 20m"),
+        (json!({ "text": "x", "after": "-1h" }), "has passed"),
+        (json!({ "text": "x", "after": "19998 years" }), "is not a delay"),
+        (json!({ "text": "x", "at": "2026-01-04 10:00" }), "it is now Mon 2027-01-04 09:00"),
+        (json!({ "text": "x", "at": "2027-02-01" }), "is not a time"),
+        (json!({ "text": "x", "at": "10:00", "time_zone": "Vienna" }), "IANA name"),
+        (json!({ "text": "x", "cron": "0 0 9 * * *" }), "minute, hour, day, month and weekday"),
+        (json!({ "text": "x", "cron": "0 9 30 2 *" }), "no day matches"),
+        (json!({ "text": "x", "cron": "* 9 * * MON" }), "5 minutes apart"),
+        (json!({ "text": "x".repeat(2001), "after": "1h" }), "2000 characters"),
+        (json!({ "cancel": theirs.id }), "there is no schedule"),
+    ] {
+        let answer = process.tool(arguments).await;
+        assert!(answer.starts_with("Not done") && answer.contains(words), "{answer}");
+    }
+    assert_eq!(process.all().await, [theirs]);
+    for _ in 0..MAX_SCHEDULES {
+        process.create("x", cron("*/5 * * * *")).await;
+    }
+    assert!(process.tool(json!({ "text": "x", "after": "1h" })).await.contains("cancel one first"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn across_restarts_a_skipped_time_fires_when_the_gap_ends_and_a_repeated_time_fires_once() {
+    let headers = |times: &[&str]| Vec::from_iter(times.iter().map(|time| format!("{time}.]\nx")));
+    for (start, pattern, times) in [
+        ("2027-03-27T00:00Z", "30 2 * * *", &["Sat 2027-03-27 02:30", "Sun 2027-03-28 03:00", "Mon 2027-03-29 02:30"]),
+        ("2027-10-30T00:00Z", "30 2 * * *", &["Sat 2027-10-30 02:30", "Sun 2027-10-31 02:30", "Mon 2027-11-01 02:30"]),
+        (
+            "2027-10-31T00:00Z",
+            "30 2,9 * * *",
+            &["Sun 2027-10-31 02:30", "Sun 2027-10-31 09:30", "Mon 2027-11-01 02:30"],
+        ),
+        ("2027-10-31T00:00Z", "30 * * * *", &["Sun 2027-10-31 02:30", "Sun 2027-10-31 02:30", "Sun 2027-10-31 03:30"]),
+    ] {
+        let world = World::at(start);
+        let process = world.start().await;
+        process.create("x", cron(pattern)).await;
+        process.faults.crash().await;
+        assert_eq!(world.follow(3).await, headers(times), "{pattern}");
+        assert_eq!(world.start().await.only().await.missed, 0);
+    }
+
+    let process = World::at("2027-01-01T00:00Z").start().await;
+    for (local, instant) in [("2027-03-28 02:30", "2027-03-28T01:00Z"), ("2027-10-31 02:30", "2027-10-31T00:30Z")] {
+        assert_eq!(process.create("x", When::At(local.into())).await.next_at, time(instant));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_an_outage_only_a_recent_time_fires_and_a_reminder_always_does() {
+    let world = World::at("2027-01-04T07:00Z");
+    let process = world.start().await;
+    process.create("Daily.", cron("0 9 * * *")).await;
+    process.create("Once.", When::After("2h".into())).await;
+    process.faults.crash().await;
+
+    world.move_to(time("2027-01-06T11:00Z"));
+    let process = world.start().await;
+    assert_eq!(
+        process.fired().await,
+        ["Mon 2027-01-04 10:00. It is late: the time is now Wed 2027-01-06 12:00.]\nOnce."]
+    );
+    let Schedule { missed, next_at, last_at, .. } = process.only().await;
+    assert_eq!((missed, next_at, last_at), (3, time("2027-01-07T08:00Z"), None));
+    process.faults.crash().await;
+
+    world.move_to(time("2027-01-08T08:40Z"));
+    let process = world.start().await;
+    let header =
+        "Fri 2027-01-08 09:00. It is late: the time is now Fri 2027-01-08 09:40. Times skipped before this one: 4.";
+    assert_eq!(process.fired().await[1..], [format!("{header}]\nDaily.")]);
+    world.move_to(time("2027-01-09T08:00Z"));
+    assert_eq!(process.fired().await[2..], ["Sat 2027-01-09 09:00.]\nDaily."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_at_any_write_neither_loses_nor_doubles_a_reminder() {
+    for (write, fate) in (0..7).flat_map(|write| [(write, Fate::CrashBefore), (write, Fate::CrashAfter)]) {
+        let world = World::at("2027-01-04T08:00Z");
+        let process = world.start().await;
+        let order = || Input::text(r#"schedule {"text":"Tea.","after":"1h"}"#).request_id("tea");
+        let mut writes = 0..;
+        process.faults.on_write(move |_| if writes.next() == Some(write) { fate } else { Fate::Pass });
+        let run = async |process: &Process| {
+            process.chat.ask(order()).await?;
+            world.clock.advance(Duration::from_hours(1));
+            process.harness.quiet().await
+        };
+        tokio::select! {
+            _ = run(&process) => {}
+            () = process.faults.crashed() => {}
+        }
+        process.faults.crash().await;
+        let process = world.start().await;
+        run(&process).await.unwrap();
+        assert_eq!((process.fired().await.len(), process.all().await), (1, vec![]), "crash at write {write}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn firings_do_not_pile_up_in_a_busy_conversation_and_outlast_an_abort() {
+    let world = World::at("2027-01-04T08:00Z");
+    let process = world.start().await;
+    process.create("Check.", cron("*/5 * * * *")).await;
+    process.chat.submit("Something slow.").await.unwrap();
+    world.slow.reached(1).await;
+    for _ in 0..4 {
+        let due = process.only().await.next_at;
+        world.move_to(due);
+        while process.only().await.next_at == due {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+    process.chat.abort().await.unwrap();
+    assert_eq!((process.fired().await.len(), process.only().await.missed), (1, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subagents_schedule_goes_to_the_top_and_a_fork_inherits_none() {
+    let world = World::at("2027-01-04T08:00Z");
+    let process = world.start().await;
+    let task = format!("schedule {}", json!({ "text": "Tea.", "after": "10s" }));
+    let answer = process.chat.ask(format!("subagent {}", json!({ "task": task }))).await.unwrap();
+    let fork = process.chat.fork(answer.id, NewConversation::new()).await.unwrap();
+    assert_eq!(process.only().await.conversation, process.chat.id());
+    world.clock.advance(Duration::from_secs(10));
+    assert_eq!(process.fired().await.len(), 1);
+    assert_eq!(fork.entries(EntryRange::ALL).await.unwrap().pop().unwrap().id, answer.id);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_firing_cannot_set_another_to_fire_at_once() {
+    let world = World::at("2027-01-04T08:00Z");
+    let process = world.start().await;
+    for after in ["1s", "5m"] {
+        process
+            .create(&format!("schedule {}", json!({ "text": after, "after": after })), When::After("0s".into()))
+            .await;
+    }
+    process.harness.quiet().await.unwrap();
+    assert_eq!(process.only().await.text, "5m");
+}
