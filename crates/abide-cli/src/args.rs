@@ -67,6 +67,9 @@ pub(crate) enum Command {
     Fork(Fork),
     /// Serve the HTTP API and the web inspector, and run whatever falls due
     Serve(crate::commands::serve::Serve),
+    /// Give the agent new tools, written in JavaScript
+    #[command(subcommand)]
+    Extension(crate::commands::extension::Action),
     /// Let other people and programs use the server
     #[command(subcommand)]
     Token(crate::commands::token::Action),

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use crate::{
     exit::misuse,
-    setup::{Access, Setup, StoreAddress},
+    setup::{Access, Setup, StoreAddress, scripts::Watching},
     terminal,
     work::{Locks, Subagents},
 };
@@ -26,6 +26,7 @@ pub(crate) struct Session {
     pub(crate) subagents: Subagents,
     pub(crate) locks: Locks,
     mcp: Arc<Mcp>,
+    _scripts: Option<Arc<Watching>>,
 }
 
 impl Session {
@@ -56,7 +57,9 @@ impl Session {
         let subagents = Subagents::new();
         let harness = setup.equip(setup.store.open(access).await?).install(subagents.extension()).open().await?;
         let mcp = Arc::new(setup.start_mcp(&harness).await?);
-        Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, subagents, mcp })
+        let _scripts =
+            if access == Access::Write { Some(Arc::new(setup.watch_scripts(&harness).await?)) } else { None };
+        Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, subagents, mcp, _scripts })
     }
 
     /// Closes the store after a command. The command's own error comes first.

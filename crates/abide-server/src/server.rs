@@ -57,6 +57,8 @@ pub(crate) struct Options {
     pub(crate) limits: Limits,
     pub(crate) defaults: Settings,
     pub(crate) models: Vec<ModelId>,
+    #[cfg(feature = "scripts")]
+    pub(crate) scripts: Option<abide_tools::scripts::Scripts>,
     pub(crate) notice: Option<String>,
     pub(crate) start: Option<ConversationId>,
     pub(crate) demo: Option<StartDemo>,
@@ -98,6 +100,13 @@ impl ServerBuilder {
     /// Adds to the models that clients offer to choose from.
     pub fn models(mut self, models: impl IntoIterator<Item = ModelId>) -> Self {
         self.options.models.extend(models);
+        self
+    }
+
+    /// Shows the operator how these scripts stand.
+    #[cfg(feature = "scripts")]
+    pub fn scripts(mut self, scripts: abide_tools::scripts::Scripts) -> Self {
+        self.options.scripts = Some(scripts);
         self
     }
 

@@ -6,6 +6,7 @@ mod r#continue;
 pub(crate) mod demo;
 mod env;
 pub(crate) mod erase;
+pub(crate) mod extension;
 mod fork;
 mod ls;
 mod models;
@@ -41,6 +42,7 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Continue(args) => return r#continue::carry_on(setup, args).await,
         Command::Chat(args) => chat::chat(setup, args).await?,
         Command::Demo(demo) => demo::demo(setup, &args.places, demo).await?,
+        Command::Extension(action) => return extension::extension(&setup, action).await,
         Command::Approve(args) => approve::approve(setup, args).await?,
         Command::Ls { json } => ls::ls(setup, json).await?,
         Command::Show { name, json } => show::show(setup, &name, json).await?,

@@ -1,8 +1,7 @@
 //! The agent that the binary runs: its tools, its prompt and its guard.
 
 use abide::{
-    BeforeTool, Extension, Harness, HarnessBuilder, Invocation, Limits, Section, Settings, ToolUse,
-    storage::Memory,
+    BeforeTool, Extension, HarnessBuilder, Invocation, Limits, Section, Settings, ToolUse,
     tools::{Local, extensions},
 };
 use anyhow::Result;
@@ -45,12 +44,13 @@ impl Setup {
         }
         let prompt = [self.extension(), extensions::agents_md(), extensions::skills(Some(self.home.join("skills")))];
         let builder = extensions::all().into_iter().chain(prompt).fold(builder, HarnessBuilder::install);
-        builder.install(Planner::guest().extension())
+        self.schedules.clone().install(builder).install(Planner::guest().extension())
     }
 
     /// This machine, without what the agent's tools must not see.
     pub(crate) fn local(&self) -> Local {
         let local = Local::new().hide_variables(self.secret_variables()).shared_directories(self.home.join("shared"));
+        let local = self.script_files().fold(local, Local::private).hide_variables_where(self.scripts.secret_names());
         // Any of these may be a link that leads out of the home.
         let home = ["", "secrets.env", "token", "extensions", "skills"].map(|name| self.home.join(name));
         let own = [self.config.path.clone()].into_iter().chain(std::env::current_exe());
@@ -60,11 +60,11 @@ impl Setup {
     /// Checks what only running the agent depends on, and gives its tools.
     pub(crate) async fn check_agent(&self) -> Result<Toolbox> {
         self.check_fallbacks()?;
-        let trial = self.equip(Harness::builder(Memory::new())).open().await?;
+        let (trial, _) = self.trial().await?;
         let names = trial.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect();
         let toolbox = Toolbox { names, prefixes: self.mcp_prefixes() };
         for name in &self.config.approval.tools {
-            toolbox.check(name.get_ref()).map_err(|why| self.config.error(name, why))?;
+            toolbox.check(name.get_ref()).or_else(|why| self.check_future_tool(&trial, name, why))?;
         }
         Ok(toolbox)
     }

@@ -104,7 +104,10 @@ impl Setup {
         let mut settings = Changes::from(self.tuning()).applied_to(&Settings::default());
         settings.needs_approval = Some(self.guarded()).filter(|tools| !tools.is_empty());
         let chats = chats.iter().map(check).collect::<Result<_>>()?;
-        Ok(Rules { allow: allow.to_vec(), options, threads, chats, settings, time_zone: None })
+        // The agent sets reminders by the times that it sees on messages, so both are in one zone.
+        let time_zone =
+            self.config.time_zone.as_ref().map(|name| jiff::tz::TimeZone::get(name.get_ref())).transpose()?;
+        Ok(Rules { allow: allow.to_vec(), options, threads, chats, settings, time_zone })
     }
 
     fn check_options(&self, table: &[&str], mut chat: ChatOptions) -> Result<ChatOptions> {

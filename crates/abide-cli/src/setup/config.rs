@@ -22,6 +22,7 @@ pub(super) struct Config {
     pub(super) fallback_models: Vec<Spanned<ModelId>>,
     pub(super) thinking: Option<Thinking>,
     pub(super) instructions: Option<String>,
+    pub(super) time_zone: Option<Spanned<String>>,
     #[serde(deserialize_with = "duration")]
     pub(super) retry_for: Option<Duration>,
     pub(super) retention: Option<super::Period>,

@@ -9,6 +9,7 @@ mod imessage;
 mod mcp;
 mod period;
 mod providers;
+pub(crate) mod scripts;
 mod server;
 mod service;
 mod slack;
@@ -20,7 +21,7 @@ use std::{
     sync::OnceLock,
 };
 
-use abide::tools::remote::Machines;
+use abide::tools::{remote::Machines, schedules::Schedules, scripts::Scripts};
 use anyhow::Result;
 
 use self::{config::Config, providers::Providers, variables::Variables};
@@ -36,6 +37,8 @@ use crate::args::{Places, Tuning};
 pub(crate) struct Setup {
     pub(crate) home: Home,
     pub(crate) store: StoreAddress,
+    pub(crate) scripts: Scripts,
+    schedules: Schedules,
     config: Config,
     variables: Variables,
     providers: Providers,
@@ -65,7 +68,9 @@ impl Setup {
             .filter_map(|(flag, value)| Some(format!(" --{flag} {}", quote(value?))))
             .collect();
         let (providers, machines) = (Providers::new(&config, &variables)?, OnceLock::new());
-        let setup = Self { providers, machines, runs_agent: false, home, store, config, variables, flags };
+        let (scripts, schedules) = (scripts::scripts(&home), scripts::schedules(&config)?);
+        let setup =
+            Self { providers, machines, scripts, schedules, runs_agent: false, home, store, config, variables, flags };
         setup.check_environments().and_then(|()| setup.check_mcp()).map(|()| setup)
     }
 

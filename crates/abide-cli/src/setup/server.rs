@@ -109,6 +109,7 @@ impl Setup {
         let mut defaults = Changes::from(tuning).applied_to(&Settings::default());
         (defaults.cwd, defaults.needs_approval) = (Some(cwd), guarded);
         Server::builder(harness.clone())
+            .scripts(self.scripts.clone())
             .defaults(|settings| *settings = defaults)
             .demo(|harness| async move { Ok(demo::start(&harness, demo::scripted_model()).await?.id()) })
             .models(self.named_models().filter(|model| self.check_model(model).is_ok()))

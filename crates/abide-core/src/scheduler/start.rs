@@ -71,7 +71,9 @@ impl Tx<'_> {
             Err(why) => why,
         };
         // A task that goes straight on keeps its old code, if what replaced that cannot run it.
-        let Some((_, old)) = situation.caller.as_ref().filter(|(caller, _)| *caller == task.id.number) else { return Err(why) };
+        let Some((_, old)) = situation.caller.as_ref().filter(|(caller, _)| *caller == task.id.number) else {
+            return Err(why);
+        };
         let Ok(checkpoint) = (old.definition.load)(task) else { return Err(why) };
         if !old.is_outdated {
             self.report(format!("task {}", task.kind), format!("it stays on its old code: {why}"));

@@ -8,9 +8,11 @@ mod conversations;
 mod documents;
 mod entries;
 mod erasure;
+mod extensions;
 mod outbox;
 mod pages;
 mod paging;
+mod schedules;
 mod search;
 mod session;
 mod settings;
@@ -38,6 +40,8 @@ pub(crate) fn routes() -> Vec<Route> {
         tasks::routes(),
         documents::routes(),
         attention::routes(),
+        schedules::routes(),
+        extensions::routes(),
         tokens::routes(),
         channels::routes(),
         outbox::routes(),

@@ -4,6 +4,7 @@
 
 mod access;
 mod conversations;
+mod extensions;
 mod submissions;
 mod tasks;
 
@@ -11,7 +12,7 @@ use abide_agent::Failure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{access::*, conversations::*, submissions::*, tasks::*};
+pub use self::{access::*, conversations::*, extensions::*, submissions::*, tasks::*};
 
 /// The body of every reply whose status is 400 or above.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

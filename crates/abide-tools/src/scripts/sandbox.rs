@@ -72,6 +72,14 @@ impl Sandbox {
         let interruptions = Rc::new(Cell::new(0));
         runtime.set_interrupt_handler(Some(Box::new(self.watchdog(interruptions.clone()))));
 
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
+            let track = ctx.globals().get::<_, Function>("__trackRejection");
+            if track.and_then(|track| track.call::<_, ()>((promise, reason, is_handled))).is_err() {
+                // It has no room to run, and the script has worse to report.
+                ctx.catch();
+            }
+        })));
+
         let keyring = Rc::new(RefCell::new(self.keyring.clone()));
         let result = Context::full(&runtime)?.with(|ctx| {
             let result = self.drive(&ctx, &keyring).map_err(|error| self.explain(&ctx, error, &keyring.borrow()));
@@ -102,7 +110,7 @@ impl Sandbox {
         }
     }
 
-    /// QuickJS knows only the last line that made a call, or else the start of the function.
+    /// The line that QuickJS gives for an interruption may be that of the function, and not of the loop.
     fn out_of_time(&self) -> String {
         format!("it was stopped after {:?} of computing; look for an endless loop from here on", self.limits.compute)
     }

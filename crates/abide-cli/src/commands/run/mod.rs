@@ -6,7 +6,7 @@ use std::{pin::pin, process::ExitCode, sync::Arc};
 
 use abide::{
     Conversation, ConversationId, Error, Input, NewConversation, Settings, Submission, SubmissionRecord,
-    SubmissionState, Tx,
+    SubmissionState, Tx, tools::schedules::Schedule,
 };
 use anyhow::Result;
 
@@ -46,6 +46,9 @@ async fn carry_out(session: &Session, order: &Order) -> Result<ExitCode> {
         },
     }
     let status = follower.conclude().await?;
+    if !job.conversation.read(Schedule::of_tree).await?.is_empty() {
+        terminal::note(format_args!("Reminders fire while `{}` runs.", session.setup.command(&["serve"])));
+    }
     if let Some((ticket, _)) = &job.ticket {
         ticket.discard(session).await?;
     }

@@ -24,6 +24,7 @@ function show(value) {
 export default function runtime(native) {
   const requests = new Map();
   const unsent = [];
+  const unhandled = new Map();
   let timers = [];
   let [lastId, logged] = [0, 0];
   let phase = "loading";
@@ -136,6 +137,8 @@ export default function runtime(native) {
     setInterval: timerSetter(true),
     clearTimeout: clearTimer,
     clearInterval: clearTimer,
+    __trackRejection: (promise, reason, isHandled) =>
+      isHandled ? unhandled.delete(promise) : unhandled.set(promise, reason),
   });
 
   /** Loads the script, and gives what `perform` makes of it, as JSON. */
@@ -144,6 +147,7 @@ export default function runtime(native) {
     phase = "running";
     const result = await perform(script.default, JSON.parse(job), { request, toBase64, native, holdsState });
     await finishWrites();
+    for (const reason of unhandled.values()) log("a promise failed, and was not awaited:", reason);
     // A task's state is the script's own, and must come back as it was.
     return encode(result ?? null, result?.[holdsState] ? undefined : native.hide);
   }

@@ -60,7 +60,7 @@ async fn each_way_of_being_broken_is_told_with_its_line() {
     let cases = [
         ("empty", String::new(), None, "no default export"),
         ("throws", "\nthrow new Error('oops');".into(), Some(2), "oops"),
-        ("loops", "\n\nfor (;;) Date.now();".into(), Some(3), "of computing"),
+        ("loops", "\n\nfunction spin() { for (;;); }\nspin();".into(), Some(3), "of computing"),
         ("hangs", "await new Promise(() => {});".into(), None, "nothing will ever settle"),
         ("fetches", "\nawait fetch('http://localhost/');".into(), Some(2), "while the file loads"),
         ("imports", "\nimport fs from 'node:fs';".into(), Some(2), "one file"),

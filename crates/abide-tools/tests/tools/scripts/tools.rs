@@ -61,7 +61,7 @@ async fn a_tool_uses_the_conversations_files_and_shell_which_sharing_confines() 
         ("files", "await call.files.write('d/é.txt', '你好'); await call.files.write('d/b', new Uint8Array([0, 255]));
             return [await call.files.read('d/é.txt'), [...await call.files.readBytes('d/b')], await call.files.list('d'),
                 await call.files.stat('d/b'), await call.files.stat('none')];"),
-        ("unawaited", "call.files.write('late', 'kept');"),
+        ("unawaited", "call.files.write('late', 'kept'); call.files.write('d', ''); [1].forEach(async () => null.x);"),
         ("cat", "return await call.files.read(args.path);"),
         ("say", "return [await call.shell(['printf', '%s', args.text]), (await call.shell('exit 3')).status];"),
     ];
@@ -69,6 +69,7 @@ async fn a_tool_uses_the_conversations_files_and_shell_which_sharing_confines() 
     let agent = place.start().await;
     assert_eq!(agent.text("files").await, r#"["你好",[0,255],["b","é.txt"],{"kind":"file","bytes":2},null]"#);
     agent.text("unawaited").await;
+    assert_eq!((place.logged("not awaited: cannot write"), place.logged("not awaited: TypeError")), (1, 1));
     assert_eq!(fs::read_to_string(place.path("work/late")).unwrap(), "kept");
     assert_failed(&agent.call_with("cat", json!({ "path": "none" })).await, "a.js:4: cannot read \"none\"");
     let said = agent.call_with("say", json!({ "text": "it's $(date); *" })).await.text();

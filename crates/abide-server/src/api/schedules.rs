@@ -1,0 +1,57 @@
+//! Reminders and recurring schedules.
+
+use abide_agent::{Error, TaskId};
+use abide_tools::schedules::{self, Schedules, When};
+
+use super::paging::{Paging, cut};
+use crate::{
+    access::{Caller, Writable},
+    http::{App, Json, Path, Query, Refusal, Result, Route},
+    wire::{List, Moment, NewSchedule, Role, Schedule},
+};
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/schedules", Role::Viewer, list, "List reminders and schedules, by conversation and age"),
+        Route::post("/v1/conversations/{conversation}/schedules", Role::Member, add, "Add a reminder or a schedule"),
+        Route::delete("/v1/schedules/{schedule}", Role::Member, cancel, "Cancel a reminder or a schedule"),
+    ]
+}
+
+async fn list(app: App, caller: Caller, Query(paging): Query<Paging<TaskId>>) -> Result<Json<List<Schedule>>> {
+    let (limit, mut items) = (paging.limit.get()?, Vec::new());
+    if let Some(own) = &caller.conversations {
+        for root in own {
+            match app.harness.conversation_by_id(*root).read(Schedule::of_tree).await {
+                Err(Error::NotFound(_)) => {}
+                found => items.extend(found?.into_iter().filter(|schedule| Some(schedule.id) > paging.before)),
+            }
+        }
+    } else {
+        items = schedules::list(&app.harness, paging.before, limit + 1).await?;
+    }
+    let next = cut(&mut items, limit, |schedule| schedule.id);
+    Ok(Json(List { items, next }))
+}
+
+async fn add(app: App, target: Writable, Json(new): Json<NewSchedule>) -> Result<Json<Schedule>> {
+    let when = match (new.at, new.cron) {
+        (Some(Moment::Instant(at)), None) => When::Instant(at),
+        (Some(Moment::Local(at)), None) => When::At(at),
+        (None, Some(cron)) => When::Cron(cron),
+        _ => return Err(Refusal::invalid("give either `at` or `cron`")),
+    };
+    let new = schedules::NewSchedule { text: new.text, when, time_zone: new.time_zone };
+    let engine = app.harness.engine();
+    let keeper =
+        engine.service::<Schedules>().map_err(|_| Refusal::conflict("unsupported", "schedules are off here"))?;
+    keeper.check(&new, engine.now())?;
+    Ok(Json(schedules::create(target.open().await?, new).await?))
+}
+
+async fn cancel(app: App, caller: Caller, Path(id): Path<TaskId>) -> Result<Json<Schedule>> {
+    if !caller.sees(id.tree) {
+        return Err(Refusal::not_found(format_args!("schedule {id}")));
+    }
+    Ok(Json(caller.wait_for(&app, schedules::cancel(&app.harness, id)).await??))
+}
