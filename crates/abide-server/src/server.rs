@@ -30,7 +30,7 @@ pub struct Limits {
     pub other_connections: usize,
     /// How long a client may take over a request's head, and how long an idle connection is kept.
     pub head_timeout: Duration,
-    /// How long a client may take over a request's body.
+    /// How long a client may take over a request's body, and how long it may leave a reply unread.
     pub body_timeout: Duration,
 }
 

@@ -2,15 +2,16 @@
 
 use std::sync::LazyLock;
 
+use abide_core::storage::Lease;
 use axum::{
     extract::OriginalUri,
-    http::header,
+    http::{StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    http::{Documented, Json, Operation, Route},
+    http::{App, Documented, Json, Operation, Refusal, Result, Route},
     wire::Done,
 };
 
@@ -70,8 +71,12 @@ async fn icon() -> Asset {
     Asset::new("image/svg+xml", include_bytes!("../../assets/icon.svg"))
 }
 
-async fn health() -> Json<Done> {
-    Json(Done {})
+async fn health(app: App) -> Result<Json<Done>> {
+    if app.harness.engine().storage().lease() == Lease::Lapsed {
+        let message = "this node has lost touch with its store, and runs nothing until that is back";
+        return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "storage", message));
+    }
+    Ok(Json(Done {}))
 }
 
 async fn openapi() -> Json<&'static Value> {

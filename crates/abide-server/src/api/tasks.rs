@@ -105,6 +105,7 @@ fn outline(reader: &Reader<'_>, task: &TaskRecord) -> std::result::Result<Task, 
         id: task.id,
         kind: task.kind.to_string(),
         label: ToolUse::of(task).map(|call| call.tool),
+        call_error: None,
         conversation: task.conversation,
         owner: task.owner.or(above),
         background: task.background,
@@ -152,7 +153,7 @@ async fn add_entries(
             task.entries.push(entry.id);
             // A finished call's checkpoint is gone, but its result names the tool.
             if let Some(result) = entry.result().filter(|_| task.kind == task_kind::TOOL) {
-                task.label = Some(result.tool.clone());
+                (task.label, task.call_error) = (Some(result.tool.clone()), result.error);
             }
         }
         match entries.last() {

@@ -10,6 +10,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{net::TcpListener, task::JoinSet};
+use tokio_io_timeout::TimeoutWriter;
 
 use crate::server::Shared;
 
@@ -35,7 +36,10 @@ pub(crate) async fn listen(mut listener: TcpListener, router: Router, shared: &S
         };
         // It only fails on a socket that is already dead.
         let _ = socket.set_nodelay(true);
-        let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
+        let mut socket = TimeoutWriter::new(socket);
+        socket.set_timeout(Some(limits.body_timeout));
+        let connection =
+            http.serve_connection(TokioIo::new(Box::pin(socket)), TowerToHyperService::new(router.clone()));
         let stopping = shared.stopping.clone();
         connections.spawn(async move {
             let mut connection = pin!(connection);

@@ -1,4 +1,4 @@
-use abide_agent::{Attention, ConversationId, Delivery, EntryId, Phase, TaskId, Timestamp};
+use abide_agent::{Attention, CallError, ConversationId, Delivery, EntryId, Phase, TaskId, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,6 +12,8 @@ pub struct Task {
     pub kind: String,
     /// The tool's name, if it is a call.
     pub label: Option<String>,
+    /// How the call went wrong, if it is one and did.
+    pub call_error: Option<CallError>,
     /// The conversation that it works in.
     pub conversation: ConversationId,
     /// The task that owns it, or else the one that owns its conversation.
