@@ -22,6 +22,7 @@ mod schedules;
 mod screen;
 mod scripts;
 mod search;
+mod serve;
 mod service;
 mod skills;
 mod slack;

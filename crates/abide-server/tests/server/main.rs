@@ -1,3 +1,14 @@
 //! The server, through real sockets.
 
+mod browsers;
+mod conversations;
+mod inside;
+mod limited;
+mod limits;
+mod members;
 mod openapi;
+mod rights;
+mod submissions;
+mod tokens;
+mod watching;
+mod world;

@@ -1,0 +1,93 @@
+//! Creating, listing, forking and configuring conversations.
+
+use abide_agent::{Budget, Thinking};
+use abide_core::storage::Memory;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::world::{World, each, path_of, send, text};
+
+#[tokio::test]
+async fn a_name_leads_to_one_conversation_whatever_it_holds() {
+    let World { operator, .. } = World::new().await;
+    for name in ["周末 plans", "a/b?c#d%20", "imessage:+15555550101"] {
+        let (first, second) = tokio::join!(operator.create(name), operator.create(name));
+        let found =
+            operator.get(format!("/v1/conversations/{}", utf8_percent_encode(name, NON_ALPHANUMERIC))).await.ok();
+        assert_eq!((&first, &path_of(&found), &found["name"]), (&second, &second, &json!(name)));
+    }
+    for name in ["", " ", "..", "a\0b", &"a".repeat(513)] {
+        operator.post("/v1/conversations", json!({ "name": name })).await.refused(400, "invalid");
+    }
+}
+
+#[tokio::test]
+async fn paging_gives_every_conversation_once_with_a_title() {
+    let World { operator, .. } = World::new().await;
+    for number in 0..5 {
+        let chat = path_of(&send(operator.request(Method::POST, "/v1/conversations")).await.ok());
+        operator.ask(&chat, &format!("topic\n {number}")).await;
+    }
+    let (mut titles, mut before) = (Vec::new(), String::new());
+    loop {
+        let page = operator.get(format!("/v1/conversations?limit=2{before}")).await.ok();
+        titles.extend(each(&page, "title").as_array().unwrap().iter().map(text));
+        let Some(next) = page["next"].as_str() else { break };
+        before = format!("&before={next}");
+    }
+    assert_eq!(titles, ["topic 4", "topic 3", "topic 2", "topic 1", "topic 0"]);
+}
+
+#[tokio::test]
+async fn a_new_conversation_gets_the_defaults_and_a_patch_changes_only_what_it_names() {
+    let world = World::on(Memory::new(), |server| {
+        server.defaults(|settings| (settings.thinking, settings.budget) = (Some(Thinking::Low), Budget::tokens(900)))
+    })
+    .await;
+    let (operator, settings) = (&world.operator, world.operator.create("a").await + "/settings");
+    assert_eq!(operator.get(&settings).await.ok(), json!({ "thinking": "low", "budget": { "tokens": 900 } }));
+    let changed = operator.patch(&settings, json!({ "thinking": null, "tools": ["deploy"] })).await.ok();
+    assert_eq!(changed, json!({ "tools": ["deploy"], "budget": { "tokens": 900 } }));
+
+    for (patch, words) in [
+        (json!({ "need_approval": ["deploy"] }), "needs_approval"),
+        (json!({ "needs_approval": ["deplyo"] }), "deploy, subagent"),
+        (json!({ "budget": { "dolars": 1 } }), "dollars"),
+        (json!({ "thinking": "very" }), "medium"),
+        (json!({ "cwd": "here" }), "absolute"),
+    ] {
+        let message = operator.patch(&settings, patch).await.refused(400, "invalid");
+        assert!(message.contains(words), "{message}");
+    }
+    assert_eq!(operator.get(&settings).await.ok(), changed);
+}
+
+#[tokio::test]
+async fn a_fork_has_the_entries_up_to_its_point_and_the_directory_that_was_shared() {
+    let world = World::new().await;
+    let (operator, member, chat) =
+        (&world.operator, world.person("mel", "member").await, world.operator.create("a").await);
+    let at = operator.ask(&chat, "first").await["answer"]["id"].clone();
+    operator.ask(&chat, "second").await;
+    send(operator.request(Method::PUT, format!("{chat}/sharing")).json(&json!({ "cwd": "/srv/team" }))).await.ok();
+
+    let fork = member.post(format!("{chat}/forks"), json!({ "at": at, "name": "b" })).await.ok();
+    assert_eq!(fork["fork"]["at"], at);
+    assert_eq!(each(&member.get("/v1/conversations/b/entries?limit=1").await.ok(), "text"), json!(["re: first"]));
+    assert_eq!(member.get("/v1/conversations/b/documents/abide.sharing").await.ok()["value"]["cwd"], "/srv/team");
+    member.post(format!("{chat}/forks"), json!({ "at": at, "name": "b" })).await.refused(409, "name_taken");
+}
+
+#[tokio::test]
+async fn the_session_says_what_the_server_offers_and_the_demo_starts_on_request() {
+    let world = World::on(Memory::new(), |server| {
+        let models = ["scripted/other", "absent/model"].map(|model| model.parse().unwrap());
+        server.notice("Made up").models(models).demo(async |harness| Ok(harness.conversation("tour").await?.id()))
+    })
+    .await;
+    let session = world.operator.get("/v1/session").await.ok();
+    assert_eq!(each(&json!({ "items": session["models"] }), "id"), json!(["scripted/model", "scripted/other"]));
+    assert_eq!((&session["notice"], &session["demo_available"]), (&json!("Made up"), &json!(true)));
+    assert_eq!(world.operator.post("/v1/demo", json!({})).await.ok()["name"], "tour");
+}

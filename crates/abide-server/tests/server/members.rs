@@ -1,0 +1,103 @@
+//! What a member can and cannot do to a conversation that others use too.
+
+use serde_json::json;
+
+use crate::world::{World, each, path_of, text};
+
+#[tokio::test]
+async fn a_tool_that_runs_for_the_operator_waits_for_approval_once_a_member_has_written() {
+    let world = World::new().await;
+    let (operator, member) = (&world.operator, world.person("mel", "member").await);
+    let chat = operator.create("ops").await;
+    assert_eq!(operator.ask(&chat, "deploy").await["answer"]["text"], "re: deployed");
+
+    let receipt = member.say(&chat, "delegate").await;
+    let approval = member.first_approval().await;
+    assert_eq!(approval["tool"], "deploy");
+    assert_eq!(approval["conversation"], operator.get(&chat).await.ok()["subagents"][0]["id"]);
+    let decide = format!("/v1/approvals/{}", text(&approval["id"]));
+    member.post(&decide, json!({ "allow": true })).await.refused(403, "forbidden");
+    operator.post(&decide, json!({ "allow": false, "note": "not today" })).await.ok();
+    assert!(text(&member.settled(&receipt).await["answer"]["text"]).contains("refused by operator: not today"));
+    assert_eq!(member.get(format!("/v1/tasks/{}", text(&approval["id"]))).await.ok()["call_error"], "blocked");
+    operator.post(&decide, json!({ "allow": true })).await.refused(404, "not_found");
+}
+
+#[tokio::test]
+async fn a_members_conversations_and_forks_are_shared_and_the_parent_is_left_alone() {
+    let world = World::new().await;
+    let member = world.person("mel", "member").await;
+    assert_eq!(member.post("/v1/conversations", json!({})).await.ok()["shared"], true);
+
+    let chat = world.operator.create("private").await;
+    let at = world.operator.ask(&chat, "hello").await["answer"]["id"].clone();
+    let fork = member.post(format!("{chat}/forks"), json!({ "at": at })).await.ok();
+    assert_eq!((&fork["shared"], &member.get(&chat).await.ok()["shared"]), (&json!(true), &json!(false)));
+    member.say(&path_of(&fork), "deploy").await;
+    assert_eq!(member.first_approval().await["conversation"], fork["id"]);
+}
+
+#[tokio::test]
+async fn a_member_changes_the_model_and_thinking_and_nothing_else() {
+    let world = World::new().await;
+    let (member, chat) = (world.person("mel", "member").await, world.operator.create("a").await);
+    let settings = format!("{chat}/settings");
+    let document = abide_server::openapi();
+    let fields = document["components"]["schemas"]["Settings"]["properties"].as_object().unwrap();
+    for field in fields.keys().filter(|field| !["model", "thinking"].contains(&field.as_str())) {
+        member.patch(&settings, json!({ "thinking": "low", field: null })).await.refused(403, "forbidden");
+    }
+    member.patch(&settings, json!({ "model": "elsewhere/big" })).await.refused(400, "invalid");
+    member.post(format!("{chat}/submissions"), json!({ "text": " " })).await.refused(400, "invalid");
+    assert_eq!(member.get(&chat).await.ok()["shared"], false, "a bad request must change nothing");
+
+    let change = json!({ "model": "scripted/other", "thinking": "low" });
+    assert_eq!(member.patch(&settings, change.clone()).await.ok(), change);
+}
+
+#[tokio::test]
+async fn a_member_withdraws_and_aborts_only_their_own_inputs() {
+    let world = World::new().await;
+    let (ann, bob) = (world.person("ann", "member").await, world.person("bob", "member").await);
+    let chat = ann.create("a").await;
+    let running = ann.say(&chat, "hang").await;
+    let (first, second, bobs) = (ann.say(&chat, "1").await, ann.say(&chat, "2").await, bob.say(&chat, "3").await);
+    bob.delete(&first).await.refused(403, "forbidden");
+    ann.delete(&running).await.refused(409, "already_placed");
+    assert_eq!(ann.delete(&first).await.ok()["status"], "unanswered");
+
+    ann.post(format!("{chat}/abort"), json!({})).await.ok();
+    assert_eq!(ann.settled(&second).await["reason"], "aborted");
+    assert_eq!(bob.settled(&bobs).await["answer"]["text"], "re: 3");
+}
+
+#[tokio::test]
+async fn authors_come_from_tokens_and_request_ids_are_each_persons_own() {
+    let world = World::new().await;
+    let (ann, bob) = (world.person("ann", "member").await, world.person("波波", "member").await);
+    let chat = ann.create("a").await;
+    let submissions = format!("{chat}/submissions");
+    ann.post(&submissions, json!({ "text": "hi", "author": "operator" })).await.refused(400, "invalid");
+    for (client, words) in [(&ann, "same"), (&bob, "same"), (&world.operator, "other")] {
+        client.settled(&client.submit(&chat, json!({ "text": words, "request_id": "1" })).await).await;
+    }
+    let seen = bob.get(&submissions).await.ok();
+    assert_eq!(each(&seen, "author"), json!(["ann", "波波", "operator"]));
+    assert_eq!(each(&seen, "request_id"), json!([null, "1", null]));
+    let conflict = ann.post(&submissions, json!({ "text": "changed", "request_id": "1" })).await;
+    assert!(conflict.refused(409, "request_conflict").contains("id \"1\""));
+}
+
+#[tokio::test]
+async fn a_member_cannot_take_the_name_of_a_chat_or_shadow_an_id() {
+    let world = World::new().await;
+    let (member, chat) = (world.person("mel", "member").await, world.operator.create("slack:C1").await);
+    let at = world.operator.ask(&chat, "hello").await["entry"].clone();
+    for name in ["imessage:+15555550101", "request:nightly"] {
+        member.post("/v1/conversations", json!({ "name": name })).await.refused(403, "forbidden");
+        member.post(format!("{chat}/forks"), json!({ "at": at, "name": name })).await.refused(403, "forbidden");
+    }
+    let id = chat.rsplit('/').next().unwrap();
+    member.post(format!("{chat}/forks"), json!({ "at": at, "name": id })).await.refused(400, "invalid");
+    assert_eq!(member.create("slack:C1").await, chat);
+}
