@@ -32,3 +32,14 @@ npm_program() {
   fi
   echo "$folder/node_modules/.bin/$2"
 }
+
+# Usage: pip_program PACKAGE==VERSION PROGRAM. Prints the program's path.
+pip_program() {
+  local folder=$PWD/target/venv/${1/==/-}
+  if [ ! -x "$folder/bin/$2" ]; then
+    python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv python >&2 || return
+    python3 -m venv "$folder" >&2 || return
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "$1" >&2 || return
+  fi
+  echo "$folder/bin/$2"
+}
