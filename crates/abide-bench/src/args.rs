@@ -2,8 +2,10 @@ use std::{collections::BTreeMap, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 
-const USAGE: &str = "usage: abide-bench runs|long|sleepers|streams|http|nodes|search|floor STORE_DIR [key=value ...]";
-const KEYS: [&str; 9] = ["backend", "cap", "conversations", "entries", "nodes", "runs", "tasks", "tokens", "window"];
+const USAGE: &str =
+    "usage: abide-bench runs|long|sleepers|streams|watchers|http|nodes|search|floor STORE_DIR [key=value ...]";
+const KEYS: [&str; 11] =
+    ["backend", "cap", "conversations", "entries", "nodes", "pieces", "runs", "tasks", "tokens", "watchers", "window"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Workload {
@@ -11,6 +13,7 @@ pub(crate) enum Workload {
     Long,
     Sleepers,
     Streams,
+    Watchers,
     Http,
     Nodes,
     Search,
@@ -21,6 +24,8 @@ pub(crate) enum Workload {
     Server,
     /// The further processes of `nodes`.
     Node,
+    /// The second process of `watchers`.
+    Audience,
 }
 
 /// A command line: `WORKLOAD STORE_DIR [key=value ...]`.
@@ -40,6 +45,8 @@ impl Args {
             Some("long") => Workload::Long,
             Some("sleepers") => Workload::Sleepers,
             Some("streams") => Workload::Streams,
+            Some("watchers") => Workload::Watchers,
+            Some("audience") => Workload::Audience,
             Some("http") => Workload::Http,
             Some("nodes") => Workload::Nodes,
             Some("node") => Workload::Node,

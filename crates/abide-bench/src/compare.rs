@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 const REPEATS: usize = 3;
 
 /// Each workload, and whether the peer runs it too.
-const WORKLOADS: [(&str, bool); 17] = [
+const WORKLOADS: [(&str, bool); 18] = [
     ("runs conversations=100 runs=20", true),
     ("runs conversations=1 runs=500", true),
     ("runs conversations=10000 runs=2", false),
@@ -22,6 +22,7 @@ const WORKLOADS: [(&str, bool); 17] = [
     ("sleepers tasks=10000", true),
     ("sleepers tasks=1000000", false),
     ("streams conversations=1000", true),
+    ("watchers watchers=1000", false),
     ("http tokens=100000 runs=50", false),
     ("runs backend=postgres conversations=100 runs=20", false),
     ("runs backend=postgres conversations=1 runs=500", false),

@@ -20,6 +20,7 @@ mod model;
 mod nodes;
 mod postgres;
 mod search;
+mod watchers;
 mod workloads;
 
 use std::path::Path;
@@ -39,12 +40,14 @@ pub async fn run<S: Storage>(args: &Args, open: impl AsyncFnOnce(&Path) -> Resul
         Workload::Long => Bench::open(args, storage().await?).await?.long().await?,
         Workload::Sleepers => Bench::open(args, storage().await?).await?.sleepers().await?,
         Workload::Streams => Bench::open(args, storage().await?).await?.streams().await?,
+        Workload::Watchers => watchers::measure(args, storage().await?).await?,
         Workload::Http => http::measure(args, storage().await?).await?,
         Workload::Nodes => nodes::measure(args, storage().await?).await?,
         Workload::Search => search::measure(args, storage().await?).await?,
         Workload::Floor => floor::measure(args)?,
         Workload::Reopen => return Bench::open(args, storage().await?).await?.reopen().await,
         Workload::Node => return nodes::serve(args, storage().await?).await,
+        Workload::Audience => return watchers::audience(args).await,
         Workload::Server => return http::serve().await,
     };
     Ok(figures.with("peak_rss_mb", measure::peak_rss_mb()?))

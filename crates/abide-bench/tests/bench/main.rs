@@ -32,6 +32,7 @@ fn every_workload_prints_its_keys() {
         ),
         ("sleepers tasks=30", "park_s p50_ms reopen_ms reopen_rss_mb"),
         ("streams conversations=2", "wall_s cpu_s updates_per_stream"),
+        ("watchers watchers=3 pieces=10", "p50_ms p99_ms max_ms cpu_s"),
         ("http tokens=2000 runs=2", "runs_per_s p50_ms cpu_ms_per_run"),
         ("floor conversations=3 runs=2", "runs runs_per_s disk_bytes_per_run"),
     ] {
