@@ -1,6 +1,6 @@
 //! A command that serves HTTP, and a client of it with the home's token.
 
-use reqwest::{Client, Method};
+use reqwest::{Client, Method, RequestBuilder};
 use serde_json::Value;
 
 use crate::world::{Process, World, until};
@@ -8,7 +8,7 @@ use crate::world::{Process, World, until};
 pub(crate) struct Listening {
     pub(crate) process: Process,
     pub(crate) address: String,
-    token: String,
+    pub(crate) token: String,
     client: Client,
 }
 
@@ -18,8 +18,11 @@ impl Listening {
     }
 
     pub(crate) async fn start_at(world: &World, args: &[&str], address: &str) -> Self {
-        let process = world.start(&[args, &["--listen", address]].concat());
-        let said = process.says("as the operator").await;
+        Self::of(world, world.start(&[args, &["--listen", address]].concat())).await
+    }
+
+    pub(crate) async fn of(world: &World, process: Process) -> Self {
+        let said = process.says("Listening on ").await;
         let address = said.split_once("Listening on ").unwrap().1.split_once(". ").unwrap().0.into();
         #[allow(deprecated, reason = "it is the provider that the binary uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -37,8 +40,12 @@ impl Listening {
         self.address
     }
 
+    pub(crate) fn prepare(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}/v1/{path}", self.url())).bearer_auth(&self.token)
+    }
+
     async fn request(&self, method: Method, path: &str, body: Option<Value>) -> Value {
-        let request = self.client.request(method, format!("{}/v1/{path}", self.url())).bearer_auth(&self.token);
+        let request = self.prepare(method, path);
         let response = body.iter().fold(request, |request, body| request.json(body)).send().await.unwrap();
         let (status, reply) = (response.status(), response.json().await.unwrap());
         assert!(status.is_success(), "{path}: {reply}");

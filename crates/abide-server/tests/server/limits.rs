@@ -39,7 +39,7 @@ async fn a_malformed_request_gets_an_error_that_names_the_cause() {
     for path in ["/v1/nothing", "/v1/tasks/x", "/v1/tasks/t_0-0", "/v1/conversations/%ff", "/v1/conversations/c_0-0"] {
         operator.get(path).await.refused(404, "not_found");
     }
-    operator.delete(&chat).await.refused(405, "method_not_allowed");
+    operator.delete("/v1/conversations").await.refused(405, "method_not_allowed");
 }
 
 #[tokio::test]

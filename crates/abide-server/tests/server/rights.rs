@@ -20,6 +20,7 @@ const ANYONE: &[&str] = &[
 const VIEWERS: &[&str] = &[
     "GET /v1/session",
     "GET /v1/usage",
+    "GET /v1/search",
     "GET /v1/approvals",
     "GET /v1/attention",
     "GET /v1/tasks/{task}",
@@ -91,16 +92,24 @@ impl Sample {
 async fn every_route_admits_exactly_the_roles_that_it_should() {
     let world = World::new().await;
     let (viewer, member) = (world.person("vi", "viewer").await, world.person("mel", "member").await);
-    let (sample, routes) = (Sample::new(&world, "a", &member).await, routes(&world).await);
+    let routes = routes(&world).await;
     for listed in [ANYONE, VIEWERS, MEMBERS].concat() {
         assert!(routes.iter().any(|route| route == listed), "{listed} is not in the document");
     }
 
     let forged = world.stranger().with_token(&format!("{}x", member.token.as_ref().unwrap()));
     let deputy = world.person("deputy", "operator").await;
-    let callers =
-        [(0, world.stranger()), (0, forged), (1, viewer), (2, member), (3, deputy), (3, world.operator.clone())];
+    let callers = [
+        (0, world.stranger()),
+        (0, forged),
+        (1, viewer),
+        (2, member.clone()),
+        (3, deputy),
+        (3, world.operator.clone()),
+    ];
     for route in &routes {
+        // Some routes erase what they are given.
+        let sample = Sample::new(&world, route, &member).await;
         let least = [ANYONE, VIEWERS, MEMBERS].iter().position(|list| list.contains(&route.as_str())).unwrap_or(3);
         for (rank, client) in &callers {
             let Reply { status, json, .. } = sample.call(client, route).await;

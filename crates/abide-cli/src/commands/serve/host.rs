@@ -48,8 +48,9 @@ impl Host {
         let listener = open(address).map_err(|error| {
             anyhow!("cannot listen on {address}: {error}; stop what is using it, or choose another with --listen")
         })?;
+        let address = listener.local_addr()?;
         names.extend(listen.rsplit_once(':').map(|(name, _)| format!("{name}:{}", address.port())));
-        Ok(Self { address: listener.local_addr()?, listener, token: setup.ensure_operator_token()?, names, limits })
+        Ok(Self { address, listener, token: setup.ensure_operator_token()?, names, limits })
     }
 
     fn url(&self) -> String {
