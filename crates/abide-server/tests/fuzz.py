@@ -58,8 +58,8 @@ def real_ids(url):
 def fuzz(url, folder, schemathesis, options):
     real = "".join(f'"path.{name}" = "{value}"\n' for name, value in real_ids(url).items())
     passes = [
-        # A watch of a conversation that exists never ends.
-        (f"[parameters]\n{real}", ["--phases", "coverage,fuzzing", "--exclude-path-regex", "/watch$"]),
+        # A watch of a conversation that exists never ends, and erasing it would leave the other routes nothing.
+        (f"[parameters]\n{real}", ["--phases", "coverage,fuzzing", "--exclude-tag-regex", "watch|erasure"]),
         ("", ["--phases", "fuzzing", "--include-path-regex", "[{]"]),
     ]
     for configuration, selection in passes:

@@ -21,6 +21,7 @@ const VIEWERS: &[&str] = &[
     "GET /v1/session",
     "GET /v1/usage",
     "GET /v1/search",
+    "GET /v1/schedules",
     "GET /v1/approvals",
     "GET /v1/attention",
     "GET /v1/tasks/{task}",
@@ -50,6 +51,8 @@ const MEMBERS: &[&str] = &[
     "POST /v1/conversations/{conversation}/reset",
     "POST /v1/conversations/{conversation}/forks",
     "PATCH /v1/conversations/{conversation}/settings",
+    "POST /v1/conversations/{conversation}/schedules",
+    "DELETE /v1/schedules/{schedule}",
 ];
 
 /// Each as `METHOD /path`.
