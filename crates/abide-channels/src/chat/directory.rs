@@ -147,6 +147,25 @@ pub(super) async fn records(harness: &Harness) -> Result<BTreeMap<String, Arc<Re
     Ok(listed.into_iter().map(|(address, record)| (address.key, record)).collect())
 }
 
+/// Lets go of conversations that were erased or pruned. A chat stays listed for its switch, and a thread need not.
+pub(super) async fn forget_erased(harness: &Harness, channel: &str) -> Result<(), Error> {
+    for (name, record) in records(harness).await?.into_iter().filter(|(_, record)| record.channel == channel) {
+        if record.conversation.is_none() || harness.engine().named(&name).await?.is_some() {
+            continue;
+        }
+        let forget = |tx: &mut Tx<'_>| {
+            let place = Record::doc().key(&name);
+            match tx.document(place.clone())?.filter(|now| now.conversation == record.conversation) {
+                Some(now) if now.parent.is_some() && now.switch.is_none() => tx.retire(place).map(drop),
+                Some(_) => tx.edit(place, |record| record.conversation = None),
+                None => Ok(()),
+            }
+        };
+        harness.commit(forget).await?;
+    }
+    Ok(())
+}
+
 pub(super) async fn summaries(harness: &Harness) -> Result<Vec<ChatSummary>, Error> {
     let records = records(harness).await?;
     let parent = |record: &Record| records.get(&name_of(&record.channel, record.parent.as_ref()?)).map(Arc::as_ref);

@@ -116,8 +116,7 @@ impl Incoming {
     /// What the model reads. Only the harness can start a line with a bracket: the sender's lines are quoted, and
     /// whatever else they chose stays on the harness's line.
     pub(super) fn present(&self, zone: &TimeZone) -> String {
-        let time = jiff::Timestamp::from_millisecond(self.at.0).unwrap_or_default().to_zoned_datetime(zone.clone());
-        let mut shown = format!("[{}, from {}", time.strftime("%a %Y-%m-%d %H:%M %Z"), one_line(&self.sender.id));
+        let mut shown = format!("[{}, from {}", local_time(self.at, zone), one_line(&self.sender.id));
         // Writing to a string cannot fail.
         if let Some(name) = &self.sender.name {
             let _ = write!(shown, " {}", literal(name, MAX_NAME_CHARS));
@@ -136,6 +135,11 @@ impl Incoming {
         }
         shown
     }
+}
+
+pub(super) fn local_time(at: Timestamp, zone: &TimeZone) -> String {
+    let time = jiff::Timestamp::from_millisecond(at.0).unwrap_or_default().to_zoned_datetime(zone.clone());
+    time.strftime("%a %Y-%m-%d %H:%M %Z").to_string()
 }
 
 fn is_line_break(c: char) -> bool {

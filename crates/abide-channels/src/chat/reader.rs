@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Channel, Problem, Reception, health::Condition};
+use super::{Channel, Problem, Reception, directory, health::Condition};
 use crate::{Running, registry::Registry};
 
 /// The kind of task that reads a channel. It is live only while some process does, or until that one's death is seen.
@@ -20,6 +20,7 @@ pub const READER_TASK: &str = "chat.reader";
 const BETWEEN_TERMS: Duration = Duration::from_millis(250);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const TIDY_EVERY: Duration = Duration::from_mins(10);
 
 pub(super) struct Local {
     channel: Arc<dyn Channel>,
@@ -36,25 +37,32 @@ pub(super) struct Reading {
 pub(super) async fn start(harness: &Harness, channel: Arc<dyn Channel>) -> Result<Running, Error> {
     let (name, stopped) = (channel.name().to_owned(), CancellationToken::new());
     let registration = Readers::register(harness, &name, Arc::new(Local { channel, stopped: stopped.clone() }))?;
-    let home = harness.conversation(&format!("channel:{name}")).await?;
-    harness.commit(|tx| tx.edit(Condition::doc().key(&name), |condition| condition.reader = Some(home.id()))).await?;
-    let candidate = AbortOnDropHandle::new(tokio::spawn(stand(home, name)));
+    harness.commit(|tx| tx.edit(Condition::doc().key(&name), |_| {})).await?;
+    let candidate = AbortOnDropHandle::new(tokio::spawn(stand(harness.clone(), name)));
     Ok(Running::of((candidate, registration, stopped.drop_guard())))
 }
 
 /// Starts a term whenever there is none.
-async fn stand(home: Conversation, channel: String) {
-    let find_or_start = |tx: &mut Tx<'_>| {
-        let live = tx.live_tasks().find(|task| task.kind == READER_TASK).map(|task| TaskRef::new(task.id));
-        live.map_or_else(|| tx.spawn_background(Reading { channel: channel.clone() }), Ok)
-    };
-    while !home.harness().engine().is_closing() {
+async fn stand(harness: Harness, channel: String) {
+    while !harness.engine().is_closing() {
         // Losing the race is no failure, and a store that fails reports that itself.
-        if let Ok(term) = home.commit(find_or_start).await {
-            let _ = home.harness().wait_for(term).await;
-        }
+        let _ = see_out_term(&harness, &channel).await;
         sleep(BETWEEN_TERMS).await;
     }
+}
+
+async fn see_out_term(harness: &Harness, channel: &str) -> Result<(), Error> {
+    let find_or_start = |tx: &mut Tx<'_>| {
+        if let Some(live) = tx.live_tasks().find(|task| task.kind == READER_TASK) {
+            return Ok(TaskRef::new(live.id));
+        }
+        let starting = (Some(tx.conversation()), Some(Problem::new("it is starting")), tx.now());
+        tx.edit(Condition::doc().key(channel), |it| (it.reader, it.problem, it.checked_at) = starting)?;
+        tx.spawn_background(Reading { channel: channel.into() })
+    };
+    // It is looked up each time, since someone may have erased it.
+    let term = harness.conversation(&format!("channel:{channel}")).await?.commit(find_or_start).await?;
+    harness.wait_for(term).await.map(drop)
 }
 
 impl Task for Reading {
@@ -66,6 +74,7 @@ impl Task for Reading {
             let reception = Reception::new(Conversation::of(task)?.harness().clone(), local.channel.clone());
             tokio::select! {
                 failure = keep_reading(&*local.channel, &reception) => return Err(failure.into()),
+                failure = keep_tidy(&reception) => return Err(failure.into()),
                 () = local.stopped.cancelled() => {}
                 () = task.closing() => {}
             }
@@ -80,9 +89,6 @@ impl Task for Reading {
 
 /// Returns only if not even the channel's health can be stored.
 async fn keep_reading(channel: &dyn Channel, reception: &Reception) -> Error {
-    if let Err(error) = reception.set_health(Some(Problem::new("it is starting"))).await {
-        return error;
-    }
     let mut pause = FIRST_PAUSE;
     loop {
         let began = Instant::now();
@@ -99,5 +105,14 @@ async fn keep_reading(channel: &dyn Channel, reception: &Reception) -> Error {
         }
         sleep(pause).await;
         pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+async fn keep_tidy(reception: &Reception) -> Error {
+    loop {
+        if let Err(error) = directory::forget_erased(reception.harness(), reception.name()).await {
+            return error;
+        }
+        sleep(TIDY_EVERY).await;
     }
 }

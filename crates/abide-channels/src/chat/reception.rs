@@ -28,7 +28,7 @@ const MAX_FILE_NAME_BYTES: usize = 255;
 pub struct Reception {
     harness: Harness,
     pub(super) channel: Arc<dyn Channel>,
-    zone: TimeZone,
+    pub(super) zone: TimeZone,
     /// The health that was last stored, and when.
     health: Mutex<Option<(Option<Problem>, Timestamp)>>,
 }
@@ -80,7 +80,7 @@ impl Reception {
     }
 
     /// Returns whether it changed.
-    pub(super) async fn set_health(&self, problem: Option<Problem>) -> Result<bool, Error> {
+    async fn set_health(&self, problem: Option<Problem>) -> Result<bool, Error> {
         let now = self.now();
         let same_since = self.health.lock().as_ref().filter(|(last, _)| *last == problem).map(|(_, at)| *at);
         if same_since.is_none_or(|at| now.since(at) >= HEALTH_STEP) {

@@ -7,11 +7,9 @@ use super::{
     binding::Terms,
     commands::Command,
     directory::Record,
+    message::local_time,
     receive::{Item, Receive, Role},
 };
-use crate::markdown::clip;
-
-const TITLE_CHARS: usize = 50;
 
 /// Without this, later threads would find an open request in their context, and might carry it out again.
 const ANSWERED_ELSEWHERE: &str = "[note: the message above is answered in a thread of its own]";
@@ -58,10 +56,9 @@ impl Reception {
             return Ok(());
         }
         inner.address.clone_from(&thread.address);
-        inner.title = known.map_or_else(
-            || format!("{}: {}", chat.title, clip(message.text.lines().next().unwrap_or_default(), TITLE_CHARS)),
-            |known| known.chat.title.clone(),
-        );
+        // It quotes no message, since erasing that would not reach it.
+        let title = || format!("{}, thread of {}", chat.title, local_time(message.at, &self.zone));
+        inner.title = known.map_or_else(title, |known| known.chat.title.clone());
 
         let (parent, parent_terms) = self.enter(chat).await?;
         let (options, answers) = self.rules().for_thread_in(chat);

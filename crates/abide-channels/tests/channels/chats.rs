@@ -190,6 +190,22 @@ async fn a_name_that_existed_is_shared_and_new_rules_reach_it_without_a_message(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_chat_starts_afresh_after_its_conversation_or_its_readers_is_erased() {
+    let stage = Stage::new();
+    let (service, process) = start(&stage).await;
+    service.deliver(&ada(), vec![says("one")], None).await;
+    conversation(&process, "ada").await.erase("root").await.unwrap();
+    process.harness.find("channel:fake").await.unwrap().erase("root").await.unwrap();
+    settle().await;
+    let chat = process.channels().chats().await.unwrap().remove(0);
+    assert_eq!((chat.allowed, chat.conversation), (true, None));
+
+    service.deliver(&ada(), vec![says("two")], None).await;
+    assert_eq!((service.texts(), heard(&stage)), (vec!["re: one".into(), "re: two".into()], vec!["two".into()]));
+    assert!(conversation(&process, "ada").await.sharing().await.unwrap().is_some());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_run_tells_the_chat_so_without_the_providers_words() {
     let stage = Stage::with(ScriptedModel::new(|_| Script::error(ModelErrorKind::Refused, "bad key sk-hunter2")));
     let (service, _process) = start(&stage).await;

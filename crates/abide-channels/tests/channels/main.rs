@@ -6,7 +6,7 @@ mod imessage;
 mod markdown;
 mod outbox;
 mod readers;
-mod slack;
 mod schedules;
+mod slack;
 mod stage;
 mod webhook;

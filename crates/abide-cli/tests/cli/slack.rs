@@ -11,9 +11,10 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use self::workspace::{APP_TOKEN, BOT, BOT_TOKEN, Fate, Workspace};
-use crate::world::{Process, World, bash, until};
-
-const TOKEN: &str = "the-operators-own-token";
+use crate::{
+    listening::Listening,
+    world::{Process, World, bash, until},
+};
 
 fn repeat(request: &ChatRequest) -> Script {
     Script::new().text("re: ").text(request.last_text().rsplit("> ").next().unwrap())
@@ -30,53 +31,33 @@ async fn team(script: fn(&ChatRequest) -> Script, more: &str) -> (World, Workspa
     (world, slack)
 }
 
-struct Server {
-    process: Process,
-    address: String,
+async fn serve(world: &World) -> Listening {
+    let mut command = world.command(&["serve", "--listen", "127.0.0.1:0"]);
+    Listening::of(world, Process::start(command.envs([("OUR_APP", APP_TOKEN), ("SLACK_BOT_TOKEN", BOT_TOKEN)]))).await
 }
 
-impl Server {
-    async fn start(world: &World) -> Self {
-        let mut command = world.command(&["serve", "--listen", "127.0.0.1:0"]);
-        command.envs([("OUR_APP", APP_TOKEN), ("SLACK_BOT_TOKEN", BOT_TOKEN), ("ABIDE_TOKEN", TOKEN)]);
-        let process = Process::start(&mut command);
-        let said = process.says("Sign in").await;
-        let address = said.split("Listening on ").nth(1).unwrap().split(". ").next().unwrap().into();
-        Self { process, address }
-    }
+async fn list(server: &Listening, path: &str) -> Vec<Value> {
+    server.get(path).await["items"].as_array().unwrap().clone()
+}
 
-    async fn call(&self, method: Method, path: &str, body: Value) -> (u16, Value) {
-        #[allow(deprecated, reason = "it is the provider that the product uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let request = client.request(method, format!("http://{}/v1/{path}", self.address)).bearer_auth(TOKEN);
-        let response = if body.is_null() { request } else { request.json(&body) }.send().await.unwrap();
-        (response.status().as_u16(), response.json().await.unwrap())
-    }
-
-    async fn list(&self, path: &str) -> Vec<Value> {
-        self.call(Method::GET, path, Value::Null).await.1["items"].as_array().unwrap().clone()
-    }
-
-    async fn until_states(&self, states: &[&str]) {
-        until("the outbox", async || self.list("outbox").await.iter().map(|it| &it["state"]).eq(states)).await;
-    }
+async fn until_states(server: &Listening, states: &[&str]) {
+    until("the outbox", async || list(server, "outbox").await.iter().map(|it| &it["state"]).eq(states)).await;
 }
 
 #[tokio::test]
 async fn a_kill_between_a_post_and_its_confirmation_does_not_double_it() {
     let (world, slack) = team(repeat, "allow = [\"CTEAM\"]").await;
     slack.records().fates.push_back(Fate::PostedThenSilence);
-    let server = Server::start(&world).await;
+    let server = serve(&world).await;
     let root = slack.say("CTEAM", "UADA", &mention("once"), None).await;
     slack.posts(1).await;
-    server.until_states(&["sending"]).await;
+    until_states(&server, &["sending"]).await;
     server.process.kill().await;
 
-    let server = Server::start(&world).await;
+    let server = serve(&world).await;
     slack.announce("app_mention", &root);
     slack.say("CTEAM", "UADA", "twice", Some(&root)).await;
-    server.until_states(&["sent", "sent"]).await;
+    until_states(&server, &["sent", "sent"]).await;
     assert_eq!(slack.posts(2).await.iter().map(|post| &post["text"]).collect::<Vec<_>>(), ["re: once", "re: twice"]);
 }
 
@@ -85,10 +66,10 @@ async fn killed_at_random_moments_beside_a_standby_it_answers_every_mention_once
     let channels: Vec<_> = (0..12).map(|number| format!("C{number}")).collect();
     let (world, slack) = team(repeat, &format!("allow = {channels:?}")).await;
     let (mut random, mut mentions) = (fastrand::Rng::with_seed(7), Vec::new());
-    let mut server = Server::start(&world).await;
+    let mut server = serve(&world).await;
     for (round, some) in channels.chunks(3).enumerate() {
         slack.until("a connection", |records| records.connections > round).await;
-        let standby = Server::start(&world).await;
+        let standby = serve(&world).await;
         for channel in some {
             mentions.push(slack.write(channel, "UADA", &mention(channel), None));
             ["app_mention", "message"].iter().for_each(|kind| slack.announce(kind, mentions.last().unwrap()));
@@ -97,7 +78,7 @@ async fn killed_at_random_moments_beside_a_standby_it_answers_every_mention_once
         std::mem::replace(&mut server, standby).process.kill().await;
     }
     slack.acknowledged().await;
-    server.until_states(&["sent"; 12]).await;
+    until_states(&server, &["sent"; 12]).await;
     let posts = slack.posts(12).await;
     assert_eq!(posts.len(), 12);
     for mention in &mentions {
@@ -114,13 +95,13 @@ async fn a_command_waits_for_a_button_through_a_restart_and_gets_neither_token()
     };
     let (world, slack) =
         team(script, "allow = [\"CTEAM\"]\n[slack.chats.CTEAM]\noperators = [\"UROOT\"]\ncwd = \"../work\"").await;
-    let server = Server::start(&world).await;
+    let server = serve(&world).await;
     slack.say("CTEAM", "UADA", &mention("look around"), None).await;
-    server.until_states(&["sent", "sent"]).await;
+    until_states(&server, &["sent", "sent"]).await;
     server.process.signal(Signal::TERM);
     let first = server.process.end().await.with(0, &[]);
 
-    let server = Server::start(&world).await;
+    let server = serve(&world).await;
     slack.press("UROOT", &slack.posts(2).await[0], "Approve").await;
     assert_eq!(slack.posts(3).await[2]["text"], "tokens: .");
     assert!(world.path("work/here").exists());
@@ -131,45 +112,47 @@ async fn a_command_waits_for_a_button_through_a_restart_and_gets_neither_token()
 #[tokio::test]
 async fn the_operator_allows_a_chat_and_settles_messages_through_the_api() {
     let (world, slack) = team(repeat, "").await;
-    let server = Server::start(&world).await;
+    let server = serve(&world).await;
     slack.say("DADA", "UADA", "let me in", None).await;
-    assert_eq!(server.list("channels").await[0]["healthy"], true);
-    let chat = server.list("chats").await.remove(0);
+    assert_eq!(list(&server, "channels").await[0]["healthy"], true);
+    let chat = list(&server, "chats").await.remove(0);
     assert_eq!([&chat["title"], &chat["allowed"], &chat["conversation"]], [&json!("ada"), &json!(false), &Value::Null]);
     let allow = async |id: &str| {
-        server.call(Method::PUT, &format!("channels/slack/chats/{id}"), json!({ "allowed": true })).await
+        let request = server.prepare(Method::PUT, &format!("channels/slack/chats/{id}"));
+        request.json(&json!({ "allowed": true })).send().await.unwrap().status().as_u16()
     };
-    assert_eq!((allow("DNOBODY").await.0, &allow("DADA").await.1["allowed"]), (404, &json!(true)));
+    assert_eq!([allow("DNOBODY").await, allow("DADA").await], [404, 200]);
 
     slack.records().fates.extend([Fate::Error("channel_not_found"), Fate::Error("channel_not_found")]);
     slack.say("DADA", "UADA", "one", None).await;
-    server.until_states(&["dead"]).await;
+    until_states(&server, &["dead"]).await;
     slack.say("DADA", "UADA", "two", None).await;
-    server.until_states(&["dead", "dead"]).await;
-    let dead = server.list("outbox?conversation=slack%3ADADA").await;
+    until_states(&server, &["dead", "dead"]).await;
+    let dead = list(&server, "outbox?conversation=slack%3ADADA").await;
     let settle = async |index: usize, how: &str| {
-        server.call(Method::POST, &format!("outbox/{}/{how}", dead[index]["id"].as_str().unwrap()), Value::Null).await.0
+        let path = format!("outbox/{}/{how}", dead[index]["id"].as_str().unwrap());
+        server.prepare(Method::POST, &path).send().await.unwrap().status().as_u16()
     };
     assert_eq!([settle(0, "dismiss").await, settle(0, "resend").await, settle(1, "resend").await], [200, 404, 200]);
-    server.until_states(&["dismissed", "sent"]).await;
+    until_states(&server, &["dismissed", "sent"]).await;
     assert_eq!(slack.posts(1).await[0]["text"], "re: two");
 }
 
 #[tokio::test]
 async fn other_commands_need_no_tokens_and_leave_what_they_answer_for_the_server() {
     let (world, slack) = team(repeat, "allow = [\"UADA\"]").await;
-    let server = Server::start(&world).await;
+    let server = serve(&world).await;
     slack.say("DADA", "UADA", "hello", None).await;
-    server.until_states(&["sent"]).await;
+    until_states(&server, &["sent"]).await;
     world.run(&["resume"]).await.with(0, &["Nothing was interrupted"]);
     server.process.kill().await;
     world.run(&["resume"]).await.with(0, &["Nothing was interrupted"]);
 
     assert_eq!(world.run(&["run", "--conversation", "slack:DADA", "from the shell"]).await.ok(), "re: from the shell");
     world.run(&["resume"]).await.ok();
-    let server = Server::start(&world).await;
+    let server = serve(&world).await;
     assert_eq!(slack.posts(2).await[1]["text"], "re: from the shell");
-    assert_eq!(server.list("attention").await, [] as [Value; 0]);
+    assert_eq!(list(&server, "attention").await, [] as [Value; 0]);
 }
 
 #[tokio::test]
