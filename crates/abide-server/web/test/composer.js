@@ -56,6 +56,15 @@ test("a draft and its image outlast a switch and a reload, and then reach the mo
   assert.equal(await composer(page).inputValue(), "");
 });
 
+test("two tabs share a draft", async (t) => {
+  const { server, open } = await world(t);
+  const first = await open(`c/${await server.create()}`);
+  const second = await first.context().newPage();
+  await second.goto(first.url());
+  await composer(second).fill("Begun here");
+  await eventually(async () => assert.equal(await composer(first).inputValue(), "Begun here"));
+});
+
 test("a message whose receipt is lost is sent again, and stored once", async (t) => {
   const { server, model, open } = await world(t);
   const id = await server.create();

@@ -1,16 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { HOSTILE, staysText } from "./support/markup.js";
 import { button, details, inspector, link, openTab, queue, send, sidebar, transcript, visit } from "./support/page.js";
 import { counts, sees } from "./support/waiting.js";
 import { world } from "./support/world.js";
-
-export const HOSTILE = `<img src=planted onerror=alert(1)><b id=planted>x</b><script>alert(2)</script>`;
-
-/** The text is shown as it was written, and has made no element. */
-export async function staysText(page, scope) {
-  await sees(scope, HOSTILE);
-  assert.equal(await page.locator("#planted, img[src=planted], body script").count(), 0);
-}
 
 test("hostile text stays text wherever it is shown", async (t) => {
   const { server, model, open } = await world(t, { config: '[approval]\ntools = ["bash"]' });

@@ -10,6 +10,7 @@ import "./demo.js";
 import "./hostile.js";
 import "./inspect.js";
 import "./long.js";
+import "./pages.js";
 import "./restart.js";
 
 after(closeBrowser);

@@ -27,6 +27,17 @@ export const signedOut = signal(false);
 /** The server allows a request's body two minutes. */
 const TIMEOUT_MS = 130_000;
 
+let skewMs = 0;
+
+/** The server's time, against which its records must be measured. */
+export const serverNow = () => Date.now() + skewMs;
+
+/** The header counts whole seconds, so a small difference says nothing. */
+function noteClock(response: Response) {
+  const difference = Date.parse(response.headers.get("date") ?? "") - Date.now();
+  skewMs = Math.abs(difference) > 5000 ? difference : 0;
+}
+
 /** Builds a path below /v1 in which every value is escaped. It is relative, so that a mounted router works. */
 export function v1(parts: TemplateStringsArray, ...values: (string | number)[]) {
   return `v1${String.raw({ raw: parts }, ...values.map((value) => encodeURIComponent(value)))}`;
@@ -39,6 +50,7 @@ export async function respond(path: string, init: RequestInit): Promise<Response
     throw asApiError(error);
   });
   reachable.value = true;
+  noteClock(response);
   if (response.ok) return response;
   if (response.status === 401) signedOut.value = true;
   const body = await response.json().catch(() => null);

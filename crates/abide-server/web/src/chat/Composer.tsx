@@ -31,9 +31,10 @@ export function Composer({ draft, placeholder, onSend, onStop, children }: Props
     box.current!.style.height = `${box.current!.scrollHeight}px`;
   }, [text]);
 
-  // On a phone, focus would raise the keyboard over what one came to read.
+  // On a phone, focus would raise the keyboard over what one came to read. Someone who steps through the
+  // conversations by keyboard keeps their place.
   useEffect(() => {
-    if (!isTouch.peek() && !document.activeElement?.closest(".sidebar-list")) box.current!.focus();
+    if (!isTouch.peek() && !document.querySelector(".sidebar-list :focus-visible")) box.current!.focus();
   }, [draft]);
 
   const send = (whenBusy: WhenBusy) => {

@@ -11,7 +11,7 @@ import { Badge, type Tone } from "../ui/display";
 
 import { Icon } from "../ui/Icon";
 import { CALL_ERRORS } from "../inspect/tasks";
-import { Arguments, Code, gist } from "../ui/values";
+import { Arguments, breakable, Code, gist } from "../ui/values";
 import { Fold } from "./Fold";
 import { Images } from "./Images";
 
@@ -101,7 +101,7 @@ function LiveOutput({ task }: { task: string }) {
   };
   return output ? (
     <pre ref={box} class="call-output" tabIndex={0} onScroll={onScroll}>
-      {output}
+      {breakable(output)}
     </pre>
   ) : null;
 }

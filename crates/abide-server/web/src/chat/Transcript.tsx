@@ -54,7 +54,7 @@ export function Transcript({ selected, followCue }: { selected?: string; followC
         {(row) => (
           <div class="column">
             {row.entry ? (
-              <div class={classes("entry", row.entry.id === target && "selected")} data-entry={row.entry.id}>
+              <div class={classes("entry", row.entry.id === target && "selected")} tabIndex={-1}>
                 <EntryView row={row} />
               </div>
             ) : (

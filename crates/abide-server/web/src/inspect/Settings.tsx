@@ -1,10 +1,10 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { api } from "../api/client";
 import type { Settings } from "../api/types";
 import { act, toast } from "../state/actions";
 import { configure } from "../state/commands";
 import { useConversation } from "../state/conversation";
-import { canWrite, isOperator, session } from "../state/session";
+import { canWrite, isOperator, readSession, session } from "../state/session";
 import { Button, Field, Form, Switch } from "../ui/controls";
 import { Section } from "../ui/display";
 import { words } from "../ui/format";
@@ -20,6 +20,9 @@ export function SettingsTab() {
   const shown = { ...status.value!.settings, ...changes };
   const change = (more: Changes) => setChanges((earlier) => ({ ...earlier, ...more }));
   const isChanged = Object.keys(changes).length > 0;
+
+  // Tools come and go while the server runs. If this fails, the list from before is shown.
+  useEffect(() => void readSession().catch(() => {}), []);
 
   const text = (name: "model" | "instructions" | "cwd" | "environment" | "thinking") => ({
     value: shown[name] ?? "",

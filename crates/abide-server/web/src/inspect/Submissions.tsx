@@ -3,42 +3,57 @@ import { isConversationId, shortId } from "../api/entries";
 import type { Submission } from "../api/types";
 import { withdraw } from "../state/commands";
 import { useConversation } from "../state/conversation";
-import { usePages } from "../state/resource";
+import { usePages, useResource } from "../state/resource";
 import { linkInto } from "../state/route";
 import { isOperator, session } from "../state/session";
 import { Button, classes } from "../ui/controls";
 import { Empty, Loaded, Time } from "../ui/display";
 import { excerpt } from "../ui/format";
 import { VirtualList } from "../ui/VirtualList";
-import { Reference } from "./Detail";
+import { Detail, Reference } from "./Detail";
 
 export function Submissions({ selected }: { selected?: string }) {
   const { path, stored } = useConversation();
   const submissions = usePages<Submission>(`${path}/submissions?limit=100`, { cue: stored });
   const read = submissions.value.value;
   const rows = useMemo(() => read?.pages.toReversed().flat() ?? [], [read]);
+  const isOlder = selected && read && !rows.some(({ id }) => id === selected);
   return (
-    <Loaded from={submissions}>
-      {({ more }) =>
-        rows.length === 0 && !more ? (
-          <Empty icon="inbox" title="No submissions yet">
-            Whatever is handed to this conversation gets a receipt, which goes from queued to placed to done.
-          </Empty>
-        ) : (
-          <VirtualList
-            label="Submissions"
-            class="listing"
-            rows={rows}
-            keyOf={(submission) => submission.id}
-            estimate={96}
-            target={selected}
-            onNearStart={more ? submissions.readMore : undefined}
-          >
-            {(submission) => <Receipt submission={submission} selected={submission.id === selected} />}
-          </VirtualList>
-        )
-      }
-    </Loaded>
+    <>
+      <Loaded from={submissions}>
+        {({ more }) =>
+          rows.length === 0 && !more ? (
+            <Empty icon="inbox" title="No submissions yet">
+              Whatever is handed to this conversation gets a receipt, which goes from queued to placed to done.
+            </Empty>
+          ) : (
+            <VirtualList
+              label="Submissions"
+              class="listing"
+              rows={rows}
+              keyOf={(submission) => submission.id}
+              estimate={96}
+              target={selected}
+              onNearStart={more ? submissions.readMore : undefined}
+            >
+              {(submission) => <Receipt submission={submission} selected={submission.id === selected} />}
+            </VirtualList>
+          )
+        }
+      </Loaded>
+      {isOlder && <Older id={selected} />}
+    </>
+  );
+}
+
+/** One that a link names, and that the list has not reached. */
+function Older({ id }: { id: string }) {
+  const { path, stored } = useConversation();
+  const submission = useResource<Submission>(`${path}/submissions/${encodeURIComponent(id)}`, { cue: stored });
+  return (
+    <Detail tab="submissions" title={`Submission ${shortId(id)}`}>
+      <Loaded from={submission}>{(loaded) => <Receipt submission={loaded} selected />}</Loaded>
+    </Detail>
   );
 }
 

@@ -1,5 +1,5 @@
 import { useMemo } from "preact/hooks";
-import { isConversationId } from "../api/entries";
+import { isConversationId, ordinal } from "../api/entries";
 import type { Submission, Task } from "../api/types";
 import { useConversation } from "../state/conversation";
 import { useList, usePages } from "../state/resource";
@@ -35,12 +35,15 @@ export function Timeline({ selected }: { selected?: string }) {
   );
   const states = new Set(rows.map(({ member }) => member?.task.state));
   const now = useNow(states.has("running") ? 200 : (states.has("sleeping") || states.has("waiting")) && 1000);
+  // The list is the whole tree's, but a subagent has no task that is older than itself.
+  const oldest = read?.pages.at(-1)?.find((task) => !isLive(task));
+  const more = read?.more && (!oldest || ordinal(oldest.id) > ordinal(id));
   const axes = new Map<Group, Axis>();
   const axis = (group: Group) => axes.get(group) ?? axes.set(group, axisOf(group, now)).get(group)!;
 
   return (
     <Loaded from={tasks}>
-      {({ more }) =>
+      {() =>
         rows.length === 0 && !more ? (
           <Empty icon="tasks" title="No tasks yet">
             Model turns, tool calls and subagents appear here as they run, with whatever a crash made them repeat.

@@ -56,8 +56,8 @@ export interface Axis {
 export function axisOf({ members }: Group, now: number): Axis {
   const steps = members.flatMap(({ task }) => stepsOf(task, now));
   const times = steps.flatMap(({ at, end }) => [at, end]);
-  if (times.length === 0 || members.some(({ task }) => isLive(task))) times.push(now);
-  const [start, end] = [times.reduce((a, b) => Math.min(a, b)), times.reduce((a, b) => Math.max(a, b))];
+  const start = times.reduce((a, b) => Math.min(a, b), times[0] ?? now);
+  const end = times.reduce((a, b) => Math.max(a, b), members.some(({ task }) => isLive(task)) ? now : start);
 
   const pauses = pausesBetween(steps, start, end);
   const paused = pauses.reduce((sum, [from, to]) => sum + to - from, 0);

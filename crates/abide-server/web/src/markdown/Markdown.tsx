@@ -5,6 +5,7 @@ import { h, type ComponentChild, type VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { CopyButton } from "../ui/controls";
 import { Icon } from "../ui/Icon";
+import { breakable } from "../ui/values";
 import { GrowingText, lex } from "./lexer";
 
 const PROTOCOLS = ["http:", "https:", "mailto:"];
@@ -31,7 +32,7 @@ const Block = ({ token }: { token: Token }) => <>{element(token as MarkedToken, 
 const elements = (tokens: Token[], depth: number) => tokens.map((token) => element(token as MarkedToken, depth));
 
 function element(token: MarkedToken, depth: number): ComponentChild {
-  if (depth > MOST_DEPTH) return token.raw;
+  if (depth > MOST_DEPTH) return breakable(token.raw);
   const inner = (tokens: Token[]) => elements(tokens, depth + 1);
   switch (token.type) {
     case "space":
@@ -61,7 +62,7 @@ function element(token: MarkedToken, depth: number): ComponentChild {
     case "code":
       return codeBlock(token);
     case "codespan":
-      return <code>{token.text}</code>;
+      return <code>{breakable(token.text)}</code>;
     case "link":
       return link(token.href, inner(token.tokens));
     case "image":
@@ -69,9 +70,9 @@ function element(token: MarkedToken, depth: number): ComponentChild {
     case "escape":
       return token.text;
     case "text":
-      return token.tokens ? inner(token.tokens) : decoded(token.raw);
+      return token.tokens ? inner(token.tokens) : breakable(decoded(token.raw));
     case "html":
-      return token.block ? <p class="plain">{token.raw.trimEnd()}</p> : token.raw;
+      return token.block ? <p class="plain">{breakable(token.raw.trimEnd())}</p> : breakable(token.raw);
     default:
       return token.raw;
   }

@@ -34,10 +34,10 @@ export function AttentionPage() {
             {overview.undelivered.value.map((message) => (
               <Need
                 key={message.id}
-                tone={message.state === "dead" ? "bad" : "warn"}
+                tone={message.state === "unknown" ? "warn" : "bad"}
                 icon="channels"
                 title={
-                  message.state === "dead" ? "A message could not be delivered" : "A message may not have been sent"
+                  message.state === "unknown" ? "A message may not have been sent" : "A message could not be delivered"
                 }
                 at={message.at}
                 links={

@@ -22,7 +22,7 @@ const TONES: Record<Outgoing["state"], Tone> = {
   sent: "good",
   unknown: "warn",
   dead: "bad",
-  expired: "neutral",
+  expired: "bad",
   dismissed: "neutral",
 };
 
@@ -82,7 +82,7 @@ function Health({ channel: { name, healthy, problem, remedy, checked_at: checked
         <h3>{nameOf(name)}</h3>
         {checked && (
           <p class="hint">
-            Since <Time at={checked} />
+            Checked <Time at={checked} />
           </p>
         )}
       </div>
@@ -111,9 +111,9 @@ function ChatRow({ chat }: { chat: Chat }) {
         </p>
       </div>
       <span class="meta">
-        {chat.allowed_by_config ? "Allowed in config.toml" : chat.allowed ? "Allowed" : "Not answered"}
+        {!chat.allowed ? "Not answered" : chat.allowed_by_config ? "Allowed in config.toml" : "Allowed"}
       </span>
-      <Switch label={`Answer ${title}`} on={chat.allowed} disabled={chat.allowed_by_config} onChange={allow} />
+      <Switch label={`Answer ${title}`} on={chat.allowed} onChange={allow} />
     </li>
   );
 }
@@ -132,20 +132,20 @@ function Delivery({ message }: { message: Outgoing }) {
         {message.error && <p class="problem">{message.error}</p>}
       </div>
       <div class="actions">
-        {(isUndelivered(message) || message.state === "expired") && <DeliveryActions message={message} />}
+        {(isUndelivered(message) || message.state === "pending") && <DeliveryActions message={message} />}
         <Badge tone={TONES[message.state]}>{words(message.state)}</Badge>
       </div>
     </li>
   );
 }
 
-export function DeliveryActions({ message: { id } }: { message: Outgoing }) {
+export function DeliveryActions({ message }: { message: Outgoing }) {
+const { id } = message;
   return (
     <>
       <Button onClick={() => act(() => api.post(v1`/outbox/${id}/dismiss`))}>Dismiss</Button>
-      <Button icon="repeat" onClick={() => act(() => api.post(v1`/outbox/${id}/resend`))}>
-        Resend
-      </Button>
+      {isUndelivered(message) && <Button icon="repeat" onClick={() => act(() => api.post(v1`/outbox/${id}/resend`))}>
+        Resend</Button>}
     </>
   );
 }

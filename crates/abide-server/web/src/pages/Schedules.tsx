@@ -4,7 +4,7 @@ import type { Schedule } from "../api/types";
 import { Page } from "../shell/Page";
 import { act } from "../state/actions";
 import { titleOf, useOverview } from "../state/overview";
-import { POLL_MS, useList } from "../state/resource";
+import { POLL_MS, usePages } from "../state/resource";
 import { linkInto } from "../state/route";
 import { canWrite } from "../state/session";
 import { Button, Field, type FormValues } from "../ui/controls";
@@ -14,6 +14,7 @@ import { FormDialog } from "../ui/overlays";
 
 export function SchedulesPage() {
   const [adding, setAdding] = useState(false);
+  const list = usePages<Schedule>(v1`/schedules?limit=100`, { everyMs: POLL_MS });
   const actions = canWrite.value && (
     <Button look="primary" icon="plus" onClick={() => setAdding(true)}>
       New schedule
@@ -25,9 +26,9 @@ export function SchedulesPage() {
       lead="Messages that reach a conversation later, once or again and again. They outlast restarts."
       actions={actions}
     >
-      <Loaded from={useList<Schedule>(v1`/schedules`, { everyMs: POLL_MS })}>
-        {(schedules) =>
-          schedules.length === 0 ? (
+      <Loaded from={list}>
+        {({ pages }) =>
+          pages.flat().length === 0 ? (
             <div class="card">
               <Empty icon="clock" title="Nothing is scheduled">
                 The agent can add one too. Ask it to remind you of something.
@@ -35,13 +36,14 @@ export function SchedulesPage() {
             </div>
           ) : (
             <ul class="card">
-              {schedules.map((schedule) => (
+              {pages.flat().map((schedule) => (
                 <ScheduleRow key={schedule.id} schedule={schedule} />
               ))}
             </ul>
           )
         }
       </Loaded>
+      {list.value.value?.more && <Button onClick={list.readMore}>Show more</Button>}
       {adding && <NewSchedule onClose={() => setAdding(false)} />}
     </Page>
   );

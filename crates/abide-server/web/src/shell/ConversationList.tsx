@@ -2,6 +2,7 @@ import type { Summary } from "../api/types";
 import { opened } from "../state/conversation";
 import { titleOf, useOverview, type Overview } from "../state/overview";
 import { linkInto, route } from "../state/route";
+import { unsent } from "../state/unsent";
 import { Button } from "../ui/controls";
 import { Age } from "../ui/display";
 import { Icon, Spinner } from "../ui/Icon";
@@ -33,7 +34,8 @@ export function ConversationList() {
   const overview = useOverview();
   const read = overview.list.value.value;
   const rows = outline(overview);
-  const needy = new Set(overview.attention.value.value?.map(({ conversation }) => conversation));
+  const stuck = [...(overview.attention.value.value ?? []), ...unsent.value.filter(({ problem }) => problem)];
+  const needy = new Set(stuck.map(({ conversation }) => conversation));
   return (
     <section class="sidebar-list" aria-label="Conversations">
       <h2>Conversations</h2>

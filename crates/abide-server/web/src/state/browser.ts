@@ -33,6 +33,10 @@ export const stored = {
       console.warn(`Could not store ${key}`, error);
     }
   },
+  /** Calls `listener` when another tab changes a key. */
+  watch(key: string, listener: () => void) {
+    addEventListener("storage", (event) => event.key === `abide.${key}` && listener());
+  },
   /** The values of all keys that start with `prefix`. */
   under<T>(prefix: string): T[] {
     try {

@@ -20,12 +20,19 @@ const drafts = new Map<string, Signal<Draft>>();
 /** What has been typed for a conversation. Every change is stored. */
 export function draftFor(conversation: string): Signal<Draft> {
   const key = ownKey("draft", conversation);
-  let draft = drafts.get(key);
-  if (!draft) {
-    draft = signal(stored.get<Draft>(key) ?? NO_DRAFT);
-    draft.subscribe((value) => stored.set(key, isEmpty(value) ? undefined : value));
-    drafts.set(key, draft);
-  }
+  if (!drafts.has(key)) drafts.set(key, storedDraft(key));
+  return drafts.get(key)!;
+}
+
+/** Tabs share it, so that one with an older copy does not overwrite what was typed in another. */
+function storedDraft(key: string): Signal<Draft> {
+  const load = () => stored.get<Draft>(key) ?? { ...NO_DRAFT };
+  let read = load();
+  const draft = signal(read);
+  stored.watch(key, () => (draft.value = read = load()));
+  draft.subscribe((value) => {
+    if (value !== read) stored.set(key, isEmpty(value) ? undefined : value);
+  });
   return draft;
 }
 

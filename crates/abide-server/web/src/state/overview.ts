@@ -10,7 +10,7 @@ import { isOperator, readSession } from "./session";
 
 export const titleOf = (summary: Pick<Summary, "title">) => summary.title || "New conversation";
 
-export const isUndelivered = (message: Outgoing) => message.state === "unknown" || message.state === "dead";
+export const isUndelivered = (message: Outgoing) => ["unknown", "dead", "expired"].includes(message.state);
 
 export class Overview {
   readonly list = new PagedResource<Summary>(v1`/conversations?limit=50`);

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import { serverNow } from "../api/client";
 import type { Resource } from "../state/resource";
 import { fullTime, roughly, time } from "./format";
 import { Icon, Spinner, type IconName } from "./Icon";
@@ -116,7 +117,7 @@ export function useNow(everyMs: number | false): number {
     const timer = setInterval(() => tick(Date.now()), everyMs);
     return () => clearInterval(timer);
   }, [everyMs]);
-  return Date.now();
+  return serverNow();
 }
 
 export function Time({ at, children }: { at: number; children?: string }) {

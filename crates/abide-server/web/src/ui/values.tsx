@@ -9,6 +9,11 @@ const FIRST_CHARACTERS = 20_000;
 
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*":?|\b(?:true|false|null)\b|-?\d[\d.e+-]*)/;
 
+/** Chromium takes quadratic time to wrap a text without spaces, unless it is offered places to break it. */
+export function breakable(text: string) {
+  return text.split(/(\S{500})/u).map((part, index) => (index % 2 === 0 ? part : [part, <wbr key={index} />]));
+}
+
 function useClipped(text: string) {
   const [whole, setWhole] = useState(false);
   if (whole || text.length <= FIRST_CHARACTERS) return { shown: text, more: null };
@@ -24,7 +29,7 @@ export function PlainText({ text }: { text: string }) {
   const { shown, more } = useClipped(text);
   return (
     <div class="plain" dir="auto">
-      {shown}
+      {breakable(shown)}
       {more}
     </div>
   );
@@ -35,7 +40,7 @@ export function Code({ text, json }: { text: string; json?: boolean }) {
   return (
     <div class="code">
       <pre tabIndex={0}>
-        {json && text.length <= FIRST_CHARACTERS ? coloured(shown) : shown}
+        {json && text.length <= FIRST_CHARACTERS ? coloured(shown) : breakable(shown)}
         {more}
       </pre>
       <CopyButton text={text} />
@@ -49,7 +54,7 @@ function coloured(json: string) {
     const kind = part.endsWith(":") ? "key" : part.startsWith('"') ? "string" : "literal";
     return (
       <span key={index} class={`json-${kind}`}>
-        {part}
+        {breakable(part)}
       </span>
     );
   });

@@ -1,0 +1,49 @@
+// Plays the Messages app, as far as the Channels page needs: a chat.db, and a stand-in for `osascript`.
+
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+
+const SCHEMA = join(import.meta.dirname, "../../../../abide-channels/tests/channels/imessage/schema.sql");
+const NOW = "(strftime('%s') - 978307200 + 1) * 1000000000";
+
+const OSASCRIPT = `#!/bin/sh
+cd "$(dirname "$0")" && printf %s "$3" > body && sqlite3 -cmd ".timeout 60000" chat.db "BEGIN IMMEDIATE;
+  INSERT INTO message (guid, date, is_from_me, service, text, item_type, is_sent, error)
+  VALUES (hex(randomblob(16)), ${NOW}, 1, 'iMessage', CAST(readfile('body') AS TEXT), 0, $(cat outcome));
+  INSERT INTO chat_message_join SELECT ROWID, last_insert_rowid() FROM chat WHERE guid = '$2'; COMMIT"
+`;
+
+export class Mac {
+  #server;
+
+  /** Configures the channel. The database is missing until `install`. */
+  constructor(server) {
+    this.#server = server;
+    server.write("osascript", OSASCRIPT, { mode: 0o755 });
+    const paths = `database = "${server.home}/chat.db"\nosascript = "${server.home}/osascript"`;
+    server.write("config.toml", `\n[imessage]\n${paths}\n`, { flag: "a" });
+  }
+
+  #sql = (input) => execFileSync("sqlite3", ["-cmd", ".timeout 60000", join(this.#server.home, "chat.db")], { input });
+
+  install() {
+    this.#sql(`BEGIN; ${readFileSync(SCHEMA, "utf8")} COMMIT;`);
+  }
+
+  /** Whether what is sent from now on gets through. */
+  set delivers(delivers) {
+    this.#server.write("outcome", delivers ? "1, 0" : "0, 22");
+  }
+
+  receive(sender, text, title = "") {
+    const chat = `iMessage;-;${sender}`;
+    this.#sql(`BEGIN IMMEDIATE;
+      INSERT OR IGNORE INTO handle (id, service) VALUES ('${sender}', 'iMessage');
+      INSERT OR IGNORE INTO chat (guid, style, display_name) VALUES ('${chat}', 45, '${title}');
+      INSERT INTO message (guid, date, handle_id, is_from_me, service, text, item_type)
+      SELECT hex(randomblob(16)), ${NOW}, ROWID, 0, 'iMessage', '${text}', 0 FROM handle WHERE id = '${sender}';
+      INSERT INTO chat_message_join SELECT ROWID, last_insert_rowid() FROM chat WHERE guid = '${chat}';
+      COMMIT;`);
+  }
+}
