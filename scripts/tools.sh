@@ -43,3 +43,13 @@ pip_program() {
   fi
   echo "$folder/bin/$2"
 }
+
+# Usage: web NPM_ARGUMENTS. Runs npm in the inspector's folder, with the packages of its lock file installed.
+web() (
+  need npm npm node
+  cd crates/abide-server/web || return
+  if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
+    npm ci --engine-strict --loglevel error --no-audit --no-fund >&2 || return
+  fi
+  npm --silent "$@"
+)

@@ -1,4 +1,4 @@
-// Writes the API's types from the server's OpenAPI document. Usage: node scripts/types.js [FILE]
+// Writes the API's types from the server's OpenAPI document.
 
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -19,4 +19,4 @@ const types = await compile({ type: "object", properties, $defs: schemas }, "Sch
   ignoreMinAndMaxItems: true,
   style: { printWidth: 120 },
 });
-writeFileSync(process.argv[2] ?? join(web, "src/api/types.ts"), types);
+writeFileSync(join(web, "src/api/types.ts"), types);

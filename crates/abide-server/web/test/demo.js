@@ -12,7 +12,7 @@ test("the demo's story: after a kill only the third search runs again, and the p
   const page = await open("");
   await sees(page.locator(".banners"), /scripted/);
   await sees(page.locator(".banners"), /made up/);
-  await sees(transcript(page), "Two searches are done");
+  await sees(transcript(page), /Two searches are done/);
   await send(page, "What should I pack?");
   await sees(transcript(page), "raincoat");
 
@@ -25,7 +25,8 @@ test("the demo's story: after a kill only the third search runs again, and the p
   await sees(page, "Reconnecting");
   await server.start();
 
-  await sees(transcript(page), "Subagent’s report");
+  await button(transcript(page), /^All three searches are in/).click();
+await sees(transcript(page).getByRole("listitem"), "Out: Friday");
   await transcript(page).getByRole("heading", { name: "Your weekend in Vienna" }).waitFor();
   await sees(transcript(page).getByRole("table").last(), "Clock Museum");
   await counts(link(inspector(page), /^search_/), 3);

@@ -7,6 +7,7 @@ import { send, type WhenBusy } from "../state/unsent";
 import { Callout } from "../ui/display";
 import { count } from "../ui/format";
 import { Icon } from "../ui/Icon";
+import { Sentence } from "../ui/values";
 import { Composer } from "./Composer";
 import { ModelPicker } from "./ModelPicker";
 import { Waiting } from "./Waiting";
@@ -23,7 +24,7 @@ export function Dock({ onSent }: { onSent: () => void }) {
   };
   return (
     <div class="dock column">
-      {problem && <Callout tone="bad">{problem}</Callout>}
+      {problem && <Callout tone="bad"><Sentence text={problem} /></Callout>}
       {settings && !settings.model && !session.value!.default_model && (
         <Callout tone="warn">
           No model is set, so nothing will be answered. <a href={linkTo("new")}>See how to set one</a>

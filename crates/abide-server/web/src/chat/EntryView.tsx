@@ -18,7 +18,7 @@ import { absolute, linkInto } from "../state/route";
 import { canWrite } from "../state/session";
 import { Button, CopyButton, IconLink } from "../ui/controls";
 import { Avatar, Callout, Time } from "../ui/display";
-import { words } from "../ui/format";
+import { excerpt, words } from "../ui/format";
 import { Icon, type IconName } from "../ui/Icon";
 import { Json, PlainText } from "../ui/values";
 import { Fold } from "./Fold";
@@ -114,7 +114,7 @@ function Report({ entry, from }: { entry: Entry; from: string }) {
         </a>
         <Time at={entry.at} />
       </header>
-      <Markdown text={report} />
+      <Fold id={entry.id} class="report-fold" summary={<span class="truncate">{excerpt(report.replace(/[*#`]|^- /gm, ""))}</span>}><Markdown text={report} /></Fold>
     </article>
   );
 }

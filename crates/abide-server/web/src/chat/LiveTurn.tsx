@@ -7,6 +7,7 @@ import { canWrite } from "../state/session";
 import { Button } from "../ui/controls";
 import { Callout, Countdown } from "../ui/display";
 import { plural } from "../ui/format";
+import { Sentence } from "../ui/values";
 import { AgentHeading, Thinking } from "./EntryView";
 
 const DOING: Record<RunView["phase"], string> = {
@@ -38,7 +39,7 @@ export function LiveTurn({ continues }: { continues: boolean }) {
               {plural(run.retry.failures, "attempt")} failed. Trying {run.retry.switches_to ?? "again"}{" "}
               <Countdown to={run.retry.at} />.
             </strong>
-            <p>{run.retry.error}</p>
+            <p><Sentence text={run.retry.error} /></p>
           </Callout>
         ) : (
           <p class="working">{DOING[run.phase]}</p>
@@ -63,7 +64,7 @@ function Unanswered() {
         <strong>{wasStopped ? "The run was stopped" : "The run ended without an answer"}</strong>
         {!wasStopped && (
           <p>
-            {failure.message} {turn && <a href={linkInto(id, "tasks", turn)}>See its task</a>}
+            <Sentence text={failure.message} /> {turn && <a href={linkInto(id, "tasks", turn)}>See its task</a>}
           </p>
         )}
       </Callout>

@@ -11,7 +11,7 @@ import { canWrite, isOperator } from "../state/session";
 import { Button } from "../ui/controls";
 import { Empty, Loaded, Time } from "../ui/display";
 import { Icon, type IconName } from "../ui/Icon";
-import { Arguments, PlainText } from "../ui/values";
+import { Arguments, PlainText, Sentence } from "../ui/values";
 import { DeliveryActions } from "./Channels";
 
 export function AttentionPage() {
@@ -109,7 +109,7 @@ function Item({ item }: { item: AttentionItem }) {
       return (
         <Need tone="bad" icon="alert" title="A run ended without an answer" at={at} links={links} actions={actions}>
           <p>
-            <code>{item.failure.code}</code> {item.failure.message}
+            <code>{item.failure.code}</code> <Sentence text={item.failure.message} />
           </p>
         </Need>
       );

@@ -1,5 +1,5 @@
 import { api, v1 } from "../api/client";
-import type { Channel, Chat, Outgoing } from "../api/types";
+import type { ChannelHealth, ChatSummary, DeliveryState, OutboxMessage } from "../api/types";
 import { Page } from "../shell/Page";
 import { act } from "../state/actions";
 import { isUndelivered, useOverview } from "../state/overview";
@@ -9,6 +9,8 @@ import { Button, Switch } from "../ui/controls";
 import { Badge, Callout, Empty, Loaded, Section, Time, type Tone } from "../ui/display";
 import { excerpt, plural, words } from "../ui/format";
 import { Icon } from "../ui/Icon";
+import { Sentence } from "../ui/values";
+
 
 const NAMES = new Map([
   ["imessage", "iMessage"],
@@ -16,7 +18,7 @@ const NAMES = new Map([
 ]);
 const nameOf = (channel: string) => NAMES.get(channel) ?? channel;
 
-const TONES: Record<Outgoing["state"], Tone> = {
+const TONES: Record<DeliveryState, Tone> = {
   pending: "neutral",
   sending: "live",
   sent: "good",
@@ -28,7 +30,7 @@ const TONES: Record<Outgoing["state"], Tone> = {
 
 export function ChannelsPage() {
   const overview = useOverview();
-  const chats = useList<Chat>(v1`/chats`, { everyMs: POLL_MS }).value.value ?? [];
+  const chats = useList<ChatSummary>(v1`/chats`, { everyMs: POLL_MS }).value.value ?? [];
   const messages = overview.outbox.value.value ?? [];
   return (
     <Page
@@ -74,7 +76,7 @@ export function ChannelsPage() {
   );
 }
 
-function Health({ channel: { name, healthy, problem, remedy, checked_at: checked } }: { channel: Channel }) {
+function Health({ channel: { name, healthy, problem, remedy, checked_at: checked } }: { channel: ChannelHealth }) {
   return (
     <div class="record">
       <Icon name="channels" />
@@ -90,14 +92,14 @@ function Health({ channel: { name, healthy, problem, remedy, checked_at: checked
       {problem && (
         <Callout tone={healthy ? "warn" : "bad"}>
           <strong>{problem}</strong>
-          <p>{remedy}</p>
+          {remedy && <p><Sentence text={remedy} /></p>}
         </Callout>
       )}
     </div>
   );
 }
 
-function ChatRow({ chat }: { chat: Chat }) {
+function ChatRow({ chat }: { chat: ChatSummary }) {
   const title = chat.title || chat.id;
   const allow = (allowed: boolean) => act(() => api.put(v1`/channels/${chat.channel}/chats/${chat.id}`, { allowed }));
   return (
@@ -118,7 +120,7 @@ function ChatRow({ chat }: { chat: Chat }) {
   );
 }
 
-function Delivery({ message }: { message: Outgoing }) {
+function Delivery({ message }: { message: OutboxMessage }) {
   return (
     <li class="record">
       <div class="record-text">
@@ -139,7 +141,7 @@ function Delivery({ message }: { message: Outgoing }) {
   );
 }
 
-export function DeliveryActions({ message }: { message: Outgoing }) {
+export function DeliveryActions({ message }: { message: OutboxMessage }) {
 const { id } = message;
   return (
     <>

@@ -23,7 +23,7 @@ export function ExtensionsPage() {
             </div>
           ) : (
             <ul class="card">
-              {extensions.map(({ name, tools, error, stale }) => (
+              {extensions.toSorted((a, b) => Number(b.script) - Number(a.script)).map(({ name, script, tools, error, stale }) => (
                 <li key={name} class="record">
                   <Icon name="plug" />
                   <div class="record-text">
@@ -33,9 +33,9 @@ export function ExtensionsPage() {
                     </p>
                   </div>
                   {error ? (
-                    <Badge tone={stale ? "warn" : "bad"}>{stale ? "Last good version runs" : "Not running"}</Badge>
+                    <Badge tone={stale ? "warn" : "bad"}>{stale ? "Last good version runs" : "No tool runs"}</Badge>
                   ) : (
-                    <Badge tone="good">Running</Badge>
+                    script ? <Badge tone="good">Running</Badge> : <Badge>Built in</Badge>
                   )}
                   {error && (
                     <Callout tone="bad">

@@ -1,11 +1,12 @@
 import { reachable, type ApiError } from "../api/client";
-import type { Extension } from "../api/types";
+import type { ExtensionError } from "../api/types";
 import { useOverview } from "../state/overview";
 import { linkTo, route } from "../state/route";
 import { session } from "../state/session";
 import { Icon, Spinner } from "../ui/Icon";
+import { Sentence } from "../ui/values";
 
-export const placeOf = ({ file, line }: NonNullable<Extension["error"]>) => (line ? `${file}:${line}` : file);
+export const placeOf = ({ file, line }: ExtensionError) => (line ? `${file}:${line}` : file);
 
 /** What concerns every page. `lost` is why the open conversation has no stream. */
 export function Banners({ lost }: { lost?: ApiError }) {
@@ -16,7 +17,7 @@ export function Banners({ lost }: { lost?: ApiError }) {
       {notice && (
         <p class="banner neutral">
           <Icon name="info" />
-          <span>{notice}</span>
+          <span><Sentence text={notice} /></span>
         </p>
       )}
       {route.value[0] !== "extensions" &&

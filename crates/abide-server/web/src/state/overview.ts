@@ -4,20 +4,20 @@ import { computed, effect, untracked } from "@preact/signals";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { reachable, v1 } from "../api/client";
-import type { AttentionItem, Channel, Extension, Outgoing, Summary } from "../api/types";
+import type { AttentionItem, ChannelHealth, ExtensionSummary, OutboxMessage, Summary } from "../api/types";
 import { listResource, PagedResource, POLL_MS } from "./resource";
 import { isOperator, readSession } from "./session";
 
 export const titleOf = (summary: Pick<Summary, "title">) => summary.title || "New conversation";
 
-export const isUndelivered = (message: Outgoing) => ["unknown", "dead", "expired"].includes(message.state);
+export const isUndelivered = (message: OutboxMessage) => ["unknown", "dead", "expired"].includes(message.state);
 
 export class Overview {
   readonly list = new PagedResource<Summary>(v1`/conversations?limit=50`);
   readonly attention = listResource<AttentionItem>(v1`/attention`);
-  readonly channels = listResource<Channel>(v1`/channels`);
-  readonly outbox = listResource<Outgoing>(v1`/outbox?limit=100`);
-  readonly extensions = listResource<Extension>(v1`/extensions`);
+  readonly channels = listResource<ChannelHealth>(v1`/channels`);
+  readonly outbox = listResource<OutboxMessage>(v1`/outbox?limit=100`);
+  readonly extensions = listResource<ExtensionSummary>(v1`/extensions`);
 
   /** By id, most recently active first. The server orders them only to the minute. */
   readonly conversations = computed(() => {

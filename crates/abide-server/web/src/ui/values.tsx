@@ -35,6 +35,11 @@ export function PlainText({ text }: { text: string }) {
   );
 }
 
+/** The server's own messages put commands and names between backticks. */
+export function Sentence({ text }: { text: string }) {
+return <>{text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 === 0 ? part : <code key={index}>{part}</code>))}</>;
+}
+
 export function Code({ text, json }: { text: string; json?: boolean }) {
   const { shown, more } = useClipped(text);
   return (
@@ -69,8 +74,8 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 const legible = (text: string) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
 
-const asText = (value: unknown, indent = 0) =>
-  typeof value === "string" ? value : JSON.stringify(value, null, indent);
+const asText = (value: unknown) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 2);
 
 /** A call's arguments, with texts as they are rather than escaped. */
 export function Arguments({ value }: { value: unknown }) {
@@ -82,7 +87,7 @@ export function Arguments({ value }: { value: unknown }) {
         <div key={name}>
           <dt>{legible(name)}</dt>
           <dd>
-            <PlainText text={legible(asText(field ?? null, 2))} />
+            <PlainText text={legible(asText(field ?? null))} />
           </dd>
         </div>
       ))}
@@ -92,7 +97,11 @@ export function Arguments({ value }: { value: unknown }) {
 
 /** A line that hints at what a call does. */
 export function gist(value: unknown): string {
-  const fields = isRecord(value) ? Object.values(value) : [value];
-  const telling = fields.filter((field) => field !== null && typeof field !== "boolean");
-  return excerpt(telling.map((field) => asText(field)).join(" · "));
+  return excerpt(leavesOf(value).join(" · "));
+}
+
+function leavesOf(value: unknown, depth = 0): (string | number)[] {
+if (typeof value === "string" || typeof value === "number") return [value];
+if (typeof value !== "object" || value === null || depth > 3) return [];
+return Object.values(value).slice(0, 8).flatMap((part) => leavesOf(part, depth + 1));
 }
