@@ -20,6 +20,6 @@ test("docs/images/inspector.png", async (t) => {
   await counts(page.locator(".spinner, .step.running"), 0);
   await sees(inspector(page), "save_plan");
   await link(inspector(page), /^search_trains/).click();
-await sees(details(page), "tool_result");
-await page.screenshot({ path: join(import.meta.dirname, "../../../../docs/images/inspector.png") });
+  await sees(details(page), "tool_result");
+  await page.screenshot({ path: join(import.meta.dirname, "../../../../docs/images/inspector.png") });
 });

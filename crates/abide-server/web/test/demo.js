@@ -26,7 +26,7 @@ test("the demo's story: after a kill only the third search runs again, and the p
   await server.start();
 
   await button(transcript(page), /^All three searches are in/).click();
-await sees(transcript(page).getByRole("listitem"), "Out: Friday");
+  await sees(transcript(page).getByRole("listitem"), "Out: Friday");
   await transcript(page).getByRole("heading", { name: "Your weekend in Vienna" }).waitFor();
   await sees(transcript(page).getByRole("table").last(), "Clock Museum");
   await counts(link(inspector(page), /^search_/), 3);

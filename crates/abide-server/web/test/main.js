@@ -7,6 +7,7 @@ import "./attention.js";
 import "./chat.js";
 import "./composer.js";
 import "./demo.js";
+import "./history.js";
 import "./hostile.js";
 import "./inspect.js";
 import "./long.js";

@@ -61,7 +61,7 @@ export async function respond(path: string, init: RequestInit): Promise<Response
   );
 }
 
-async function request<T>(method: string, path: string, body?: unknown, patient = false): Promise<T> {
+async function request<T>(method: string, path: string, body?: unknown, { patient = false } = {}): Promise<T> {
   const response = await respond(path, {
     method,
     signal: patient ? null : AbortSignal.timeout(TIMEOUT_MS),
@@ -71,14 +71,15 @@ async function request<T>(method: string, path: string, body?: unknown, patient 
   return text ? JSON.parse(text) : (undefined as T);
 }
 
+/** Lifts the time limit, for work that takes as long as a model or the size of the store makes it. */
+export const PATIENTLY = { patient: true };
+
 export const api = {
   get: <T>(path: string) => request<T>("GET", path),
-  post: <T>(path: string, body: unknown = {}) => request<T>("POST", path, body),
-  /** For work that takes as long as a model does. */
-  postAndWait: <T>(path: string, body: unknown) => request<T>("POST", path, body, true),
+  post: <T>(path: string, body: unknown = {}, wait?: typeof PATIENTLY) => request<T>("POST", path, body, wait),
   put: <T>(path: string, body: unknown) => request<T>("PUT", path, body),
   patch: <T>(path: string, body: unknown) => request<T>("PATCH", path, body),
-  delete: <T>(path: string) => request<T>("DELETE", path),
+  delete: <T>(path: string, wait?: typeof PATIENTLY) => request<T>("DELETE", path, undefined, wait),
 };
 
 export interface Page<T> {

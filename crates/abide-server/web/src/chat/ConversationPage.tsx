@@ -43,7 +43,8 @@ export function ConversationPage({ id }: { id: string }) {
   // If the entry cannot be read, the inspector says why.
   useEffect(() => void (entry && hasSnapshot && transcript.reveal(entry).catch(() => {})), [entry, hasSnapshot]);
 
-  if (!hasSnapshot && problem.value && !problem.value.isTransient) {
+  // A conversation that was open may have been erased since.
+  if (problem.value && (hasSnapshot ? problem.value.status === 404 : !problem.value.isTransient)) {
     return (
       <Page title="Conversation">
         <Empty icon="search" title="This conversation cannot be opened">

@@ -24,7 +24,11 @@ export function Dock({ onSent }: { onSent: () => void }) {
   };
   return (
     <div class="dock column">
-      {problem && <Callout tone="bad"><Sentence text={problem} /></Callout>}
+      {problem && (
+        <Callout tone="bad">
+          <Sentence text={problem} />
+        </Callout>
+      )}
       {settings && !settings.model && !session.value!.default_model && (
         <Callout tone="warn">
           No model is set, so nothing will be answered. <a href={linkTo("new")}>See how to set one</a>

@@ -114,7 +114,13 @@ function Report({ entry, from }: { entry: Entry; from: string }) {
         </a>
         <Time at={entry.at} />
       </header>
-      <Fold id={entry.id} class="report-fold" summary={<span class="truncate">{excerpt(report.replace(/[*#`]|^- /gm, ""))}</span>}><Markdown text={report} /></Fold>
+      <Fold
+        id={entry.id}
+        class="report-fold"
+        summary={<span class="truncate">{excerpt(report.replace(/[*#`]|^- /gm, ""))}</span>}
+      >
+        <Markdown text={report} />
+      </Fold>
     </article>
   );
 }

@@ -8,15 +8,16 @@ import { useConversation } from "../state/conversation";
 import { titleOf, useOverview } from "../state/overview";
 import { isPanelOpen, togglePanel } from "../state/panel";
 import { absolute, go, linkInto } from "../state/route";
-import { canWrite } from "../state/session";
+import { canWrite, isOperator } from "../state/session";
 import { Button, Field, type FormValues } from "../ui/controls";
 import { Badge } from "../ui/display";
 import { FormDialog, Menu } from "../ui/overlays";
+import { EraseConversation } from "./Erase";
 
 export function Header() {
   const { id, path, detail, status, transcript } = useConversation();
   const overview = useOverview();
-  const [asking, ask] = useState<"compact" | "reset">();
+  const [asking, ask] = useState<"compact" | "reset" | "erase">();
   const summary = detail.value.value;
   const owner = summary?.owner?.conversation;
   const close = () => ask(undefined);
@@ -53,6 +54,7 @@ export function Header() {
           canWrite.value && { icon: "repeat", label: "Reset context…", run: () => ask("reset") },
           canWrite.value && { icon: "stop", label: "Stop, with background work", run: () => stop(id, true) },
           { icon: "settings", label: "Settings", run: () => go(linkInto(id, "settings")) },
+          isOperator.value && !owner && { icon: "erase", label: "Erase…", run: () => ask("erase") },
         ]}
       />
       <Button icon="panel" label="Inspector" pressed={isPanelOpen.value} onClick={togglePanel} />
@@ -67,6 +69,7 @@ export function Header() {
           </Field>
         </FormDialog>
       )}
+      {asking === "erase" && summary && <EraseConversation title={titleOf(summary)} onClose={close} />}
       {asking === "reset" && (
         <FormDialog
           title="Reset the context"

@@ -39,7 +39,9 @@ export function LiveTurn({ continues }: { continues: boolean }) {
               {plural(run.retry.failures, "attempt")} failed. Trying {run.retry.switches_to ?? "again"}{" "}
               <Countdown to={run.retry.at} />.
             </strong>
-            <p><Sentence text={run.retry.error} /></p>
+            <p>
+              <Sentence text={run.retry.error} />
+            </p>
           </Callout>
         ) : (
           <p class="working">{DOING[run.phase]}</p>

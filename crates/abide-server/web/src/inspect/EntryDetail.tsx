@@ -1,10 +1,12 @@
+import { useState } from "preact/hooks";
 import { replyOf, shortId } from "../api/entries";
 import type { Entry } from "../api/types";
+import { EraseEntry } from "../chat/Erase";
 import { fork } from "../state/commands";
 import { useConversation } from "../state/conversation";
 import { useResource } from "../state/resource";
 import { linkInto } from "../state/route";
-import { canWrite } from "../state/session";
+import { canWrite, isOperator } from "../state/session";
 import { Button } from "../ui/controls";
 import { Facts, Loaded } from "../ui/display";
 import { count, dollars, fullTime, words } from "../ui/format";
@@ -19,10 +21,15 @@ export function EntryDetail({ id, showsContext }: { id: string; showsContext: bo
   const resource = useResource<Entry>(path, { cue: conversation.stored });
   const kind = resource.value.value?.kind;
   const link = (...part: string[]) => linkInto(conversation.id, "entries", id, ...part);
+  const [erasing, setErasing] = useState(false);
   const actions = canWrite.value && (
-    <Button icon="fork" onClick={() => fork(conversation.id, id)}>
-      Fork here
-    </Button>
+    <>
+      <Button icon="fork" onClick={() => fork(conversation.id, id)}>
+        Fork here
+      </Button>
+      {isOperator.value && <Button icon="erase" label="Erase this entry" onClick={() => setErasing(true)} />}
+      {erasing && <EraseEntry entry={id} onClose={() => setErasing(false)} />}
+    </>
   );
   return (
     <Detail tab="entries" title={`Entry ${shortId(id)}`} badge={kind && <Kind kind={kind} />} actions={actions}>
@@ -37,7 +44,11 @@ export function EntryDetail({ id, showsContext }: { id: string; showsContext: bo
                 {entry.kind === "assistant" ? "What the model saw" : "Context up to here"}
               </a>
             </nav>
-            {showsContext ? <ContextView path={`${path}/context`} /> : <Record entry={entry} />}
+            {showsContext ? (
+              <ContextView key={conversation.transcript.stretch.value.epoch} path={`${path}/context`} />
+            ) : (
+              <Record entry={entry} />
+            )}
           </>
         )}
       </Loaded>

@@ -11,7 +11,6 @@ import { excerpt, plural, words } from "../ui/format";
 import { Icon } from "../ui/Icon";
 import { Sentence } from "../ui/values";
 
-
 const NAMES = new Map([
   ["imessage", "iMessage"],
   ["slack", "Slack"],
@@ -92,7 +91,11 @@ function Health({ channel: { name, healthy, problem, remedy, checked_at: checked
       {problem && (
         <Callout tone={healthy ? "warn" : "bad"}>
           <strong>{problem}</strong>
-          {remedy && <p><Sentence text={remedy} /></p>}
+          {remedy && (
+            <p>
+              <Sentence text={remedy} />
+            </p>
+          )}
         </Callout>
       )}
     </div>
@@ -142,12 +145,15 @@ function Delivery({ message }: { message: OutboxMessage }) {
 }
 
 export function DeliveryActions({ message }: { message: OutboxMessage }) {
-const { id } = message;
+  const { id } = message;
   return (
     <>
       <Button onClick={() => act(() => api.post(v1`/outbox/${id}/dismiss`))}>Dismiss</Button>
-      {isUndelivered(message) && <Button icon="repeat" onClick={() => act(() => api.post(v1`/outbox/${id}/resend`))}>
-        Resend</Button>}
+      {isUndelivered(message) && (
+        <Button icon="repeat" onClick={() => act(() => api.post(v1`/outbox/${id}/resend`))}>
+          Resend
+        </Button>
+      )}
     </>
   );
 }

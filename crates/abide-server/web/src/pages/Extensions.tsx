@@ -23,28 +23,32 @@ export function ExtensionsPage() {
             </div>
           ) : (
             <ul class="card">
-              {extensions.toSorted((a, b) => Number(b.script) - Number(a.script)).map(({ name, script, tools, error, stale }) => (
-                <li key={name} class="record">
-                  <Icon name="plug" />
-                  <div class="record-text">
-                    <h3>{name}</h3>
-                    <p class="hint chips">
-                      {tools.length === 0 ? "No tools" : tools.map((tool) => <code key={tool}>{tool}</code>)}
-                    </p>
-                  </div>
-                  {error ? (
-                    <Badge tone={stale ? "warn" : "bad"}>{stale ? "Last good version runs" : "No tool runs"}</Badge>
-                  ) : (
-                    script ? <Badge tone="good">Running</Badge> : <Badge>Built in</Badge>
-                  )}
-                  {error && (
-                    <Callout tone="bad">
-                      <strong class="mono">{placeOf(error)}</strong>
-                      <PlainText text={error.message} />
-                    </Callout>
-                  )}
-                </li>
-              ))}
+              {extensions
+                .toSorted((a, b) => Number(b.script) - Number(a.script))
+                .map(({ name, script, tools, error, stale }) => (
+                  <li key={name} class="record">
+                    <Icon name="plug" />
+                    <div class="record-text">
+                      <h3>{name}</h3>
+                      <p class="hint chips">
+                        {tools.length === 0 ? "No tools" : tools.map((tool) => <code key={tool}>{tool}</code>)}
+                      </p>
+                    </div>
+                    {error ? (
+                      <Badge tone={stale ? "warn" : "bad"}>{stale ? "Last good version runs" : "No tool runs"}</Badge>
+                    ) : script ? (
+                      <Badge tone="good">Running</Badge>
+                    ) : (
+                      <Badge>Built in</Badge>
+                    )}
+                    {error && (
+                      <Callout tone="bad">
+                        <strong class="mono">{placeOf(error)}</strong>
+                        <PlainText text={error.message} />
+                      </Callout>
+                    )}
+                  </li>
+                ))}
             </ul>
           )
         }

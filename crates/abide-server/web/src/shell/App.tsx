@@ -6,6 +6,7 @@ import { ChannelsPage } from "../pages/Channels";
 import { ExtensionsPage } from "../pages/Extensions";
 import { NewConversation } from "../pages/NewConversation";
 import { SchedulesPage } from "../pages/Schedules";
+import { SearchPage } from "../pages/Search";
 import { SignIn } from "../pages/SignIn";
 import { TokensPage } from "../pages/Tokens";
 import { Overview, OverviewContext, useOverview } from "../state/overview";
@@ -56,6 +57,7 @@ function Workspace() {
 
 const PAGES = new Map([
   ["new", NewConversation],
+  ["search", SearchPage],
   ["attention", AttentionPage],
   ["schedules", SchedulesPage],
 ]);

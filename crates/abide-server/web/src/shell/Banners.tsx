@@ -17,7 +17,9 @@ export function Banners({ lost }: { lost?: ApiError }) {
       {notice && (
         <p class="banner neutral">
           <Icon name="info" />
-          <span><Sentence text={notice} /></span>
+          <span>
+            <Sentence text={notice} />
+          </span>
         </p>
       )}
       {route.value[0] !== "extensions" &&

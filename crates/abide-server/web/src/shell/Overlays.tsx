@@ -54,9 +54,11 @@ function Switcher() {
     ...pages.value.map(({ icon, name, page }) => ({ icon, name, link: linkTo(page) })),
   ];
   const matches = places.filter(({ name }) => name.toLowerCase().includes(wanted.toLowerCase())).slice(0, MOST_MATCHES);
+  const isUnknown = matches.length === 0;
+  if (wanted) matches.push({ icon: "search", name: `Search entries for “${wanted}”`, link: linkTo("search", wanted) });
   // Older conversations are not loaded, but can be opened by name or id.
-  if (matches.length === 0)
-    matches.push({ icon: "search", name: `Open the conversation named “${wanted}”`, link: linkInto(wanted) });
+  if (isUnknown)
+    matches.push({ icon: "chat", name: `Open the conversation named “${wanted}”`, link: linkInto(wanted) });
 
   const open = (link: string) => {
     close();
@@ -77,7 +79,7 @@ function Switcher() {
         aria-expanded
         aria-controls="places"
         aria-activedescendant={`place-${chosen}`}
-        placeholder="A conversation or a page"
+        placeholder="A conversation, a page, or words to search for"
         value={query}
         onKeyDown={onKeyDown}
         onInput={(event) => {

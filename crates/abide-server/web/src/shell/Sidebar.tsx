@@ -10,7 +10,7 @@ import { words } from "../ui/format";
 import { Icon, Logo } from "../ui/Icon";
 import { ConversationList } from "./ConversationList";
 import { pages } from "./pages";
-import { overlay } from "./shortcuts";
+import { MODIFIER, overlay } from "./shortcuts";
 
 const THEMES = {
   system: { icon: "system", next: "light" },
@@ -36,7 +36,9 @@ export function Sidebar() {
             <Logo />
             Abide
           </a>
-          <Button icon="search" label="Go to" onClick={() => (overlay.value = "switcher")} />
+          <Button look="quiet" class="go-to" label="Go to" onClick={() => (overlay.value = "switcher")}>
+            <kbd>{MODIFIER} K</kbd>
+          </Button>
         </header>
         <div class="sidebar-pages">
           {pages.value.map(({ page, icon, name: label }) => (

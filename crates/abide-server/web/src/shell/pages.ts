@@ -6,6 +6,7 @@ import type { IconName } from "../ui/Icon";
 export const pages = computed(() => {
   const all: { page: string; icon: IconName; name: string; offered: boolean }[] = [
     { page: "new", icon: "plus", name: "New conversation", offered: canCreate.value },
+    { page: "search", icon: "search", name: "Search", offered: true },
     { page: "attention", icon: "inbox", name: "Needs a person", offered: true },
     { page: "schedules", icon: "clock", name: "Schedules", offered: true },
     { page: "channels", icon: "channels", name: "Channels", offered: isOperator.value },

@@ -15,7 +15,7 @@ export const overlay = signal<"help" | "switcher" | "sidebar" | undefined>(undef
 
 export const SHORTCUTS: Record<string, [keys: string[], meaning: string][]> = {
   Anywhere: [
-    [[MODIFIER, "K"], "Go to a conversation or page"],
+    [[MODIFIER, "K"], "Go to a conversation or page, or search"],
     [[MODIFIER, "."], "Stop the run"],
   ],
   "While writing": [

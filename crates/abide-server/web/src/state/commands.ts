@@ -1,6 +1,6 @@
 // What a person can ask of a conversation, wherever the control for it stands.
 
-import { api, v1 } from "../api/client";
+import { api, PATIENTLY, v1 } from "../api/client";
 import type { Compacted, Settings, Summary } from "../api/types";
 import { act, toast } from "./actions";
 import { go, linkInto } from "./route";
@@ -28,9 +28,11 @@ const COMPACTED: Record<Compacted, string> = {
 export const compact = (conversation: string, instructions: string) =>
   act(async () => {
     const path = v1`/conversations/${conversation}/compact`;
-    const { outcome } = await api.postAndWait<{ outcome: Compacted }>(path, {
-      instructions: instructions || undefined,
-    });
+    const { outcome } = await api.post<{ outcome: Compacted }>(
+      path,
+      { instructions: instructions || undefined },
+      PATIENTLY,
+    );
     toast(COMPACTED[outcome]);
   });
 

@@ -37,7 +37,9 @@ export function PlainText({ text }: { text: string }) {
 
 /** The server's own messages put commands and names between backticks. */
 export function Sentence({ text }: { text: string }) {
-return <>{text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 === 0 ? part : <code key={index}>{part}</code>))}</>;
+  return (
+    <>{text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 === 0 ? part : <code key={index}>{part}</code>))}</>
+  );
 }
 
 export function Code({ text, json }: { text: string; json?: boolean }) {
@@ -74,8 +76,7 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 const legible = (text: string) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
 
-const asText = (value: unknown) =>
-  typeof value === "string" ? value : JSON.stringify(value, null, 2);
+const asText = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
 /** A call's arguments, with texts as they are rather than escaped. */
 export function Arguments({ value }: { value: unknown }) {
@@ -101,7 +102,9 @@ export function gist(value: unknown): string {
 }
 
 function leavesOf(value: unknown, depth = 0): (string | number)[] {
-if (typeof value === "string" || typeof value === "number") return [value];
-if (typeof value !== "object" || value === null || depth > 3) return [];
-return Object.values(value).slice(0, 8).flatMap((part) => leavesOf(part, depth + 1));
+  if (typeof value === "string" || typeof value === "number") return [value];
+  if (typeof value !== "object" || value === null || depth > 3) return [];
+  return Object.values(value)
+    .slice(0, 8)
+    .flatMap((part) => leavesOf(part, depth + 1));
 }
