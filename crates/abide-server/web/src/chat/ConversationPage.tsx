@@ -44,11 +44,13 @@ export function ConversationPage({ id }: { id: string }) {
   useEffect(() => void (entry && hasSnapshot && transcript.reveal(entry).catch(() => {})), [entry, hasSnapshot]);
 
   // A conversation that was open may have been erased since.
-  if (problem.value && (hasSnapshot ? problem.value.status === 404 : !problem.value.isTransient)) {
+  const gone = detail.error.value?.status === 404 && detail.error.value;
+  const refusal = gone || (!hasSnapshot && !problem.value?.isTransient && problem.value);
+  if (refusal) {
     return (
       <Page title="Conversation">
         <Empty icon="search" title="This conversation cannot be opened">
-          {problem.value.message}
+          {refusal.message}
         </Empty>
       </Page>
     );

@@ -14,6 +14,8 @@ cd "$(dirname "$0")" && printf %s "$3" > body && sqlite3 -cmd ".timeout 60000" c
   INSERT INTO chat_message_join SELECT ROWID, last_insert_rowid() FROM chat WHERE guid = '$2'; COMMIT"
 `;
 
+const quoted = (text) => `'${text.replaceAll("'", "''")}'`;
+
 export class Mac {
   #server;
 
@@ -40,9 +42,9 @@ export class Mac {
     const chat = `iMessage;-;${sender}`;
     this.#sql(`BEGIN IMMEDIATE;
       INSERT OR IGNORE INTO handle (id, service) VALUES ('${sender}', 'iMessage');
-      INSERT OR IGNORE INTO chat (guid, style, display_name) VALUES ('${chat}', 45, '${title}');
+      INSERT OR IGNORE INTO chat (guid, style, display_name) VALUES ('${chat}', 45, ${quoted(title)});
       INSERT INTO message (guid, date, handle_id, is_from_me, service, text, item_type)
-      SELECT hex(randomblob(16)), ${NOW}, ROWID, 0, 'iMessage', '${text}', 0 FROM handle WHERE id = '${sender}';
+      SELECT hex(randomblob(16)), ${NOW}, ROWID, 0, 'iMessage', ${quoted(text)}, 0 FROM handle WHERE id = '${sender}';
       INSERT INTO chat_message_join SELECT ROWID, last_insert_rowid() FROM chat WHERE guid = '${chat}';
       COMMIT;`);
   }
