@@ -1,7 +1,7 @@
 //! Slack in `abide serve`, against a loopback workspace.
 
 #[path = "../../../abide-channels/tests/channels/slack/workspace.rs"]
-mod workspace;
+pub(crate) mod workspace;
 
 use std::time::Duration;
 

@@ -1,10 +1,11 @@
 //! Three servers on one PostgreSQL store, with clients that keep them busy. Effects are lines in a file.
 //!
-//! An input is a word and a job's id. The model answers each with one shell call, which is not safe to repeat:
+//! An input ends in a word and a job's id. `say` is just answered. The rest make one shell call, not safe to repeat:
 //! `work` is short, `hold` lasts until [`Cluster::release`], and `stall` is `work` whose first model request does.
 
 mod balancer;
 mod database;
+mod postgres_channels;
 mod postgres_commands;
 mod postgres_failures;
 
@@ -19,7 +20,12 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use self::balancer::{Balancer, Job, TOKEN};
-use crate::world::{Process, World, bash, until};
+use crate::{
+    slack::workspace::{APP_TOKEN, BOT_TOKEN},
+    world::{Process, World, bash, until},
+};
+
+const SHORT_LEASE: Duration = Duration::from_secs(4);
 
 /// The URL of an empty store in the cluster that `scripts/postgres run` provides.
 fn new_store() -> String {
@@ -43,7 +49,11 @@ fn respond(request: &ChatRequest, stalled: &Mutex<BTreeSet<String>>, gate: &Gate
         return Script::new().text(if was_interrupted { "unknown" } else { "done" });
     }
     let input = request.texts("user").pop().unwrap();
-    let (word, id) = input.rsplit('\n').next().unwrap().split_once(' ').unwrap();
+    let mut words = input.split_whitespace().rev();
+    let (id, word) = (words.next().unwrap(), words.next().unwrap());
+    if word == "say" {
+        return Script::new().text(id);
+    }
     let middle =
         if word == "hold" { "echo $$ > held; until [ -e released ]; do sleep 0.05; done" } else { "sleep 0.1" };
     let command = format!("echo {id} start $NODE >> effects; {middle}; echo {id} end $NODE >> effects");
@@ -85,6 +95,7 @@ impl Cluster {
     fn launch(&self, node: usize) -> Process {
         let mut command = self.world.command(&["serve", "--listen", "127.0.0.1:0"]);
         command.env("ABIDE_HOME", self.world.path(&format!("home{node}")));
+        command.envs([("SLACK_APP_TOKEN", APP_TOKEN), ("SLACK_BOT_TOKEN", BOT_TOKEN)]);
         command.env("ABIDE_CONFIG", self.world.path("home/config.toml"));
         Process::start(command.envs([
             ("ABIDE_STORE", &*self.store),

@@ -10,10 +10,8 @@ use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;
 use tokio_postgres::NoTls;
 
-use super::{Cluster, database::Database, new_store};
+use super::{Cluster, SHORT_LEASE, database::Database, new_store};
 use crate::world::until;
-
-const SHORT_LEASE: Duration = Duration::from_secs(4);
 
 /// Longer than any test waits, so that passing shows that nothing waited for it.
 const LONG_LEASE: Duration = Duration::from_secs(120);
