@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 const REPEATS: usize = 3;
 
 /// Each workload, and whether the peer runs it too.
-const WORKLOADS: [(&str, bool); 18] = [
+const WORKLOADS: [(&str, bool); 20] = [
     ("runs conversations=100 runs=20", true),
     ("runs conversations=1 runs=500", true),
     ("runs conversations=10000 runs=2", false),
@@ -28,6 +28,8 @@ const WORKLOADS: [(&str, bool); 18] = [
     ("runs backend=postgres conversations=1 runs=500", false),
     ("sleepers backend=postgres tasks=1000000", false),
     ("nodes backend=postgres nodes=3 cap=25", false),
+    ("search entries=1000000", false),
+    ("search backend=postgres entries=1000000", false),
 ];
 
 /// Takes a scratch folder, the peer's `node` and `bench.mjs`, and optionally the start of the workloads to run.

@@ -44,7 +44,8 @@
 //! | Submission | [`Input`], [`Submission`] |
 //! | Document | [`Document`], [`Tx`] |
 //!
-//! The features `sqlite`, `jsonl`, `models` and `tools` are on by default. `testing` adds the conformance suites, a
+//! The features `sqlite`, `jsonl`, `models` and `tools` are on by default. `postgres`, `server`, `channels` (the
+//! outbox), `imessage`, `slack`, `scripts` and `mcp` are not. `testing` adds the conformance suites, a
 //! storage that fails on demand, and loopback model servers.
 
 pub use abide_agent::*;
