@@ -20,7 +20,7 @@ import { Button, CopyButton, IconLink } from "../ui/controls";
 import { Avatar, Callout, Time } from "../ui/display";
 import { excerpt, words } from "../ui/format";
 import { Icon, type IconName } from "../ui/Icon";
-import { Json, PlainText } from "../ui/values";
+import { Json, PlainText, Sentence } from "../ui/values";
 import { Fold } from "./Fold";
 import { Images } from "./Images";
 import type { EntryRow } from "./rows";
@@ -87,7 +87,8 @@ export function EntryActions({ entry }: { entry: Entry }) {
 const imagesIn = (entry: Entry) => imagesOf((entry.messages ?? []).flatMap(contentOf));
 
 function Input({ entry }: { entry: Entry }) {
-  const [author, text] = [entry.author ?? "Input", textOf(entry)];
+  const isSubagent = Boolean(useConversation().detail.value.value?.owner);
+  const [author, text] = [entry.author ?? (isSubagent ? "Parent agent" : "User"), textOf(entry)];
   return (
     <article class="message input">
       <header>
@@ -166,7 +167,7 @@ function Answer({ row: { entry, results, continues }, reply }: { row: EntryRow; 
             callId={callId}
             name={name}
             args={parseArguments(args)}
-            result={results.get(callId)}
+            result={results?.get(callId)}
           />
         );
       })}
@@ -181,13 +182,22 @@ function Answer({ row: { entry, results, continues }, reply }: { row: EntryRow; 
           The output limit cut this reply short.
         </p>
       )}
-      {typeof reply.stop === "object" && (
-        <p class="cut bad">
-          <Icon name="alert" />
-          The request failed: {reply.stop.error}
-        </p>
-      )}
+      {typeof reply.stop === "object" && <FailedRequest entry={entry} error={reply.stop.error} />}
     </article>
+  );
+}
+
+function FailedRequest({ entry, error }: { entry: Entry; error: string }) {
+  const { failure, failed_turn: turn } = useConversation().status.value!;
+  // The end of the transcript says so already.
+  if (turn === entry.task && failure?.message.includes(error)) return null;
+  return (
+    <p class="cut bad">
+      <Icon name="alert" />
+      <span>
+        The request failed: <Sentence text={error} />
+      </span>
+    </p>
   );
 }
 

@@ -5,7 +5,7 @@ import type { Entry } from "../api/types";
 export interface EntryRow {
   entry: Entry;
   /** By the id of the call. */
-  results: Map<string, Entry>;
+  results?: Map<string, Entry>;
   /** Whether the row above is the agent's too, so that this one needs no heading. */
   continues: boolean;
 }
@@ -23,12 +23,12 @@ export function chatRows(entries: Entry[], hasEarlier: boolean, isLive: boolean)
     if (entry.kind === "system") continue;
     const result = entry.kind === "tool_result" ? resultOf(entry) : undefined;
     if (result && round && callsOf(replyOf(round.entry)!).some(({ id }) => id === result.call)) {
-      round.results.set(result.call, entry);
+      (round.results ??= new Map()).set(result.call, entry);
       continue;
     }
     // Its call is on the page before. A row of its own would vanish, under the reader, when that page arrives.
     if (result && !round && hasEarlier) continue;
-    const row: EntryRow = { entry, results: new Map(), continues };
+    const row: EntryRow = { entry, continues };
     rows.push(row);
     if (entry.kind === "assistant" && replyOf(entry)) [round, continues] = [row, true];
     else if (entry.kind !== "approval") continues = false;

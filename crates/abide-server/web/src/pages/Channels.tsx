@@ -30,6 +30,7 @@ const TONES: Record<DeliveryState, Tone> = {
 export function ChannelsPage() {
   const overview = useOverview();
   const chats = useList<ChatSummary>(v1`/chats`, { everyMs: POLL_MS }).value.value ?? [];
+
   const messages = overview.outbox.value.value ?? [];
   return (
     <Page
@@ -66,13 +67,18 @@ export function ChannelsPage() {
             {messages
               .toSorted((a, b) => b.at - a.at)
               .map((message) => (
-                <Delivery key={message.id} message={message} />
+                <Delivery key={message.id} message={message} to={recipientOf(message, chats)} />
               ))}
           </ul>
         </Section>
       )}
     </Page>
   );
+}
+
+/** A request for approval goes to an operator, so the conversation alone does not tell who gets a message. */
+function recipientOf({ destination, address }: OutboxMessage, chats: ChatSummary[]) {
+  return chats.find(({ channel, id }) => channel === destination && address.endsWith(id))?.title || address;
 }
 
 function Health({ channel: { name, healthy, problem, remedy, checked_at: checked } }: { channel: ChannelHealth }) {
@@ -112,7 +118,7 @@ function ChatRow({ chat }: { chat: ChatSummary }) {
         <h3 class="truncate">{chat.conversation ? <a href={linkInto(chat.conversation)}>{title}</a> : title}</h3>
         <p class="hint">
           {nameOf(chat.channel)} · {words(chat.kind)} · <Time at={chat.last_at} />
-          {title !== chat.id && ` · ${chat.id}`}
+          {chat.kind !== "direct" && title !== chat.id && ` · ${chat.id}`}
         </p>
       </div>
       <span class="meta">
@@ -123,7 +129,7 @@ function ChatRow({ chat }: { chat: ChatSummary }) {
   );
 }
 
-function Delivery({ message }: { message: OutboxMessage }) {
+function Delivery({ message, to }: { message: OutboxMessage; to: string }) {
   return (
     <li class="record">
       <div class="record-text">
@@ -131,7 +137,7 @@ function Delivery({ message }: { message: OutboxMessage }) {
           <a href={linkInto(message.conversation)}>{excerpt(message.text) || "A file"}</a>
         </h3>
         <p class="hint">
-          {nameOf(message.destination)} · {message.address} · <Time at={message.at} />
+          {nameOf(message.destination)} · <span title={message.address}>{to}</span> · <Time at={message.at} />
           {message.attempts > 1 && ` · ${plural(message.attempts, "attempt")}`}
         </p>
         {message.error && <p class="problem">{message.error}</p>}

@@ -96,14 +96,16 @@ function Routes() {
   );
 }
 
-/** Opens what the server suggests, or the latest conversation. Without a model, the way to set one comes first. */
+/** Opens what the server suggests, or the latest conversation that has entries. Without a model, the way to set one comes first. */
 function Start() {
   const { list, conversations } = useOverview();
   const { start, default_model: model } = session.value!;
   const isKnown = Boolean(start ?? list.value.value ?? list.error.value);
   useEffect(() => {
     if (!isKnown) return;
-    const first = start ?? (model || !isOperator.value ? [...conversations.value.keys()][0] : undefined);
+    const all = [...conversations.value.values()];
+    const latest = all.find((one) => one.active_at > one.created_at) ?? all[0];
+    const first = start ?? (model || !isOperator.value ? latest?.id : undefined);
     redirect(first ? linkInto(first) : linkTo("new"));
   }, [isKnown]);
   return <Loading />;
