@@ -37,7 +37,8 @@ impl Shared {
                 }
             }
             self.queue.nudge();
-            if was_held {
+            // Closing the store gives the lease up, which is no loss.
+            if was_held && self.check_open().is_ok() {
                 self.report(&Report::new(None, "storage", format!("{LAPSED}; it goes on under a new lease")));
             }
         }
