@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::words::{folded, hashes, push_folded};
-use crate::{Block, Entry, Harness, Message, Stop};
+use crate::{Block, Entry, Harness, Message, Stop, kind};
 
 const LONGEST_QUERY_BYTES: usize = 1000;
 
-/// How many entries are read at once.
+/// The most entries that are read at once.
 const PAGE: usize = 256;
 
 /// How many characters a hit shows before its match, and after it.
@@ -98,7 +98,7 @@ impl Harness {
                     return Ok(Hits { next: Some(*place), ..hits });
                 }
             }
-            if candidates.len() < PAGE {
+            if candidates.is_empty() {
                 break;
             }
         }
@@ -166,8 +166,11 @@ fn searchable(entry: &abide_core::Entry) -> String {
     }
 
     let Ok(entry) = Entry::read(entry) else { return String::new() };
-    let mut text = vec![entry.text()];
-    for message in &entry.messages {
+    // The harness's own edits only repeat what their targets say.
+    let edits = entry.edits.iter().filter(|_| entry.kind != kind::REPAIR);
+    let mut text = Vec::new();
+    for message in entry.messages.iter().chain(edits.flat_map(|edit| &edit.messages)) {
+        text.push(message.text());
         match message {
             Message::Assistant(reply) => {
                 for block in &reply.blocks {

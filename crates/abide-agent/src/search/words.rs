@@ -1,16 +1,16 @@
 //! What counts as a word. Stored indexes depend on this, so a change needs a migration that empties them.
 
-use unicode_normalization::char::decompose_compatible;
+use unicode_normalization::char::{compose, decompose_compatible};
 
 /// Gives a character as it is compared: in lower case, without accents, and at ordinary width.
 fn fold(letter: char, mut emit: impl FnMut(char)) {
     let mut plain = |letter: char| match letter {
-        '\u{300}'..='\u{36f}' => {}
+        // Accents, the soft hyphen, and selectors of a character's shape.
+        '\u{300}'..='\u{36f}' | '\u{ad}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => {}
         'ς' => emit('σ'),
         _ => letter.to_lowercase().for_each(&mut emit),
     };
-    // Decomposing kana or hangul would make different syllables match.
-    if letter.is_ascii() || is_unspaced(letter) { plain(letter) } else { decompose_compatible(letter, plain) }
+    if letter.is_ascii() { plain(letter) } else { decompose_compatible(letter, plain) }
 }
 
 /// The text folded, with each run of white space as one space.
@@ -21,10 +21,17 @@ pub(super) fn folded(text: &str) -> String {
 }
 
 pub(super) fn push_folded(folded: &mut String, letter: char) {
-    fold(letter, |letter| match letter.is_whitespace() {
-        true if folded.ends_with(' ') => {}
-        true => folded.push(' '),
-        false => folded.push(letter),
+    fold(letter, |letter| match letter {
+        // Left in parts, different syllables of kana or hangul would match.
+        '\u{1160}'..='\u{11ff}' | '\u{3099}' | '\u{309a}'
+            if let Some(syllable) = folded.chars().next_back().and_then(|last| compose(last, letter)) =>
+        {
+            folded.pop();
+            folded.push(syllable);
+        }
+        _ if !letter.is_whitespace() => folded.push(letter),
+        _ if folded.ends_with(' ') => {}
+        _ => folded.push(' '),
     });
 }
 

@@ -118,6 +118,7 @@ pub trait Storage: Send + Sync + 'static {
 
     /// The indexed entries that have all of the words, and every entry that is not indexed. Each comes with its place
     /// in the order in which the store got its entries, the latest first. An erasure may move an entry to the end.
+    /// Large entries may cut a page short, so only an empty one is the last.
     async fn candidates(&self, query: WordQuery) -> Result<Vec<(u64, Entry)>, StorageError>;
 
     /// Indexes some of the entries that are not indexed yet, briefly enough not to hold up writes, and returns how

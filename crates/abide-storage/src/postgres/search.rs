@@ -17,8 +17,20 @@ use super::{
 const ENTRIES_AT_ONCE: i64 = 500;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-const RECORD: &str =
-    "(SELECT record FROM entries WHERE (tree, conversation, number) = (e.tree, e.conversation, e.number))";
+/// A page ends with the entry that takes it past this.
+const PAGE_BYTES: usize = 2 << 20;
+
+/// A query for the entries at the places that `places` selects, in this order, as far as they fit a page.
+fn page(places: &str, order: &str) -> String {
+    const ENTRY: &str = "FROM entries WHERE (tree, conversation, number) = (e.tree, e.conversation, e.number)";
+    format!(
+        "SELECT place, (SELECT record {ENTRY}) FROM (
+            SELECT *, sum((SELECT octet_length(record) {ENTRY}))
+                OVER (ORDER BY place {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS ahead
+            FROM ({places}) AS e
+        ) AS e WHERE coalesce(ahead, 0) < {PAGE_BYTES} ORDER BY place {order}"
+    )
+}
 
 fn placed_entry(row: &Row) -> Result<(i64, Entry)> {
     Ok((row.try_get(0)?, decode(row.try_get(1)?)?))
@@ -29,7 +41,7 @@ fn signed(words: &[u32]) -> Vec<i32> {
 }
 
 pub(super) async fn index(connections: &Connections, words: Words) -> Result<usize> {
-    let sql = format!("SELECT place, {RECORD} FROM unindexed AS e ORDER BY place LIMIT $1");
+    let sql = page("SELECT * FROM unindexed ORDER BY place LIMIT $1", "ASC");
     let mut found = Vec::new();
     for row in connections.query(TIME_LIMIT, &sql, &[&ENTRIES_AT_ONCE]).await? {
         let (place, entry) = placed_entry(&row)?;
@@ -44,11 +56,11 @@ pub(super) async fn index(connections: &Connections, words: Words) -> Result<usi
 }
 
 pub(super) async fn candidates(connections: &Connections, query: &WordQuery) -> Result<Vec<(u64, Entry)>> {
-    let sql = format!(
-        "SELECT place, {RECORD} FROM (
-            (SELECT * FROM unindexed WHERE place < $3 AND ($2::bigint[] IS NULL OR tree = ANY ($2)) ORDER BY place DESC LIMIT $4)
-            UNION ALL SELECT * FROM indexed($1, $2, $3, $4) ORDER BY place DESC LIMIT $4
-        ) AS e ORDER BY place DESC"
+    let sql = page(
+        "(SELECT * FROM unindexed WHERE place < $3 AND ($2::bigint[] IS NULL OR tree = ANY ($2))
+          ORDER BY place DESC LIMIT $4)
+         UNION ALL SELECT * FROM indexed($1, $2, $3, $4) ORDER BY place DESC LIMIT $4",
+        "DESC",
     );
     let trees = query.trees.as_ref().map(|trees| Vec::from_iter(trees.iter().map(|tree| int(tree.0))));
     let (words, before, limit) = (signed(&query.words), bound(query.before), bound(query.limit));

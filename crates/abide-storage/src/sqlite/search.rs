@@ -4,7 +4,7 @@ use abide_core::{
     Entry,
     storage::{WordQuery, Words},
 };
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, ToSql};
 
 use super::{
     rows,
@@ -15,6 +15,9 @@ use crate::fault::Result;
 /// The most that one transaction indexes. Writes wait for it.
 const ENTRIES_AT_ONCE: usize = 500;
 const BYTES_AT_ONCE: usize = 256 << 10;
+
+/// A page of candidates ends with the entry that takes it past this.
+const PAGE_BYTES: usize = 2 << 20;
 
 /// The place of `row` among an entry's columns.
 const ROW: usize = 9;
@@ -51,21 +54,30 @@ pub(super) fn forget(db: &Connection, row: i64) -> Result<()> {
 }
 
 pub(super) fn candidates(db: &Connection, query: &WordQuery) -> Result<Vec<(u64, Entry)>> {
-    let trees = query.trees.as_ref().map(rows::encode).transpose()?;
-    let (before, read) = (bound(query.before), |row: &Row| Ok((number(row, ROW)?, rows::entry(row)?)));
-    let mut found = db.list(
+    let (mut found, mut bytes) = (Vec::new(), 0);
+    let mut read = |sql: &str, params: &[&dyn ToSql]| -> Result<()> {
+        let mut statement = db.prepare_cached(sql)?;
+        let mut matches = statement.query(params)?;
+        while found.len() < query.limit
+            && bytes < PAGE_BYTES
+            && let Some(row) = matches.next()?
+        {
+            let entry = rows::entry(row)?;
+            bytes += entry.content.as_str().len();
+            found.push((number(row, ROW)?, entry));
+        }
+        Ok(())
+    };
+    let (before, trees) = (bound(query.before), query.trees.as_ref().map(rows::encode).transpose()?);
+    read(
         "SELECT * FROM entries WHERE row > (SELECT through FROM indexed_rows) AND row < ?1
          AND (?2 IS NULL OR tree IN (SELECT value FROM json_each(?2))) ORDER BY row DESC",
-        (before, &trees),
-        query.limit,
-        read,
+        &[&before, &trees],
     )?;
-    found.extend(db.list(
+    read(
         "SELECT entries.* FROM words CROSS JOIN entries ON row = words.rowid WHERE words MATCH ?3 AND words.rowid < ?1
          AND (?2 IS NULL OR tree IN (SELECT value FROM json_each(?2))) ORDER BY words.rowid DESC",
-        (before, &trees, text(&query.words)),
-        query.limit - found.len(),
-        read,
-    )?);
+        &[&before, &trees, &text(&query.words)],
+    )?;
     Ok(found)
 }

@@ -3,9 +3,12 @@
 use abide::{Error, Harness, Script, ScriptedModel, Search, Write, storage::Sqlite};
 use serde_json::json;
 
-const NOTES: [&str; 6] = [
+const NOTES: [&str; 9] = [
     "我们明天去北京大学看朋友",
     "北方的京剧",
+    "あのｶﾞｲﾄﾞです",
+    "はか\u{3099}きです",
+    "\u{1112}\u{1161}\u{11ab}글로",
     "東京タワーへ行きました",
     "Meet at the CAFÉ\n Müller, at ten",
     "the key is sk-test-4711, not a cafeteria",
@@ -34,6 +37,11 @@ async fn the_same_is_found_whether_or_not_it_is_indexed() {
             ("京大学", &["我们明天去北|京大学|看朋友"]),
             ("剧", &["北方的京|剧|"]),
             ("タワー", &["東京|タワー|へ行きました"]),
+            ("ガイド", &["あの|ｶﾞｲﾄﾞ|です"]),
+            ("カ", &[]),
+            ("ﾀﾜｰ", &["東京|タワー|へ行きました"]),
+            ("はがき", &["|はか\u{3099}き|です"]),
+            ("한글", &["|\u{1112}\u{1161}\u{11ab}글|로"]),
             ("cafe", &["Meet at the |CAFÉ|  Müller, at ten"]),
             ("\"cafe muller\"", &["Meet at the |CAFÉ  Müller|, at ten"]),
             ("\"meet at\" ten", &["|Meet at| the CAFÉ  Müller, at ten"]),
@@ -55,4 +63,18 @@ async fn the_same_is_found_whether_or_not_it_is_indexed() {
     one.erase_entry(key, "operator").await.unwrap();
     assert_eq!(found(&harness, Search::new("4711")).await, [""; 0]);
     assert!(matches!(harness.search(Search::new(" ?* \"")).await, Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+async fn large_entries_are_read_a_few_at_a_time_and_all_are_found() {
+    let directory = tempfile::tempdir().unwrap();
+    let harness =
+        Harness::builder(Sqlite::open(directory.path().join("store.db")).await.unwrap()).open().await.unwrap();
+    let chat = harness.root().await.unwrap();
+    for _ in 0..3 {
+        chat.write(Write::note(format!("needle {}", "~".repeat(1 << 20)))).await.unwrap();
+    }
+    let query = abide::storage::WordQuery { words: vec![1], trees: None, before: u64::MAX, limit: 100 };
+    assert_eq!(harness.engine().storage().candidates(query).await.unwrap().len(), 2);
+    assert_eq!(found(&harness, Search::new("needle")).await.len(), 3);
 }
