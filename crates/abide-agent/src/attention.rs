@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use abide_core::{
     ConversationId, Document, DocumentScope, EntryId, EntryRange, Error, Failure, ForkPolicy, Reader, Request, TaskId,
-    Timestamp, Tx, storage::Page,
+    Timestamp, TreeId, Tx, storage::Page,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -151,20 +151,34 @@ impl Request for Dismiss {
 impl Harness {
     /// What needs a person, oldest first. For each sort of need it looks at up to `limit` trees.
     pub async fn attention(&self, limit: usize) -> Result<Vec<Attention>, Error> {
-        let page = Page { after: None, limit };
-        let mut trees = BTreeSet::new();
-        trees.extend(self.listed::<AwaitsApproval>(page.clone()).await?.iter().map(|(at, _)| at.scope.tree()));
-        trees.extend(self.listed::<Troubles>(page).await?.iter().map(|(at, _)| at.scope.tree()));
+        let mut trees = self.trees_with::<AwaitsApproval>(limit).await?;
+        trees.extend(self.trees_with::<Troubles>(limit).await?);
         // A blocked task keeps its tree ready to run, and unclaimed.
         let ready = self.engine().storage().due(Timestamp(0), Page { after: None, limit }).await?;
         trees.extend(ready.trees.iter().map(|(_, tree, _)| *tree));
 
         let mut all = Vec::new();
         for tree in trees {
-            all.extend(self.conversation_by_id(tree.root()).attention().await?);
+            match self.conversation_by_id(tree.root()).attention().await {
+                // It has been erased.
+                Err(Error::NotFound(_)) => {}
+                needs => all.extend(needs?),
+            }
         }
         all.sort_by_key(|attention| attention.at);
         Ok(all)
+    }
+
+    /// Up to `limit` trees that have such a document. One that has many must not hide the others.
+    async fn trees_with<D: Document>(&self, limit: usize) -> Result<BTreeSet<TreeId>, Error> {
+        let (mut trees, mut after) = (BTreeSet::new(), None);
+        while trees.len() < limit {
+            let mut page = self.listed::<D>(Page { after, limit: limit - trees.len() }).await?;
+            trees.extend(page.iter().map(|(at, _)| at.scope.tree()));
+            let Some((last, _)) = page.pop() else { break };
+            after = Some(last);
+        }
+        Ok(trees)
     }
 
     /// Takes an unknown effect or a failed run off the list of what [needs a person](Self::attention).

@@ -84,3 +84,15 @@ async fn a_task_is_listed_as_blocked_while_its_code_is_missing() {
     process.harness.install(Extension::new("chores").task::<Chore>()).unwrap();
     assert_eq!(needs(&process.harness).await, []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn many_approvals_in_one_tree_do_not_hide_those_of_another() {
+    let (world, model) = (World::new(), calling(calls(["echo", "echo"])));
+    let gate = Extension::new("gate").before_tool(|_, _| async { Ok(BeforeTool::Ask("it deploys".into())) });
+    let (process, chat) = start(&world, &model, [kit([echo(&Log::default())]), gate]).await;
+    for chat in [chat, process.harness.conversation("other").await.unwrap()] {
+        chat.submit("go").await.unwrap();
+        until(&chat, |view| view.status.approvals.len() == 2).await;
+    }
+    assert_eq!(process.harness.attention(2).await.unwrap().len(), 4);
+}
