@@ -22,8 +22,8 @@ pub use self::{
         READER_TASK, Reception, Respond, Root, Rules, Ruling, SEND_FILE_TOOL, Sender, Thread,
     },
     outbox::{
-        Check, Delivery, Destination, File, MAX_FILE_BYTES, Outbox, OutboxTx, Outgoing, Parcel, Policy, Prepared,
-        SendError, State,
+        Check, Delivery, Destination, ERASURE_TASKS, File, MAX_FILE_BYTES, Outbox, OutboxTx, Outgoing, Parcel, Policy,
+        Prepared, SendError, State,
     },
     registry::Running,
     webhook::Webhook,

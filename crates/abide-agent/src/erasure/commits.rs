@@ -1,19 +1,20 @@
 //! The commits of an erasure. They reach a tree in any process.
 
-use std::mem;
+use std::{collections::BTreeSet, mem};
 
 use abide_core::{
-    Document, EntryId, EntryRange, Error, NewEntry, Request, SubmissionState, Task, TaskId, TreeId, Tx,
-    storage::Erasure,
+    Abort, Document, EntryId, EntryRange, Error, Json, NewEntry, Request, SubmissionState, Task, TaskId, TaskRecord,
+    TreeId, Tx, storage::Erasure,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::tombstone::{Quotations, is_tombstone};
+use super::tombstone::{MARK, Quotations, is_tombstone};
 use crate::{
     Conversation, Entry, Harness, Message,
     compaction::Compaction,
     entry::Body,
+    generation::Generation,
     inbox::{RunNotes, queued},
     kind,
 };
@@ -21,15 +22,42 @@ use crate::{
 /// About how much goes into one commit, so that it fits into a piece of mail and holds up no other tree.
 const COMMIT_BYTES: usize = 1 << 20;
 
+/// Ends all of a tree's work. An input that survived the abort would start a run with what is about to be erased.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Rewrite(Erasure);
+pub(crate) struct Halt;
+
+impl Request for Halt {
+    const KIND: &str = "abide.halt";
+    const RUNS_TREE: bool = true;
+    /// The tasks whose end completes it.
+    type Verdict = Vec<TaskId>;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<Vec<TaskId>, Error> {
+        for conversation in tx.live_tasks_of_tree().map(|task| task.conversation).collect::<BTreeSet<_>>() {
+            tx.within(conversation, |tx| queued(tx)?.iter().try_for_each(|(it, _)| tx.withdraw(it.id).map(drop)))?;
+        }
+        tx.abort_conversation(&Abort { background: true, ..Abort::default() })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rewrite {
+    erasure: Erasure,
+    /// The tree's count of rewrites when its records were read. After another, this could bring back what that erased.
+    follows: Option<u64>,
+}
 
 impl Request for Rewrite {
     const KIND: &str = "abide.erase";
     type Verdict = ();
 
     fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
-        let mut erasure = self.0.clone();
+        let count = RunNotes::of(tx)?.rewrites;
+        if self.follows.is_some_and(|follows| follows != count) {
+            return Err(Error::Busy);
+        }
+        tx.edit(RunNotes::doc(), |notes| notes.rewrites += 1)?;
+        let mut erasure = self.erasure.clone();
         for open in tx.open_submissions() {
             if let SubmissionState::Queued { item } = &open.state {
                 erasure.blobs.retain(|blob| !item.as_str().contains(&blob.to_string()));
@@ -39,8 +67,14 @@ impl Request for Rewrite {
     }
 }
 
-/// Stores an erasure, in as many commits as it takes, newest records first.
-pub(super) async fn rewrite(harness: &Harness, tree: TreeId, mut all: Erasure) -> Result<(), Error> {
+/// Stores an erasure, in as many commits as it takes, newest records first. It fails with [`Error::Busy`] if the
+/// tree's count of rewrites is not the one that it `follows`.
+pub(super) async fn rewrite(
+    harness: &Harness,
+    tree: TreeId,
+    mut all: Erasure,
+    mut follows: Option<u64>,
+) -> Result<(), Error> {
     while !all.is_empty() {
         let (mut part, mut bytes) = (Erasure::default(), 0);
         while bytes < COMMIT_BYTES {
@@ -61,13 +95,14 @@ pub(super) async fn rewrite(harness: &Harness, tree: TreeId, mut all: Erasure) -
                 break;
             } + 256;
         }
-        harness.engine().request(tree.root(), &Rewrite(part)).await?;
+        harness.engine().request(tree.root(), &Rewrite { erasure: part, follows }).await?;
+        follows = follows.map(|count| count + 1);
     }
     Ok(())
 }
 
-/// Records an erasure in a conversation, after which contexts and views are built anew, and stops the summaries that
-/// are being made from what was erased.
+/// Records an erasure in a conversation, after which contexts and views are built anew, and stops the summaries and
+/// replies that are being made from what was erased.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Announce {
     of: String,
@@ -97,6 +132,8 @@ impl Request for Announce {
         let compactions = tx.live_tasks().filter(|task| task.kind == Compaction::KIND);
         let compactions: Vec<_> = compactions.map(|task| task.id).collect();
         compactions.iter().try_for_each(|task| tx.abort_task(*task))?;
+        let turns = tx.live_tasks().filter(|task| task.kind == Generation::KIND && is_asking(task));
+        turns.map(|task| task.id).collect::<Vec<_>>().into_iter().try_for_each(|turn| tx.interrupt_task(turn))?;
 
         let body = Body { data: json!({ "of": self.of }), ..Body::default() };
         let record = tx.append(NewEntry::new(kind::ERASURE, &body).author(Some(self.by.clone())))?;
@@ -115,6 +152,10 @@ impl Request for Announce {
         })?;
         Ok(compactions)
     }
+}
+
+fn is_asking(turn: &TaskRecord) -> bool {
+    matches!(turn.checkpoint.as_ref().map(Json::parse), Some(Ok(Generation::Request { .. })))
 }
 
 pub(super) async fn announce(
@@ -146,7 +187,13 @@ async fn fallback(conversation: &Conversation) -> Result<Option<Fallback>, Error
     }
     let (start, messages) = match earlier {
         Some(head) => (head.head, head.messages),
-        None => (conversation.entries(EntryRange::ALL.first(1)).await?.pop().map(|first| first.id), Vec::new()),
+        None => match conversation.entries(EntryRange::ALL.first(1)).await?.pop() {
+            // Retention may have left a reply at the start, where providers want an input.
+            Some(first) if !matches!(first.messages.first(), Some(Message::User(_))) => {
+                (Some(first.id), vec![Message::user(MARK)])
+            }
+            first => (first.map(|first| first.id), Vec::new()),
+        },
     };
     Ok(start.map(|start| Fallback { instead_of: erased.id, start, messages }))
 }

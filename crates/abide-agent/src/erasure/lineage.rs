@@ -8,7 +8,11 @@ use super::records::PAGE;
 use crate::Harness;
 
 /// The store's forks, by the conversation that wrote the entry at which each was cut.
-pub(super) struct Lineage(BTreeMap<ConversationId, Vec<Heir>>);
+#[derive(Default)]
+pub(super) struct Lineage {
+    forks: BTreeMap<ConversationId, Vec<Heir>>,
+    last_read: Option<ConversationId>,
+}
 
 /// A conversation that inherits another's entries.
 #[derive(Clone, Copy)]
@@ -21,15 +25,20 @@ pub(super) struct Heir {
 
 impl Lineage {
     pub(super) async fn read(harness: &Harness) -> Result<Self, Error> {
-        let (mut forks, mut page) = (BTreeMap::<_, Vec<_>>::new(), Page { after: None, limit: PAGE });
+        let mut lineage = Self::default();
+        lineage.catch_up(harness).await.map(|()| lineage)
+    }
+
+    /// Adds the forks that have been made since.
+    pub(super) async fn catch_up(&mut self, harness: &Harness) -> Result<(), Error> {
         loop {
-            let records = harness.engine().conversations(None, page).await?;
-            let Some(last) = records.last() else { return Ok(Self(forks)) };
-            page.after = Some(last.id);
+            let records = harness.engine().conversations(None, Page { after: self.last_read, limit: PAGE }).await?;
+            let Some(last) = records.last() else { return Ok(()) };
+            self.last_read = Some(last.id);
             for record in &records {
                 if let Some(fork) = record.fork {
                     let heir = Heir { id: record.id, through: fork.at.number, erased: record.erased };
-                    forks.entry(fork.source).or_default().push(heir);
+                    self.forks.entry(fork.source).or_default().push(heir);
                 }
             }
         }
@@ -37,11 +46,11 @@ impl Lineage {
 
     /// The forks of `source`, their forks and so on, each before its own forks. Erased ones are left out.
     pub(super) fn heirs(&self, source: ConversationId) -> Vec<Heir> {
-        let mut heirs = self.0.get(&source).cloned().unwrap_or_default();
+        let mut heirs = self.forks.get(&source).cloned().unwrap_or_default();
         let mut next = 0;
         while let Some(&Heir { id, through, .. }) = heirs.get(next) {
             // A fork that is cut at its source's own entry has all that its source inherits.
-            heirs.extend(self.0.get(&id).into_iter().flatten().map(|fork| Heir { through, ..*fork }));
+            heirs.extend(self.forks.get(&id).into_iter().flatten().map(|fork| Heir { through, ..*fork }));
             next += 1;
         }
         heirs.retain(|heir| !heir.erased);

@@ -4,25 +4,28 @@
 //! process runs it. Making the trees reload instead would turn their running calls into unknown effects.
 
 mod commits;
+mod copies;
 mod lineage;
 mod records;
 mod retention;
 mod sweep;
 mod tombstone;
+mod unfinished;
 
-use abide_core::{Abort, EntryId, Error, Task, TreeId, storage::Erasure};
+use abide_core::{EntryId, Error, TreeId, storage::Erasure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::commits::{Announce, Rewrite};
+pub(crate) use self::commits::{Announce, Halt, Rewrite};
 pub use self::retention::Pruned;
 use self::{
     commits::rewrite,
     lineage::Lineage,
     records::OwnEntries,
     sweep::{Sweep, Target},
+    unfinished::Unfinished,
 };
-use crate::{Conversation, Entry, Harness, extension::contain, generation::Generation};
+use crate::{Conversation, Entry, Harness, extension::contain};
 
 /// What an erasure changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -40,8 +43,8 @@ pub enum Erasing {
     Everything,
 }
 
-/// How often a conversation is aborted before its erasure is given up.
-const MOST_ABORTS: usize = 20;
+/// How often a part of an erasure is tried, while new work or another erasure gets in its way.
+const MOST_ATTEMPTS: usize = 20;
 
 impl Harness {
     async fn before_erasure(&self, tree: TreeId, erasing: Erasing) -> Result<(), Error> {
@@ -69,25 +72,13 @@ impl Harness {
 
 impl Conversation {
     /// Erases the content of an entry that it can see, for all of its forks too, and scrubs the store's files. A
-    /// tombstone keeps the entry's id, kind and calls. Runs go on, unless they are making that entry's calls.
+    /// tombstone keeps the entry's id, kind and calls. Runs go on, unless they are making calls that hold it.
     ///
     /// If this is interrupted, call it again.
     pub async fn erase_entry(&self, id: EntryId, by: &str) -> Result<Erased, Error> {
         let harness = self.harness();
         harness.check_erasable()?;
         let entry = self.entry(id).await?;
-        if let Some(turn) = entry.task.filter(|_| entry.reply().is_some()) {
-            // A turn keeps its reply's calls in its checkpoint, and would go on to make them.
-            let is_live_turn = |reader: &abide_core::Reader<'_>| {
-                Ok(reader.live_tasks().any(|task| task.id == turn && task.kind == Generation::KIND))
-            };
-            match harness.conversation_by_id(entry.conversation).read(is_live_turn).await {
-                Ok(true) => harness.abort_task(turn).await?,
-                // An inherited entry's conversation may be erased.
-                Ok(false) | Err(Error::NotFound(_)) => {}
-                Err(error) => return Err(error),
-            }
-        }
         let erased = Sweep::new(harness, Target::entry(entry), by).run().await?;
         self.engine().scrub().await?;
         Ok(erased)
@@ -96,7 +87,7 @@ impl Conversation {
     /// Aborts all of its work, and erases it with its subagents, tasks, submissions and documents. Its name is free
     /// again. Its forks go on, with tombstones for what they inherited from it. The store's files are scrubbed.
     ///
-    /// If this is interrupted and the conversation is still there, call it again.
+    /// If this is interrupted, call it again, or [`Harness::finish_erasures`] once the conversation is gone.
     pub async fn erase(&self, by: &str) -> Result<Erased, Error> {
         let harness = self.harness();
         harness.check_erasable()?;
@@ -105,13 +96,13 @@ impl Conversation {
             return Err(Error::invalid(format!("a subagent is erased entry by entry, or with {root} as a whole")));
         }
         // What forks have goes first, since nothing could name this conversation in a second attempt.
-        let everything = Abort { background: true, ..Abort::default() };
-        self.abort_with(everything.clone()).await?;
-        rewrite(harness, self.id().tree, Erasure { whole: false, ..self.whole_erasure().await?.0 }).await?;
+        self.halt().await?;
+        rewrite(harness, self.id().tree, Erasure { whole: false, ..self.whole_erasure().await?.0 }, None).await?;
         let copies = Sweep::new(harness, Target::Tree(self.id().tree), by).run().await?;
-        let mut attempts = 1..MOST_ABORTS;
+        Unfinished::note(harness, self.id().tree).await?;
+        let mut attempts = 1..MOST_ATTEMPTS;
         let own = loop {
-            self.abort_with(everything.clone()).await?;
+            self.halt().await?;
             harness.before_erasure(self.id().tree, Erasing::Everything).await?;
             let (erasure, own) = self.whole_erasure().await?;
             match self.commit(|tx| tx.erase(erasure.clone())).await {
@@ -120,9 +111,13 @@ impl Conversation {
                 result => break result.map(|()| own)?,
             }
         };
-        harness.remove_directory(self.id().tree).await;
-        self.engine().scrub().await?;
+        harness.finish_erasures().await?;
         Ok(Erased { entries: own + copies.entries })
+    }
+
+    async fn halt(&self) -> Result<(), Error> {
+        let tasks = self.engine().request(self.id(), &Halt).await?;
+        self.harness().wait_until_ended(self.id(), &tasks).await
     }
 
     /// The erasure of its tree, and how many entries that has.

@@ -53,14 +53,13 @@ impl OwnEntries {
     }
 }
 
-/// Visits a tree's finished tasks, from this number on.
+/// Visits a tree's finished tasks.
 pub(super) async fn finished_tasks(
     engine: &Engine,
     tree: TreeId,
-    from: u64,
     mut visit: impl FnMut(TaskRecord) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut page = Page { after: from.checked_sub(1), limit: PAGE };
+    let mut page = Page { after: None, limit: PAGE };
     loop {
         let tasks = engine.tasks(tree, Order::OldestFirst, page).await?;
         page.after = tasks.get(PAGE - 1).map(|last| last.id.number);
@@ -71,17 +70,17 @@ pub(super) async fn finished_tasks(
     }
 }
 
-/// Visits a tree's settled submissions.
-pub(super) async fn settled_submissions(
+/// Visits a tree's submissions.
+pub(super) async fn submissions(
     engine: &Engine,
     tree: TreeId,
-    mut visit: impl FnMut(SubmissionRecord),
+    mut visit: impl FnMut(SubmissionRecord) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut page = Page { after: None, limit: PAGE };
     loop {
         let submissions = engine.submissions(tree, Order::OldestFirst, page).await?;
         page.after = submissions.get(PAGE - 1).map(|last| last.id.number);
-        submissions.into_iter().filter(|submission| submission.state.is_settled()).for_each(&mut visit);
+        submissions.into_iter().try_for_each(&mut visit)?;
         if page.after.is_none() {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use abide_core::{
-    ConversationId, EntryRange, Error, Reader, Timestamp, TreeId,
+    EntryRange, Error, Reader, Timestamp, TreeId,
     storage::{Erasure, Page},
 };
 use schemars::JsonSchema;
@@ -76,14 +76,13 @@ struct Live {
     version: u64,
     /// Its tasks' records as JSON, in which any id that they hold appears.
     records: String,
-    conversations: BTreeSet<ConversationId>,
+    is_idle: bool,
 }
 
 impl Live {
     fn read(reader: &Reader<'_>) -> Result<Self, Error> {
         let tasks: Vec<_> = reader.live_tasks_of_tree().collect();
-        let conversations = tasks.iter().map(|task| task.conversation).collect();
-        Ok(Self { version: reader.version(), records: serde_json::to_string(&tasks)?, conversations })
+        Ok(Self { version: reader.version(), records: serde_json::to_string(&tasks)?, is_idle: tasks.is_empty() })
     }
 
     fn holds(&self, id: impl std::fmt::Display) -> bool {
@@ -95,12 +94,20 @@ impl Pruning<'_> {
     async fn tree(&mut self, tree: TreeId) -> Result<(), Error> {
         let (engine, root) = (self.harness.engine(), self.harness.conversation_by_id(tree.root()));
         let live = root.read(Live::read).await?;
+        // Pruning a large store takes long, and a fork leaves no mark in its parent.
+        self.lineage.catch_up(self.harness).await?;
         let (mut newest, mut has_heirs, mut needed) = (None, false, Vec::new());
         for record in records::conversations(engine, tree).await? {
             let conversation = self.harness.conversation_by_id(record.id);
             let last = conversation.entries(EntryRange::ALL.last(1)).await?.pop().map(|entry| entry.at);
-            let is_spent =
-                record.owner.is_some() && last < Some(self.cutoff) && !live.conversations.contains(&record.id);
+            // Until the context that started it has dropped that call, its parent can give a subagent more to do.
+            let is_spent = match &record.owner {
+                Some(owner) if last < Some(self.cutoff) && !live.holds(record.id) => {
+                    let parent = needed.iter().find(|(id, _)| *id == owner.conversation);
+                    parent.is_none_or(|&(_, from)| from > record.id.number)
+                }
+                _ => false,
+            };
             let mut from = if is_spent { u64::MAX } else { context_start(&conversation).await? };
             for heir in self.lineage.heirs(record.id).iter().filter(|heir| !self.gone.contains(&heir.id.tree)) {
                 has_heirs |= heir.id.tree != tree;
@@ -110,7 +117,7 @@ impl Pruning<'_> {
             needed.push((record.id, from));
         }
 
-        if newest.is_some_and(|at| at < self.cutoff) && live.conversations.is_empty() && !has_heirs {
+        if newest.is_some_and(|at| at < self.cutoff) && live.is_idle && !has_heirs {
             let whole = || Erasure { whole: true, ..Erasure::default() };
             root.commit(|tx| if tx.version() == live.version { tx.erase(whole()) } else { Err(Error::Busy) }).await?;
             self.gone.insert(tree);
@@ -131,20 +138,21 @@ impl Pruning<'_> {
             }
         }
         records::spare_shown_blobs(engine, tree, &mut erasure).await?;
-        records::finished_tasks(engine, tree, 0, |task| {
+        records::finished_tasks(engine, tree, |task| {
             let is_old = task.trail.last().is_some_and(|phase| phase.at < self.cutoff);
             let is_needed = live.holds(task.id) || task.owner.is_some_and(|owner| live.holds(owner));
             erasure.tasks.extend((is_old && !is_needed).then_some((task.id.number, None)));
             Ok(())
         })
         .await?;
-        records::settled_submissions(engine, tree, |submission| {
-            let goes = submission.at < self.cutoff && !live.holds(submission.id);
+        records::submissions(engine, tree, |submission| {
+            let goes = submission.state.is_settled() && submission.at < self.cutoff && !live.holds(submission.id);
             erasure.submissions.extend(goes.then_some((submission.id.number, None)));
+            Ok(())
         })
         .await?;
         self.records += erasure.entries.len() + erasure.tasks.len() + erasure.submissions.len();
-        rewrite(self.harness, tree, erasure).await
+        rewrite(self.harness, tree, erasure, None).await
     }
 }
 

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use abide_core::{ConversationId, EntryId, Error, Json, Outcome, SubmissionState, TaskState, TreeId, storage::Erasure};
+use abide_core::{ConversationId, EntryId, Error, Reader, Task, TaskId, TreeId, storage::Erasure};
 
 use super::{
-    Erased, Erasing,
+    Erased, Erasing, MOST_ATTEMPTS,
     commits::{announce, rewrite},
+    copies,
     lineage::Lineage,
     records::{self, OwnEntries},
     tombstone::{self, Quotations},
 };
-use crate::{Entry, Harness, kind};
+use crate::{Entry, Harness, generation::Generation, inbox::RunNotes, kind};
 
 pub(super) enum Target {
     Entry {
@@ -29,21 +30,23 @@ impl Target {
         Self::Entry { entry: entry.into(), text, text_and_arguments }
     }
 
+    /// What counts as a copy in a later entry of this kind. Arguments are copied into a subagent's task. Elsewhere the
+    /// same path or command is a coincidence, as is a speaker's saying the same again.
+    fn quoted_in(&self, conversation: ConversationId, kind: &str) -> Option<&Quotations> {
+        let Self::Entry { entry, text, text_and_arguments } = self else { return None };
+        let is_subagent = conversation != entry.conversation && conversation.tree == entry.id.tree;
+        match kind {
+            kind::USER if is_subagent => Some(text_and_arguments),
+            _ if !is_subagent && kind == entry.kind && entry.result().is_none() => None,
+            _ => Some(text),
+        }
+    }
+
     /// How it is named in the record of its erasure.
     fn name(&self) -> String {
         match self {
             Self::Entry { entry, .. } => entry.id.to_string(),
             Self::Tree(tree) => tree.root().to_string(),
-        }
-    }
-
-    fn is_named_in(&self, text: &str) -> bool {
-        match self {
-            Self::Entry { entry, .. } => {
-                let id = entry.id.to_string();
-                text.split(&id).skip(1).any(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
-            }
-            Self::Tree(tree) => text.contains(EntryId { tree: *tree, number: 0 }.to_string().trim_end_matches('0')),
         }
     }
 }
@@ -66,6 +69,8 @@ pub(super) struct Sweep<'a> {
     /// For each conversation, the last entry that has been looked at, and what was known there.
     places: BTreeMap<ConversationId, Place>,
     announced: BTreeSet<ConversationId>,
+    /// The turns whose calls hold what is erased.
+    turns: BTreeSet<TaskId>,
 }
 
 #[derive(Clone, Default)]
@@ -75,20 +80,26 @@ struct Place {
     is_clean: bool,
     /// Whether the latest reply was the target.
     follows_target: bool,
-    /// The calls of the latest reply that name the target, as those that read it from history do.
+    /// The calls of the latest reply that name an erased entry, as those that read it from history do.
     readers: Vec<String>,
 }
 
 impl<'a> Sweep<'a> {
     pub(super) fn new(harness: &'a Harness, target: Target, by: &'a str) -> Self {
-        let (changed, taints, places, announced) = Default::default();
-        Self { harness, target, by, changed, taints, places, announced }
+        let (changed, taints, places, announced, turns) = Default::default();
+        Self { harness, target, by, changed, taints, places, announced, turns }
     }
 
     /// The first round stops all that could make new copies, and the second finds those made in the meantime.
     pub(super) async fn run(mut self) -> Result<Erased, Error> {
-        self.round().await?;
-        self.round().await?;
+        let (mut rounds, mut attempts) = (0, 1..MOST_ATTEMPTS);
+        while rounds < 2 {
+            match self.round().await {
+                // What it read is out of date, through an abort of its own or through another erasure.
+                Err(Error::Busy | Error::NotFound(_)) if attempts.next().is_some() => self.places.clear(),
+                result => rounds += result.map(|()| 1)?,
+            }
+        }
         Ok(Erased { entries: self.changed.len() })
     }
 
@@ -108,21 +119,27 @@ impl<'a> Sweep<'a> {
             if !seen.insert(tree) {
                 continue;
             }
+            let rewrites = match self.harness.conversation_by_id(tree.root()).read(RunNotes::of).await {
+                // An erased tree has only tombstones.
+                Err(Error::NotFound(_)) => continue,
+                notes => notes?.rewrites,
+            };
             let mut erasure = Erasure::default();
-            for conversation in records::conversations(engine, tree).await?.iter().filter(|record| !record.erased) {
+            for conversation in records::conversations(engine, tree).await? {
                 self.look_through(conversation.id, &mut erasure).await?;
                 if let Some(&taint) = self.taints.get(&conversation.id) {
                     trees.extend(self.pass_on(&lineage, conversation.id, taint));
                 }
             }
+            self.abort_turns(tree).await?;
             self.look_through_records(tree, &mut erasure).await?;
             records::spare_shown_blobs(engine, tree, &mut erasure).await?;
-            erasures.push((tree, erasure));
+            erasures.push((tree, erasure, rewrites));
         }
 
         // The target goes last, since a second attempt needs its text to find the copies.
         let mut stale: BTreeSet<_> = self.taints.keys().filter(|id| !self.announced.contains(id)).copied().collect();
-        for (tree, erasure) in erasures.into_iter().rev() {
+        for (tree, erasure, rewrites) in erasures.into_iter().rev() {
             for (conversation, _) in erasure.entries.values() {
                 stale.insert(*conversation);
                 stale.extend(
@@ -133,7 +150,7 @@ impl<'a> Sweep<'a> {
                 let entries = erasure.entries.keys().map(|&number| EntryId { tree, number });
                 self.harness.before_erasure(tree, Erasing::Entries(entries.collect())).await?;
             }
-            rewrite(self.harness, tree, erasure).await?;
+            rewrite(self.harness, tree, erasure, Some(rewrites)).await?;
         }
         let quotations = if let Target::Entry { text_and_arguments, .. } = &self.target {
             text_and_arguments
@@ -141,10 +158,26 @@ impl<'a> Sweep<'a> {
             &Quotations::default()
         };
         for id in stale {
-            announce(&self.harness.conversation_by_id(id), &self.target.name(), self.by, quotations).await?;
-            self.announced.insert(id);
+            match announce(&self.harness.conversation_by_id(id), &self.target.name(), self.by, quotations).await {
+                Ok(()) | Err(Error::NotFound(_)) => self.announced.insert(id),
+                Err(error) => return Err(error),
+            };
         }
         Ok(())
+    }
+
+    /// A turn keeps its reply's calls in checkpoints, and would go on to make them. This fails with [`Error::Busy`] if it
+    /// aborted any, since that writes entries.
+    async fn abort_turns(&self, tree: TreeId) -> Result<(), Error> {
+        let find = |reader: &Reader<'_>| {
+            let turns = reader.live_tasks_of_tree().filter(|task| task.kind == Generation::KIND);
+            Ok(turns.map(|task| task.id).filter(|id| self.turns.contains(id)).collect::<Vec<_>>())
+        };
+        let live = self.harness.conversation_by_id(tree.root()).read(find).await?;
+        for turn in &live {
+            self.harness.abort_task(*turn).await?;
+        }
+        if live.is_empty() { Ok(()) } else { Err(Error::Busy) }
     }
 
     /// Taints the forks that inherit what tainted `source`, and gives their trees.
@@ -181,6 +214,11 @@ impl<'a> Sweep<'a> {
                 self.taint(conversation, Taint { after, since: entry.id.number });
                 place.is_clean = false;
             }
+            if let Some((old, new)) = entry.reply().zip(new.reply())
+                && old.calls().zip(new.calls()).any(|(old, new)| is_target || old != new)
+            {
+                self.turns.extend(entry.task);
+            }
             if new != entry {
                 self.changed.insert(entry.id);
                 erasure.blobs.extend(records::images(&entry));
@@ -196,7 +234,7 @@ impl<'a> Sweep<'a> {
         let target = if let Target::Entry { entry, .. } = &self.target { Some(&**entry) } else { None };
         let is_target = target.is_some_and(|target| target.id == entry.id);
         if let Some(reply) = entry.reply() {
-            let readers = reply.calls().filter(|call| self.target.is_named_in(&call.arguments));
+            let readers = reply.calls().filter(|call| self.names_erased(&call.arguments));
             (place.follows_target, place.readers) = (is_target, readers.map(|call| call.id.clone()).collect());
         }
         let is_reset = entry.head == Some(entry.id);
@@ -209,7 +247,7 @@ impl<'a> Sweep<'a> {
                 .is_some_and(|target| target.reply().is_some() && target.task.is_some() && target.task == entry.task);
         let is_excerpt = entry
             .result()
-            .is_some_and(|result| place.readers.contains(&result.call) || self.target.is_named_in(&result.text()));
+            .is_some_and(|result| place.readers.contains(&result.call) || self.names_erased(&result.text()));
         let is_approval = entry.kind == kind::APPROVAL && place.follows_target;
         if is_target || is_summary || is_partial || is_excerpt || is_approval {
             return tombstone::of(entry);
@@ -217,58 +255,41 @@ impl<'a> Sweep<'a> {
 
         let mut new = entry.clone();
         for edit in &mut new.edits {
-            if self.changed.contains(&edit.target)
-                || matches!(self.target, Target::Tree(tree) if tree == edit.target.tree)
-            {
+            if self.is_erased(edit.target) {
                 edit.messages.iter_mut().for_each(tombstone::blank);
             }
         }
-        if let Target::Entry { entry: target, text, text_and_arguments } = &self.target {
-            let is_subagent = entry.conversation != target.conversation && entry.id.tree == target.id.tree;
-            // Arguments are copied into a subagent's task and a handoff's note. Elsewhere the same path or command is
-            // a coincidence, as is a speaker's saying the same again.
-            let is_repeat = !is_subagent && entry.kind == target.kind && entry.result().is_none();
-            if is_reset || (is_subagent && entry.kind == kind::USER) {
-                text_and_arguments.remove_from_entry(&mut new);
-            } else if !is_repeat && entry.id.number > target.id.number {
-                text.remove_from_entry(&mut new);
-            }
+        if let Target::Entry { entry: target, text_and_arguments, .. } = &self.target
+            && entry.id.number > target.id.number
+        {
+            // A handoff's note and a call's own result are made from arguments too.
+            let has_arguments = is_reset || (place.follows_target && entry.result().is_some());
+            let quoted = self.target.quoted_in(entry.conversation, &entry.kind);
+            has_arguments.then_some(text_and_arguments).or(quoted).inspect(|it| it.remove_from_entry(&mut new));
         }
         new
     }
 
-    /// Finished tasks and submissions hold copies in their outputs and in the words of failures.
     async fn look_through_records(&self, tree: TreeId, erasure: &mut Erasure) -> Result<(), Error> {
         let Target::Entry { text_and_arguments: quotations, .. } = &self.target else { return Ok(()) };
         let engine = self.harness.engine();
-        records::finished_tasks(engine, tree, 0, |mut task| {
-            let mut changed = false;
-            match &mut task.state {
-                TaskState::Terminal(Outcome::Completed(output)) => {
-                    let mut value = output.parse().unwrap_or_default();
-                    if quotations.remove_from_value(&mut value) {
-                        (*output, changed) = (Json::new(&value)?, true);
-                    }
-                }
-                TaskState::Terminal(Outcome::Failed(failure) | Outcome::Faulted(failure)) => {
-                    changed = quotations.remove_from_text(&mut failure.message);
-                }
-                _ => {}
+        copies::in_tasks(engine, tree, quotations, erasure).await?;
+        let quoted_in = |conversation, kind: &str| self.target.quoted_in(conversation, kind);
+        copies::in_submissions(engine, tree, quotations, &self.changed, quoted_in, erasure).await
+    }
+
+    /// Whether a text has the id of an entry that is being erased, as excerpts from history do.
+    fn names_erased(&self, text: &str) -> bool {
+        let is_part = |letter: char| letter.is_ascii_hexdigit() || "_-".contains(letter);
+        let words = text.split(|letter| !is_part(letter)).filter_map(|word| Some(&word[word.find("e_")?..]));
+        words.filter_map(|word| word.parse().ok()).any(|id| self.is_erased(id))
+    }
+
+    fn is_erased(&self, id: EntryId) -> bool {
+        self.changed.contains(&id)
+            || match &self.target {
+                Target::Entry { entry, .. } => entry.id == id,
+                Target::Tree(tree) => *tree == id.tree,
             }
-            if quotations.remove_from_value(&mut serde_json::to_value(&task.wake)?) {
-                (task.wake, changed) = (None, true);
-            }
-            erasure.tasks.extend(changed.then_some((task.id.number, Some(task))));
-            Ok(())
-        })
-        .await?;
-        records::settled_submissions(engine, tree, |mut submission| {
-            if let SubmissionState::Unanswered { reason, .. } = &mut submission.state
-                && quotations.remove_from_text(&mut reason.message)
-            {
-                erasure.submissions.insert(submission.id.number, Some(submission));
-            }
-        })
-        .await
     }
 }

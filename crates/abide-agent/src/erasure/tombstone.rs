@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{Block, Content, Entry, Message, Stop, kind};
 
-const MARK: &str = "[erased]";
+pub(super) const MARK: &str = "[erased]";
 
 /// A shorter text is too likely to occur by chance to count as quoted.
 const SHORTEST_QUOTATION_BYTES: usize = 12;
@@ -85,11 +85,17 @@ impl Quotations {
     pub(super) fn remove_from_entry(&self, entry: &mut Entry) {
         self.remove_from_value(&mut entry.data);
         for message in entry.messages.iter_mut().chain(entry.edits.iter_mut().flat_map(|edit| &mut edit.messages)) {
-            message.texts_mut().into_iter().for_each(|text| _ = self.remove_from_text(text));
+            let mut changed = false;
+            message.texts_mut().into_iter().for_each(|text| changed |= self.remove_from_text(text));
             match message {
                 Message::ToolResult(result) => _ = self.remove_from_value(&mut result.details),
                 Message::Assistant(reply) => {
-                    reply.blocks.retain_mut(|block| self.remove_from_block(block));
+                    reply.blocks.iter_mut().for_each(|block| changed |= self.remove_from_block(block));
+                    // Signatures tie a reply's parts together, so providers refuse one that has only some of them.
+                    if changed {
+                        reply.blocks.retain(|block| !matches!(block, Block::Thinking { .. }));
+                        reply.blocks.extend(reply.blocks.is_empty().then(|| Block::Text(MARK.into())));
+                    }
                     if let Stop::Error(why) = &mut reply.stop {
                         self.remove_from_text(why);
                     }
@@ -99,19 +105,20 @@ impl Quotations {
         }
     }
 
-    /// Returns whether the block can stay. Reasoning cannot, since its signature covers its text.
     fn remove_from_block(&self, block: &mut Block) -> bool {
         match block {
-            Block::Thinking { text, .. } => return !self.remove_from_text(text),
+            Block::Thinking { text, opaque } => self.remove_from_text(text) | self.remove_from_value(opaque),
             Block::Call(call) => {
                 let mut arguments = call.tool_use().arguments;
                 if self.remove_from_value(&mut arguments) {
                     call.arguments = arguments.to_string();
+                    return true;
                 }
+                // Those that the output limit cut are not JSON.
+                arguments.is_null() && self.remove_from_text(&mut call.arguments)
             }
-            Block::Text(_) => {}
+            Block::Text(_) => false,
         }
-        true
     }
 }
 

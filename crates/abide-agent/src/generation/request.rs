@@ -31,14 +31,19 @@ pub(super) async fn step(
     turn: Turn,
     plan: Plan,
 ) -> Result<Step<Generation>> {
+    let (cache, cache_key, budget, erased_at) = task
+        .read(|reader| {
+            let (cache, erased_at) = (reader.attachment::<ContextCache>()?, RunNotes::of(reader)?.erased_at);
+            Ok((cache, crate::model::cache_key(reader)?, Budget::of(reader)?, erased_at))
+        })
+        .await?;
+    // The plan is for a context that held what has been erased, and whatever has streamed may repeat that.
+    if erased_at.is_some_and(|erasure| erasure.number > plan.cutoff.number) {
+        return Ok(Step::next(Generation::Prepare(turn)));
+    }
     if task.interrupted() {
         task.commit(|tx| keep_partial(tx, &plan.model)).await?;
     }
-    let (cache, cache_key, budget) = task
-        .read(|reader| {
-            Ok((reader.attachment::<ContextCache>()?, crate::model::cache_key(reader)?, Budget::of(reader)?))
-        })
-        .await?;
     if let Some(failure) = budget.refusal(task).await? {
         return task.decide(|tx| fail(tx, &failure)).await;
     }

@@ -25,6 +25,9 @@ pub(crate) struct RunNotes {
     /// The newest record of an erasure.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) erased_at: Option<EntryId>,
+    /// How many commits have erased records of the tree, in its root.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) rewrites: u64,
     /// What providers have stated when they refused a request as too long.
     #[serde(skip_serializing_if = "is_default")]
     stated_windows: BTreeMap<ModelId, StatedWindow>,

@@ -12,6 +12,9 @@ use super::{
 
 const MARK: &str = "[erased]";
 
+/// The kinds of task that must be able to run for an erasure to end.
+pub const ERASURE_TASKS: &[&str] = &[Courier::KIND];
+
 /// Blanks and dismisses these messages, each by its place and id. It also blanks the glimpses of settled ones, which do
 /// not know what they are copies of.
 #[derive(Serialize, Deserialize)]

@@ -27,6 +27,7 @@ use self::{
 };
 pub use self::{
     destination::{Check, Destination, Parcel, Policy, Prepared, SendError},
+    erasure::ERASURE_TASKS,
     letter::{Delivery, State},
     outgoing::{File, MAX_FILE_BYTES, OutboxTx, Outgoing},
 };

@@ -43,7 +43,16 @@ pub(super) async fn erase(setup: Setup, args: Erase) -> Result<()> {
 }
 
 async fn erase_in(session: &Session, Erase { name, entry, yes }: Erase) -> Result<()> {
-    let conversation = session.find(&name).await?;
+    // Ending a run would otherwise start the next one here, and resume whatever else a killed process left.
+    session.harness.engine().start_only(abide::channels::ERASURE_TASKS);
+    let found = session.find(&name).await;
+    if yes
+        && found.is_err()
+        && with_progress("Rewriting the store's files", session.harness.finish_erasures()).await? > 0
+    {
+        terminal::note("An interrupted erasure has been finished.");
+    }
+    let conversation = found?;
     let explain = |error| match error {
         Error::NotFound(_) => misuse(format_args!("{error}; `{}` lists them", session.setup.command(&["show", &name]))),
         Error::Invalid(_) => misuse(error),
@@ -85,8 +94,11 @@ pub(super) async fn prune(setup: Setup, Prune { older_than, yes }: Prune) -> Res
     Ok(())
 }
 
-/// Prunes now, and then daily, or more often for a short period. Without a period it does nothing.
+/// Prunes now, and then daily, or more often for a short period. Without a period it only finishes interrupted erasures.
 pub(super) async fn keep_pruning(harness: &Harness, period: Option<Period>) -> Infallible {
+    if let Err(error) = harness.finish_erasures().await {
+        terminal::warning(format_args!("An interrupted erasure could not be finished: {error}"));
+    }
     loop {
         let Some(Period(period)) = period else { std::future::pending().await };
         match harness.prune(period).await {

@@ -89,7 +89,10 @@ async fn unfinished(session: &Session, tickets: &[Ticket]) -> Result<Vec<TreeId>
     trees.dedup();
     let mut unattended = Vec::new();
     for tree in trees {
-        unattended.extend((!session.locks.is_attended(tree)?).then_some(tree));
+        // A ticket, or mail, can outlive a conversation that is erased.
+        let record = session.harness.conversation_by_id(tree.root()).record().await;
+        let is_gone = matches!(record, Err(abide::Error::NotFound(_)));
+        unattended.extend((!is_gone && !session.locks.is_attended(tree)?).then_some(tree));
     }
     Ok(unattended)
 }

@@ -72,9 +72,12 @@ impl Ticket {
         })
     }
 
-    /// Takes it over, unless its command is alive or has delivered it since it was listed.
+    /// Takes it over, unless its command is alive or has delivered it since it was listed, or its conversation is erased.
     pub(crate) async fn take(&self, session: &Session) -> Result<Option<Lock>> {
         let Some(lock) = session.locks.take_run(self.number)? else { return Ok(None) };
+        if let Err(Error::NotFound(_)) = session.harness.conversation_by_id(self.conversation).record().await {
+            return self.discard(session).await.map(|()| None);
+        }
         Ok(Undelivered::list(session).await?.contains(self).then_some(lock))
     }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::world::{Process, World, bash, echo};
 
 /// A model that thinks and signs in this format.
-fn model(api: Api) -> String {
+pub(crate) fn model(api: Api) -> String {
     let id = match api {
         Api::Anthropic => "claude-sonnet-5-6",
         Api::OpenAiResponses => "gpt-6.2-sol",

@@ -173,11 +173,17 @@ impl Engine {
         };
         let addresses = self.fetch(|storage| storage.addresses(parent)).await?;
         let current = self.find(parent, addresses.iter().cloned().map(Key::Document).collect()).await?;
+        // An erased conversation has no past documents. Defaults in their place could drop a guard.
+        let source = self.find(fork.source, vec![Key::Conversation(fork.source)]).await?.pop().flatten();
+        let has_no_past = matches!(source, Some(Found::Conversation(stored)) if stored.record.erased);
         let mut as_of = Vec::new();
         for (address, found) in addresses.into_iter().zip(current) {
             let Some(Found::Document(revisions)) = found else { continue };
             as_of.extend(revisions.iter().any(|revision| revision.shape.history).then(|| address.clone()));
             let slot = Slot::from_revisions(&address, revisions)?;
+            if has_no_past {
+                keep(address.clone(), slot.clone(), ForkPolicy::AsOf);
+            }
             keep(address, slot, ForkPolicy::Current);
         }
         if fork.source != parent {

@@ -167,6 +167,12 @@ impl Engine {
         self.run(&self.tree(conversation), self.call(conversation)?, |tx| body(tx)).await
     }
 
+    /// From now on, starts only abort handlers and tasks of these kinds, and leaves the rest to other processes. It is
+    /// for a process that ends work and must not resume any. Only the first call counts.
+    pub fn start_only(&self, kinds: &'static [&'static str]) {
+        self.shared.only_kinds.get_or_init(|| kinds);
+    }
+
     /// Reads a conversation's tree after each change until `body` gives a value. Unless another process runs the
     /// tree, this one does. Giving up on the wait cancels nothing.
     pub async fn wait<T: Send>(

@@ -47,6 +47,8 @@ pub(crate) struct Shared {
     /// Commits that lost a conflict try again in turn. All at once, all but one would lose again.
     pub(super) contention: tokio::sync::Mutex<()>,
     pub(super) resumed: AtomicBool,
+    /// See [`Engine::start_only`](super::Engine::start_only).
+    pub(crate) only_kinds: std::sync::OnceLock<&'static [&'static str]>,
     /// New work is refused. The flags repeat the tokens, which take a lock to read.
     pub(super) is_closing: AtomicBool,
     pub(crate) closing: CancellationToken,
@@ -83,6 +85,7 @@ impl Shared {
             probation_queue: Arc::default(),
             contention: tokio::sync::Mutex::default(),
             resumed: AtomicBool::new(false),
+            only_kinds: std::sync::OnceLock::new(),
             is_closing: AtomicBool::new(false),
             closing: CancellationToken::new(),
             is_grace_over: AtomicBool::new(false),

@@ -263,7 +263,7 @@ impl Shared {
 fn only_saves_progress(write: &TreeWrite) -> bool {
     let appends = write.progress.iter().all(|change| matches!(change, ProgressWrite::Append { .. }));
     let records = write.conversations.len() + write.entries.len() + write.tasks.len() + write.submissions.len();
-    appends && records + write.documents.len() == 0
+    appends && records + write.documents.len() == 0 && write.erasure.is_none()
 }
 
 /// At most one write for each tree, in the order of their ids.

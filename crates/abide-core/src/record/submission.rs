@@ -16,7 +16,8 @@ pub struct SubmissionRecord {
     /// The sender's key for it, unique in the conversation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request_id: Option<String>,
-    /// A hash of the content, which tells a repeated request id from a reused one.
+    /// A hash of the content, which tells a repeated request id from a reused one. Erasure leaves it empty, and it then
+    /// matches any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: Option<String>,
     /// Who sent it.

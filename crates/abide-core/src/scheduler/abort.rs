@@ -23,6 +23,16 @@ impl Tx<'_> {
         self.abort_nodes(vec![number])
     }
 
+    /// Discards a task's streamed output, and interrupts its step if one is running. That runs again, as after a crash.
+    pub fn interrupt_task(&mut self, task: impl Into<TaskId>) -> Result<(), Error> {
+        let task = self.existing_task(task.into())?.clone();
+        if task.state == TaskState::Running {
+            self.commit.actions.push(Action::AfterFlush(AfterFlush::Cancel(task.id.number)));
+        }
+        self.clear_progress_of(task.id);
+        Ok(())
+    }
+
     /// Withdraws the conversation's queued inputs and aborts its work. Returns the topmost tasks that were marked.
     pub fn abort_conversation(&mut self, abort: &Abort) -> Result<Vec<TaskId>, Error> {
         let conversation = self.record(self.conversation)?.id;

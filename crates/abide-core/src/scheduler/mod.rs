@@ -46,9 +46,11 @@ impl Tx<'_> {
         while let Some(number) = self.attention.pop_front() {
             let Some(task) = self.records.tasks.live(number) else { continue };
             let idle = self.records.tasks.is_idle(number);
+            let is_ours = || self.shared.only_kinds.get().is_none_or(|kinds| kinds.contains(&&*task.kind));
+            let is_ready = if task.aborting { idle } else { is_ours() };
             match task.state {
                 TaskState::Completing(_) if idle => self.terminate(number),
-                TaskState::Pending if situation.may_start && (idle || !task.aborting) => {
+                TaskState::Pending if situation.may_start && is_ready => {
                     self.start(task.clone(), situation)?;
                 }
                 _ => {}

@@ -3,14 +3,29 @@
 use std::sync::Arc;
 
 use super::{Edit, Tx};
-use crate::{Error, storage::Erasure, tree::Records};
+use crate::{Error, SubmissionRecord, SubmissionState::Queued, storage::Erasure, tree::Records};
 
 impl Tx<'_> {
     /// Replaces or removes finished records of the tree. It is for an operator's erasure and for retention: all other
     /// code counts on their never changing. The rest of this commit still sees them as they were.
-    pub fn erase(&mut self, erasure: Erasure) -> Result<(), Error> {
+    ///
+    /// Of a new record for a submission that is not settled, only the digest and the queued item count.
+    pub fn erase(&mut self, mut erasure: Erasure) -> Result<(), Error> {
         if let Some(why) = self.shared.storage.cannot_erase() {
             return Err(Error::invalid(why));
+        }
+        let open = erasure.submissions.extract_if(.., |_, new| new.as_ref().is_some_and(|new| !new.state.is_settled()));
+        for new in open.filter_map(|(_, new)| new).collect::<Vec<_>>() {
+            // It may have moved on since it was read.
+            let Some(old) = self.submission(new.id)?.cloned() else { continue };
+            let is_queued = matches!((&old.state, &new.state), (Queued { .. }, Queued { .. }));
+            let state = if is_queued { new.state } else { old.state.clone() };
+            let merged = SubmissionRecord { digest: new.digest, state, ..SubmissionRecord::clone(&old) };
+            if merged.state.is_settled() {
+                erasure.submissions.insert(merged.id.number, Some(merged));
+            } else {
+                self.put_submission(merged)?;
+            }
         }
         let Records { tasks, submissions, conversations, .. } = &*self.records;
         let is_unfinished = |number: &u64| {

@@ -22,7 +22,7 @@ impl Tx<'_> {
         let Some(request_id) = &new.request_id else { return Ok(None) };
         check_key("a request id", request_id)?;
         match self.submission_by_request(request_id)? {
-            Some(original) if original.digest != new.digest => {
+            Some(original) if original.digest != new.digest && original.digest.as_deref() != Some("") => {
                 Err(Error::RequestConflict { request_id: request_id.clone(), original: original.id })
             }
             original => Ok(original.map(|original| original.id)),
@@ -74,7 +74,7 @@ impl Tx<'_> {
         Ok(state)
     }
 
-    fn put_submission(&mut self, record: SubmissionRecord) -> Result<(), Error> {
+    pub(super) fn put_submission(&mut self, record: SubmissionRecord) -> Result<(), Error> {
         let new = Arc::new(record);
         let old = self.reader.records.submissions.put(new.id.number, Some(new.clone()));
         self.commit.edits.push(Edit::Submission { old, new: new.clone() });

@@ -2,12 +2,14 @@
 
 mod browsers;
 mod conversations;
+mod erasure;
 mod inside;
 mod limited;
 mod limits;
 mod members;
 mod openapi;
 mod rights;
+mod search;
 mod submissions;
 mod tokens;
 mod watching;

@@ -14,6 +14,7 @@
 
 mod calendar;
 mod create;
+mod erasure;
 mod timer;
 mod tool;
 
@@ -68,7 +69,12 @@ impl Schedules {
     /// Gives a harness the tool, and lets it keep schedules.
     pub fn install(self, builder: HarnessBuilder) -> HarnessBuilder {
         let extension = Extension::new("schedule").tool(tool::tool(&self.time_zone));
-        builder.service(self).task::<Timer>().request::<NewSchedule>().install(extension)
+        builder
+            .service(self)
+            .task::<Timer>()
+            .request::<NewSchedule>()
+            .before_erasure(erasure::cancel_copies)
+            .install(extension)
     }
 }
 

@@ -12,6 +12,7 @@ async fn conversations_outlive_their_commands() {
     assert_eq!(run(&["run", "again", "--conversation", "家"]).await.ok(), "re: again");
     assert_eq!(run(&["ls", "--json"]).await.lines()[0]["name"], "家");
     assert!(run(&["show", "家"]).await.ok().contains("re: 你好"));
+    assert!(!run(&["resume"]).await.err.contains("lease"));
     assert!(!world.path("home/store.db").exists());
 }
 
@@ -42,4 +43,10 @@ async fn resume_waits_for_a_killed_commands_lease() {
     killed.kill().await;
     assert!(world.run(&["resume", "--store", &store]).await.ok().contains("The call was interrupted"));
     assert_eq!(world.read("work/effects"), "ran\n");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn search_erase_and_prune_work_under_a_server() {
+    crate::erase::erase_under_a_server(&new_store()).await;
 }

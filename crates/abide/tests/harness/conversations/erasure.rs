@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use abide::{
-    Content, Conversation, EntryId, EntryRange, Error, Extension, Harness, Input, NewConversation, Page, Script,
+    Content, Conversation, EntryId, EntryRange, Error, Extension, Harness, Input, Latch, NewConversation, Page, Script,
     ScriptedModel, Tool, Update, Watch, Write, kind,
     storage::{Jsonl, Sqlite},
-    tools::extensions,
+    tools::{
+        extensions,
+        schedules::{self, Schedules},
+    },
 };
 use serde_json::{Value, json};
 
@@ -142,7 +145,7 @@ async fn an_erased_conversation_is_gone_and_the_forks_of_its_forks_go_on() {
 
 #[tokio::test(start_paused = true)]
 async fn an_erasure_that_is_killed_at_any_write_is_finished_by_repeating_it() {
-    for ((write, fate), whole) in crash_points(8).flat_map(|point| [(point, false), (point, true)]) {
+    for ((write, fate), whole) in crash_points(10).flat_map(|point| [(point, false), (point, true)]) {
         let stage = Stage::summarizing(|| Script::text("it was swordfish"));
         stage.summaries.open();
         let (_runner, chat) = stage.start().await;
@@ -160,12 +163,151 @@ async fn an_erasure_that_is_killed_at_any_write_is_finished_by_repeating_it() {
         let (first, _) = stage.start().await;
         let harness = first.harness.clone();
         crashes_during(first, write, fate, erase(&harness)).await;
-        assert!(matches!(erase(&stage.start().await.0.harness).await, Ok(_) | Err(Error::NotFound(_))));
+        let (second, _) = stage.start().await;
+        assert!(matches!(erase(&second.harness).await, Ok(_) | Err(Error::NotFound(_))));
+        second.harness.finish_erasures().await.unwrap();
+        assert_eq!(second.harness.finish_erasures().await.unwrap(), 0);
 
         ask(&fork, "two").await;
         assert_eq!(stage.last_sent().len(), 9, "{write} {fate:?} {whole}: {:?}", stage.last_sent());
         assert!(!format!("{:?} {:?}", stage.last_sent(), history(&fork).await).contains("swordfish"));
     }
+}
+
+/// Every record of a conversation's tree that could hold text.
+async fn records(chat: &Conversation) -> String {
+    let (engine, tree, order) = (chat.harness().engine(), chat.id().tree, abide::Order::OldestFirst);
+    let tasks = engine.tasks(tree, order, Page::ALL).await.unwrap();
+    let submissions = engine.submissions(tree, order, Page::ALL).await.unwrap();
+    json!([tasks, submissions, chat.entries(EntryRange::ALL).await.unwrap(), chat.view().await.unwrap()]).to_string()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_is_streaming_is_asked_for_anew() {
+    let latch = Latch::new();
+    let held = latch.clone();
+    let stage = Stage::with(ScriptedModel::new(move |request| match request.last_text().as_str() {
+        SECRET => Script::text("so, swordfish").and_wait(&held),
+        text => Script::text(format!("re {text}")),
+    }));
+    let (_runner, chat) = stage.start().await;
+    let input = chat.submit(SECRET).await.unwrap();
+    latch.reached(1).await;
+
+    let (_operator, same) = stage.start().await;
+    same.erase_entry(find(&same, SECRET).await, "operator").await.unwrap();
+    latch.open();
+    assert_eq!(end(&input).await, "re [erased]");
+    assert!(!records(&chat).await.contains("swordfish"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_quotes_an_erased_entry_is_not_left_to_be_approved() {
+    let stage = Stage::replying([Script::call("publish", json!({ "text": SECRET }))]);
+    let publish = Tool::new("publish", "", |_: Value, _| async { Ok("published") });
+    let (process, chat) = stage.start_with(|builder| builder.install(Extension::new("press").tool(publish))).await;
+    chat.configure(|settings| settings.needs_approval = Some(vec!["publish".into()])).await.unwrap();
+    let input = chat.submit(SECRET).await.unwrap();
+    process.harness.quiet().await.unwrap();
+    assert_eq!(chat.approvals().await.unwrap().len(), 1);
+
+    chat.erase_entry(find(&chat, SECRET).await, "operator").await.unwrap();
+    assert_eq!(state(&input).await, "aborted");
+    assert!(!records(&chat).await.contains("swordfish"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_input_loses_its_quotation_and_a_request_id_outlives_its_hash() {
+    let stage = Stage::new();
+    let (_process, chat) = stage.start().await;
+    let original = Input::text(SECRET).request_id("first");
+    let first = chat.submit(original.clone()).await.unwrap();
+    first.answer().await.unwrap();
+    let (input, reply) = (find(&chat, SECRET).await, newest(&chat).await);
+    stage.call(&chat).await;
+    let queued = chat.submit(format!("report: re {SECRET}")).await.unwrap();
+
+    for entry in [reply, input] {
+        chat.erase_entry(entry, "operator").await.unwrap();
+    }
+    assert!(!records(&chat).await.contains("swordfish"));
+    assert_eq!(first.record().await.unwrap().digest.as_deref(), Some(""));
+    assert_eq!(chat.submit(original).await.unwrap().id(), first.id());
+    stage.tools.open();
+    assert_eq!(end(&queued).await, "re report: [erased]");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_schedule_goes_with_the_call_that_set_it() {
+    let set = |text| Script::call("schedule", json!({ "text": text, "after": "2h" }));
+    let stage = Stage::replying([set(SECRET), set("water the plants"), "done".into()]);
+    let (process, chat) = stage.start_with(|builder| Schedules::in_zone("UTC").unwrap().install(builder)).await;
+    ask(&chat, "remind me").await;
+    chat.erase_entry(find(&chat, SECRET).await, "operator").await.unwrap();
+    let left = schedules::list(&process.harness, None, 10).await.unwrap();
+    assert_eq!(Vec::from_iter(left.iter().map(|schedule| &schedule.text)), ["water the plants"]);
+    assert!(!records(&chat).await.contains("swordfish"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_history_gave_of_a_summary_goes_with_the_summary() {
+    let stage = Stage::with(ScriptedModel::new(|request| match request.last_text().as_str() {
+        _ if asks_for_summary(request) => Script::text("it was swordfish"),
+        "look" => Script::call("search_history", json!({ "query": "summary was" })),
+        _ => Script::text("fine"),
+    }));
+    let (_process, chat) = stage.start_with(|builder| builder.install(extensions::search_history())).await;
+    let secret = put(&chat, Write::note(SECRET)).await;
+    fill(&chat, 4).await;
+    chat.compact(None).await.unwrap();
+    ask(&chat, "look").await;
+    assert!(stage.last_request().last_text().contains("swordfish"));
+    chat.erase_entry(secret, "operator").await.unwrap();
+    assert!(!records(&chat).await.contains("swordfish"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn erasures_at_the_same_time_bring_nothing_back() {
+    let stage = Stage::replying(["the first secret, the second secret", "noted"]);
+    let ((_one, chat), (_two, same)) = (stage.start().await, stage.start().await);
+    let secrets =
+        [put(&chat, Write::note("the first secret")).await, put(&chat, Write::note("the second secret")).await];
+    ask(&chat, "repeat").await;
+    tokio::try_join!(chat.erase_entry(secrets[0], "one"), same.erase_entry(secrets[1], "two")).unwrap();
+    assert_eq!(history(&chat).await, ["[erased]", "[erased]", "repeat", "[erased], [erased]"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn inputs_that_survive_aborts_start_no_run_in_a_conversation_that_is_being_erased() {
+    let stage = Stage::new();
+    let (_process, chat) = stage.start().await;
+    stage.hold(&chat).await;
+    for _ in 0..30 {
+        chat.submit(Input::text("hold").survive_abort()).await.unwrap();
+    }
+    chat.erase("operator").await.unwrap();
+    assert_eq!(stage.model.requests().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_watch_of_an_idle_conversation_ends_when_its_own_process_erases_it() {
+    let (_process, chat) = Stage::new().start().await;
+    let mut watch = chat.watch();
+    watch.next().await.unwrap();
+    let ending = tokio::time::timeout(std::time::Duration::from_secs(60), watch.next());
+    let (ended, erased) = tokio::join!(ending, chat.erase("operator"));
+    assert!(erased.is_ok() && matches!(ended, Ok(Err(Error::NotFound(_)))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_that_is_cut_among_tombstones_keeps_its_parents_guards() {
+    let (_process, chat) = Stage::new().start().await;
+    chat.configure(|settings| settings.needs_approval = Some(vec!["work".into()])).await.unwrap();
+    let entry = put(&chat, Write::note("old")).await;
+    let fork = chat.fork(entry, NewConversation::new()).await.unwrap();
+    chat.erase("operator").await.unwrap();
+    let last = fork.fork(entry, NewConversation::new()).await.unwrap();
+    assert_eq!(last.settings().await.unwrap().needs_approval, Some(vec!["work".into()]));
 }
 
 /// Passes the secret through a subagent, an approval, a tool, the history search, a handoff and a summary.

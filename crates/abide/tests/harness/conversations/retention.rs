@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide::{Error, NewConversation, Order, Page, Pruned};
+use abide::{Error, NewConversation, Order, Page, Pruned, Script, tools::extensions};
 
 use super::support::*;
 
@@ -58,4 +58,35 @@ async fn an_active_conversation_loses_old_records_that_no_context_holds() {
     assert_eq!(process.harness.prune(WEEK).await.unwrap(), Pruned::default());
     ask(&stage.start().await.1, "next").await;
     assert_eq!(stage.last_sent(), ["gist", "n2", "n3", "new", "re new", "next"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subagent_keeps_its_context_while_its_parent_knows_of_it() {
+    let delegate = Script::call("subagent", serde_json::json!({ "task": "count" }));
+    let stage = Stage::replying([delegate, "three".into(), "done".into()]);
+    let (process, chat) = stage.start_with(|builder| builder.install(extensions::subagent())).await;
+    ask(&chat, "go").await;
+    let harness = &process.harness;
+    let subagent = harness.conversation_by_id(harness.conversations(Page::ALL).await.unwrap()[1].id);
+    stage.world.clock.advance(2 * WEEK);
+    fill(&chat, 1).await;
+    harness.prune(WEEK).await.unwrap();
+    assert_eq!(history(&subagent).await, ["count", "three"]);
+
+    put(&chat, abide::Write::reset()).await;
+    harness.prune(WEEK).await.unwrap();
+    assert_eq!(history(&subagent).await, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn context_still_starts_with_an_input_when_a_summary_of_pruned_entries_is_erased() {
+    let stage = Stage::new();
+    let (process, chat) = stage.start().await;
+    ask(&chat, "old").await;
+    let summary = put(&chat, abide::Write::summary("gist", newest(&chat).await)).await;
+    stage.world.clock.advance(2 * WEEK);
+    ask(&chat, "new").await;
+    process.harness.prune(WEEK).await.unwrap();
+    chat.erase_entry(summary, "operator").await.unwrap();
+    assert_eq!(seen(&chat).await, ["[erased]", "re old", "new", "re new"]);
 }
