@@ -36,8 +36,7 @@ impl Budget {
 
     /// The budget of the tree at hand.
     pub(crate) fn of(reader: &Reader<'_>) -> Result<Self, Error> {
-        let settings = reader.document(Settings::doc().of(reader.conversation().tree.root()))?;
-        Ok(settings.map(|settings| settings.budget).unwrap_or_default())
+        Ok(Settings::of_root(reader)?.budget)
     }
 
     /// Why no request may start, if none may.

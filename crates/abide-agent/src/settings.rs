@@ -77,11 +77,16 @@ impl Settings {
         Ok(reader.document(Self::doc())?.unwrap_or_default())
     }
 
+    /// The settings of the top-level conversation of the tree at hand.
+    pub fn of_root(reader: &Reader<'_>) -> Result<Arc<Self>, Error> {
+        Ok(reader.document(Self::doc().of(reader.conversation().tree.root()))?.unwrap_or_default())
+    }
+
     /// Whether calls of this tool wait for a person in the conversation at hand.
     pub(crate) fn ask_before(reader: &Reader<'_>, tool: &str) -> Result<bool, Error> {
-        let (own, root) = (Self::of(reader), reader.document(Self::doc().of(reader.conversation().tree.root())));
+        let (own, root) = (Self::of(reader), Self::of_root(reader));
         let lists = |settings: Arc<Self>| settings.needs_approval.iter().flatten().any(|name| name == tool);
-        Ok(lists(own?) || root?.is_some_and(lists))
+        Ok(lists(own?) || lists(root?))
     }
 
     /// Stores these as the settings of the conversation at hand.

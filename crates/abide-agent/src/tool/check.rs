@@ -39,6 +39,16 @@ fn unavailable(invocation: &Invocation, name: &str) -> Refusal {
     (CallError::ToolUnavailable, format!("The tool {name:?} is not available. {offer}"))
 }
 
+/// A subagent's settings are a copy, and would otherwise keep a tool at hand that the operator has since taken away.
+async fn is_withheld_from_root(task: &TaskContext, invocation: &Invocation, tool: &str) -> Result<bool, Error> {
+    if task.conversation() == task.conversation().tree.root() {
+        return Ok(false);
+    }
+    let mut root = Settings::clone(&*task.read(Settings::of_root).await?);
+    root.extra_extensions.clone_from(&invocation.settings().extra_extensions);
+    Ok(invocation.harness().select(&root).tool(tool).is_none())
+}
+
 /// Gives the intent, and the reason if a person must approve it.
 async fn check(
     task: &TaskContext,
@@ -67,9 +77,12 @@ async fn check(
 
     let is_listed = task.read(|reader| Settings::ask_before(reader, &call.name)).await?;
     let (mut ask, mut rewritten) = (is_listed.then(|| "this tool always needs approval".to_owned()), false);
-    if invocation.is_shared() && !tool.harmless && !invocation.harness().agent.allowed_when_shared.contains(&call.name)
-    {
-        ask = ask.or(Some("the conversation is shared, and this tool is not harmless".into()));
+    if invocation.is_shared() && !invocation.harness().agent.allowed_when_shared.contains(&call.name) {
+        if !tool.harmless {
+            ask = ask.or(Some("the conversation is shared, and this tool is not harmless".into()));
+        } else if is_withheld_from_root(task, invocation, &call.name).await? {
+            ask = ask.or(Some("the conversation is shared, and only its subagent has this tool".into()));
+        }
     }
     for hook in &invocation.selection.hooks.before_tool {
         task.gate().await?;
