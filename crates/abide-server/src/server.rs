@@ -1,6 +1,6 @@
 //! Configuring a server, and what its handlers share.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
 
 use abide_agent::{ConversationId, Harness, ModelId, Settings};
 use axum::Router;
@@ -97,7 +97,7 @@ impl ServerBuilder {
         self
     }
 
-    /// Adds to the models that clients offer to choose from.
+    /// Adds to the models that clients offer. Members can choose only these, and the default.
     pub fn models(mut self, models: impl IntoIterator<Item = ModelId>) -> Self {
         self.options.models.extend(models);
         self
@@ -154,6 +154,17 @@ pub(crate) struct Shared {
     pub(crate) revocations: Revocations,
     pub(crate) feeds: Feeds,
     pub(crate) stopping: CancellationToken,
+}
+
+impl Shared {
+    /// The model of a new conversation.
+    pub(crate) fn default_model(&self) -> Option<&ModelId> {
+        self.options.defaults.model.as_ref().or(self.harness.default_model())
+    }
+
+    pub(crate) fn offered_models(&self) -> BTreeSet<&ModelId> {
+        self.options.models.iter().chain(self.default_model()).collect()
+    }
 }
 
 /// The API and the inspector, on one harness. Clones share it.

@@ -18,6 +18,16 @@ impl Conversation {
         self.open_environment(cwd.clone(), sharing.is_some(), settings.environment.clone()).await
     }
 
+    /// Fails if its tools could not work with these settings and this sharing, as when the directory or the environment
+    /// does not exist. A harness without environments has nothing to check.
+    pub async fn check_environment(&self, settings: &Settings, sharing: Option<&Sharing>) -> Result<()> {
+        if self.harness().agent.environments.is_none() {
+            return Ok(());
+        }
+        let cwd = sharing.map_or(&settings.cwd, |sharing| &sharing.cwd);
+        self.open_environment(cwd.clone(), sharing.is_some(), settings.environment.clone()).await.map(drop)
+    }
+
     pub(crate) async fn open_environment(
         &self,
         cwd: Option<PathBuf>,

@@ -164,3 +164,28 @@ async fn what_keeps_it_from_starting_is_named_with_the_remedy() {
     world.configure("", "[server]\nhosts = [\"https://abide.test/\"]");
     world.run(SERVE).await.with(2, &["config.toml:7", "abide.example.com"]);
 }
+
+#[tokio::test]
+async fn a_directory_or_environment_that_does_not_exist_is_refused_and_changes_nothing() {
+    let world = World::echo().await;
+    let served = serve(&world).await;
+    served.post("conversations", json!({ "name": "a" })).await;
+    let before = served.get("conversations/a/settings").await;
+    for (method, route, body) in [
+        (Method::PATCH, "settings", json!({ "cwd": world.path("misspelt") })),
+        (Method::PATCH, "settings", json!({ "environment": "misspelt" })),
+        (Method::PUT, "sharing", json!({ "cwd": world.path("misspelt") })),
+    ] {
+        let reply = served.prepare(method, &format!("conversations/a/{route}")).json(&body).send().await.unwrap();
+        let (status, text) = (reply.status(), reply.text().await.unwrap());
+        assert!(status == 400 && text.contains("misspelt"), "{status}: {text}");
+    }
+    assert_eq!(served.get("conversations/a/settings").await, before);
+    assert_eq!(served.get("conversations/a").await["shared"], false);
+
+    let place = json!({ "cwd": world.path("work"), "environment": "local" });
+    assert_eq!(
+        served.prepare(Method::PATCH, "conversations/a/settings").json(&place).send().await.unwrap().status(),
+        200
+    );
+}

@@ -7,9 +7,9 @@ use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, header, request::Parts},
 };
-use futures_util::future::{OptionFuture, pending};
+use futures_util::future::pending;
 
-use super::{Fingerprint, cookie};
+use super::{Fingerprint, cookie, tokens::name_in};
 use crate::{
     http::{App, Documented, Refusal, Result},
     wire::Role,
@@ -31,19 +31,37 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) async fn identify(app: &App, headers: &HeaderMap) -> Result<Self> {
-        let secret = match headers.get(header::AUTHORIZATION) {
-            Some(value) => str::from_utf8(value.as_bytes()).ok().and_then(bearer),
-            None => cookie::secret(headers),
-        };
         let missing = || Refusal::unauthorized("send `Authorization: Bearer TOKEN`, or open the sign-in link");
-        Self::holding(app, &secret.ok_or_else(missing)?).await
+        if let Some(value) = headers.get(header::AUTHORIZATION) {
+            let secret = str::from_utf8(value.as_bytes()).ok().and_then(bearer);
+            return Self::holding(app, &secret.ok_or_else(missing)?).await;
+        }
+        let (pass, now) = (cookie::pass(headers).ok_or_else(missing)?, app.harness.engine().now());
+        let caller = Self::recognise(app, Some(pass.name.clone()), |token| token.admits(&pass, now)).await?;
+        caller.ok_or_else(|| Refusal::unauthorized("the sign-in has expired or been revoked; sign in again"))
     }
 
     pub(crate) async fn holding(app: &App, secret: &str) -> Result<Self> {
-        if !secret.is_empty() && app.options.operator.is_some_and(|operator| operator.matches(secret)) {
-            return Ok(Self { name: OPERATOR.into(), role: Role::Operator, conversations: None, fingerprint: None });
+        let is_theirs = |token: Fingerprint| !secret.is_empty() && token.matches(secret);
+        Self::recognise(app, name_in(secret), is_theirs).await?.ok_or_else(unknown_token)
+    }
+
+    /// Tries the server's own token, and then the stored one of this name.
+    async fn recognise(
+        app: &App,
+        name: Option<String>,
+        is_theirs: impl Fn(Fingerprint) -> bool,
+    ) -> Result<Option<Self>> {
+        if app.options.operator.is_some_and(&is_theirs) {
+            return Ok(Some(Self {
+                name: OPERATOR.into(),
+                role: Role::Operator,
+                conversations: None,
+                fingerprint: None,
+            }));
         }
-        app.tokens.holder(secret).await?.ok_or_else(unknown_token)
+        let Some(name) = name else { return Ok(None) };
+        Ok(app.tokens.holder(name, is_theirs).await?)
     }
 
     pub(crate) fn is_operator(&self) -> bool {
@@ -60,18 +78,22 @@ impl Caller {
         self.fingerprint.map(|_| format!("token:{}:", self.name)).unwrap_or_default()
     }
 
+    /// Returns once their token has been revoked. Until it is polled, it costs nothing.
+    pub(crate) fn revoked(&self, app: &App) -> impl Future<Output = Refusal> + Send + use<> {
+        let (token, revocations) = (self.fingerprint, app.revocations.clone());
+        async move {
+            let Some(token) = token else { return pending().await };
+            revocations.of(token).await;
+            unknown_token()
+        }
+    }
+
     /// Returns when their long requests must end, with the reason.
     pub(crate) fn dismissed(&self, app: &App) -> impl Future<Output = Refusal> + Send + use<> {
-        let revoked = OptionFuture::from(self.fingerprint.map(|token| app.revocations.of(token)));
-        let revoked = async {
-            if revoked.await.is_none() {
-                pending().await
-            }
-        };
-        let stopping = app.stopping.clone().cancelled_owned();
+        let (revoked, stopping) = (self.revoked(app), app.stopping.clone().cancelled_owned());
         async {
             tokio::select! {
-                () = revoked => unknown_token(),
+                why = revoked => why,
                 () = stopping => Refusal::stopping(),
             }
         }

@@ -1,9 +1,8 @@
-//! The inspector's cookie. It holds the token, so it works on every node and ends when that is revoked.
+//! The inspector's cookie. Browsers send it to every port of the host, so it holds a pass and never the token.
 
 use axum::http::{HeaderMap, HeaderName, header, uri::Authority};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
 
-const LIFE_SECONDS: u32 = 30 * 24 * 3600;
+use super::Pass;
 
 pub(crate) type SetCookie = [(HeaderName, String); 1];
 
@@ -13,19 +12,18 @@ fn name(request: &HeaderMap) -> String {
     port.map_or_else(|| "abide".into(), |port| format!("abide_{port}"))
 }
 
-pub(super) fn secret(request: &HeaderMap) -> Option<String> {
+pub(super) fn pass(request: &HeaderMap) -> Option<Pass> {
     // A page on another port is the same site, and some of its requests carry the cookie but no origin.
     if request.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
         return None;
     }
     let start = name(request) + "=";
     let mut pairs = request.get_all(header::COOKIE).iter().flat_map(|all| all.as_bytes().split(|byte| *byte == b';'));
-    let value = pairs.find_map(|pair| pair.trim_ascii().strip_prefix(start.as_bytes()))?;
-    Some(percent_decode(value).decode_utf8().ok()?.into())
+    Pass::read(pairs.find_map(|pair| pair.trim_ascii().strip_prefix(start.as_bytes()))?)
 }
 
-pub(crate) fn set(request: &HeaderMap, secret: &str) -> SetCookie {
-    write(request, secret, LIFE_SECONDS)
+pub(crate) fn set(request: &HeaderMap, pass: &str) -> SetCookie {
+    write(request, pass, Pass::LIFE.as_secs())
 }
 
 pub(crate) fn clear(request: &HeaderMap) -> SetCookie {
@@ -33,8 +31,8 @@ pub(crate) fn clear(request: &HeaderMap) -> SetCookie {
 }
 
 /// With no `Path`, the browser keeps it to the `/v1` that set it, wherever that is mounted.
-fn write(request: &HeaderMap, secret: &str, seconds: u32) -> SetCookie {
-    let (name, value) = (name(request), utf8_percent_encode(secret, NON_ALPHANUMERIC));
+fn write(request: &HeaderMap, value: &str, seconds: u64) -> SetCookie {
+    let name = name(request);
     let is_secure = request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let secure = if is_secure { "; Secure" } else { "" };
     [(header::SET_COOKIE, format!("{name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"))]

@@ -4,12 +4,13 @@ mod caller;
 pub(crate) mod cookie;
 mod reach;
 mod revocations;
+mod secrets;
 mod tokens;
 
-pub use self::tokens::{Tokens, generate_secret};
 pub(crate) use self::{
     caller::Caller,
     reach::{Visible, Writable},
     revocations::Revocations,
-    tokens::Fingerprint,
+    secrets::{Fingerprint, Pass},
 };
+pub use self::{secrets::generate_secret, tokens::Tokens};

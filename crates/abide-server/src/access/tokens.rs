@@ -2,40 +2,18 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use abide_agent::{BlobId, ConversationId, Document, DocumentScope, Error, Harness, Timestamp, Tx};
+use abide_agent::{ConversationId, Document, DocumentScope, Error, Harness, Timestamp, Tx};
 use abide_core::storage::Page;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
-use subtle::ConstantTimeEq;
 
-use super::{Caller, caller::OPERATOR};
+use super::{Caller, Fingerprint, caller::OPERATOR, generate_secret};
 use crate::wire::{IssuedToken, NewToken, Role, Token};
 
 const PREFIX: &str = "abide_";
 const LONGEST_NAME: usize = 64;
 /// How many conversations a limited token may have. Its record is read for every request.
 const MOST_CONVERSATIONS: usize = 1000;
-
-/// 256 random bits, as text that is safe in a URL and a header.
-pub fn generate_secret() -> Result<String, Error> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|why| Error::application(format_args!("there is no randomness: {why}")))?;
-    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
-}
-
-/// The SHA-256 of a secret. Issued secrets are too random to guess, so a slow hash would add nothing.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Fingerprint(BlobId);
-
-impl Fingerprint {
-    pub(crate) fn of(secret: &str) -> Self {
-        Self(BlobId::of(secret.as_bytes()))
-    }
-
-    pub(super) fn matches(self, secret: &str) -> bool {
-        self.0.0.ct_eq(&Self::of(secret).0.0).into()
-    }
-}
 
 /// What is stored of a token, under its name.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -124,11 +102,17 @@ impl Tokens {
         Ok(self.0.listed::<Record>(Page::ALL).await?.iter().filter_map(|(_, record)| record.fingerprint).collect())
     }
 
-    /// Whose secret this is.
-    pub(super) async fn holder(&self, secret: &str) -> Result<Option<Caller>, Error> {
-        let Some(name) = name_in(secret) else { return Ok(None) };
+    /// The holder of the token of this name, if `is_theirs` recognises it.
+    pub(super) async fn holder(
+        &self,
+        name: String,
+        is_theirs: impl Fn(Fingerprint) -> bool,
+    ) -> Result<Option<Caller>, Error> {
+        if check_name(&name).is_err() {
+            return Ok(None);
+        }
         let record = self.0.document(Record::doc().key(&name)).await?.map(Arc::unwrap_or_clone);
-        let record = record.filter(|record| record.fingerprint.is_some_and(|stored| stored.matches(secret)));
+        let record = record.filter(|record| record.fingerprint.is_some_and(is_theirs));
         Ok(record.map(|Record { fingerprint, role, conversations, .. }| Caller {
             name,
             role,
@@ -153,9 +137,9 @@ impl Caller {
     }
 }
 
-fn name_in(secret: &str) -> Option<String> {
+pub(super) fn name_in(secret: &str) -> Option<String> {
     let (name, _) = secret.strip_prefix(PREFIX)?.split_once('.')?;
-    String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(name).ok()?).ok().filter(|name| check_name(name).is_ok())
+    String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(name).ok()?).ok()
 }
 
 /// A name is shown as the author of inputs, so it must not pass for another.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use abide_agent::{ConversationId, Document, NewConversation, Sharing, Timestamp, TreeId};
+use abide_agent::{Conversation, ConversationId, Document, NewConversation, Settings, Sharing, Timestamp, TreeId};
 use abide_core::storage::Page;
 
 use super::{
@@ -80,7 +80,33 @@ async fn create(app: App, caller: Caller, Json(Create { name }): Json<Create>) -
 }
 
 async fn fork(caller: Caller, Visible(parent): Visible, Json(Fork { at, name }): Json<Fork>) -> Result<Json<Summary>> {
-    Ok(Json(summarize(&parent.fork(at, new_for(caller, name)?).await?).await?))
+    let is_operator = caller.is_operator();
+    let mut new = new_for(caller, name)?;
+    if !is_operator {
+        let present = present_terms(&parent).await?;
+        new = new.configure(move |settings| {
+            let Settings { model, thinking, instructions, .. } = std::mem::take(settings);
+            *settings = Settings { model, thinking, instructions, ..present.clone() };
+        });
+    }
+    Ok(Json(summarize(&parent.fork(at, new).await?).await?))
+}
+
+/// What the operator now allows a conversation's tree. A fork's settings come from the past and its spending starts at
+/// nothing, so a member could otherwise fork their way back to tools that were taken away, or to a full budget.
+async fn present_terms(conversation: &Conversation) -> Result<Settings> {
+    let mut terms = Settings::clone(&*conversation.read(Settings::of_root).await?);
+    let own = conversation.settings().await?;
+    for tool in own.needs_approval.iter().flatten() {
+        let gated = terms.needs_approval.get_or_insert_default();
+        if !gated.contains(tool) {
+            gated.push(tool.clone());
+        }
+    }
+    let spent = conversation.tree_usage().await?.total();
+    terms.budget.tokens = terms.budget.tokens.map(|most| most.saturating_sub(spent.tokens()));
+    terms.budget.dollars = terms.budget.dollars.map(|most| (most - spent.cost).max(0.0));
+    Ok(terms)
 }
 
 /// A member's conversation is shared, and a limited token's is its own, from the commit that creates it.

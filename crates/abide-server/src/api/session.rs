@@ -1,7 +1,5 @@
 //! Signing in, and what a client needs to know at its start.
 
-use std::collections::BTreeSet;
-
 use abide_agent::Settings;
 use axum::{
     extract::{FromRequest, Request},
@@ -11,7 +9,7 @@ use axum::{
 use super::summary::summarize;
 use crate::{
     access::{
-        Caller,
+        Caller, Pass,
         cookie::{self, SetCookie},
     },
     http::{App, Documented, Json, Operation, Refusal, Result, Route, read_json},
@@ -29,14 +27,13 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn read(app: App, caller: Caller) -> Json<Session> {
     let (harness, options) = (&app.harness, &app.options);
-    let default_model = options.defaults.model.as_ref().or(harness.default_model());
-    let models = BTreeSet::from_iter(options.models.iter().chain(default_model)).into_iter().filter_map(|model| {
+    let models = app.offered_models().into_iter().filter_map(|model| {
         let limits = harness.models().get(&model.provider)?.limits(&model.id);
         Some(ModelChoice { id: model.clone(), context_window: limits.context_window })
     });
     Json(Session {
         version: env!("CARGO_PKG_VERSION").into(),
-        default_model: default_model.cloned(),
+        default_model: app.default_model().cloned(),
         models: models.collect(),
         tools: harness.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect(),
         notice: options.notice.clone(),
@@ -68,7 +65,8 @@ impl Documented for Credentials {
 async fn sign_in(app: App, headers: HeaderMap, Credentials(body): Credentials) -> Result<(SetCookie, Json<Session>)> {
     let secret = body.token.trim();
     let caller = Caller::holding(&app, secret).await?;
-    Ok((cookie::set(&headers, secret), read(app, caller).await))
+    let pass = Pass::issue(&caller.name, secret, app.harness.engine().now())?;
+    Ok((cookie::set(&headers, &pass), read(app, caller).await))
 }
 
 async fn sign_out(headers: HeaderMap) -> (SetCookie, Json<Done>) {

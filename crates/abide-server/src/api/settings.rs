@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, path::Path};
 
-use abide_agent::{Error, Harness, Settings};
+use abide_agent::{Conversation, Error, Harness, ModelId, Settings, Sharing};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -82,9 +82,17 @@ async fn change(app: App, target: Writable, Json(patch): Json<Patch>) -> Result<
     if let Some(key) = reserved.filter(|_| !target.caller.is_operator()) {
         return Err(Refusal::forbidden(format_args!("only an operator can change `{key}`")));
     }
-    check(&app.harness, &patch.applied_to(&Settings::default())?)?;
+    let new = patch.applied_to(&Settings::default())?;
+    check(&app.harness, &new)?;
+    if let Some(model) = new.model.as_ref().filter(|_| !target.caller.is_operator()) {
+        check_offered(&app, model)?;
+    }
 
     let (conversation, mut applied) = (target.open().await?, Ok(()));
+    if new.cwd.is_some() || new.environment.is_some() {
+        let settings = patch.applied_to(&*conversation.settings().await?)?;
+        check_place(conversation, &settings, conversation.sharing().await?.as_deref()).await?;
+    }
     conversation.configure(|settings| applied = patch.applied_to(settings).map(|new| *settings = new)).await?;
     applied?;
     read(Visible(conversation.clone())).await
@@ -97,11 +105,19 @@ fn check(harness: &Harness, new: &Settings) -> Result<()> {
     check_known("provider ", models.map(|model| &model.provider), &providers)?;
     let tools: Vec<_> = harness.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect();
     check_known("tool ", new.tools.iter().chain(&new.needs_approval).flatten(), &tools)?;
-    check_known("extension ", new.extensions.iter().flatten(), &harness.extensions())?;
+    check_known("extension ", new.extensions.iter().flatten().chain(&new.extra_extensions), &harness.extensions())?;
     if new.budget.dollars.is_some_and(|dollars| dollars < 0.0) {
         return Err(Refusal::invalid("a budget cannot be below 0"));
     }
     check_directory(new.cwd.as_deref())
+}
+
+/// A provider takes any name, and a model whose price is not known would pass a budget in dollars by.
+fn check_offered(app: &App, model: &ModelId) -> Result<()> {
+    if app.offered_models().contains(model) {
+        return Ok(());
+    }
+    Err(Refusal::forbidden(format_args!("only an operator can choose {model}; /v1/session lists the models on offer")))
 }
 
 fn check_known<'a>(noun: &str, mut names: impl Iterator<Item = &'a String>, known: &[String]) -> Result<()> {
@@ -110,13 +126,20 @@ fn check_known<'a>(noun: &str, mut names: impl Iterator<Item = &'a String>, know
     Err(Refusal::invalid(format_args!("there is no {noun}{unknown}; this server has {known}")))
 }
 
-/// Whether it exists is for the conversation's environment to say, which may be on another machine.
+/// The environment is asked, since it may be on another machine.
+async fn check_place(conversation: &Conversation, settings: &Settings, sharing: Option<&Sharing>) -> Result<()> {
+    conversation.check_environment(settings, sharing).await.map_err(|why| Refusal::invalid(format_args!("{why:#}")))
+}
+
 fn check_directory(cwd: Option<&Path>) -> Result<()> {
     if cwd.is_some_and(Path::is_relative) { Err(Refusal::invalid("cwd must be an absolute path")) } else { Ok(()) }
 }
 
 async fn share(Visible(conversation): Visible, Json(Share { cwd }): Json<Share>) -> Result<Json<Summary>> {
     check_directory(cwd.as_deref())?;
+    if cwd.is_some() {
+        check_place(&conversation, &*conversation.settings().await?, Some(&Sharing { cwd: cwd.clone() })).await?;
+    }
     conversation.share_in(cwd).await?;
     Ok(Json(summarize(&conversation).await?))
 }

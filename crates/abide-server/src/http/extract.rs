@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Documented, Operation, Refusal, Result};
-use crate::server::Shared;
+use crate::{access::Caller, server::Shared};
 
 /// The routers' state, and the extractor of it.
 #[derive(Clone)]
@@ -75,7 +75,14 @@ impl<T: DeserializeOwned> FromRequest<App> for Json<T> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        read_json(request, app, app.options.limits.body_bytes).await.map(Self)
+        let (mut parts, body) = request.into_parts();
+        let caller = Caller::from_request_parts(&mut parts, app).await?;
+        // A request that was begun in time and then held back must not outlive its token.
+        tokio::select! {
+            biased;
+            json = read_json(Request::from_parts(parts, body), app, app.options.limits.body_bytes) => json.map(Self),
+            why = caller.revoked(app) => Err(why),
+        }
     }
 }
 

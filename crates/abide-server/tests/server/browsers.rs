@@ -1,8 +1,13 @@
 //! The cookie, and what keeps other web pages out.
 
-use abide_core::storage::Memory;
+use std::time::Duration;
+
+use abide_agent::{Harness, Timestamp};
+use abide_core::{ManualClock, storage::Memory};
+use abide_server::Server;
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::world::{Client, OPERATOR_TOKEN, Reply, World, send};
@@ -34,6 +39,45 @@ async fn a_cookie_signs_in_only_this_servers_page_and_ends_with_its_token() {
     assert!(browser.delete("/v1/session").await.header("set-cookie").contains("=; Max-Age=0"));
     world.operator.delete("/v1/tokens/ann").await.ok();
     get_with(&browser, &[("cookie", &both)]).await.refused(401, "unauthorized");
+}
+
+/// Serves a harness on this address, and gives a client that reaches it over loopback.
+async fn serve(harness: Harness, address: &str) -> Client {
+    let (server, listener) =
+        (Server::builder(harness).operator_token("sesame").build(), TcpListener::bind(address).await.unwrap());
+    let client = Client::new(format!("http://127.0.0.1:{}", listener.local_addr().unwrap().port()));
+    tokio::spawn(async move { server.serve(listener).await });
+    client
+}
+
+#[tokio::test]
+async fn a_cookie_is_no_token_and_expires_whatever_its_holder_does() {
+    let clock = ManualClock::at(Timestamp(1_000));
+    let browser =
+        serve(Harness::builder(Memory::new()).clock(clock.clone()).open().await.unwrap(), "127.0.0.1:0").await;
+    let cookie = cookie_of(&browser, "sesame").await;
+    let (name, value) = cookie.split_once('=').unwrap();
+    let mut pass: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(value).unwrap()).unwrap();
+    assert!(!pass.to_string().contains("sesame"));
+    browser.post("/v1/session", json!({ "token": value })).await.refused(401, "unauthorized");
+    pass["until"] = json!(i64::MAX);
+    let prolonged = format!("{name}={}", BASE64_URL_SAFE_NO_PAD.encode(pass.to_string()));
+    get_with(&browser, &[("cookie", &prolonged)]).await.refused(401, "unauthorized");
+
+    clock.advance(Duration::from_hours(29 * 24));
+    get_with(&browser, &[("cookie", &cookie)]).await.ok();
+    clock.advance(Duration::from_hours(24));
+    get_with(&browser, &[("cookie", &cookie)]).await.refused(401, "unauthorized");
+}
+
+#[tokio::test]
+async fn on_all_interfaces_any_address_is_its_own_but_no_other_name_or_origin() {
+    let client = serve(Harness::builder(Memory::new()).open().await.unwrap(), "0.0.0.0:0").await.with_token("sesame");
+    get_with(&client, &[("host", "192.0.2.1:7750"), ("origin", "http://192.0.2.1:7750")]).await.ok();
+    get_with(&client, &[("host", "192.0.2.1:7750"), ("origin", "http://192.0.2.2:7750")])
+        .await
+        .refused(403, "wrong_origin");
+    get_with(&client, &[("host", "other.test:7750")]).await.refused(403, "wrong_host");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! What a member can and cannot do to a conversation that others use too.
 
+use abide_core::storage::Memory;
 use serde_json::json;
 
 use crate::world::{World, each, path_of, text};
@@ -39,7 +40,7 @@ async fn a_members_conversations_and_forks_are_shared_and_the_parent_is_left_alo
 
 #[tokio::test]
 async fn a_member_changes_the_model_and_thinking_and_nothing_else() {
-    let world = World::new().await;
+    let world = World::on(Memory::new(), |server| server.models(["scripted/other".parse().unwrap()])).await;
     let (member, chat) = (world.person("mel", "member").await, world.operator.create("a").await);
     let settings = format!("{chat}/settings");
     let document = abide_server::openapi();
@@ -48,6 +49,7 @@ async fn a_member_changes_the_model_and_thinking_and_nothing_else() {
         member.patch(&settings, json!({ "thinking": "low", field: null })).await.refused(403, "forbidden");
     }
     member.patch(&settings, json!({ "model": "elsewhere/big" })).await.refused(400, "invalid");
+    member.patch(&settings, json!({ "model": "scripted/not-on-offer" })).await.refused(403, "forbidden");
     member.post(format!("{chat}/submissions"), json!({ "text": " " })).await.refused(400, "invalid");
     assert_eq!(member.get(&chat).await.ok()["shared"], false, "a bad request must change nothing");
 
@@ -100,4 +102,44 @@ async fn a_member_cannot_take_the_name_of_a_chat_or_shadow_an_id() {
     let id = chat.rsplit('/').next().unwrap();
     member.post(format!("{chat}/forks"), json!({ "at": at, "name": id })).await.refused(400, "invalid");
     assert_eq!(member.create("slack:C1").await, chat);
+}
+
+#[tokio::test]
+async fn a_members_fork_regains_no_tool_approval_or_budget() {
+    let world = World::new().await;
+    let (operator, member) = (&world.operator, world.person("mel", "member").await);
+    let chat = operator.create("a").await;
+    let subagent = {
+        operator.ask(&chat, "delegate").await;
+        path_of(&operator.get(&chat).await.ok()["subagents"][0])
+    };
+    let terms = json!({ "tools": ["subagent"], "needs_approval": ["subagent"], "budget": { "tokens": 1 } });
+    operator.patch(format!("{chat}/settings"), terms).await.ok();
+
+    for parent in [&chat, &subagent] {
+        let at = json!({ "at": operator.get(format!("{parent}/entries")).await.ok()["items"][0]["id"] });
+        let fork = path_of(&member.post(format!("{parent}/forks"), at.clone()).await.ok());
+        assert_eq!(
+            member.get(format!("{fork}/settings")).await.ok(),
+            json!({ "tools": ["subagent"], "needs_approval": ["subagent"], "budget": { "tokens": 0 } })
+        );
+        assert_eq!(member.ask(&fork, "hello").await["reason"], "budget");
+
+        let fork = path_of(&operator.post(format!("{parent}/forks"), at).await.ok());
+        assert_eq!(operator.get(format!("{fork}/settings")).await.ok(), json!({}));
+    }
+}
+
+#[tokio::test]
+async fn an_earlier_subagent_needs_approval_for_a_tool_that_was_taken_from_its_tree() {
+    let world = World::new().await;
+    let (operator, member) = (&world.operator, world.person("mel", "member").await);
+    let chat = operator.create("a").await;
+    operator.ask(&chat, "delegate").await;
+    let subagent = operator.get(&chat).await.ok()["subagents"][0].clone();
+    operator.patch(format!("{chat}/settings"), json!({ "tools": [] })).await.ok();
+
+    member.say(&path_of(&subagent), "delegate").await;
+    let approval = member.first_approval().await;
+    assert_eq!((&approval["tool"], &approval["conversation"]), (&json!("subagent"), &subagent["id"]));
 }

@@ -3,8 +3,9 @@
 use abide_core::storage::Memory;
 use abide_storage::Jsonl;
 use serde_json::json;
+use tokio::io::AsyncReadExt;
 
-use crate::world::{World, each};
+use crate::world::{OPERATOR_TOKEN, World, each, head, read_to_end, soon};
 
 #[tokio::test]
 async fn revoking_a_token_ends_its_watches_and_waits_on_every_node() {
@@ -59,4 +60,18 @@ async fn a_token_that_would_mislead_is_not_issued() {
         assert_eq!(world.operator.post("/v1/tokens", new).await.status, status);
     }
     world.operator.delete("/v1/tokens/bob").await.refused(404, "not_found");
+}
+
+#[tokio::test]
+async fn a_request_whose_body_is_held_back_ends_with_its_token() {
+    let world = World::new().await;
+    let token = world.person("ann", "member").await.token.unwrap();
+    let start = head("POST /v1/conversations").replace(OPERATOR_TOKEN, &token);
+    let mut held = world.raw(start + "Content-Length: 2\r\nExpect: 100-continue\r\n\r\n").await;
+    let mut invitation = *b"HTTP/1.1 ??? Continue\r\n\r\n";
+    soon(held.read_exact(&mut invitation)).await.unwrap();
+    assert!(invitation.starts_with(b"HTTP/1.1 100"));
+
+    world.operator.delete("/v1/tokens/ann").await.ok();
+    assert!(read_to_end(held).await.starts_with("HTTP/1.1 401"));
 }

@@ -1,11 +1,14 @@
 //! Server-sent events.
 
+use std::time::Duration;
+
 use abide_agent::{Entry, View, Write};
 use abide_core::storage::Memory;
 use reqwest::Method;
 use serde_json::json;
+use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::world::{Client, Watcher, World};
+use crate::world::{Client, Watcher, World, head, soon};
 
 fn says(words: &str) -> impl Fn(&View) -> bool {
     move |view| view.status.run.is_none() && view.entries.last().map(Entry::text).as_deref() == Some(words)
@@ -94,4 +97,17 @@ async fn tree_events_tell_of_what_a_subagent_does() {
     let second = watcher.next().await.unwrap();
     assert_eq!((first.0.as_str(), second.0.as_str()), ("tree", "tree"));
     assert_ne!(first.1, second.1);
+}
+
+#[tokio::test]
+async fn a_silent_watch_is_sent_a_comment() {
+    let world = World::new().await;
+    let chat = world.operator.create("a").await;
+    let mut lines = BufReader::new(world.raw(head(format!("GET {chat}/watch")) + "\r\n").await).lines();
+    let mut reach = async |start| while !soon(lines.next_line()).await.unwrap().unwrap().starts_with(start) {};
+    reach("data: ").await;
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(15)).await;
+    tokio::time::resume();
+    reach(": keep-alive").await;
 }
