@@ -76,8 +76,15 @@ impl Planner {
 
     /// How to kill this process and bring it back, in Markdown that is plain enough for a terminal.
     pub(crate) fn how_to_kill(&self) -> String {
-        let restart = self.restart.as_deref().unwrap_or("start the server again");
-        format!("run `kill -9 {}` or press Ctrl-C in its terminal, and then {restart}", std::process::id())
+        format!("run `kill -9 {}` or {}", std::process::id(), self.how_to_stop())
+    }
+
+    /// The same without the process id, which may be another program's by the time that stored text is read.
+    fn how_to_stop(&self) -> String {
+        format!(
+            "press Ctrl-C in its terminal, and then {}",
+            self.restart.as_deref().unwrap_or("start the server again")
+        )
     }
 
     fn narrate(&self, news: &str) {

@@ -140,12 +140,15 @@ async fn invite_to_kill(planner: &Planner, call: &Call) -> Result<()> {
     };
     harness.engine().wait(id, is_last).await?;
 
-    let text = format!(
-        "Two searches are done, and the trains are slow. Now is the time to kill the process: {}. \
-         Only the search for trains will run again.",
-        planner.how_to_kill()
-    );
-    harness.conversation_by_id(id.tree.root()).write(Write::new("note").data(json!({ "text": text }))).await?;
+    let invitation = |how: String| {
+        format!(
+            "Two searches are done, and the trains are slow. Now is the time to kill the process: {how}. \
+             Only the search for trains will run again."
+        )
+    };
+    let note = Write::new("note").data(json!({ "text": invitation(planner.how_to_stop()) }));
+    harness.conversation_by_id(id.tree.root()).write(note).await?;
+    let text = invitation(planner.how_to_kill());
     call.write(&format!("{text}\n"));
     planner.narrate(&text);
     Ok(())

@@ -55,6 +55,7 @@ async fn after_a_kill_only_the_third_search_runs_again_and_the_report_becomes_a_
     let entries = demo.entries("holiday").await;
     let count = |words| entries.iter().filter(|entry| entry.to_string().contains(words)).count();
     assert_eq!(["Plan me a", "Now is the time", "Report from subagent"].map(count), [1; 3]);
+    assert_eq!(count("kill -9"), 0, "the old process id may be another program's by now");
     assert!(!world.path("home/store.db").exists());
 }
 
