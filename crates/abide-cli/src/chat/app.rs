@@ -133,7 +133,7 @@ impl App {
     fn update(&mut self, update: Update<View, Change>) {
         match (update, &mut self.view) {
             (Update::Snapshot(view), _) => {
-                self.transcript.restart(&view);
+                self.transcript.catch_up(&view);
                 (self.view, self.offline) = (Some(view), None);
             }
             (Update::Delta(changes), Some(view)) => {

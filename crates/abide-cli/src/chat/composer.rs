@@ -15,8 +15,13 @@ use crate::terminal::text;
 /// It scrolls beyond this height.
 const MAX_ROWS: usize = 8;
 
+/// A longer paste is shown as a label, since the text area wraps all that it holds again at every key.
+const MAX_SHOWN_PASTE_BYTES: usize = 10_000;
+
 pub(super) struct Composer {
     area: TextArea<'static>,
+    /// The labels in the area, and the texts that they stand for.
+    folded: Vec<(String, String)>,
     rows: usize,
     history: Vec<String>,
     /// Which line of the history is shown, and what had been typed before.
@@ -34,7 +39,7 @@ fn empty_area() -> TextArea<'static> {
 
 impl Composer {
     pub(super) fn new() -> Self {
-        Self { area: empty_area(), rows: 1, history: Vec::new(), recalled: None }
+        Self { area: empty_area(), folded: Vec::new(), rows: 1, history: Vec::new(), recalled: None }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -54,7 +59,7 @@ impl Composer {
     }
 
     pub(super) fn text(&self) -> String {
-        self.area.lines().join("\n")
+        self.folded.iter().fold(self.area.lines().join("\n"), |shown, (label, text)| shown.replace(label, text))
     }
 
     pub(super) fn press(&mut self, key: KeyEvent) {
@@ -70,11 +75,18 @@ impl Composer {
 
     /// Terminals paste the end of a line as a carriage return.
     pub(super) fn paste(&mut self, text: &str) {
-        self.area.insert_str(text::safe(&text.replace("\r\n", "\n").replace('\r', "\n")));
+        let text = text::safe(&text.replace("\r\n", "\n").replace('\r', "\n"));
+        if text.len() <= MAX_SHOWN_PASTE_BYTES {
+            self.area.insert_str(text);
+        } else {
+            let label = format!("[paste {}: {} characters]", self.folded.len() + 1, text.chars().count());
+            self.area.insert_str(&label);
+            self.folded.push((label, text));
+        }
     }
 
     pub(super) fn set(&mut self, text: &str) {
-        self.area = empty_area();
+        (self.area, self.folded) = (empty_area(), Vec::new());
         self.paste(text);
     }
 
@@ -89,7 +101,7 @@ impl Composer {
         if self.history.last() != Some(&text) {
             self.history.push(text.clone());
         }
-        (self.area, self.recalled) = (empty_area(), None);
+        (self.area, self.folded, self.recalled) = (empty_area(), Vec::new(), None);
         text
     }
 

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use abide::{Entry, EntryId, View};
+use abide::{Entry, EntryId, View, kind};
 use ratatui::text::Line;
 
 use super::render::{self, Look};
@@ -64,13 +64,30 @@ impl Transcript {
         }
     }
 
-    /// Starts again from a snapshot. Older pages go, since entries in them may have been erased.
-    pub(super) fn restart(&mut self, view: &View) {
+    /// Takes in a snapshot. After a mere break in the connection, older pages and the place in them stay.
+    pub(super) fn catch_up(&mut self, view: &View) {
+        // A page that was asked for during the break will not come.
+        self.fetching = None;
+        match self.missed(view) {
+            Some(missed) => missed.iter().for_each(|entry| self.push(Item::Entry(entry.clone().into()))),
+            None => self.restart(view),
+        }
+    }
+
+    /// The entries that follow those at hand, unless there is a gap, or some at hand may have been erased.
+    fn missed<'a>(&self, view: &'a View) -> Option<&'a [Entry]> {
+        let newest = self.entries().next_back()?;
+        let (known, missed) = view.entries.split_at(view.entries.iter().position(|it| it.id == newest.id)? + 1);
+        let is_intact = self.entries().rev().zip(known.iter().rev()).all(|(held, stored)| held == stored);
+        (is_intact && missed.iter().all(|entry| entry.kind != kind::ERASURE)).then_some(missed)
+    }
+
+    fn restart(&mut self, view: &View) {
         let entries = view.entries.iter().map(|entry| (Item::Entry(entry.clone().into()), None));
         // Notes that came ahead of the first snapshot belong after it.
         let is_first = self.entries().next().is_none();
         self.items = entries.chain(self.items.drain(..).filter(|_| is_first)).collect();
-        (self.has_earlier, self.top, self.fetching) = (view.earlier.is_some(), None, None);
+        (self.has_earlier, self.top) = (view.earlier.is_some(), None);
     }
 
     pub(super) fn view_has_changed(&mut self) {

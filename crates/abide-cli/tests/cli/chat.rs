@@ -135,6 +135,16 @@ async fn a_message_can_have_many_lines_and_a_paste_sends_nothing() {
 }
 
 #[tokio::test]
+async fn a_long_paste_is_shown_as_a_label_and_sent_whole() {
+    let world = World::new(|_| Script::new().text("read it")).await;
+    let (mut screen, log) = (chat(&world, &[]).await, "一行 line\n".repeat(1500));
+    screen.press(&format!("see {}", pasted(&log)));
+    screen.shows("see [paste 1: 12000 characters]").await;
+    screen.after("why?", "read it").await;
+    assert_eq!(world.server.requests()[0].last_text(), format!("see {log}why?"));
+}
+
+#[tokio::test]
 async fn an_approval_shows_all_arguments_and_no_stray_key_gives_it() {
     let gate = Gate::new();
     let command = format!("touch ran #{}\u{200b}the-end", "x".repeat(300));

@@ -87,6 +87,28 @@ async fn the_demo_is_followed_across_a_kill_of_its_server() {
     assert_eq!(demo.entries("holiday").await.iter().filter(|entry| entry["text"] == "Thanks").count(), 1);
 }
 
+#[tokio::test]
+async fn a_reconnect_keeps_the_place_in_older_entries_and_an_erasure_does_not() {
+    let world = World::echo().await;
+    write_long_conversation(&world, 120).await;
+    let server = Listening::start(&world, &["serve"]).await;
+    let mut screen = chat(&world, &server.url(), &["long"]).await;
+    screen.shows("entry 119.").await;
+    scroll_to(&mut screen, "entry 0.").await;
+
+    let address = server.kill().await;
+    screen.shows("Reconnecting").await;
+    world.run(&["run", "meanwhile", "-c", "long"]).await.ok();
+    let server = Listening::start_at(&world, &["serve"], &address).await;
+    screen.loses("Reconnecting").await;
+    assert!(screen.text().contains("entry 0."));
+
+    let first = server.get("conversations/long/entries?limit=1000").await["items"][0]["id"].take();
+    world.run(&["erase", "long", "--entry", first.as_str().unwrap(), "--yes"]).await.with(0, &[]);
+    screen.shows("re: meanwhile").await;
+    assert!(!scroll_to(&mut screen, "[erased]").await.contains("entry 0."));
+}
+
 /// Passes everything on, but hangs up on the client as the reply to its first submission comes.
 async fn lose_first_receipt(client: TcpStream, server: &str, has_lost: &AtomicBool) -> io::Result<()> {
     let (mut from_client, mut to_client) = client.into_split();
