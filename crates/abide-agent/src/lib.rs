@@ -6,6 +6,7 @@ mod attention;
 mod budget;
 mod compaction;
 mod context;
+mod diagnosis;
 mod entry;
 pub mod environment;
 mod erasure;
@@ -15,6 +16,7 @@ mod generation;
 mod harness;
 mod inbox;
 mod message;
+mod meters;
 mod model;
 mod news;
 mod search;
@@ -27,8 +29,9 @@ mod view;
 pub use abide_core::{
     Abort, Address, BlobId, Clock, ConversationId, ConversationRecord, Delivery, Doc, Document, DocumentScope, Engine,
     EntryId, EntryRange, Error, Failure, ForkPoint, ForkPolicy, Json, ManualClock, NewEntry, Outcome, Phase, Reader,
-    Report, Request, Result, Scope, Sleep, Step, SubmissionId, SubmissionRecord, SubmissionState, SystemClock, Task,
-    TaskContext, TaskDefinition, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId, Tx, Wait, Wake, patch,
+    Report, Request, Result, Scope, Sleep, Statistics, Step, SubmissionId, SubmissionRecord, SubmissionState,
+    SystemClock, Task, TaskContext, TaskDefinition, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId, Tx,
+    Wait, Wake, copy, patch,
     storage::{Order, Page},
 };
 
@@ -37,6 +40,7 @@ pub use self::{
     budget::Budget,
     compaction::{Compacted, Trigger},
     context::{Context, ContextSize},
+    diagnosis::{Cause, Finding},
     entry::{Edit, Entry, kind},
     erasure::{Erased, Erasing, Pruned},
     extension::{
@@ -50,6 +54,7 @@ pub use self::{
         Block, CallError, Content, ImageRef, Message, Prompt, PromptChange, PromptSection, Reply, Stop, ToolCall,
         ToolResult, ToolSpec,
     },
+    meters::{Requests, Tally},
     model::{
         Latch, Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, OverflowSize, Piece,
         Retry, Script, ScriptedModel, Thinking,

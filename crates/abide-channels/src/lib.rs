@@ -23,7 +23,7 @@ pub use self::{
     },
     outbox::{
         Check, Delivery, Destination, ERASURE_TASKS, File, MAX_FILE_BYTES, Outbox, OutboxTx, Outgoing, Parcel, Policy,
-        Prepared, SendError, State,
+        Prepared, SendError, State, diagnose,
     },
     registry::Running,
     webhook::Webhook,

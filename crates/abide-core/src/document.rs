@@ -121,7 +121,7 @@ impl From<TaskId> for Scope {
     }
 }
 
-fn shape_of<D: Document>() -> Shape {
+pub(crate) fn shape_of<D: Document>() -> Shape {
     const {
         assert!(D::HISTORY || !matches!(D::FORK, ForkPolicy::AsOf), "forking as of an entry needs history");
         assert!(!D::HISTORY || matches!(D::SCOPE, DocumentScope::Conversation), "only conversations keep history");

@@ -3,6 +3,7 @@
 //! Applications normally depend on `abide`, which re-exports what they need from here.
 
 mod clock;
+pub mod copy;
 mod document;
 mod engine;
 mod error;
@@ -19,7 +20,7 @@ mod tx;
 pub use self::{
     clock::{Clock, ManualClock, SystemClock, Timestamp},
     document::{Doc, Document, DocumentScope},
-    engine::{Engine, EngineBuilder, EntryRange, Observer, Report, Request, SendSignal},
+    engine::{Engine, EngineBuilder, EntryRange, Observer, Report, Request, SendSignal, Statistics},
     error::{Error, Result},
     id::{BlobId, ConversationId, EntryId, MailId, SubmissionId, TaskId, TreeId},
     json::Json,

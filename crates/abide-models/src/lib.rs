@@ -22,6 +22,7 @@ mod env;
 mod gemini;
 mod http;
 mod portable;
+mod probe;
 mod provider;
 mod reply;
 mod responses;
@@ -36,5 +37,6 @@ pub use self::{
     chat::ChatDialect,
     config::ProviderConfig,
     env::{KEY_VARIABLES, available_models, default_model, from_config, from_env, from_lookup, well_known_providers},
+    probe::Probed,
     provider::{Api, Provider},
 };

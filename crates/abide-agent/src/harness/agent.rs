@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use abide_core::{Error, Failure, TaskContext};
 use parking_lot::RwLock;
+use tokio::time::Instant;
+use tracing::Instrument;
 
 use crate::{
     Block, Conversation, Erasing, Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece,
@@ -11,6 +13,7 @@ use crate::{
     entry::check_depth,
     environment::Environments,
     extension::{Callback, Registry, contain},
+    meters::Meters,
 };
 
 pub(crate) struct Agent {
@@ -24,6 +27,7 @@ pub(crate) struct Agent {
     pub(crate) allowed_when_shared: Vec<String>,
     pub(crate) erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
     pub(crate) limits: Limits,
+    pub(crate) meters: Meters,
 }
 
 impl Agent {
@@ -63,9 +67,16 @@ impl Agent {
             Ok(provider) => provider,
             Err(failure) => return Ok(Err(failure)),
         };
+        let respond = async {
+            let started = Instant::now();
+            let response = provider.respond(request, stream).await;
+            self.meters.count_request(&request.model.provider, &response, started.elapsed());
+            Ok(response)
+        };
+        let span = tracing::debug_span!("model_request", model = %request.model, messages = request.messages.len());
         let response = tokio::select! {
             biased;
-            response = contain(task.engine(), async { Ok(provider.respond(request, stream).await) }) => response?,
+            response = contain(task.engine(), respond.instrument(span)) => response?,
             () = task.closing() => return Err(Error::Closed),
         };
         let broken = |why| ModelError::new(ModelErrorKind::Refused, format!("the adapter for {} {why}", request.model));

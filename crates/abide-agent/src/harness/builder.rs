@@ -193,6 +193,7 @@ impl HarnessBuilder {
             allowed_when_shared: self.allowed_when_shared,
             erasure_hooks: self.erasure_hooks,
             limits: self.limits,
+            meters: Default::default(),
         };
         let harness = Harness::on(self.engine.service(agent).open().await)?;
         self.extensions.into_iter().try_for_each(|extension| harness.install(extension))?;

@@ -79,6 +79,7 @@ pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result
         tx.move_submission(input.id, state)?;
     }
     note_failure(tx, end.err())?;
+    crate::meters::count_run(tx, end.err());
     news::announce(tx, || end.map_or_else(|failure| News::Unanswered(failure.clone()), News::Answered))?;
 
     let scope = tx.attachment::<RunScope>()?;

@@ -4,6 +4,7 @@ use std::mem;
 
 use abide_core::{Error, Failure, Json, Result, Step, TaskContext, TaskId};
 use futures_util::TryFutureExt;
+use tracing::Instrument;
 
 use super::{Call, Ending, Interrupted, OUTPUT_LANE, Park, Tool, ToolTask, UnknownEffect, check, task::Intent};
 use crate::{CallError, Invocation, ToolOutput, extension::contain};
@@ -39,7 +40,8 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent
         let (call, mut interrupted) = (Call::new(task, invocation, &intent, tool.limit), None);
         let run = tool.run(intent.arguments.parse()?, call.clone());
         let run = run.inspect_err(|error| interrupted = Interrupted::find(error).cloned());
-        let result = contain(task.engine(), run).await?;
+        let result =
+            contain(task.engine(), run.instrument(tracing::debug_span!("tool_call", tool = intent.tool))).await?;
         let Some(why) = interrupted else { break (call, result) };
         // The tool's own check is not asked: whatever was lost from sight may still act.
         if !(intent.replay_safe && tool.replay_safe) {

@@ -121,6 +121,7 @@ impl Ending {
         let (call, tool) = (self.call.id.clone(), self.call.tool.clone());
         let result = ToolResult { call, tool, content, error: self.error, details: Value::clone(details) };
         tx.append(Body::entry(kind::TOOL_RESULT, Message::ToolResult(result)))?;
+        crate::meters::count_call(tx, self.error);
         if self.error == Some(CallError::Interrupted) {
             crate::attention::note_unknown_effect(tx)?;
         }

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use abide_core::{Error, Failure, Json, Result, Step, Task, TaskContext, TaskId, Timestamp, Tx, is_default};
+use abide_core::{
+    Error, Failure, Json, Result, Step, Task, TaskContext, TaskId, Timestamp, Tx, copy::RESTORED, is_default,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -139,7 +141,9 @@ impl Task for ToolTask {
     }
 
     fn abandoned(checkpoint: Option<Self>, tx: &mut Tx<'_>, why: &Failure) -> Result<(), Error> {
-        let Some(task) = checkpoint.filter(|_| why.code == "restart_limit") else { return Ok(()) };
+        let Some(task) = checkpoint.filter(|_| ["restart_limit", RESTORED].contains(&&*why.code)) else {
+            return Ok(());
+        };
         let text = format!("The call was given up: {}. It may have had effects.", why.message);
         Ending::error(task.tool_use(), CallError::Interrupted, text).append(tx)
     }

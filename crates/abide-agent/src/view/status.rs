@@ -147,7 +147,7 @@ fn checkpoint<T: Task>(task: &TaskRecord) -> Option<T> {
 
 impl Status {
     /// All but the problem, which takes application code to work out and so is not read under the tree's lock.
-    pub(super) fn read(reader: &Reader<'_>) -> Result<Self, Error> {
+    pub(crate) fn read(reader: &Reader<'_>) -> Result<Self, Error> {
         // Asking for all before giving up on one lets them be loaded together.
         let documents = (Settings::of(reader), reader.document(Spending::doc()), reader.document(RunNotes::doc()));
         let sharing = Sharing::of(reader)?.as_deref().cloned();

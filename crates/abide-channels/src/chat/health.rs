@@ -22,6 +22,12 @@ impl Problem {
         Self { problem: problem.into(), remedy: None }
     }
 
+    /// Its cursor is as old as the copy, so reading on would answer again what the original has answered.
+    pub(super) fn restored() -> Self {
+        Self::new("the store was restored, and the channel is not read until that is decided")
+            .remedy("say whether the original ran after the copy was taken")
+    }
+
     /// Says what a person can do about it.
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
@@ -78,6 +84,7 @@ pub(super) async fn all(harness: &Harness) -> Result<Vec<Health>, Error> {
     let mut all = Vec::new();
     for (address, condition) in harness.listed::<Condition>(Page::ALL).await? {
         let problem = match is_read(harness, &condition).await? {
+            _ if harness.engine().restoration().await?.is_pending() => Some(Problem::restored()),
             true => condition.problem.clone(),
             false => Some(Problem::new("no process is running this channel").remedy("start a server that has it")),
         };

@@ -93,6 +93,9 @@ async fn keep_reading(channel: &dyn Channel, reception: &Reception) -> Error {
     loop {
         let began = Instant::now();
         let Err(problem) = async {
+            if reception.harness().engine().restoration().await?.is_pending() {
+                return Err(Problem::restored());
+            }
             reception.apply_rules().await?;
             channel.read(reception).await
         }

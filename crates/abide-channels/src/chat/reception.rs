@@ -127,6 +127,8 @@ impl Reception {
     /// Of a chat that is not allowed, only its existence is stored. The exception is an operator's `/approve` or
     /// `/deny` in a direct chat.
     pub async fn receive(&self, chat: &Chat, mut messages: Vec<Incoming>, cursor: Option<Value>) -> Result<(), Error> {
+        let restoration = self.harness.engine().restoration().await?;
+        messages.retain(|message| !restoration.may_have_handled(message.at));
         if !self.is_allowed(chat).await? {
             messages.retain(|message| {
                 let decides = matches!(Command::of(message), Some(Command::Decide { .. }));

@@ -45,6 +45,9 @@ impl Reception {
         message: Incoming,
         root: impl Future<Output = Option<Root>> + Send,
     ) -> Result<(), Error> {
+        if self.harness().engine().restoration().await?.may_have_handled(message.at) {
+            return Ok(());
+        }
         let is_root = message.id == thread.root;
         let opens = message.named && !message.passive && chat.kind != ChatKind::Direct;
         if !self.is_allowed(chat).await? || (is_root && !(opens && Command::of(&message).is_none())) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide_agent::{Error, Failure, Result, Sleep, Step, Task, TaskContext, Timestamp, Tx};
+use abide_agent::{Error, Failure, Result, Sleep, Step, Task, TaskContext, Timestamp, Tx, copy::RESTORED};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -75,7 +75,12 @@ impl Task for Courier {
     /// The message at the head may be the cause, so the next courier starts behind it.
     fn abandoned(checkpoint: Option<Self>, tx: &mut Tx<'_>, why: &Failure) -> Result<(), Error> {
         let Some(Self { lane, .. }) = checkpoint else { return Ok(()) };
-        if Lane::head(tx, &lane)?.is_some() {
+        if why.code == RESTORED {
+            // The original may have sent any of them.
+            while Lane::head(tx, &lane)?.is_some() {
+                Lane::pop(tx, &lane)?.doubt(tx)?;
+            }
+        } else if Lane::head(tx, &lane)?.is_some() {
             give_up_head(tx, &lane, &why.message)?;
         }
         if Lane::close_if_empty(tx, &lane)? { Ok(()) } else { Lane::hire_courier(tx, &lane) }

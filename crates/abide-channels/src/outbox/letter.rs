@@ -218,6 +218,15 @@ impl Letter {
         Ok(key)
     }
 
+    /// Sets aside a message that is from before a restoration. The caller has taken it from its place.
+    pub(super) fn doubt(self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        if self.state == State::Dismissed {
+            return self.close(tx, State::Dismissed).map(drop);
+        }
+        let error = Some("the store was restored from a copy, and the original may have sent it".into());
+        Self { error, ..self }.set_aside(tx, State::Unknown).map(drop)
+    }
+
     pub(super) fn report(&self, tx: &mut Tx<'_>) {
         let Self { id, destination, .. } = self;
         let fate = if self.state == State::Unknown { "may not have reached" } else { "was not sent to" };
@@ -240,7 +249,7 @@ impl Document for Counters {
 
 impl Counters {
     pub(super) fn next_id(tx: &mut Tx<'_>) -> Result<String, Error> {
-        let number = tx.edit(Self::doc(), |counters| take(&mut counters.messages))?;
+        let number = tx.edit(Self::doc(), |counters| take(&mut counters.messages))? + tx.skipped_numbers()?;
         Ok(format!("m_{:x}-{number}", tx.conversation().tree.0))
     }
 }

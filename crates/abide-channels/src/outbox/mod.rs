@@ -3,6 +3,7 @@
 //! A message is a document in the tree that caused it. It waits in a *lane*, one for each destination and address,
 //! which a courier task works through. A message that cannot be delivered is *set aside*, so that the lane goes on.
 
+mod backlog;
 mod courier;
 mod destination;
 mod erasure;
@@ -18,18 +19,19 @@ use std::sync::Arc;
 use abide_agent::{Address, ConversationId, Document, Error, Harness, HarnessBuilder, Page, Scope, Timestamp, TreeId};
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::{
+    backlog::diagnose,
+    destination::{Check, Destination, Parcel, Policy, Prepared, SendError},
+    erasure::ERASURE_TASKS,
+    letter::{Delivery, State},
+    outgoing::{File, MAX_FILE_BYTES, OutboxTx, Outgoing},
+};
 use self::{
     courier::Courier,
     inquiry::Inquiry,
     letter::{Counters, Letter, Recent},
     parking::Destinations,
     settle::{Action, Settle},
-};
-pub use self::{
-    destination::{Check, Destination, Parcel, Policy, Prepared, SendError},
-    erasure::ERASURE_TASKS,
-    letter::{Delivery, State},
-    outgoing::{File, MAX_FILE_BYTES, OutboxTx, Outgoing},
 };
 use crate::Running;
 

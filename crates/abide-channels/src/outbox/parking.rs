@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Destination,
+    letter::{Counters, Letter},
     outgoing::{Unfiled, post},
 };
 use crate::registry::Registry;
@@ -69,9 +70,16 @@ async fn file_unfiled(harness: &Harness) -> Result<(), Error> {
     if harness.document(Unfiled::doc()).await?.is_none() {
         return Ok(());
     }
+    let restoration = harness.engine().restoration().await?;
+    if restoration.is_pending() {
+        return Ok(());
+    }
     let file = |tx: &mut Tx<'_>| {
         let unfiled = tx.document(Unfiled::doc())?.unwrap_or_default();
-        unfiled.letters.iter().try_for_each(|letter| post(tx, letter.clone()))?;
+        unfiled.letters.iter().try_for_each(|letter| match restoration.may_have_handled(letter.at) {
+            true => Letter { id: Counters::next_id(tx)?, ..letter.clone() }.doubt(tx),
+            false => post(tx, letter.clone()),
+        })?;
         tx.retire(Unfiled::doc()).map(drop)
     };
     harness.conversation(UNFILED_CONVERSATION).await?.commit(file).await

@@ -6,6 +6,7 @@ mod imessage;
 mod markdown;
 mod outbox;
 mod readers;
+mod restored;
 mod schedules;
 mod slack;
 mod stage;

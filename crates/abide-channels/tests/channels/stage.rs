@@ -16,6 +16,10 @@ use abide_channels::{
     Reception, Rules, Running, SendError, State, markdown,
 };
 use abide_core::storage::{Faults, Faulty, Memory};
+use abide_core::{
+    Clock,
+    copy::{Importer, each_item},
+};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -68,6 +72,15 @@ impl Stage {
         let harness = configure(abide_channels::install(builder)).open().await.unwrap();
         harness.resume();
         Process { harness, faults, running: Vec::new() }
+    }
+
+    /// Another stage, on a copy of this one's store and with its clock.
+    pub(crate) async fn copy(&self) -> Self {
+        let copy = Self { clock: self.clock.clone(), processes: 100.into(), ..Self::with(self.model.clone()) };
+        let mut importer = Importer::begin(&copy.store, self.clock.now()).await.unwrap();
+        each_item(&self.store, async |item| importer.add(item).await).await.unwrap();
+        importer.finish().await.unwrap();
+        copy
     }
 
     /// Moves both clocks on, a second at a time.

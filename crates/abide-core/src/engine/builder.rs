@@ -70,7 +70,7 @@ impl EngineBuilder {
             poll_interval: Duration::from_millis(100),
             grace: Duration::from_secs(3),
         };
-        builder.request::<SendSignal>()
+        builder.request::<SendSignal>().request::<crate::copy::Settle>()
     }
 
     /// Installs the code of a task.

@@ -45,6 +45,7 @@ impl Shared {
         mut store_documents: BTreeMap<Address, Slot>,
         read: &BTreeMap<Address, Slot>,
     ) {
+        self.meters.count_commit();
         let write = memory.line.extend(tree.id);
         commit.stage(write, &mut memory.records, &mut store_documents);
         write.read.extend(read.iter().map(|(address, slot)| (address.clone(), slot.revision)));

@@ -8,6 +8,7 @@ mod history;
 mod lease;
 mod load;
 mod mail;
+mod meters;
 mod observer;
 mod poller;
 mod residents;
@@ -22,6 +23,7 @@ pub use self::{
     builder::{EngineBuilder, Report},
     history::EntryRange,
     mail::{Request, SendSignal},
+    meters::Statistics,
     observer::Observer,
 };
 use self::{

@@ -19,7 +19,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{EngineBuilder, Report, mail::Admit, poller::Poller, residents::Residents, writer::Queue};
+use super::{EngineBuilder, Report, mail::Admit, meters::Meters, poller::Poller, residents::Residents, writer::Queue};
 use crate::{
     Clock, Error, TaskDefinition, TaskRecord, TreeId,
     storage::{Lease, Storage, StorageError},
@@ -39,6 +39,7 @@ pub(crate) struct Shared {
     pub(super) residents: Residents,
     pub(super) queue: Queue,
     pub(super) poller: Poller,
+    pub(super) meters: Meters,
     pub(super) steps: TaskTracker,
     pub(super) next_step: AtomicU64,
     pub(super) probation: Arc<Semaphore>,
@@ -79,6 +80,7 @@ impl Shared {
             residents: Residents::new(builder.memory_cap),
             queue: Queue::default(),
             poller: Poller::default(),
+            meters: Meters::default(),
             steps: TaskTracker::new(),
             next_step: AtomicU64::new(0),
             probation: Arc::new(Semaphore::new(1)),
@@ -128,7 +130,7 @@ impl Shared {
         let mut pause = Backoff::default();
         loop {
             self.check_open()?;
-            match read().await {
+            match read().await.inspect_err(|_| self.meters.count_storage_error()) {
                 Err(StorageError::Unavailable(_)) if patient => pause.wait().await,
                 result => return self.check_open().and(result.map_err(Into::into)),
             }

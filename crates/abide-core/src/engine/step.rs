@@ -12,6 +12,7 @@ use std::{
 use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::{
     Caller, Engine, Shared,
@@ -127,6 +128,15 @@ impl Shared {
 
         let effect_free = AtomicBool::new(checkpoint.effect_free && !is_abort_handler);
         let permit = Arc::new(Permit { tree: tree.clone(), epoch, task, effect_free, step, lease: *self.lease.lock() });
+        let span = tracing::debug_span!(
+            parent: None,
+            "step",
+            %task,
+            conversation = %record.conversation,
+            kind = &*record.kind,
+            phase = &*checkpoint.phase,
+            attempt = record.attempts,
+        );
         let shared = self.clone();
         let run = async move {
             let mut ending = Ending { shared: shared.clone(), permit: permit.clone(), stuck: false };
@@ -141,7 +151,7 @@ impl Shared {
                 () = serve_probation(probation) => {}
             }
         };
-        self.steps.spawn_on(run, &self.runtime);
+        self.steps.spawn_on(run.instrument(span), &self.runtime);
     }
 
     pub(crate) fn append_progress(self: &Arc<Self>, permit: &Permit, lane: &str, text: &str, keep: usize) {

@@ -8,6 +8,7 @@ use tokio::{
     sync::{Notify, oneshot},
     time::Instant,
 };
+use tracing::Instrument;
 
 use super::{Report, Shared, enact::Deferred, shared::Backoff};
 use crate::{
@@ -159,7 +160,8 @@ impl Shared {
             if !(writes.is_empty() && posts.is_empty() && collected.is_empty()) {
                 number += 1;
                 let batch = Arc::new(Batch { number, lease, writes, posts, collected });
-                let verdicts = self.write_until_stored(&batch, &trees, &mut loose).await;
+                let span = tracing::trace_span!("flush", number, trees = trees.len());
+                let verdicts = self.write_until_stored(&batch, &trees, &mut loose).instrument(span).await;
                 for ((tree, write), verdict) in trees.into_iter().zip(&batch.writes).zip(verdicts) {
                     self.apply_verdict(tree, write, verdict);
                     self.residents.sweep();
@@ -179,11 +181,13 @@ impl Shared {
             let cause = match written.unwrap_or_else(|panic| Err(panicked(panic))) {
                 Ok(verdicts) if verdicts.len() == batch.writes.len() => {
                     *self.queue.trouble.lock() = None;
+                    self.meters.count_flush(started.elapsed());
                     return verdicts;
                 }
                 Ok(_) => StorageError::Unusable("the storage backend gave the wrong number of verdicts".into()),
                 Err(cause) => cause,
             };
+            self.meters.count_storage_error();
             if started.elapsed() >= PATIENCE {
                 self.tell_trouble(cause, trees, loose);
             }

@@ -33,7 +33,7 @@ pub struct TreeWrite {
     pub tree: TreeId,
     /// The version that must be stored for this write to count; 0 if the tree must not exist yet.
     pub follows: u64,
-    /// The version afterwards.
+    /// The version afterwards. Only an import leaves it as it was.
     pub version: u64,
     /// The next number that the tree's counter gives out.
     pub next_number: u64,
@@ -41,6 +41,9 @@ pub struct TreeWrite {
     pub held: bool,
     /// When the tree next has work to run. Work that is ready now is due at time 0.
     pub due: Option<Timestamp>,
+    /// When the tree was active.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub activity: Activity,
     /// New conversations. A name that is taken makes the write a conflict.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conversations: Vec<Arc<ConversationRecord>>,
@@ -82,9 +85,23 @@ pub struct TreeWrite {
     pub erasure: Option<Box<Erasure>>,
 }
 
+/// Where a write's [active minute](TreeWrite::active_minute) comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// Its records.
+    #[default]
+    OfRecords,
+    /// An import states it, since erasure may have parted it from the records.
+    Stated(Option<Timestamp>),
+}
+
 impl TreeWrite {
     /// The start of the minute of its newest entry or conversation. Finer times would cost an index page per flush.
     pub fn active_minute(&self) -> Option<Timestamp> {
+        if let Activity::Stated(minute) = self.activity {
+            return minute;
+        }
         let created = self.conversations.last().map(|conversation| conversation.created_at);
         let at = self.entries.last().map(|entry| entry.at).max(created)?;
         Some(Timestamp(at.0.saturating_sub(at.0.rem_euclid(60_000))))
@@ -99,6 +116,7 @@ impl TreeWrite {
             next_number: 1,
             held: false,
             due: None,
+            activity: Activity::OfRecords,
             conversations: Vec::new(),
             entries: Vec::new(),
             tasks: Vec::new(),

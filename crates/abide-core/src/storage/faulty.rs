@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
-    Batch, Due, EntryQuery, Holder, Lease, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage, StorageError,
-    Verdict, WordQuery, Words,
+    Batch, Due, EntryQuery, Holder, Items, Lease, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage,
+    StorageError, Survey, Verdict, WordQuery, Words,
 };
 use crate::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
@@ -368,6 +368,18 @@ impl<S: Storage> Storage for Faulty<S> {
 
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError> {
         self.read(self.inner.mail_state(tree, id), |state| usize::from(*state != MailState::Gone)).await
+    }
+
+    async fn dump(&self, items: Items) -> Result<(), StorageError> {
+        self.read(self.inner.dump(items), |()| 0).await
+    }
+
+    async fn survey(&self) -> Result<Survey, StorageError> {
+        self.read(self.inner.survey(), |_| 0).await
+    }
+
+    async fn verify(&self) -> Result<(), StorageError> {
+        self.read(self.inner.verify(), |()| 0).await
     }
 
     async fn scrub(&self) -> Result<(), StorageError> {

@@ -6,6 +6,7 @@
 mod batch;
 #[cfg(feature = "testing")]
 pub mod conformance;
+mod dump;
 mod erasure;
 #[cfg(feature = "testing")]
 mod faulty;
@@ -20,7 +21,8 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "testing")]
 pub use self::faulty::{Counts, Fate, Faults, Faulty};
 pub use self::{
-    batch::{Batch, Blob, DocumentWrite, Mail, ProgressChunk, ProgressWrite, TreeWrite, Verdict},
+    batch::{Activity, Batch, Blob, DocumentWrite, Mail, ProgressChunk, ProgressWrite, TreeWrite, Verdict},
+    dump::{Item, Items, Survey},
     erasure::Erasure,
     memory::Memory,
     query::{
@@ -143,6 +145,21 @@ pub trait Storage: Send + Sync + 'static {
 
     /// What has become of a piece of mail.
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError>;
+
+    /// Sends everything that the store holds, as of one moment and without holding up writers, however slowly it is
+    /// taken. Trees come last, by id. It ends early, without an error, if nobody takes the items any more.
+    async fn dump(&self, items: Items) -> Result<(), StorageError>;
+
+    /// Figures for an operator.
+    async fn survey(&self) -> Result<Survey, StorageError> {
+        Ok(Survey::default())
+    }
+
+    /// Looks for damage, which may take time in proportion to the store. A backend that finds it on opening, or leaves
+    /// it to a server, need do nothing.
+    async fn verify(&self) -> Result<(), StorageError> {
+        Ok(())
+    }
 
     /// Rids the store's files of whatever is no longer stored, as far as the backend can, and returns once that is
     /// flushed. It may take time in proportion to the store. A backend that keeps no old bytes need do nothing.

@@ -189,7 +189,11 @@ impl Reader<'_> {
 
     /// Why a pending task cannot run in this process, if it cannot.
     pub fn blocked(&self, task: &TaskRecord) -> Option<String> {
-        (task.state == TaskState::Pending).then(|| self.shared.load_checkpoint(task).err()).flatten()
+        match task.state {
+            TaskState::Pending if crate::copy::is_held(task) => Some(crate::copy::HELD.into()),
+            TaskState::Pending => self.shared.load_checkpoint(task).err(),
+            _ => None,
+        }
     }
 
     /// One lane of a task's streamed output. Unlike all else here, it may not be stored yet.

@@ -6,7 +6,10 @@ mod request;
 
 use serde::Serialize;
 
-pub(crate) use self::{reply::Reader, request::post};
+pub(crate) use self::{
+    reply::Reader,
+    request::{credentials, post},
+};
 use crate::Provider;
 
 /// Marks the end of a prefix that Claude should cache.

@@ -114,13 +114,19 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
     exchange.provider.endpoint.post(headers(exchange, transcript)?, &body)
 }
 
-fn headers(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<HeaderMap, ModelError> {
-    let key = &exchange.provider.endpoint.key;
-    let mut headers = match exchange.provider.bearer {
+/// The headers that every request needs.
+pub(crate) fn credentials(provider: &crate::Provider) -> Result<HeaderMap, ModelError> {
+    let key = &provider.endpoint.key;
+    let mut headers = match provider.bearer {
         true => key.header(AUTHORIZATION, "Bearer ")?,
         false => key.header(HeaderName::from_static("x-api-key"), "")?,
     };
     headers.insert("anthropic-version", HeaderValue::from_static(VERSION));
+    Ok(headers)
+}
+
+fn headers(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<HeaderMap, ModelError> {
+    let mut headers = credentials(exchange.provider)?;
     let betas = [
         exchange.family.binds_thinking().then_some(BINDING_BETA),
         (transcript.changes == Changes::Appended).then_some(INLINE_TOOLS_BETA),

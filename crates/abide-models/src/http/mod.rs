@@ -131,6 +131,21 @@ impl Endpoint {
         Err(self.failed(&Failure::of_response(&response, &String::from_utf8_lossy(&head))))
     }
 
+    /// Gets a path that is relative to the endpoint's, and returns whether the server has such a route.
+    pub(crate) async fn offers(&self, path: &str, headers: HeaderMap) -> Result<bool, ModelError> {
+        let mut url = self.url.join(path).map_err(|error| self.refused(format_args!("was not asked: {error}")))?;
+        url.set_query(self.url.query());
+        let client = self.client.get_or_try_init(|| client::build(self)).await?;
+        let sent = client.get(url).headers(headers).timeout(ERROR_BODY_TIMEOUT).send().await;
+        let mut response = sent.map_err(|error| client::explain(self, error))?;
+        if response.status().is_success() || [404, 405, 501].contains(&response.status().as_u16()) {
+            return Ok(response.status().is_success());
+        }
+        let mut body = Vec::new();
+        read(&mut response, &mut body, MAX_ERROR_BYTES).await;
+        Err(Failure::of_response(&response, &String::from_utf8_lossy(&body)).explain(self))
+    }
+
     /// Explains the server's complaint. If it is a rate limit, all requests to the server pause.
     pub(crate) fn failed(&self, failure: &Failure) -> ModelError {
         let error = failure.explain(self);

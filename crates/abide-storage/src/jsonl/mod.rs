@@ -16,8 +16,8 @@ use abide_core::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
     Timestamp, TreeId,
     storage::{
-        Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage, StorageError,
-        Verdict, WordQuery,
+        Batch, Due, EntryQuery, Holder, Items, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage,
+        StorageError, Verdict, WordQuery,
     },
 };
 use async_trait::async_trait;
@@ -173,6 +173,10 @@ impl Storage for Jsonl {
 
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError> {
         self.current().await?.mail_state(tree, id).await
+    }
+
+    async fn dump(&self, items: Items) -> Result<(), StorageError> {
+        self.current().await?.dump(items).await
     }
 
     async fn close(&self) -> Result<(), StorageError> {

@@ -1,6 +1,7 @@
 //! The PostgreSQL backend. One connection writes, one renews the lease, and a few read.
 
 mod connections;
+mod dump;
 mod erase;
 mod fault;
 mod lease;
@@ -18,8 +19,8 @@ use abide_core::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
     Timestamp, TreeId,
     storage::{
-        Batch, Due, EntryQuery, Holder, Lease, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError,
-        Verdict, WordQuery, Words,
+        Batch, Due, EntryQuery, Holder, Items, Lease, Load, Loaded, Mail, MailState, Order, Page, Storage,
+        StorageError, Survey, Verdict, WordQuery, Words,
     },
 };
 use async_trait::async_trait;
@@ -182,6 +183,14 @@ impl Storage for Postgres {
 
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError> {
         self.named_store(self.reader.mail_state(tree, id).await)
+    }
+
+    async fn dump(&self, items: Items) -> Result<(), StorageError> {
+        self.named_store(dump::dump(&self.reader.connections, items).await)
+    }
+
+    async fn survey(&self) -> Result<Survey, StorageError> {
+        self.named_store(dump::survey(&self.reader.connections).await)
     }
 
     async fn close(&self) -> Result<(), StorageError> {

@@ -21,7 +21,7 @@ use super::{
 };
 
 /// For reads whose size only the store knows.
-const BULK_LIMIT: Duration = Duration::from_secs(60);
+pub(super) const BULK_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Reader {
     pub connections: Connections,
@@ -261,7 +261,7 @@ fn found_record(key: &Key, record: &str) -> Result<Found> {
 }
 
 /// Reads the columns `tree`, `scope`, `owner`, `kind` and `key`.
-fn address(row: &Row) -> Result<Address> {
+pub(super) fn address(row: &Row) -> Result<Address> {
     let text = |column: usize| String::from_utf8(row.try_get(column)?).map_err(Fault::damaged);
     let scope = rows::scope(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
     Ok(Address { scope, kind: text(3)?.into(), key: text(4)? })
@@ -271,7 +271,7 @@ fn array<T: DeserializeOwned>(row: &Row, column: usize) -> Result<Vec<T>> {
     row.try_get::<_, Vec<&str>>(column)?.into_iter().map(decode).collect()
 }
 
-fn number(row: &Row, column: usize) -> Result<u64> {
+pub(super) fn number(row: &Row, column: usize) -> Result<u64> {
     Ok(row.try_get::<_, i64>(column)?.cast_unsigned())
 }
 

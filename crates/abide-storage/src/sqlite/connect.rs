@@ -145,7 +145,7 @@ fn switch_to_wal(db: &Connection) -> Result<()> {
 /// A connection that changes nothing, even when it is the last to close.
 pub(super) struct ReadConnection {
     db: Connection,
-    database: Database,
+    pub database: Database,
 }
 
 impl Deref for ReadConnection {

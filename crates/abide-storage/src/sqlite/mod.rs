@@ -1,6 +1,7 @@
 //! The SQLite backend. One thread writes and another reads, so that a read never waits for a flush.
 
 mod connect;
+mod dump;
 mod erase;
 mod places;
 mod processes;
@@ -23,11 +24,12 @@ use abide_core::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
     Timestamp, TreeId,
     storage::{
-        Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
-        WordQuery, Words,
+        Batch, Due, EntryQuery, Holder, Items, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError,
+        Survey, Verdict, WordQuery, Words,
     },
 };
 use async_trait::async_trait;
+use rusqlite::Connection;
 
 use self::{connect::Database, processes::Processes, read::Reader, schema::SCHEMA, writer::Writer};
 use crate::{
@@ -90,6 +92,15 @@ impl Sqlite {
         }
         let reader = Worker::start("abide-sqlite-read", Reader { db, processes: Processes::of(&database) })?;
         Ok(Self { path, reader, writer: None, lock: Weak::new() })
+    }
+
+    /// Runs a long read on a connection of its own.
+    async fn read_apart(
+        &self,
+        read: impl FnOnce(&Connection) -> Result<()> + Send + 'static,
+    ) -> Result<(), StorageError> {
+        let database = self.read(|reader| Ok(reader.db.database.clone())).await?;
+        unblock(move || read(&database.connect_reader()?.0)).await.map_err(|fault| fault.at(&self.path))
     }
 
     async fn read<T: Send + 'static>(
@@ -193,6 +204,18 @@ impl Storage for Sqlite {
 
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError> {
         self.read(move |reader| reader.mail_state(tree, id)).await
+    }
+
+    async fn dump(&self, items: Items) -> Result<(), StorageError> {
+        self.read_apart(move |db| dump::dump(db, &items)).await
+    }
+
+    async fn survey(&self) -> Result<Survey, StorageError> {
+        self.read(Reader::survey).await
+    }
+
+    async fn verify(&self) -> Result<(), StorageError> {
+        self.read_apart(dump::verify).await
     }
 
     async fn scrub(&self) -> Result<(), StorageError> {

@@ -37,6 +37,11 @@ impl Processes {
         })
     }
 
+    pub(super) fn count_alive(&self) -> Result<u64> {
+        let files = if_found(fs::read_dir(&self.directory))?.into_iter().flatten();
+        files.map(|file| Ok(u64::from(is_locked(&file?.path())?))).sum()
+    }
+
     /// Clears away dead processes, and takes this one's lock.
     ///
     /// A lock file is unlocked for a moment after its creation. The write transaction keeps others from reaping then.

@@ -7,7 +7,7 @@ use abide_core::{
     SubmissionRecord, TaskId, TaskRecord, Timestamp, TreeId,
     storage::{
         Due, EntryQuery, Found, Holder, Key, Load, Loaded, Mail, MailState, Order, Page, ProgressChunk, Refresh,
-        StoredConversation, TreeRow, WorkingSet,
+        StoredConversation, Survey, TreeRow, WorkingSet,
     },
 };
 use rusqlite::Row;
@@ -275,6 +275,18 @@ impl Reader {
                 Ok(rows::json(row, 0)?.map_or(MailState::Pending, MailState::Decided))
             })?;
         Ok(state.unwrap_or(MailState::Gone))
+    }
+
+    pub(super) fn survey(&self) -> Result<Survey> {
+        let figure = |sql| self.db.first(sql, [], |row| number(row, 0));
+        Ok(Survey {
+            bytes: figure("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")?,
+            log_bytes: Some(self.db.database.wal_bytes()),
+            unindexed: figure(
+                "SELECT max(0, (SELECT coalesce(max(row), 0) FROM entries) - through) FROM indexed_rows",
+            )?,
+            processes: Some(self.processes.count_alive()?),
+        })
     }
 
     /// Interprets `holder` columns, probing each process only once.

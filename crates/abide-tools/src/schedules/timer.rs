@@ -4,10 +4,10 @@
 use std::{fmt::Write, sync::Arc, time::Duration};
 
 use abide_agent::{
-    AgentTx, Document, DocumentScope, Error, Input, Reader, Result, Sleep, Step, SubmissionId, Task, TaskContext,
-    TaskId, Timestamp, Tx,
+    AgentTx, Document, DocumentScope, Error, Failure, Input, Reader, Result, Sleep, Step, SubmissionId, Task,
+    TaskContext, TaskId, Timestamp, Tx,
 };
-use abide_core::{Address, Scope};
+use abide_core::{Address, Scope, copy::RESTORED};
 use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +65,23 @@ impl Task for Timer {
 
     fn is_effect_free(&self) -> bool {
         true
+    }
+
+    /// After a restoration, a new timer takes over the times that are still to come.
+    fn abandoned(_: Option<Self>, tx: &mut Tx<'_>, why: &Failure) -> Result<(), Error> {
+        let Some(id) = tx.current_task().filter(|_| why.code == RESTORED) else { return Ok(()) };
+        if tx.task(id)?.is_some_and(|timer| timer.aborting) {
+            return Ok(());
+        }
+        let mut plan = Plan::clone(&*Plan::of(tx, id)?);
+        if plan.next_at <= tx.now() {
+            let Firing { next: Some(next_at), overtaken, .. } = Firing::work_out(&plan, tx.now())? else {
+                return Ok(());
+            };
+            (plan.next_at, plan.missed) = (next_at, plan.missed + overtaken + 1);
+        }
+        let successor = tx.spawn_background(Self::Set)?;
+        tx.edit(Plan::doc().of(successor), |stored| *stored = plan)
     }
 
     async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {

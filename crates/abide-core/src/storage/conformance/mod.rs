@@ -10,6 +10,7 @@
 //!
 //! Each case is also a plain async function that takes an empty store, and panics if the backend breaks a promise.
 
+mod copies;
 mod documents;
 mod erasure;
 mod listings;
@@ -30,7 +31,9 @@ use std::{
 
 use async_trait::async_trait;
 
-pub use self::{documents::*, erasure::*, listings::*, mail::*, processes::*, records::*, search::*, writes::*};
+pub use self::{
+    copies::*, documents::*, erasure::*, listings::*, mail::*, processes::*, records::*, search::*, writes::*,
+};
 use super::{Batch, Found, Holder, Key, Load, Loaded, Memory, Refresh, Storage, TreeWrite, Verdict};
 use crate::TreeId;
 
@@ -82,6 +85,8 @@ macro_rules! conformance_tests {
             a_changed_store_wide_document_is_a_conflict
             a_retried_batch_gets_its_first_verdicts_and_changes_nothing
             readers_see_whole_batches
+            a_dump_is_everything_at_one_moment
+            an_import_keeps_everything_and_needs_an_empty_store
             entries_are_candidates_for_their_words_before_and_after_indexing
             the_index_follows_an_erasure
             an_erasure_replaces_and_removes_finished_records

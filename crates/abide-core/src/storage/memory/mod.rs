@@ -3,6 +3,7 @@
 //! It uses no threads, no time and only ordered maps, so a seeded simulation on it always runs the same way.
 
 mod apply;
+mod dump;
 mod erase;
 mod judge;
 mod store;
@@ -14,7 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::store::{ProcessId, Store};
 use super::{
-    Batch, Due, EntryQuery, Holder, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
+    Batch, Due, EntryQuery, Holder, Items, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError, Verdict,
     WordQuery,
 };
 use crate::{
@@ -210,6 +211,16 @@ impl Storage for Memory {
 
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError> {
         Ok(self.readable()?.mail_state(tree, id))
+    }
+
+    async fn dump(&self, items: Items) -> Result<(), StorageError> {
+        let all = self.readable()?.items();
+        for item in all {
+            if items.send(item).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     async fn close(&self) -> Result<(), StorageError> {

@@ -1,0 +1,64 @@
+//! Copying a store: backups, exports and imports, between any backends.
+//!
+//! The original may go on after a copy is taken, so work that the copy shows as still to do may have been done. Every
+//! copy is therefore written by an [`Importer`], which marks it and holds its unfinished work back until
+//! [`Engine::decide_restoration`](crate::Engine::decide_restoration) is told what became of the original.
+//!
+//! ```
+//! use abide_core::{
+//!     Clock, Engine, SystemClock,
+//!     copy::{self, Importer, Original},
+//!     storage::Memory,
+//! };
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), abide_core::Error> {
+//! let (original, new) = (Memory::new(), Memory::new());
+//! let mut importer = Importer::begin(&new, SystemClock.now()).await?;
+//! copy::each_item(&original, async |item| importer.add(item).await).await?;
+//! importer.finish().await?;
+//!
+//! let engine = Engine::builder(new.connect()).open().await;
+//! engine.decide_restoration(Original::Stopped).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod decide;
+mod import;
+mod lines;
+mod marks;
+
+pub use self::{
+    decide::Original,
+    import::Importer,
+    lines::{ExportReader, ExportWriter},
+    marks::{RESTORED, Restoration, Stage, is_held},
+};
+pub(crate) use self::{
+    decide::Settle,
+    marks::{HELD, was_aborted_while_held},
+};
+use crate::{
+    Error,
+    storage::{Item, Storage},
+};
+
+/// How far reading may run ahead. An item can be as large as a blob.
+const ITEMS_AHEAD: usize = 32;
+
+/// Passes everything that a store holds at one moment to `take`, while others go on writing.
+pub async fn each_item<E: From<Error>>(
+    storage: &dyn Storage,
+    mut take: impl AsyncFnMut(Item) -> Result<(), E>,
+) -> Result<(), E> {
+    let (items, mut received) = tokio::sync::mpsc::channel(ITEMS_AHEAD);
+    let take_all = async move {
+        while let Some(item) = received.recv().await {
+            take(item).await?;
+        }
+        Ok::<_, E>(())
+    };
+    let (read, taken) = tokio::join!(storage.dump(items), take_all);
+    taken.and(read.map_err(|error| Error::from(error).into()))
+}
