@@ -12,7 +12,7 @@ use crate::{
     Tokens,
     access::{Fingerprint, Revocations},
     api,
-    http::{self, Hosts},
+    http::{self, Hosts, Traffic},
     watch::Feeds,
 };
 
@@ -139,6 +139,7 @@ impl ServerBuilder {
             feeds: Feeds::new(options.limits.watchers),
             revocations: Revocations::new(tokens.clone()),
             stopping: CancellationToken::new(),
+            traffic: Traffic::default(),
             tokens,
             harness,
             options,
@@ -153,6 +154,7 @@ pub(crate) struct Shared {
     pub(crate) tokens: Tokens,
     pub(crate) revocations: Revocations,
     pub(crate) feeds: Feeds,
+    pub(crate) traffic: Traffic,
     pub(crate) stopping: CancellationToken,
 }
 

@@ -5,10 +5,12 @@ mod blobs;
 mod channels;
 mod control;
 mod conversations;
+mod diagnosis;
 mod documents;
 mod entries;
 mod erasure;
 mod extensions;
+mod metrics;
 mod outbox;
 mod pages;
 mod paging;
@@ -47,6 +49,8 @@ pub(crate) fn routes() -> Vec<Route> {
         outbox::routes(),
         erasure::routes(),
         search::routes(),
+        diagnosis::routes(),
+        metrics::routes(),
     ];
     modules.into_iter().flatten().collect()
 }

@@ -16,6 +16,9 @@ use crate::{
     wire::{Done, ModelChoice, Role, Session, SignIn, Summary},
 };
 
+const RESTORED: &str = "This store was restored from a copy. Nothing from before runs, and no channel is read, until the \
+                        operator has run `abide restored`.";
+
 pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/session", Role::Viewer, read, "Learn who you are, and what the server offers"),
@@ -31,12 +34,14 @@ async fn read(app: App, caller: Caller) -> Json<Session> {
         let limits = harness.models().get(&model.provider)?.limits(&model.id);
         Some(ModelChoice { id: model.clone(), context_window: limits.context_window })
     });
+    // A store that cannot be read says so on every other route, and must not keep its operator from signing in.
+    let is_held = harness.engine().restoration().await.is_ok_and(|restoration| restoration.is_pending());
     Json(Session {
         version: env!("CARGO_PKG_VERSION").into(),
         default_model: app.default_model().cloned(),
         models: models.collect(),
         tools: harness.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect(),
-        notice: options.notice.clone(),
+        notice: if is_held { Some(RESTORED.into()) } else { options.notice.clone() },
         start: options.start.filter(|start| caller.sees(start.tree)),
         demo_available: options.demo.is_some() && caller.is_operator(),
         name: caller.name,

@@ -6,6 +6,7 @@ mod guard;
 mod listen;
 mod openapi;
 mod route;
+mod traffic;
 
 pub(crate) use self::{
     error::{Refusal, Result},
@@ -14,4 +15,5 @@ pub(crate) use self::{
     listen::listen,
     openapi::{Documented, Operation, document},
     route::{Route, router},
+    traffic::Traffic,
 };

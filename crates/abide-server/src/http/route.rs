@@ -61,6 +61,7 @@ pub(crate) fn router(routes: Vec<Route>, shared: &Arc<Shared>, hosts: Hosts) -> 
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
         })
         .layer(from_fn_with_state(Arc::new(hosts), guard))
+        .layer(from_fn_with_state(app.clone(), super::traffic::count))
         .with_state(app)
 }
 

@@ -34,6 +34,10 @@ impl Feeds {
         Self { open: Mutex::default(), seats: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))), limit }
     }
 
+    pub(crate) fn watchers(&self) -> usize {
+        self.limit.min(Semaphore::MAX_PERMITS) - self.seats.available_permits()
+    }
+
     /// Starts to follow a conversation after the event `last_seen`, and with `tree` the version of its tree too.
     pub(crate) async fn join(&self, conversation: &Conversation, last_seen: &str, tree: bool) -> Result<Watcher> {
         let seat = self.seats.clone().try_acquire_owned().map_err(|_| {

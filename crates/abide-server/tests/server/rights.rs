@@ -19,6 +19,7 @@ const ANYONE: &[&str] = &[
 
 const VIEWERS: &[&str] = &[
     "GET /v1/session",
+    "GET /metrics",
     "GET /v1/usage",
     "GET /v1/search",
     "GET /v1/schedules",
@@ -36,6 +37,7 @@ const VIEWERS: &[&str] = &[
     "GET /v1/conversations/{conversation}/submissions/{submission}",
     "GET /v1/conversations/{conversation}/settings",
     "GET /v1/conversations/{conversation}/usage",
+    "GET /v1/conversations/{conversation}/diagnosis",
     "GET /v1/conversations/{conversation}/tasks",
     "GET /v1/conversations/{conversation}/documents",
     "GET /v1/conversations/{conversation}/documents/{kind}",

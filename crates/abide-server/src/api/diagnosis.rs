@@ -1,0 +1,20 @@
+//! Why a conversation is not moving.
+
+use abide_agent::Finding;
+
+use crate::{
+    access::{Caller, Visible},
+    http::{Json, Result, Route},
+    wire::{List, Role},
+};
+
+pub(super) fn routes() -> Vec<Route> {
+    let summary = "Learn why a conversation stands as it does, and what to do";
+    vec![Route::get("/v1/conversations/{conversation}/diagnosis", Role::Viewer, read, summary)]
+}
+
+async fn read(caller: Caller, Visible(conversation): Visible) -> Result<Json<List<Finding>>> {
+    let findings = abide_channels::diagnose(&conversation).await?.into_iter();
+    let shown = |it: Finding| Finding { detail: it.detail.filter(|_| caller.is_operator()), ..it };
+    Ok(Json(findings.map(shown).collect()))
+}
