@@ -4,15 +4,11 @@ use std::{num::NonZeroU64, path::PathBuf};
 
 use abide::{EntryId, ModelId, TaskId, Thinking};
 use clap::{
-    CommandFactory, Parser, Subcommand,
+    Parser, Subcommand,
     builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
-    error::{ContextKind, ErrorKind},
 };
 
 use crate::setup::Dollars;
-
-/// Commands whose names are taken, but that do not exist yet.
-const PLANNED: [&str; 2] = ["backup", "doctor"];
 
 /// A durable agent. Kill it at any moment, and the same command finishes the work.
 #[derive(Parser)]
@@ -81,6 +77,16 @@ pub(crate) enum Command {
     Erase(crate::commands::erase::Erase),
     /// Remove what is old, and that nothing needs
     Prune(crate::commands::erase::Prune),
+    /// Copy the store into one SQLite file, while it is in use
+    Backup(crate::commands::copy::Backup),
+    /// Write the store as JSON Lines
+    Export(crate::commands::copy::Export),
+    /// Fill an empty store from an export
+    Import(crate::commands::copy::Import),
+    /// Decide what becomes of the unfinished work in a backup or an imported store
+    Restored(crate::commands::restored::Restored),
+    /// Check the store, configuration, providers and channels, or one conversation
+    Doctor(crate::commands::doctor::Doctor),
     /// List the models that can be used with the keys at hand
     Models {
         /// Print one object a line
@@ -185,21 +191,6 @@ pub(crate) struct Fork {
     /// The new conversation's name
     #[arg(long = "as", value_name = "NEW", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) new_name: String,
-}
-
-impl Args {
-    /// Parses the arguments, or exits with help or an error.
-    pub(crate) fn from_command_line() -> Self {
-        Self::try_parse().unwrap_or_else(|error| {
-            match error.get(ContextKind::InvalidSubcommand).map(ToString::to_string) {
-                Some(name) if PLANNED.contains(&name.as_str()) => {
-                    let message = format!("`abide {name}` is not supported yet");
-                    Self::command().error(ErrorKind::InvalidSubcommand, message).exit()
-                }
-                _ => error.exit(),
-            }
-        })
-    }
 }
 
 impl Command {

@@ -5,6 +5,7 @@ mod chat;
 mod commands;
 mod demo;
 mod exit;
+mod log;
 mod session;
 mod setup;
 mod signals;
@@ -14,11 +15,12 @@ mod work;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use clap::Parser;
 
 use self::args::Args;
 
 fn main() -> ExitCode {
-    let args = Args::from_command_line();
+    let args = Args::parse();
     let ends_in_outcome = args.command.ends_in_outcome();
     run(args).unwrap_or_else(|error| {
         if ends_in_outcome {

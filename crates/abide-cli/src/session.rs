@@ -51,14 +51,16 @@ impl Session {
     }
 
     async fn start(setup: Setup, access: Access) -> Result<Self> {
-        if access == Access::Write {
+        if access != Access::Read {
             setup.home.create()?;
         }
         let subagents = Subagents::new();
         let harness = setup.equip(setup.store.open(access).await?).install(subagents.extension()).open().await?;
+        if access != Access::Decide {
+            crate::commands::restored::announce(&setup, &harness).await?;
+        }
         let mcp = Arc::new(setup.start_mcp(&harness).await?);
-        let _scripts =
-            if access == Access::Write { Some(Arc::new(setup.watch_scripts(&harness).await?)) } else { None };
+        let _scripts = if access != Access::Read { Some(Arc::new(setup.watch_scripts(&harness).await?)) } else { None };
         Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, subagents, mcp, _scripts })
     }
 

@@ -24,6 +24,7 @@ pub(super) async fn carry_on(setup: Setup, args: Continue) -> Result<ExitCode> {
 
 async fn follow(session: &Session, args: Continue) -> Result<ExitCode> {
     let conversation = session.find(&args.name).await?;
+    super::restored::refuse_if_held(&conversation).await?;
     let mut follower = Follower::new(session, &conversation, Screen::new(args.json)).await?;
     let input = start(session, &conversation, args).await?;
     let stop = signals::catch()?;

@@ -117,7 +117,7 @@ fn describe(Pruned { conversations, records }: Pruned) -> String {
 }
 
 /// Tells every few seconds that slow work is going on.
-async fn with_progress<T>(doing: &str, work: impl Future<Output = T>) -> T {
+pub(super) async fn with_progress<T>(doing: &str, work: impl Future<Output = T>) -> T {
     const PACE: Duration = Duration::from_secs(3);
     let (mut work, mut spent) = (std::pin::pin!(work), Duration::ZERO);
     loop {

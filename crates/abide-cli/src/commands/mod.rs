@@ -3,13 +3,16 @@
 mod approve;
 pub(crate) mod chat;
 mod r#continue;
+pub(crate) mod copy;
 pub(crate) mod demo;
+pub(crate) mod doctor;
 mod env;
 pub(crate) mod erase;
 pub(crate) mod extension;
 mod fork;
 mod ls;
 mod models;
+pub(crate) mod restored;
 mod resume;
 mod run;
 pub(crate) mod search;
@@ -34,6 +37,11 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
     if let Command::Env(Env::Serve) = args.command {
         return env::serve().await;
     }
+    crate::log::start(matches!(args.command, Command::Serve(_) | Command::Demo(_)))?;
+    // A fault in the configuration is one of its findings.
+    if let Command::Doctor(doctor) = args.command {
+        return doctor::doctor(&args.places, doctor).await;
+    }
     let mut setup = Setup::load(&args.places)?;
     setup.runs_agent = args.command.runs_agent();
     match args.command {
@@ -54,7 +62,11 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Erase(args) => erase::erase(setup, args).await?,
         Command::Prune(args) => erase::prune(setup, args).await?,
         Command::Models { json } => models::models(&setup, json)?,
-        Command::Env(Env::Serve) => {}
+        Command::Backup(args) => copy::backup(&setup, args).await?,
+        Command::Export(args) => copy::export(&setup, args).await?,
+        Command::Import(args) => copy::import(&setup, args).await?,
+        Command::Restored(args) => restored::restored(setup, args).await?,
+        Command::Env(Env::Serve) | Command::Doctor(_) => {}
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -44,6 +44,9 @@ pub(super) async fn resume(setup: Setup) -> Result<ExitCode> {
 }
 
 async fn finish_all(session: &Session) -> Result<ExitCode> {
+    if session.harness.engine().restoration().await?.is_pending() {
+        anyhow::bail!("nothing is resumed until that is decided");
+    }
     let tickets = Undelivered::list(session).await?;
     let trees = unfinished(session, &tickets).await?;
     if trees.is_empty() {

@@ -4,6 +4,7 @@ pub(crate) mod agent;
 mod channels;
 mod config;
 mod environments;
+mod examine;
 mod home;
 mod imessage;
 mod mcp;
@@ -27,6 +28,7 @@ use anyhow::Result;
 use self::{config::Config, providers::Providers, variables::Variables};
 pub(crate) use self::{
     config::Dollars,
+    examine::make_private,
     home::{Home, absolute},
     period::Period,
     server::OperatorToken,
@@ -57,6 +59,19 @@ impl Setup {
             Some(path) => Config::load(absolute(&path)?)?,
             None => Config::load_if_present(home.join("config.toml"))?,
         };
+        Self::assemble(places, home, variables, config)
+    }
+
+    /// Goes on without a configuration or secrets that are at fault, and gives the fault.
+    pub(crate) fn load_what_loads(places: &Places) -> Result<(Self, Option<anyhow::Error>)> {
+        Self::load(places).map(|setup| (setup, None)).or_else(|fault| {
+            let home = Home::locate()?;
+            let variables = Variables::load(&home.join("secrets.env")).unwrap_or_default();
+            Ok((Self::assemble(places, home, variables, Config::default())?, Some(fault)))
+        })
+    }
+
+    fn assemble(places: &Places, home: Home, variables: Variables, config: Config) -> Result<Self> {
         let store = match places.store.clone().or_else(|| variables.get("ABIDE_STORE")) {
             Some(address) => address.parse()?,
             None => StoreAddress::Sqlite(home.default_store()),

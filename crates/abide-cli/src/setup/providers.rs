@@ -40,7 +40,12 @@ impl Providers {
         Ok(Self(providers))
     }
 
-    fn usable(&self) -> impl Iterator<Item = (&str, &Provider)> {
+    /// Those that lack something, with what that is.
+    pub(super) fn unusable(&self) -> impl Iterator<Item = (&str, &String)> {
+        self.0.iter().filter_map(|(name, provider)| Some((name.as_str(), provider.as_ref().err()?)))
+    }
+
+    pub(super) fn usable(&self) -> impl Iterator<Item = (&str, &Provider)> {
         self.0.iter().filter_map(|(name, provider)| Some((name.as_str(), provider.as_ref().ok()?)))
     }
 

@@ -1,13 +1,14 @@
 //! Naming and opening a store.
 
 use std::{
+    fmt,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
 use abide::{
     Harness, HarnessBuilder,
-    storage::{Jsonl, Memory, Postgres, PostgresUrl, Sqlite, StorageError},
+    storage::{Jsonl, Memory, Postgres, PostgresUrl, Sqlite, Storage, StorageError},
 };
 
 use super::absolute;
@@ -25,6 +26,8 @@ pub(crate) enum StoreAddress {
 pub(crate) enum Access {
     Read,
     Write,
+    /// Writing, in order to decide a restoration.
+    Decide,
 }
 
 impl FromStr for StoreAddress {
@@ -86,15 +89,59 @@ impl StoreAddress {
         }
     }
 
+    /// What to say of a store whose import did not finish.
+    pub(crate) fn half_imported(&self) -> String {
+        let remove = if let Self::Postgres(_) = self { "drop its schema" } else { "delete it" };
+        format!(
+            "the import into {self} has not finished, so it cannot be used; if that has ended, {remove} and import again"
+        )
+    }
+
     pub(crate) async fn open(&self, access: Access) -> Result<HarnessBuilder, StorageError> {
+        self.open_as(access).await
+    }
+
+    /// The bare storage, without a harness.
+    pub(crate) async fn connect(&self, access: Access) -> Result<Box<dyn Storage>, StorageError> {
+        self.open_as(access).await
+    }
+
+    async fn open_as<T: FromStorage>(&self, access: Access) -> Result<T, StorageError> {
         Ok(match (self, access) {
-            (Self::Sqlite(path), Access::Read) => Harness::builder(Sqlite::open_read_only(path).await?),
-            (Self::Sqlite(path), Access::Write) => Harness::builder(Sqlite::open(path).await?),
-            (Self::Jsonl(directory), Access::Read) => Harness::builder(Jsonl::open_read_only(directory).await?),
-            (Self::Jsonl(directory), Access::Write) => Harness::builder(Jsonl::open(directory).await?),
-            (Self::Postgres(url), Access::Read) => Harness::builder(Postgres::open_read_only(url).await?),
-            (Self::Postgres(url), Access::Write) => Harness::builder(Postgres::open(url).await?),
-            (Self::Memory, _) => Harness::builder(Memory::new()),
+            (Self::Sqlite(path), Access::Read) => T::of(Sqlite::open_read_only(path).await?),
+            (Self::Sqlite(path), _) => T::of(Sqlite::open(path).await?),
+            (Self::Jsonl(directory), Access::Read) => T::of(Jsonl::open_read_only(directory).await?),
+            (Self::Jsonl(directory), _) => T::of(Jsonl::open(directory).await?),
+            (Self::Postgres(url), Access::Read) => T::of(Postgres::open_read_only(url).await?),
+            (Self::Postgres(url), _) => T::of(Postgres::open(url).await?),
+            (Self::Memory, _) => T::of(Memory::new()),
         })
+    }
+}
+
+/// Without any password.
+impl fmt::Display for StoreAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) | Self::Jsonl(path) => path.display().fmt(f),
+            Self::Postgres(url) => url.fmt(f),
+            Self::Memory => f.write_str("memory:"),
+        }
+    }
+}
+
+trait FromStorage {
+    fn of(storage: impl Storage) -> Self;
+}
+
+impl FromStorage for HarnessBuilder {
+    fn of(storage: impl Storage) -> Self {
+        Harness::builder(storage)
+    }
+}
+
+impl FromStorage for Box<dyn Storage> {
+    fn of(storage: impl Storage) -> Self {
+        Box::new(storage)
     }
 }

@@ -68,7 +68,7 @@ async fn a_wrong_call_creates_nothing() {
         (&["run", "go", "--thinking", "lots"], "medium"),
         (&["run", "go", "--budget-dollars", "NaN"], "above 0"),
         (&["run", "go", "--model", "gemini/any"], "GEMINI_API_KEY"),
-        (&["doctor"], "not supported yet"),
+        (&["docter"], "doctor"),
     ] {
         world.run(args).await.with(2, &[words]);
     }

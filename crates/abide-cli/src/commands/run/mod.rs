@@ -37,6 +37,7 @@ async fn carry_out(session: &Session, order: &Order) -> Result<ExitCode> {
         job = Job::find_or_create(session, order) => job?,
         _ = &mut stop => return Err(stopped()),
     };
+    super::restored::refuse_if_held(&job.conversation).await?;
     let mut follower = Follower::new(session, &job.conversation, Screen::new(order.json)).await?;
     tokio::select! {
         result = job.see_through(session, order, &mut follower) => result?,

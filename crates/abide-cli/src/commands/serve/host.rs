@@ -9,11 +9,6 @@ use abide::server::{Limits, ServerBuilder};
 use anyhow::{Result, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
-use tracing_subscriber::{
-    filter::{LevelFilter, Targets},
-    layer::SubscriberExt,
-    util::SubscriberInitExt,
-};
 
 use crate::{
     exit::misuse,
@@ -39,7 +34,6 @@ pub(crate) struct Host {
 impl Host {
     /// Do this before any work starts, so that a port in use stops nothing halfway.
     pub(crate) async fn bind(setup: &Setup, listen: &str) -> Result<Self> {
-        start_log()?;
         let (mut names, limits) = (setup.server_hosts()?, within_file_limit(setup.server_limits()));
         let address = lookup_host(listen).await.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
         let address = address.ok_or_else(|| {
@@ -116,13 +110,4 @@ fn within_file_limit(mut limits: Limits) -> Limits {
         terminal::warning(format_args!("With {files} open files (ulimit -n), there is room for {watchers} watchers."));
     }
     limits
-}
-
-/// Logs Abide's own events to standard error. Other libraries' may hold content.
-fn start_log() -> Result<()> {
-    let level = std::env::var("ABIDE_LOG").ok().filter(|level| !level.is_empty());
-    let level = level.map_or(Ok(LevelFilter::INFO), |level| level.parse());
-    let level = level.map_err(|_| misuse("ABIDE_LOG must be off, error, warn, info or debug"))?;
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
-    Ok(tracing_subscriber::registry().with(lines).with(Targets::new().with_target("abide", level)).try_init()?)
 }

@@ -28,7 +28,7 @@ use crate::{
 const SHORT_LEASE: Duration = Duration::from_secs(4);
 
 /// The URL of an empty store in the cluster that `scripts/postgres run` provides.
-fn new_store() -> String {
+pub(crate) fn new_store() -> String {
     let cluster = std::env::var("ABIDE_POSTGRES").expect("run this test under scripts/postgres");
     format!("{cluster}&schema=test_{:x}", fastrand::u64(..))
 }

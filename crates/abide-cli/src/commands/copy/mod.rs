@@ -1,0 +1,169 @@
+//! `abide backup`, `abide export` and `abide import`. Their files are read and written on the main thread, which has
+//! nothing else to do.
+
+mod draft;
+mod tally;
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, BufWriter, IsTerminal, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
+
+use abide::{
+    Clock, Error, SystemClock,
+    copy::{self, ExportReader, ExportWriter, Importer},
+    storage::{Sqlite, Storage},
+};
+use anyhow::{Context, Result, anyhow};
+
+use self::{draft::Draft, tally::Tally};
+use crate::{
+    exit::misuse,
+    setup::{Access, Setup, StoreAddress, absolute},
+    signals, terminal,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Backup {
+    /// The new file. It is a SQLite store, whatever the original is
+    file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Export {
+    /// The new file, or - for standard output
+    file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Import {
+    /// An export, or - for standard input
+    file: PathBuf,
+}
+
+pub(super) async fn backup(setup: &Setup, Backup { file }: Backup) -> Result<()> {
+    if file == Path::new("-") {
+        return Err(misuse("a backup is a file; `abide export -` writes to standard output"));
+    }
+    let (original, draft) = (open_original(setup).await?, Draft::of_store(&absolute(&file)?)?);
+    let (new, mut tally) = (Sqlite::open(draft.path()).await?, Tally::new("Backing up"));
+    let copy = async {
+        let mut importer = Importer::begin(&new, SystemClock.now()).await?;
+        copy::each_item(&*original, async |item| importer.add(tally.count(item)).await).await?;
+        Ok(importer.finish().await?)
+    };
+    unless_stopped(copy).await?;
+    new.close().await?;
+    draft.publish()?;
+    terminal::note(format_args!("Backed up {tally} to {}.", file.display()));
+    Ok(())
+}
+
+pub(super) async fn export(setup: &Setup, Export { file }: Export) -> Result<()> {
+    let (original, mut tally) = (open_original(setup).await?, Tally::new("Exporting"));
+    if file == Path::new("-") {
+        // Stored text could drive a terminal.
+        if io::stdout().is_terminal() {
+            return Err(misuse("standard output is a terminal; name a file, or pipe the export to a program"));
+        }
+        write_export(&*original, io::stdout(), &mut tally).await?;
+    } else {
+        let draft = Draft::new(&absolute(&file)?)?;
+        let out = File::options().write(true).create_new(true).mode(0o600).open(draft.path())?;
+        unless_stopped(write_export(&*original, out, &mut tally)).await?;
+        draft.publish()?;
+    }
+    terminal::note(format_args!("Exported {tally}."));
+    Ok(())
+}
+
+async fn open_original(setup: &Setup) -> Result<Box<dyn Storage>> {
+    if let Some(path) = setup.store.missing() {
+        return Err(misuse(format_args!("there is no store at {}; check the path", path.display())));
+    }
+    let harness = setup.store.open(Access::Read).await?.open().await?;
+    super::restored::announce(setup, &harness).await?;
+    harness.close().await?;
+    Ok(setup.store.connect(Access::Read).await?)
+}
+
+async fn write_export(original: &dyn Storage, out: impl Write, tally: &mut Tally) -> Result<()> {
+    let unwritten = |error| anyhow!("cannot write the export: {error}");
+    let mut writer = ExportWriter::new(BufWriter::new(out), SystemClock.now()).map_err(unwritten)?;
+    copy::each_item(original, async |item| writer.add(&tally.count(item)).map_err(unwritten)).await?;
+    writer.finish().map_err(unwritten)
+}
+
+pub(super) async fn import(setup: &Setup, Import { file }: Import) -> Result<()> {
+    let mut tally = Tally::new("Importing");
+    match &setup.store {
+        StoreAddress::Memory => return Err(misuse("a store in memory would be gone at once; name another")),
+        StoreAddress::Sqlite(path) if setup.store.missing().is_some() => {
+            let export = read_export(&file)?;
+            setup.home.create()?;
+            let draft = Draft::of_store(path)?;
+            let new = Sqlite::open(draft.path()).await?;
+            fill(&new, Importer::begin(&new, export.taken_at()).await?, export, &mut tally).await?;
+            draft.publish()?;
+        }
+        store => {
+            // This store cannot be taken back, so a file is read through first.
+            if fs::metadata(&file).is_ok_and(|file| file.is_file()) && file != Path::new("-") {
+                let (mut export, mut tally) = (read_export(&file)?, Tally::new("Checking"));
+                while let Some(item) = export.item().context(UNUSABLE)? {
+                    tally.count(item);
+                }
+            }
+            let (export, new) = (read_export(&file)?, store.connect(Access::Write).await?);
+            let importer = Importer::begin(&*new, export.taken_at()).await?;
+            fill(&*new, importer, export, &mut tally)
+                .await
+                .inspect_err(|_| terminal::warning(store.half_imported()))?;
+        }
+    }
+    terminal::note(format_args!("Imported {tally}."));
+    terminal::warning(super::restored::choice(setup));
+    Ok(())
+}
+
+const UNUSABLE: &str = "the export cannot be imported";
+
+type Lines = ExportReader<Box<dyn BufRead>>;
+
+fn read_export(file: &Path) -> Result<Lines> {
+    let mut input: Box<dyn BufRead> = if file == Path::new("-") {
+        Box::new(io::stdin().lock())
+    } else {
+        let unreadable = |error| misuse(format_args!("cannot read {}: {error}", file.display()));
+        Box::new(BufReader::new(File::open(absolute(file)?).map_err(unreadable)?))
+    };
+    if input.fill_buf().is_ok_and(|start| start.starts_with(b"SQLite format 3")) {
+        return Err(misuse(
+            "this is a backup, and so a store already; use it with --store, or copy it with \
+             `abide export - --store BACKUP | abide import -`",
+        ));
+    }
+    ExportReader::new(input).context(UNUSABLE)
+}
+
+async fn fill(new: &dyn Storage, mut importer: Importer<'_>, mut export: Lines, tally: &mut Tally) -> Result<()> {
+    let locate = |export: &Lines, error| match error {
+        Error::Invalid(why) => anyhow::Error::from(export.fault(why)).context(UNUSABLE),
+        error => error.into(),
+    };
+    while let Some(item) = export.item().context(UNUSABLE)? {
+        importer.add(tally.count(item)).await.map_err(|error| locate(&export, error))?;
+    }
+    importer.finish().await.map_err(|error| locate(&export, error))?;
+    Ok(new.close().await?)
+}
+
+/// Turns a signal into an error, so that the draft is removed.
+async fn unless_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::select! {
+        done = work => done,
+        _ = signals::catch()? => Err(anyhow!("stopped by a signal; nothing was written")),
+    }
+}

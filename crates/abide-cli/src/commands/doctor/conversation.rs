@@ -1,0 +1,56 @@
+//! The library's findings about a conversation, with the commands that act on them.
+
+use abide::{Cause, Finding};
+use anyhow::Result;
+
+use super::{Check, Checks};
+use crate::{
+    commands::restored,
+    session::{Session, label},
+    setup::{Access, Setup},
+    terminal::text::local_time,
+};
+
+pub(super) async fn explain(setup: Setup, name: &str, checks: &mut Checks) -> Result<()> {
+    let session = Session::open(setup, Access::Read).await?;
+    let explained = async {
+        let conversation = session.find(name).await?;
+        session.setup.install_as_agent(&session.harness).await?;
+        let (name, is_attended) =
+            (label(&*conversation.record().await?), session.is_attended(conversation.id().tree).await?);
+        for finding in abide::channels::diagnose(&conversation).await? {
+            checks.add(match finding.cause {
+                Cause::Unattended if is_attended => Check::ok(&name, "A live command is about to run it."),
+                _ => check(&session.setup, &name, finding),
+            });
+        }
+        Ok(())
+    };
+    session.close_after(explained.await).await
+}
+
+pub(super) fn check(setup: &Setup, name: &str, finding: Finding) -> Check {
+    let Finding { cause, task, needs_person, mut summary, remedy, detail, until, .. } = finding;
+    summary.extend(until.map(|until| format!(" That ends at {}.", local_time(until))));
+    summary.extend(detail.map(|detail| format!("\n{detail}")));
+    let (task, command) =
+        (task.map(|task| task.to_string()).unwrap_or_default(), |words: &[&str]| setup.command(words));
+    let how = match cause {
+        Cause::Restored => return Check::problem(name, summary, restored::choice(setup)),
+        Cause::Unattended => command(&["resume"]),
+        Cause::Approval => format!("{} [--deny]", command(&["approve", &task])),
+        Cause::Budget => format!("{} --budget-tokens N, or --budget-dollars AMOUNT", command(&["continue", name])),
+        Cause::NoModel | Cause::Retry => format!("{} --model PROVIDER/ID", command(&["continue", name])),
+        Cause::FailedRun => format!("{}; {}", command(&["show", name]), command(&["continue", name])),
+        Cause::MissingExtension => command(&["doctor"]),
+        Cause::UnknownEffect | Cause::Undelivered | Cause::BlockedTask if needs_person => {
+            format!("The inspector of `{}` does that.", command(&["serve"]))
+        }
+        _ => String::new(),
+    };
+    match remedy.map(|remedy| format!("{remedy}\n{how}").trim_end().to_owned()) {
+        Some(remedy) if needs_person => Check::problem(name, summary, remedy),
+        None => Check::ok(name, summary),
+        remedy => Check::note(name, summary, remedy),
+    }
+}
