@@ -9,6 +9,9 @@ import { isVisible } from "./browser";
 import { Resource } from "./resource";
 import { Transcript } from "./transcript";
 
+/** What has been erased must leave the screen even if no event says so. */
+const EXISTENCE_POLL_MS = 5000;
+
 /** The open conversation. Each streamed text is a signal of its own, so that a new word redraws only its place. */
 export class LiveConversation {
   readonly path: string;
@@ -35,7 +38,10 @@ export class LiveConversation {
 
   /** Keeps it current until the returned function is called. A hidden tab gives its connection up. */
   follow(): () => void {
-    const stops = [this.detail, this.usage].map((resource) => resource.follow({ cue: this.stored }));
+    const stops = [
+      this.detail.follow({ cue: this.stored, everyMs: EXISTENCE_POLL_MS }),
+      this.usage.follow({ cue: this.stored }),
+    ];
     stops.push(
       effect(() => {
         if (!isVisible.value) return;
