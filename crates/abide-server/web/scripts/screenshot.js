@@ -10,7 +10,7 @@ after(closeBrowser);
 
 test("docs/images/inspector.png", async (t) => {
   const { server, open } = await world(t, { command: ["demo", "--no-open"], hasModel: false });
-  const page = await open("", { viewport: { width: 1440, height: 900 }, deviceScaleFactor: 2 });
+  const page = await open("", { viewport: { width: 1440, height: 886 }, deviceScaleFactor: 2 });
   await sees(transcript(page), /Two searches are done/);
   await server.kill();
   await sees(page, "Reconnecting");

@@ -62,7 +62,11 @@ function History({ task }: { task: Task }) {
           Wakes: task.wakes_at && <Countdown to={task.wakes_at} />,
           Owner: task.owner && <Reference tab="tasks" id={task.owner} />,
           "Works in": task.conversation !== id && (
-            <a href={linkInto(task.conversation)}>Another conversation of this tree</a>
+            <a href={linkInto(task.conversation)}>
+              {detail.value.value?.subagents.some((one) => one.id === task.conversation)
+                ? "A subagent"
+                : "The top conversation"}
+            </a>
           ),
           Owns: subagent && <a href={linkInto(subagent.id)}>A subagent</a>,
           Wrote:
