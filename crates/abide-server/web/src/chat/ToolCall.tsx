@@ -95,8 +95,8 @@ function LiveOutput({ task }: { task: string }) {
   useLayoutEffect(() => {
     if (box.current && following.current) box.current.scrollTop = box.current.scrollHeight;
   }, [output]);
-  const onScroll = () => {
-    const { scrollHeight, scrollTop, clientHeight } = box.current!;
+  const onScroll = (event: Event) => {
+    const { scrollHeight, scrollTop, clientHeight } = event.currentTarget as HTMLElement;
     following.current = scrollHeight - scrollTop - clientHeight < 8;
   };
   return output ? (

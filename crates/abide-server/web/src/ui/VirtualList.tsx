@@ -72,6 +72,8 @@ export function VirtualList<Row>(props: Props<Row>) {
     redraw({});
   };
   const onScroll = () => {
+    // The event may arrive after the list has gone.
+    if (!scroller.current) return;
     // A list whose height changes is moved by the browser, and not by the reader.
     const wentUp =
       scroller.current!.scrollTop < last.current.top && scroller.current!.clientHeight === last.current.height;
