@@ -1,9 +1,9 @@
 //! The HTTP client of the webhook and of Slack.
 
-use std::{error::Error as _, iter, net::IpAddr, time::Duration};
+use std::time::Duration;
 
 use abide_agent::Error;
-use reqwest::{Client, Response, Url, header::RETRY_AFTER, redirect};
+use reqwest::{Client, Response, Url, header::RETRY_AFTER};
 
 use crate::SendError;
 
@@ -16,20 +16,7 @@ pub(crate) fn parse_url(what: &str, url: &str) -> Result<Url, Error> {
 }
 
 pub(crate) fn client_for(url: &Url) -> Result<Client, Error> {
-    // This fails if the application has chosen a provider already, and then its choice stands.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with far less C than aws-lc")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-
-    // A redirect could take a token or a message to a server that nobody chose.
-    let mut builder = Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
-        builder = builder.no_proxy();
-    }
-    if url.scheme() == "http" {
-        builder = builder.tls_certs_only([]);
-    }
-    let built = builder.user_agent(concat!("abide/", env!("CARGO_PKG_VERSION"))).build();
+    let built = abide_http::client_builder(url).connect_timeout(CONNECT_TIMEOUT).build();
     built.map_err(|error| Error::invalid(format!("{}; install CA certificates or set SSL_CERT_FILE", cause(error))))
 }
 
@@ -44,8 +31,7 @@ pub(crate) fn no_reply(who: &str, error: reqwest::Error) -> SendError {
 
 /// The innermost cause, without the URL.
 fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    iter::successors(error.source(), |&error| error.source()).last().unwrap_or(&error).to_string()
+    abide_http::root_cause(&error.without_url())
 }
 
 /// The seconds that a reply asks to wait.

@@ -12,6 +12,11 @@ pub(crate) struct Listening {
     client: Client,
 }
 
+/// A client for servers on loopback, such as the one at `address`.
+pub(crate) fn client_of(address: &str) -> Client {
+    abide_http::client_builder(&format!("http://{address}").parse().unwrap()).build().unwrap()
+}
+
 impl Listening {
     pub(crate) async fn start(world: &World, args: &[&str]) -> Self {
         Self::start_at(world, args, "127.0.0.1:0").await
@@ -23,10 +28,8 @@ impl Listening {
 
     pub(crate) async fn of(world: &World, process: Process) -> Self {
         let said = process.says("Listening on ").await;
-        let address = said.split_once("Listening on ").unwrap().1.split_once(". ").unwrap().0.into();
-        #[allow(deprecated, reason = "it is the provider that the binary uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let address: String = said.split_once("Listening on ").unwrap().1.split_once(". ").unwrap().0.into();
+        let client = client_of(&address);
         Self { process, address, token: world.read("home/token").trim().into(), client }
     }
 

@@ -1,33 +1,13 @@
 //! Making connections, and saying why one could not be made.
 
-use std::{error::Error, io, iter, net::IpAddr, time::Duration};
-
 use abide_agent::ModelError;
-use reqwest::{Client, redirect};
+use abide_http::{causes, client_builder, root_cause};
+use reqwest::Client;
 
 use super::Endpoint;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// The only place where an HTTP client is built: without a cryptography provider, reqwest would panic.
 pub(super) async fn build(endpoint: &Endpoint) -> Result<Client, ModelError> {
-    // This fails if the application has chosen a provider already, and then its choice stands.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with far less C than aws-lc")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-
-    let mut builder = Client::builder()
-        .user_agent(concat!("abide/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        // A redirect could take the key and the conversation to a server that nobody chose.
-        .redirect(redirect::Policy::none());
-    if is_local(endpoint.host()) {
-        builder = builder.no_proxy();
-    }
-    if endpoint.url.scheme() == "http" {
-        // No certificates are needed, so a machine without any will do.
-        builder = builder.tls_certs_only([]);
-    }
-
+    let builder = client_builder(&endpoint.url);
     // Loading certificates reads many files.
     let built = tokio::task::spawn_blocking(|| builder.build()).await;
     let built = built.map_err(|error| endpoint.transient(format_args!("was not asked: {error}")))?;
@@ -35,13 +15,6 @@ pub(super) async fn build(endpoint: &Endpoint) -> Result<Client, ModelError> {
         let cause = root_cause(&error);
         endpoint.refused(format_args!("cannot be used: {cause}; install CA certificates or set SSL_CERT_FILE"))
     })
-}
-
-fn is_local(host: &str) -> bool {
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
-        Err(_) => host.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
-    }
 }
 
 /// Explains a request that got no reply at all.
@@ -65,17 +38,4 @@ pub(super) fn explain(endpoint: &Endpoint, error: reqwest::Error) -> ModelError 
         _ => endpoint.transient(format_args!("dropped the connection before it answered: {cause}")),
     };
     ModelError { unreachable: error.is_connect(), ..explained }
-}
-
-/// The innermost cause, which is the one that the operating system or the TLS library gave.
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    // An `io::Error` leaves the error that it wraps out of the chain of sources.
-    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
-        Some(error) => error.get_ref().map(|inner| inner as _),
-        None => error.source(),
-    })
 }

@@ -11,6 +11,7 @@ use std::{
 };
 
 use abide_agent::ModelError;
+use abide_http::root_cause;
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
@@ -21,7 +22,7 @@ use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::{Instant, timeout};
 
-use super::{Endpoint, Failure, MAX_ERROR_BYTES, client::root_cause, parse_json};
+use super::{Endpoint, Failure, MAX_ERROR_BYTES, parse_json};
 
 const MAX_EVENT_MIB: usize = 16;
 

@@ -12,7 +12,7 @@ use rmcp::{
     service::{
         ClientInitializeError, ClientLifecycleMode, PeerRequestOptions, RunningService, serve_client_with_lifecycle,
     },
-    transport::{Transport, async_rw::AsyncRwTransport},
+    transport::Transport,
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -89,7 +89,7 @@ impl Connection {
             }
             Address::Stdio(program) => {
                 let Started { input, output, process } = program.start(lock).map_err(|error| error.to_string())?;
-                (handshake(AsyncRwTransport::new(output, input), &signals, mode, patience).await, Some(process))
+                (handshake(transport::stdio(output, input), &signals, mode, patience).await, Some(process))
             }
         };
         match session {

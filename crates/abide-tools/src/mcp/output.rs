@@ -29,6 +29,11 @@ pub(super) fn of_result(result: &Value, server: &Server) -> ToolOutput {
             kind => Some(format!("[Content of the type {kind:?} cannot be shown.]")),
         });
     }
+    // This breaks the protocol, but a result that seemed empty would mislead the model.
+    match &result["content"] {
+        Value::Array(_) | Value::Null => {}
+        content => texts.push(content.as_str().map_or_else(|| content.to_string(), Into::into)),
+    }
     // Servers should repeat it as text, but many give only a summary there.
     let structured = &result["structuredContent"];
     let repeats = |text: &String| match serde_json::from_str::<Value>(text) {

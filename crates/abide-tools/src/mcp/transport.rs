@@ -1,8 +1,14 @@
 //! The two ways to a server, and what is overheard on them.
 
-use std::{error::Error, iter, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    io::{self, Cursor},
+    sync::Arc,
+    time::Duration,
+};
 
-use reqwest::{Client, Url, header::HeaderMap, redirect};
+use abide_http::{client_builder, mend_surrogates};
+use futures_util::stream;
+use reqwest::{Client, Url, header::HeaderMap};
 use rmcp::{
     RoleClient,
     model::{
@@ -10,12 +16,17 @@ use rmcp::{
     },
     transport::{
         DynamicTransportError, StreamableHttpClientTransport, Transport,
+        async_rw::{AsyncRwTransport, DEFAULT_MAX_LINE_LENGTH},
         common::client_side_sse::ExponentialBackoff,
         streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
     },
 };
-use tokio::sync::{Notify, broadcast};
-use tokio_util::sync::CancellationToken;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    net::unix::pipe,
+    sync::{Notify, broadcast},
+};
+use tokio_util::{io::StreamReader, sync::CancellationToken};
 
 /// What a connection's users wait for.
 pub(super) struct Signals {
@@ -64,20 +75,19 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Overheard<T> {
     }
 }
 
+/// The library drops a line that is not well-formed Unicode, which would leave its call to wait for the timeout.
+pub(super) fn stdio(output: pipe::Receiver, input: pipe::Sender) -> impl Transport<RoleClient> + 'static {
+    let lines = stream::try_unfold(BufReader::new(output), |mut output| async move {
+        let mut line = Vec::new();
+        let length = (&mut output).take(DEFAULT_MAX_LINE_LENGTH as u64).read_until(b'\n', &mut line).await?;
+        let mended = mend_surrogates(&String::from_utf8_lossy(&line));
+        io::Result::Ok((length > 0).then(|| (Cursor::new(mended), output)))
+    });
+    AsyncRwTransport::new(StreamReader::new(Box::pin(lines)), input)
+}
+
 pub(super) async fn http(url: &Url, headers: &HeaderMap) -> Result<StreamableHttpClientTransport<Client>, String> {
-    // This fails if the application has chosen a provider already, and then its choice stands.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with far less C than aws-lc")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // A redirect could take the headers to a server that nobody chose.
-    let mut client = Client::builder().redirect(redirect::Policy::none()).default_headers(headers.clone());
-    client = client.connect_timeout(Duration::from_secs(30)).user_agent(concat!("abide/", env!("CARGO_PKG_VERSION")));
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
-        client = client.no_proxy();
-    }
-    if url.scheme() == "http" {
-        client = client.tls_certs_only([]);
-    }
+    let client = client_builder(url).default_headers(headers.clone());
     let client = tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?;
 
     // A broken stream is resumed a few times. After that its call has no answer.
@@ -114,6 +124,5 @@ pub(super) fn describe(error: &DynamicTransportError) -> String {
 }
 
 fn root_cause(error: &reqwest::Error) -> String {
-    let causes = iter::successors(error.source(), |&cause| cause.source());
-    causes.last().map_or_else(|| "the request failed".into(), ToString::to_string)
+    std::error::Error::source(error).map_or_else(|| "the request failed".into(), abide_http::root_cause)
 }

@@ -1,51 +1,88 @@
 //! A script's `fetch`.
 
-use std::{error::Error, iter, time::Duration};
+use std::time::Duration;
 
 use abide_agent::Result;
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::{Client, Method, Response};
+use reqwest::{
+    Client, Method, Request, Response, StatusCode,
+    header::{ACCEPT, ACCEPT_LANGUAGE, CONTENT_LENGTH, CONTENT_TYPE, HeaderName, LOCATION, RANGE, USER_AGENT},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use url::{Host, Url};
+use url::Url;
 
 use super::{MAX_BODY_BYTES, script::seconds};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 
-/// The clients, which are built on first use.
+const MAX_REDIRECTS: usize = 10;
+
+/// What a redirect takes along to another origin. Any other header may hold a key.
+const PUBLIC_HEADERS: [HeaderName; 5] = [ACCEPT, ACCEPT_LANGUAGE, CONTENT_TYPE, RANGE, USER_AGENT];
+
+/// The clients, by whether they use TLS and whether they are for this machine. Each is built on first use.
 #[derive(Default)]
-pub(super) struct Http {
-    /// For this machine, which no proxy can reach.
-    direct: OnceCell<Client>,
-    general: OnceCell<Client>,
-}
+pub(super) struct Http([[OnceCell<Client>; 2]; 2]);
 
 impl Http {
     async fn client(&self, url: &Url) -> Result<&Client> {
-        let is_local = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
+        ensure!(["http", "https"].contains(&url.scheme()), "fetch needs a URL that starts with http:// or https://");
         let build = async || {
-            // This fails if the application has chosen a provider already, and then its choice stands.
-            #[allow(
-                deprecated,
-                reason = "ring lacks post-quantum key exchange, but builds with far less C than aws-lc"
-            )]
-            let _ = rustls::crypto::ring::default_provider().install_default();
-            // The referrer would tell the target of a redirect about a key in the query.
-            let builder = Client::builder().user_agent(concat!("abide/", env!("CARGO_PKG_VERSION"))).referer(false);
-            let builder = if is_local { builder.no_proxy() } else { builder };
-            // Loading certificates reads many files.
+            let builder = abide_http::client_builder(url);
             let client = tokio::task::spawn_blocking(|| builder.build()).await?;
             client.context("cannot make requests; install CA certificates or set SSL_CERT_FILE")
         };
-        if is_local { &self.direct } else { &self.general }.get_or_try_init(build).await
+        self.0[usize::from(url.scheme() == "https")][usize::from(abide_http::is_local(url))]
+            .get_or_try_init(build)
+            .await
     }
+
+    /// The library's own following of redirects would hand a header such as `X-Api-Key` to any server.
+    async fn follow(&self, mut request: Request, redirect: Redirect) -> Result<Response> {
+        for _ in 0..=MAX_REDIRECTS {
+            let attempt = request.try_clone().context("its body cannot be sent again")?;
+            let response = self.client(request.url()).await?.execute(attempt).await.map_err(root_cause)?;
+            let is_moved = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+            match (response.headers().get(LOCATION).filter(|_| is_moved), redirect) {
+                (None, _) | (_, Redirect::Manual) => return Ok(response),
+                (_, Redirect::Error) => bail!("it was redirected"),
+                (Some(location), Redirect::Follow) => {
+                    let target = request.url().join(&String::from_utf8_lossy(location.as_bytes()));
+                    divert(&mut request, response.status(), target.context("it was redirected to no URL")?);
+                }
+            }
+        }
+        bail!("it was redirected over {MAX_REDIRECTS} times")
+    }
+}
+
+fn divert(request: &mut Request, status: StatusCode, target: Url) {
+    let becomes_get = match status {
+        StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND => request.method() == Method::POST,
+        StatusCode::SEE_OTHER => request.method() != Method::HEAD,
+        _ => false,
+    };
+    let is_kept = |name: &HeaderName| {
+        (target.origin() == request.url().origin() || PUBLIC_HEADERS.contains(name))
+            && !(becomes_get && [CONTENT_LENGTH, CONTENT_TYPE].contains(name))
+    };
+    let kept = request.headers().iter().filter(|(name, _)| is_kept(name));
+    *request.headers_mut() = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+    *request.url_mut() = target;
+    if becomes_get {
+        (*request.method_mut(), *request.body_mut()) = (Method::GET, None);
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Redirect {
+    Follow,
+    Manual,
+    Error,
 }
 
 #[derive(Deserialize)]
@@ -56,6 +93,7 @@ pub(super) struct Fetch {
     query: Vec<(String, String)>,
     /// In base 64.
     body: Option<String>,
+    redirect: Redirect,
     timeout: Option<f64>,
 }
 
@@ -63,7 +101,6 @@ impl Fetch {
     /// Errors name only the origin, since the rest of a URL may hold a key.
     pub(super) async fn send(self, http: &Http) -> Result<Value> {
         let url = Url::parse(&self.url).context("fetch needs a whole URL")?;
-        ensure!(["http", "https"].contains(&url.scheme()), "fetch needs a URL that starts with http:// or https://");
         let (origin, timeout) = (url.origin().ascii_serialization(), seconds(self.timeout, DEFAULT_TIMEOUT));
         let method = Method::from_bytes(self.method.to_uppercase().as_bytes())?;
         let mut request = http.client(&url).await?.request(method, url).query(&self.query);
@@ -73,7 +110,7 @@ impl Fetch {
         if let Some(body) = self.body {
             request = request.body(BASE64_STANDARD.decode(body)?);
         }
-        let exchange = async { receive(request.send().await.map_err(root_cause)?).await };
+        let exchange = async { receive(http.follow(request.build().map_err(root_cause)?, self.redirect).await?).await };
         let reply = tokio::time::timeout(timeout, exchange).await.map_err(|_| anyhow!("it took over {timeout:?}"));
         reply.flatten().with_context(|| format!("the request to {origin} failed"))
     }
@@ -103,7 +140,5 @@ async fn receive(mut response: Response) -> Result<Value> {
 }
 
 fn root_cause(error: reqwest::Error) -> anyhow::Error {
-    let error = error.without_url();
-    let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    anyhow!(causes.last().map(ToString::to_string).unwrap_or_default())
+    anyhow!(abide_http::root_cause(&error.without_url()))
 }

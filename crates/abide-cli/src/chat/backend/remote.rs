@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
@@ -78,15 +78,7 @@ impl Remote {
     }
 
     pub(crate) async fn connect(url: Url, token: String, tuning: Tuning) -> Result<Self> {
-        // It fails only if there is a provider already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with far less C than aws-lc")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = || {
-            // A redirect or a proxy would show the token to someone else.
-            let builder = Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(redirect::Policy::none());
-            let builder = if Self::is_loopback(&url) { builder.no_proxy() } else { builder };
-            if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
-        };
+        let builder = || abide_http::client_builder(&url).connect_timeout(CONNECT_TIMEOUT);
         let (client, patient_client) = (builder().read_timeout(SILENCE).build()?, builder().build()?);
         let remote = Self { url, token, client, patient_client, session: SessionReply::default(), tuning };
         match remote.get("session").await {

@@ -32,10 +32,8 @@ pub(super) struct Job {
 
 impl Balancer {
     pub(super) fn new() -> Self {
-        #[allow(deprecated, reason = "reqwest needs a provider, though these requests use no TLS")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         Self {
-            http: reqwest::Client::builder().no_proxy().build().unwrap(),
+            http: crate::listening::client_of("127.0.0.1"),
             addresses: Mutex::default(),
             turn: 0.into(),
             acknowledged: Mutex::default(),

@@ -223,6 +223,8 @@ export interface FetchOptions {
   /** Added to the URL, escaped. */
   query?: Record<string, string | number | boolean | undefined>;
   body?: string | Bytes;
+  /** By default, redirects are followed. Another origin gets no header that could hold a key. */
+  redirect?: "follow" | "manual" | "error";
   /** Seconds for the whole exchange. The default is 60. */
   timeout?: number;
 }

@@ -89,6 +89,10 @@ export default function runtime(native) {
 
   /** Milliseconds until the next timer, or nothing if there is neither a timer nor a request to wait for. */
   function patience() {
+    // Every call would wait again, and so would every start.
+    if (phase === "loading" && timers.length > 0) {
+      throw Object.assign(new Error("the top level cannot wait for a timer; move it into a function"), { near: "await" });
+    }
     if (timers.length > 0) return Math.max(timers[0].due - performance.now(), 0);
     return requests.size > 0 ? Infinity : undefined;
   }
@@ -100,7 +104,7 @@ export default function runtime(native) {
     throw new TypeError("expected a string or bytes; for an object, use JSON.stringify");
   }
 
-  async function fetch(url, { method = "GET", headers = {}, query = {}, body, timeout } = {}) {
+  async function fetch(url, { method = "GET", headers = {}, query = {}, body, redirect = "follow", timeout } = {}) {
     const pairs = (object) =>
       (Array.isArray(object) ? object : Object.entries(object))
         .filter(([, value]) => value !== undefined)
@@ -111,6 +115,7 @@ export default function runtime(native) {
       headers: pairs(headers),
       query: pairs(query),
       body: body === undefined || body === null ? undefined : toBase64(body),
+      redirect,
       timeout,
     });
     const values = (name) => reply.headers.filter(([key]) => key === name.toLowerCase()).map(([, value]) => value);

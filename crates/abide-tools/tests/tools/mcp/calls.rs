@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{
     connect,
-    stand_in::{StandIn, TOKEN, listed},
+    stand_in::{HALF_EMOJI, StandIn, TOKEN, listed},
 };
 use crate::{
     agent::{assert_has, until},
@@ -117,4 +117,14 @@ async fn a_refused_token_is_reported_without_being_shown() {
     let (agent, _mcp) = connect([over_http(&format!("{url}?key=wrong-key"), "wrong-token")]).await;
     assert!(agent.tools().is_empty());
     assert!(agent.reports().contains("401") && !agent.reports().contains("wrong-"), "{}", agent.reports());
+}
+
+#[tokio::test]
+async fn a_list_or_an_answer_that_is_a_little_malformed_still_arrives() {
+    let mut work = listed("work");
+    work["description"] = HALF_EMOJI.into();
+    let (agent, _mcp) = connect([StandIn::new([work]).stdio("s").await]).await;
+    let cut = json!({ "content": [{ "type": "text", "text": format!("Cut {HALF_EMOJI}") }] });
+    assert_eq!(agent.call(WORK, json!({ "result": cut })).await.text(), "Cut \u{fffd}");
+    assert_eq!(agent.call(WORK, json!({ "result": { "content": "Bare." } })).await.text(), "Bare.");
 }

@@ -21,6 +21,9 @@ use crate::agent::{relay, until};
 
 pub(super) const TOKEN: &str = "sesame-0123456789";
 
+/// Over standard output, this is sent as the lone surrogate that JavaScript leaves when it cuts an emoji.
+pub(super) const HALF_EMOJI: &str = "HALF_EMOJI";
+
 /// Every tool does what its arguments say: `die`, `hang`, `fail`, or answer with `result`.
 pub(super) struct StandIn {
     tools: Mutex<Vec<Value>>,
@@ -129,7 +132,8 @@ impl StandIn {
                 line = lines.next_line() => self.answer(serde_json::from_str(&line.ok()??).unwrap()).await?,
                 notice = notices.recv() => vec![notice.ok()?],
             };
-            to.write_all(messages.iter().map(|it| format!("{it}\n")).collect::<String>().as_bytes()).await.ok()?;
+            let lines: String = messages.iter().map(|it| format!("{it}\n")).collect();
+            to.write_all(lines.replace(HALF_EMOJI, r"\ud83d").as_bytes()).await.ok()?;
         }
     }
 

@@ -5,9 +5,9 @@ use axum::{
     Json, Router,
     body::{Body, Bytes},
     extract::{Query, RawQuery},
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, Method, StatusCode},
     response::Redirect,
-    routing::{get, post},
+    routing::{any, get, post},
 };
 use futures_util::stream;
 use image::{ImageFormat, RgbImage};
@@ -85,4 +85,34 @@ async fn fetch_carries_bytes_both_ways_follows_redirects_and_is_bounded_in_size_
 
     let late = agent.call_with("get", json!({ "url": format!("{url}/silent?key=private"), "timeout": 0.05 })).await;
     assert!(late.text().ends_with(&format!("the request to {url} failed: it took over 50ms")), "{late:?}");
+}
+
+#[tokio::test]
+async fn a_redirect_takes_a_key_along_only_within_its_origin() {
+    let tell = || {
+        any(async |method: Method, headers: HeaderMap, body: String| {
+            let header = |name| headers.get(name).map_or("-", |value| value.to_str().unwrap());
+            format!("{method} {} {} {body}", header("x-api-key"), header("accept"))
+        })
+    };
+    let (other, _other) = serve(Router::new().route("/tell", tell())).await;
+    let router = Router::new()
+        .route("/tell", tell())
+        .route("/within", any(async || Redirect::temporary("/tell")))
+        .route("/away", any(async move || Redirect::to(&format!("{other}/tell"))))
+        .route("/round", any(async || Redirect::to("/round")));
+    let (url, _server) = serve(router).await;
+    let post = "const headers = { 'x-api-key': 'key', accept: 'text/plain' };
+        const reply = await fetch(args.url, { method: 'POST', headers, body: 'body', redirect: args.redirect });
+        return `${reply.status} ${await reply.text()}`.trim();";
+    let place = Place::with("a", &script(&[("post", post)], ""));
+    let agent = place.start().await;
+    let at = async |path, redirect| {
+        agent.call_with("post", json!({ "url": format!("{url}{path}"), "redirect": redirect })).await
+    };
+    assert_eq!(at("/within", "follow").await.text(), "200 POST key text/plain body");
+    assert_eq!(at("/away", "follow").await.text(), "200 GET - text/plain");
+    assert_eq!(at("/away", "manual").await.text(), "303");
+    assert_failed(&at("/away", "error").await, "it was redirected");
+    assert_failed(&at("/round", "follow").await, "over 10 times");
 }
