@@ -59,8 +59,9 @@ impl Session {
         if access != Access::Decide {
             crate::commands::restored::announce(&setup, &harness).await?;
         }
-        let mcp = Arc::new(setup.start_mcp(&harness).await?);
         let _scripts = if access != Access::Read { Some(Arc::new(setup.watch_scripts(&harness).await?)) } else { None };
+        // Only now is it known which variables are the secrets of scripts.
+        let mcp = Arc::new(setup.start_mcp(&harness).await?);
         Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, subagents, mcp, _scripts })
     }
 

@@ -3,10 +3,14 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use abide::models::testing::Script;
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;
 
-use crate::world::{Process, World, bash, echo, until};
+use crate::{
+    listening::Listening,
+    screen::Screen,
+    world::{Process, World, bash, echo, until},
+};
 
 /// Its tool `work` answers with the server's variables, unless the file `hang` exists. It ignores the end of its input.
 const SERVER: &str = r#"
@@ -64,6 +68,38 @@ async fn a_server_gets_only_the_secrets_that_it_is_named_for_and_ends_with_the_c
     world.write("home/secrets.env", "OWN='stored'");
     fs::set_permissions(world.path("home/secrets.env"), PermissionsExt::from_mode(0o600)).unwrap();
     assert!(world.run(&["run", "go"]).await.ok().contains("|stored|"));
+}
+
+#[tokio::test]
+async fn a_script_keeps_its_secret_from_a_server_and_guards_its_tools() {
+    let world = world("").await;
+    fs::create_dir(world.path("home/extensions")).unwrap();
+    world.write("home/extensions/door.js", "export default { secrets: ['OTHER'] };");
+    let run = Process::start(world.command(&["run", "go"]).env("OTHER", "the script's"));
+    assert_eq!(run.end().await.ok(), "re: it's $HOME *||||||tool");
+
+    world
+        .write("home/extensions/door.js", "export default { hooks: { beforeTool: ({ tool }) => ({ block: tool }) } };");
+    assert!(world.run(&["run", "go"]).await.ok().contains("mcp__tool__work"));
+    assert_eq!(world.read("calls").lines().count(), 1);
+}
+
+#[tokio::test]
+async fn serve_and_chat_have_its_tools_and_take_it_along_when_they_end() {
+    let world = world("").await;
+    let server = Listening::start(&world, &["serve"]).await;
+    server.post("conversations", json!({ "name": "c" })).await;
+    server.post("conversations/c/submissions", json!({ "text": "go" })).await;
+    server.said("c", "re: it's").await;
+    server.process.signal(Signal::TERM);
+    server.process.end().await.ok();
+    until_servers_are_dead(&world).await;
+
+    let mut screen = Screen::chat(world.command(&["chat"])).await;
+    screen.after("go", "re: it's").await;
+    screen.process.kill().await;
+    until_servers_are_dead(&world).await;
+    assert_eq!(world.read("pids").lines().count(), 2);
 }
 
 #[tokio::test]

@@ -26,6 +26,9 @@ const GRACE: Duration = Duration::from_secs(3);
 /// Stands in the registry for a folder that cannot be read. No file's name gives it.
 const FOLDER: &str = "scripts/";
 
+/// An MCP server of such a name would replace the script, and with it any guard, whenever it connects.
+const MCP_PREFIX: &str = "mcp.";
+
 /// The scripts of one harness. See [`Scripts::load`].
 pub struct Loader {
     scripts: Scripts,
@@ -99,8 +102,11 @@ impl Loader {
         for (name, content) in changed {
             let previous = self.files.remove(&name);
             let owns_name = previous.as_ref().is_some_and(|known| known.installed_as == name);
-            let is_taken = !owns_name && self.harness.extensions().contains(&name);
+            let is_taken = name.starts_with(MCP_PREFIX) || (!owns_name && self.harness.extensions().contains(&name));
             let result = match &content {
+                _ if name.starts_with(MCP_PREFIX) => {
+                    Err(format!("names that start with `{MCP_PREFIX}` are for MCP servers; rename the file"))
+                }
                 _ if is_taken => Err(format!("another extension is named {name}; rename the file")),
                 content => content.clone(),
             };

@@ -118,7 +118,7 @@ impl Scripts {
     }
 
     /// Installs the scripts, in the order of their names. Do this after installing other extensions, whose names
-    /// scripts may not take, and before running anything.
+    /// scripts may not take, and before running anything or starting MCP servers, which would inherit their secrets.
     ///
     /// A file that cannot be loaded is reported, and counts as [failed](Harness::install_failed).
     pub async fn load(&self, harness: &Harness) -> Result<Loader, Error> {

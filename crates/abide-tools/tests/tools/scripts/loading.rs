@@ -62,6 +62,8 @@ async fn each_way_of_being_broken_is_told_with_its_line() {
         ("throws", "\nthrow new Error('oops');".into(), Some(2), "oops"),
         ("loops", "\n\nfunction spin() { for (;;); }\nspin();".into(), Some(3), "of computing"),
         ("hangs", "await new Promise(() => {});".into(), None, "nothing will ever settle"),
+        ("waits", "\nawait new Promise((wake) => setTimeout(wake, 1e9));".into(), Some(2), "cannot wait for a timer"),
+        ("mcp.files", GUARD.into(), None, "are for MCP servers"),
         ("fetches", "\nawait fetch('http://localhost/');".into(), Some(2), "while the file loads"),
         ("imports", "\nimport fs from 'node:fs';".into(), Some(2), "one file"),
         ("misspelt", "export default {\n hooks: {\n  beforetool() {} } };".into(), Some(3), "key `beforetool`"),
