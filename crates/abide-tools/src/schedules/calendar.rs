@@ -53,6 +53,13 @@ pub(super) fn after(now: &ZonedDateTime, delay: &str) -> Result<ZonedDateTime, E
 /// A time with an offset, a date and time in the zone of `now`, or the next time that the clock shows this.
 pub(super) fn at(now: &ZonedDateTime, text: &str) -> Result<ZonedDateTime, Error> {
     let (text, zone) = (text.trim(), now.time_zone());
+    // The parsers of local times would pass over an offset or a zone in brackets, and so give another moment.
+    let has_place = text.split_once(':').is_some_and(|(_, rest)| rest.contains(['+', '-', '[']));
+    if has_place && text.parse::<jiff::Timestamp>().is_err() {
+        return Err(Error::invalid(format!(
+            "{text:?} is not a time; give a zone as `time_zone`, or an offset with a date, as in 2027-03-01T09:00-05:00"
+        )));
+    }
     let read = || {
         if let Ok(exact) = text.parse::<jiff::Timestamp>() {
             return Ok(exact.to_zoned_datetime(zone.clone()));

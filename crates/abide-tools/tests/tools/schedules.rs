@@ -144,6 +144,8 @@ async fn what_cannot_be_scheduled_is_refused_with_the_remedy() {
         (json!({ "text": "x", "after": "19998 years" }), "is not a delay"),
         (json!({ "text": "x", "at": "2026-01-04 10:00" }), "it is now Mon 2027-01-04 09:00"),
         (json!({ "text": "x", "at": "2027-02-01" }), "is not a time"),
+        (json!({ "text": "x", "at": "17:30-05:00" }), "give a zone as `time_zone`"),
+        (json!({ "text": "x", "at": "2027-03-01T09:00[America/New_York]" }), "give a zone as `time_zone`"),
         (json!({ "text": "x", "at": "10:00", "time_zone": "Vienna" }), "IANA name"),
         (json!({ "text": "x", "cron": "0 0 9 * * *" }), "minute, hour, day, month and weekday"),
         (json!({ "text": "x", "cron": "0 9 30 2 *" }), "no day matches"),
