@@ -35,7 +35,7 @@ impl Variables {
         let mut secrets = BTreeMap::new();
         // The parser's own errors quote the line, secret and all, and give no number.
         for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-            for pair in dotenvy::from_read_iter(line.as_bytes()) {
+            for pair in dotenvy::from_read_iter(line.trim().as_bytes()) {
                 let malformed = |_| misuse(format_args!("{name}:{number}: write this line as NAME='value'"));
                 secrets.extend([pair.map_err(malformed)?]);
             }

@@ -108,7 +108,10 @@ async fn keys_reach_the_provider_and_never_the_shell() {
     assert!(variables.contains("PLAIN=visible") && !variables.contains("sesame"), "{variables}");
 
     let secrets = world.path("home/secrets.env");
-    world.write("home/secrets.env", "\u{feff}# keys\r\nexport LOCAL_KEY='sesame-1'\r\nOTHER=sesame-3");
+    world.write(
+        "home/secrets.env",
+        "\u{feff}# keys\r\n \t\r\n  # more\r\nexport LOCAL_KEY='sesame-1'\r\nOTHER=sesame-3",
+    );
     fs::set_permissions(&secrets, Permissions::from_mode(0o644)).unwrap();
     world.run(&["run", "go"]).await.with(2, &["chmod 600"]);
     fs::set_permissions(&secrets, Permissions::from_mode(0o600)).unwrap();
