@@ -92,10 +92,20 @@ async fn check(setup: &Setup, json: bool) -> Result<ExitCode> {
         let (folder, command) = (setup.scripts.folder().display(), setup.command(&["extension", "new", "NAME"]));
         terminal::note(format_args!("There are no scripts in {folder}. Start one with: {command}"));
     }
+    for path in setup.script_files().filter(|path| is_misnamed(path)) {
+        terminal::warning(format_args!("{} is not loaded; a script's name must end in .js", path.display()));
+    }
     for status in &statuses {
         if json { terminal::print_json(status) } else { terminal::print_line(&describe(status)) }?;
     }
     Ok(if statuses.iter().any(|status| status.error.is_some()) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// Whether a file was probably meant as a script, though it will be passed over.
+fn is_misnamed(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let looks_like_code = [".mjs", ".cjs", ".ts", ".JS", ".js.txt"].iter().any(|suffix| name.ends_with(suffix));
+    looks_like_code && !name.starts_with('.') && !name.ends_with(".d.ts")
 }
 
 fn describe(ScriptStatus { name, tools, error, .. }: &ScriptStatus) -> String {

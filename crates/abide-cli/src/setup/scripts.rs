@@ -50,7 +50,7 @@ impl Setup {
     }
 
     /// The files among the scripts, any of which may be a link that leads out of the home.
-    pub(super) fn script_files(&self) -> impl Iterator<Item = PathBuf> + use<> {
+    pub(crate) fn script_files(&self) -> impl Iterator<Item = PathBuf> + use<> {
         fs::read_dir(self.scripts.folder()).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 

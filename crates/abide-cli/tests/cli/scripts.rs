@@ -34,7 +34,9 @@ async fn a_new_extension_works_as_it_is_written_and_nothing_is_overwritten() {
     let path = world.run(&["extension", "new", "greet"]).await.with(0, &["abide run"]).out;
     assert_eq!(path, world.path("home/extensions/greet.js").display().to_string());
     assert!(world.read("home/extensions/abide.d.ts").contains("export interface Extension"));
-    assert_eq!(world.run(&["extension", "check"]).await.ok(), "greet  greet");
+    world.write("home/extensions/guard.mjs", "export default {};");
+    let checked = world.run(&["extension", "check"]).await.with(0, &["guard.mjs is not loaded"]);
+    assert_eq!((&*checked.out, checked.err.contains("abide.d.ts")), ("greet  greet", false));
     let answer = world.run(&["run", r#"greet {"who":"Ada"}"#, "--tools", "greet"]).await.ok();
     assert_eq!(answer, "re: Hello, Ada! That is greeting number 1.");
 

@@ -28,6 +28,8 @@ use async_trait::async_trait;
 #[cfg(feature = "mcp")]
 pub(crate) use self::program::Process;
 pub(crate) use self::program::Started;
+#[cfg(feature = "scripts")]
+pub(crate) use self::program::command_line;
 pub use self::{program::Program, secrets::conceal_process};
 use self::{secrets::Secrets, shared::SharedPlaces, watchdog::Watchdog};
 

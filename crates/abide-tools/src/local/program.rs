@@ -57,9 +57,8 @@ impl Program {
     }
 
     pub(crate) fn start(&self, process_lock: Option<&File>) -> io::Result<Started> {
-        let words: Vec<_> = self.words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
         // The watchdog has its own uses for the standard descriptors, so the pipes pass through it as 6 and 7.
-        let command = format!("exec {} <&6 >&7 6<&- 7>&-", words.join(" "));
+        let command = format!("exec {} <&6 >&7 6<&- 7>&-", command_line(&self.words));
         let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
         let inherited = [
             (rustix::io::fcntl_dupfd_cloexec(their_input, 8)?, 6),
@@ -75,6 +74,11 @@ impl Program {
             process: Process::follow(watchdog),
         })
     }
+}
+
+/// A shell command that runs exactly these words.
+pub(crate) fn command_line(words: &[String]) -> String {
+    Vec::from_iter(words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''")))).join(" ")
 }
 
 /// Gives the child each descriptor under the number beside it, which must be below all of theirs.

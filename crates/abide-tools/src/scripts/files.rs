@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{MAX_BODY_BYTES, script::seconds};
-use crate::bash::DEFAULT_TIMEOUT;
+use crate::{bash::DEFAULT_TIMEOUT, local::command_line};
 
 pub(super) async fn read(env: &dyn Environment, path: &Path) -> Result<Value> {
     let bytes = env.read(path, 0, MAX_BODY_BYTES + 1).await.with_context(|| format!("cannot read {path:?}"))?;
@@ -52,9 +52,7 @@ impl Command {
     pub(super) async fn run(self, env: &dyn Environment, timeout: Option<f64>) -> Result<Value> {
         let line = match self {
             Self::Line(line) => line,
-            Self::Words(words) => {
-                Vec::from_iter(words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''")))).join(" ")
-            }
+            Self::Words(words) => command_line(&words),
         };
         let (timeout, mut output) = (seconds(timeout, DEFAULT_TIMEOUT), String::new());
         let mut collect = |text: &str| {

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -31,6 +31,8 @@ pub(super) struct Host<'a> {
     invocation: &'a Invocation,
     caller: Caller<'a>,
     environment: OnceCell<Arc<dyn Environment>>,
+    /// The tasks that a step has asked for, which are stored only when it ends.
+    staged: AtomicUsize,
 }
 
 /// What the function is called for, which decides what it may do.
@@ -119,7 +121,7 @@ impl Request {
 
 impl<'a> Host<'a> {
     pub(super) fn new(invocation: &'a Invocation, caller: Caller<'a>) -> Self {
-        Self { invocation, caller, environment: OnceCell::new() }
+        Self { invocation, caller, environment: OnceCell::new(), staged: AtomicUsize::new(0) }
     }
 
     /// The time limit of work that may take long.
@@ -176,6 +178,10 @@ impl<'a> Host<'a> {
             bail!("a section can only read documents and files");
         }
         let (invocation, name) = (self.invocation, &*script.source.name);
+        if matches!(request, Request::Start(_) | Request::Spawn(_)) {
+            let is_staged = matches!(self.caller, Caller::Step(_));
+            task::check_room(invocation, self.staged.fetch_add(is_staged.into(), Ordering::Relaxed)).await?;
+        }
         Ok(match (request, &self.caller) {
             (Request::Fetch(fetch), _) => fetch.send(&script.shared.http).await?,
             (Request::ReadDocument(place), _) => json!(place.read(invocation, name).await?),

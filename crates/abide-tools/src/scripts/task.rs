@@ -20,6 +20,9 @@ use super::{
 const FIRST_STEP: &str = "start";
 const ABORT_STEP: &str = "abort";
 
+/// Tasks that start tasks without end would otherwise fill memory and the store, again after every restart.
+const MAX_UNFINISHED: usize = 1_000;
+
 #[derive(Deserialize)]
 pub(super) struct TaskManifest {
     name: String,
@@ -176,6 +179,18 @@ impl Order {
         let child = call.spawn("script/run", self.task(script)?).await?;
         Ok(ToolOutput::park(Wait::all_settled([child]), &child))
     }
+}
+
+/// Fails if there is no room for another task, beside `staged` that are not stored yet.
+pub(super) async fn check_room(at: &Invocation, staged: usize) -> Result<()> {
+    let is_scripted = |kind: &str| kind.split_once('.').is_some_and(|(family, _)| family == ScriptTask::KIND);
+    let count = |reader: &Reader<'_>| Ok(reader.live_tasks_of_tree().filter(|task| is_scripted(&task.kind)).count());
+    let unfinished = staged + at.conversation().read(count).await?;
+    ensure!(
+        unfinished < MAX_UNFINISHED,
+        "scripts have {MAX_UNFINISHED} unfinished tasks in this conversation; start fewer at once"
+    );
+    Ok(())
 }
 
 /// The result of a call that parked on this task.

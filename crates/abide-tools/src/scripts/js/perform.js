@@ -2,6 +2,9 @@
 
 const RESULT_FIELDS = ["text", "notes", "images", "isError", "details", "terminate"];
 
+// The harness does the work of a write, so the limit on computing would hardly stop a flood.
+const MAX_WRITTEN = 32 << 20;
+
 /** What `call.run` and a step's transitions give. No value of the script's own can be mistaken for one. */
 class Move {
   constructor(fields) {
@@ -71,9 +74,14 @@ function worker(host, facts) {
 }
 
 function call(host, facts) {
+  let written = 0;
   return {
     ...worker(host, facts),
-    write: (text) => host.native.write(hide(host, text)),
+    write(text) {
+      written += String(text).length;
+      if (written > MAX_WRITTEN) throw new Error("it streamed over 32 Mi characters; write that much to a file");
+      host.native.write(hide(host, text));
+    },
     run: (task, input) => new Move({ run: { task, input } }),
   };
 }
@@ -103,13 +111,17 @@ function readResult({ images, ...result }) {
   return { ...result, images: images.map(image) };
 }
 
+/** As JSON, these would otherwise be `{}`, whatever they hold. */
+const spread = (_, value) => (value instanceof Map || value instanceof Set ? [...value] : value);
+
 function writeResult(value, host) {
   if (value instanceof Move) return value.write(host);
+  if (value instanceof Error) throw value;
   if (value === undefined) return {};
   if (typeof value === "string") return { text: value };
   const keys = value?.constructor === Object ? Object.keys(value) : [];
   const isResult = keys.length > 0 && keys.every((key) => RESULT_FIELDS.includes(key));
-  if (!isResult) return { text: JSON.stringify(value) };
+  if (!isResult) return { text: JSON.stringify(value, spread) };
   const image = ({ mediaType, data }) => {
     if (typeof data === "string") throw new TypeError("an image's data must be bytes; use Uint8Array.fromBase64");
     return { media_type: mediaType, bytes: host.toBase64(data) };

@@ -52,11 +52,13 @@ async fn an_abort_stops_a_loop_which_has_not_held_up_the_runtime() {
 }
 
 #[tokio::test]
-async fn a_call_ends_at_its_timeout_and_its_log_is_bounded() {
+async fn a_call_ends_at_its_timeout_and_its_output_and_log_are_bounded() {
     let tools = [("slow", "await new Promise((wake) => setTimeout(wake, 1e9));")];
     let place = Place::with("a", &script(&tools, "").replace("harmless: true", "timeout: 0.05"));
     place.save("b", script(&[("chatty", "for (let n = 0; n < 1000; n++) console.log('line');")], ""));
+    place.save("c", script(&[("floods", "call.write('x'); call.write('x'.repeat(32 << 20));")], ""));
     let agent = place.start().await;
+    assert_failed(&agent.call("floods").await, "it streamed over 32 Mi characters");
     assert_failed(&agent.call("slow").await, "stopped after 50ms");
     agent.text("chatty").await;
     assert_eq!((place.logged("b.js: line"), place.logged("left out")), (200, 1));

@@ -126,3 +126,20 @@ async fn an_interrupted_step_runs_again_and_those_before_it_do_not() {
     assert_eq!(answer(&agent.harness.submission(input)).await, "re: intact: true");
     assert_eq!(place.logged("first"), 1);
 }
+
+#[tokio::test]
+async fn tasks_that_start_tasks_without_end_fail_their_call() {
+    let tasks = "tasks: {
+        endless: { async start(_, task) { for (;;) await task.spawn('endless'); } },
+        parent: {
+            start: async (_, task) => task.wait([await task.spawn('child')], 'end'),
+            end: async (_, task) => task.done(await task.outcome(task.wake.tasks[0])),
+        },
+        child: { async start(_, task) { let n = 0; try { for (;;) { await task.spawn('child'); n++; } } catch { throw new Error(`room for ${n}`); } } },
+    }";
+    let place = Place::with("a", &script(&TOOLS, tasks));
+    let agent = place.start().await;
+    assert_failed(&agent.call_with("run", json!({ "task": "endless" })).await, "1000 unfinished tasks");
+    let nested = agent.call_with("run", json!({ "task": "parent" })).await.text();
+    assert!(nested.contains("room for 998"), "{nested}");
+}

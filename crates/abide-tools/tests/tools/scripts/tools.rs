@@ -39,10 +39,14 @@ async fn a_tool_returns_text_a_result_what_it_streamed_or_json() {
             "let n = 0; const id = setInterval(() => n++, 1); clearTimeout(setTimeout(() => (n = 99)));
             while (n < 3) await new Promise((wake) => setTimeout(wake)); clearInterval(id); return n < 99;",
         ),
+        ("collections", "return [new Map([['a', new Set([1])]])];"),
+        ("returns_error", "return new Error('no room');"),
     ];
     let place = Place::with("a", &script(&tools, ""));
     let agent = place.start().await;
     assert_eq!(agent.text("streams").await, "one two");
+    assert_eq!(agent.text("collections").await, r#"[[["a",[1]]]]"#);
+    assert_failed(&agent.call("returns_error").await, "no room");
     assert_eq!(agent.text("json").await, r#"{"text":"a","size":[1,null]}"#);
     let result = agent.call("result").await;
     assert_failed(&result, "no\nwhy");
