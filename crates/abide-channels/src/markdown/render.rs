@@ -1,5 +1,7 @@
 //! One walk over Markdown, for both styles.
 
+use std::ops::Range;
+
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 /// Deeper nesting is not indented further, so that the output stays in proportion to the input.
@@ -22,15 +24,35 @@ pub(super) fn render(markdown: &str, style: Style) -> String {
         out: String::new(),
         breaks: 0,
         margins: Vec::new(),
-        lists: Vec::new(),
+        lists: 0,
         links: Vec::new(),
         bold: 0,
         is_at_bullet: false,
         is_first_cell: true,
     };
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    Parser::new_ext(markdown, options).for_each(|event| writer.event(event));
+    for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
+        match meant_literally(&event, markdown, range.clone()) {
+            Some(marker) => writer.text(marker),
+            None => writer.event(event, &markdown[range]),
+        }
+    }
     writer.out.trim_end().into()
+}
+
+/// The marker of what Markdown takes for emphasis, and its writer did not: `2*3*4`, `a/*.rs, b/*.rs` or `__init__`.
+fn meant_literally<'a>(event: &Event<'_>, markdown: &'a str, range: Range<usize>) -> Option<&'a str> {
+    let width = match event {
+        Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => 1,
+        Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => 2,
+        _ => return None,
+    };
+    let (before, span) = (&markdown[..range.start], &markdown[range]);
+    let (marker, inside) = (span.get(..width)?, span.get(width..)?);
+    let is_operator = before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == ')');
+    let is_wildcard = inside.starts_with(['.', '/']) && width == 1;
+    let is_name = marker == "__" && span.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    (is_operator || is_wildcard || is_name).then_some(marker)
 }
 
 struct Writer {
@@ -40,8 +62,8 @@ struct Writer {
     breaks: usize,
     /// What starts each line, for the quotes and items that are open.
     margins: Vec<&'static str>,
-    /// The next number of each open list that has numbers.
-    lists: Vec<Option<u64>>,
+    /// How many lists are open.
+    lists: usize,
     /// The target of each open link, and where its text starts.
     links: Vec<(String, usize)>,
     /// Slack cannot nest bold text, as in a heading.
@@ -51,9 +73,9 @@ struct Writer {
 }
 
 impl Writer {
-    fn event(&mut self, event: Event<'_>) {
+    fn event(&mut self, event: Event<'_>, source: &str) {
         match event {
-            Event::Start(tag) => self.start(tag),
+            Event::Start(tag) => self.start(tag, source),
             Event::End(tag) => self.end(tag),
             Event::Code(code) => {
                 self.marker("`");
@@ -71,7 +93,7 @@ impl Writer {
         }
     }
 
-    fn start(&mut self, tag: Tag<'_>) {
+    fn start(&mut self, tag: Tag<'_>, source: &str) {
         match tag {
             Tag::Paragraph | Tag::HtmlBlock | Tag::Table(_) => self.gap(2),
             Tag::Heading { .. } => {
@@ -86,15 +108,15 @@ impl Writer {
                     self.gap(1);
                 }
             }
-            Tag::List(first) => {
-                self.gap(if self.lists.is_empty() { 2 } else { 1 });
-                self.lists.push(first);
+            Tag::List(_) => {
+                self.gap(if self.lists == 0 { 2 } else { 1 });
+                self.lists += 1;
             }
             Tag::Item => {
                 self.gap(1);
-                let number = self.lists.last_mut().and_then(|next| next.as_mut());
-                let bullet = number.map_or("• ".into(), |next| format!("{}. ", std::mem::replace(next, *next + 1)));
-                self.put(&bullet);
+                // Counting on from the first would falsify years, ranks and countdowns.
+                let number: String = source.trim_start().chars().take_while(char::is_ascii_digit).collect();
+                self.put(&if number.is_empty() { "• ".into() } else { number + ". " });
                 self.margins.push("   ");
                 self.is_at_bullet = true;
             }
@@ -131,7 +153,7 @@ impl Writer {
                 self.breaks = 1;
                 self.marker("```");
             }
-            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::List(_) => self.lists -= 1,
             TagEnd::Emphasis => self.marker("_"),
             TagEnd::Strikethrough => self.put("~"),
             TagEnd::Link | TagEnd::Image => self.end_link(),

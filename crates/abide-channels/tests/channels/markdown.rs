@@ -19,6 +19,17 @@ fn plain_text_keeps_the_meaning_and_drops_the_markers() {
 }
 
 #[test]
+fn sums_paths_and_numbers_reach_the_chat_as_they_were_written() {
+    let lists = ["3. bronze\n2. silver\n1. gold", "1990. Berlin\n2005. Wien"];
+    let code = ["2*3*4 = 24", "2**3 + 4**2", "(a+b)*(c+d)*(e)", "src/*.rs, lib/*.py", "a/*/b/*/c", "__init__.py"];
+    for text in lists.into_iter().chain(code) {
+        assert_eq!((plain(text).as_str(), mrkdwn(text).as_str()), (text, text));
+    }
+    assert_eq!(plain("这是**重点**, (*so*) ***very*** __much so__, **.env**"), "这是重点, (so) very much so, .env");
+    assert_eq!(plain("> 7. a\n>    - 8 b\n> 9. c"), "> 7. a\n>    • 8 b\n> 9. c");
+}
+
+#[test]
 fn slack_gets_its_own_markup() {
     assert_eq!(
         mrkdwn(SAMPLE),
