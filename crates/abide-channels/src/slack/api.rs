@@ -104,10 +104,12 @@ impl Api {
         }
     }
 
-    /// A shared file. The token goes only to Slack, since a message can name a file that is kept elsewhere.
+    /// A shared file. A message can name any address for one, so the token goes only to Slack's host for files: the
+    /// API's own would take a download for a call. A stand-in, which has no TLS, has one host for both.
     pub(super) async fn download(&self, url: &str, max_bytes: usize) -> Option<Vec<u8>> {
         let is_slacks = |url: &Url| {
-            url.origin() == self.base.origin() || (url.scheme() == "https" && url.host_str() == Some("files.slack.com"))
+            let is_stand_ins = self.base.scheme() == "http" && url.origin() == self.base.origin();
+            is_stand_ins || url.origin().ascii_serialization() == "https://files.slack.com"
         };
         let request = self.client.get(Url::parse(url).ok().filter(is_slacks)?).header(AUTHORIZATION, &self.bot_token);
         let mut response = request.send().await.ok().filter(|response| response.status() == StatusCode::OK)?;

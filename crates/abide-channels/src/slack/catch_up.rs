@@ -38,18 +38,24 @@ struct Mark {
 /// Reads any gap before now, and then keeps the mark moving.
 pub(super) async fn keep_up(listener: &Listener<'_>) -> Result<Infallible, Error> {
     let reception = listener.reception;
-    let first = Mark { enrolled_at: reception.now(), heard_until: reception.now() };
-    let mut mark = reception.cursor().await?.unwrap_or(first);
+    let stored: Option<Mark> = reception.cursor().await?;
+    let mut mark = stored.unwrap_or(Mark { enrolled_at: reception.now(), heard_until: reception.now() });
+    // To have connected is not to have heard. Connections that all end at once must add up to a gap.
+    let mut has_heard = stored.is_none();
     loop {
         // The gap may also come while running, as when a laptop sleeps.
         let now = reception.now();
         if now.since(mark.heard_until) > RETRIED_GAP {
             let since = (mark.heard_until.0 - OVERLAP_MS).max(mark.enrolled_at.0).max(now.0 - LONGEST_GAP_MS);
             read_since(listener, Timestamp(since)).await?;
+            has_heard = true;
         }
-        mark.heard_until = now;
-        reception.save_cursor(&mark).await?;
+        if has_heard {
+            mark.heard_until = now;
+            reception.save_cursor(&mark).await?;
+        }
         tokio::time::sleep(MARK_EVERY).await;
+        has_heard = true;
     }
 }
 

@@ -3,7 +3,10 @@
 //! A mention comes as both `message` and `app_mention`, in either order, and any event can come again. Both are read
 //! the same way and known by their channel and `ts`, so the first counts and the rest change nothing.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
 use abide_agent::{Error, Image, Timestamp};
 use parking_lot::Mutex;
@@ -27,6 +30,7 @@ const NAME_TIMEOUT: Duration = Duration::from_secs(1);
 const CONTENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 const MAX_NAMES: usize = 10_000;
+const MAX_DOWNLOADED: usize = 100;
 const MAX_MENTIONS_NAMED: usize = 5;
 const MAX_IMAGES: usize = 5;
 const MAX_IMAGE_BYTES: usize = 20 << 20;
@@ -38,12 +42,17 @@ pub(super) struct Listener<'a> {
     bot: String,
     /// Of users and channels, by id. One that could not be found out is `None`.
     names: Mutex<HashMap<String, Option<String>>>,
+    /// The latest messages with files that were stored. A slow download makes Slack repeat one, which must be quick.
+    downloaded: Mutex<VecDeque<String>>,
 }
 
 impl<'a> Listener<'a> {
     pub(super) async fn sign_in(api: &'a Api, reception: &'a Reception) -> Result<Self, Problem> {
         match api.call("auth.test", &[]).await {
-            Ok(me) => Ok(Self { api, reception, bot: text(&me["user_id"]).into(), names: Mutex::default() }),
+            Ok(me) => {
+                let (names, downloaded) = Default::default();
+                Ok(Self { api, reception, bot: text(&me["user_id"]).into(), names, downloaded })
+            }
             Err(error) => Err(api::problem(error, "check the bot token: it starts with xoxb-").await),
         }
     }
@@ -67,9 +76,21 @@ impl<'a> Listener<'a> {
         if !self.reception.is_allowed(&chat).await? {
             return self.reception.receive(&chat, vec![self.bare(message)], None).await;
         }
+        let id = format!("{channel}/{ts}");
+        if self.downloaded.lock().contains(&id) {
+            return Ok(());
+        }
         let root = message["thread_ts"].as_str().unwrap_or(ts);
         let thread = Thread { root: root.into(), address: format!("{channel}/{root}") };
-        self.reception.receive_in_thread(&chat, &thread, self.incoming(message).await, self.root(channel, root)).await
+        self.reception
+            .receive_in_thread(&chat, &thread, self.incoming(message).await, self.root(channel, root))
+            .await?;
+        if message["files"].is_array() {
+            let mut downloaded = self.downloaded.lock();
+            downloaded.push_front(id);
+            downloaded.truncate(MAX_DOWNLOADED);
+        }
+        Ok(())
     }
 
     async fn chat(&self, channel: &str, user: &str) -> Chat {
@@ -105,7 +126,7 @@ impl<'a> Listener<'a> {
         let deadline = tokio::time::Instant::now() + CONTENT_TIMEOUT;
         for file in message["files"].as_array().into_iter().flatten() {
             let (media_type, mut bytes) = (text(&file["mimetype"]), None);
-            if media_type.starts_with("image/") && incoming.images.len() < MAX_IMAGES {
+            if media_type.starts_with("image/") && file["is_external"] != true && incoming.images.len() < MAX_IMAGES {
                 let download = self.api.download(text(&file["url_private"]), MAX_IMAGE_BYTES);
                 bytes = tokio::time::timeout_at(deadline, download).await.ok().flatten();
             }

@@ -5,6 +5,7 @@
 mod api;
 mod buttons;
 mod catch_up;
+mod envelopes;
 mod events;
 mod post;
 mod socket;

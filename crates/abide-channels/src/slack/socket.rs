@@ -1,22 +1,17 @@
 //! The Socket Mode connection. An envelope is acknowledged only once what it carries is stored.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::{
     net::TcpStream,
-    task::JoinSet,
-    time::{Instant, timeout},
+    sync::mpsc::{self, Sender, UnboundedReceiver},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, tungstenite::Message};
 
-use super::{
-    api::text,
-    buttons::{self, Courtesy},
-    catch_up,
-    events::Listener,
-};
+use super::{api::text, catch_up, envelopes, events::Listener};
 use crate::Problem;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,26 +22,43 @@ const SILENCE: Duration = Duration::from_secs(20);
 /// No two connections are opened within this time.
 const RECONNECT_PACE: Duration = Duration::from_secs(1);
 
-const MAX_COURTESIES: usize = 32;
+/// Slack asks for no further connection. One rare attempt lets a service recover without a restart.
+const SWITCHED_OFF_PAUSE: Duration = Duration::from_mins(15);
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
+/// The socket's ends of the way to the handling of envelopes, which outlasts any one connection.
+struct Handling {
+    envelopes: Sender<Value>,
+    stored: UnboundedReceiver<String>,
+}
+
 pub(super) async fn listen(listener: &Listener<'_>) -> Result<Infallible, Problem> {
-    let mut socket = connect(listener).await?;
-    // It starts once there is a socket, so that no message falls between the two.
-    let mut catching_up = pin!(catch_up::keep_up(listener));
-    let mut courtesies = JoinSet::new();
+    let socket = connect(listener).await?;
+    let ((envelopes, to_handle), (acknowledge, stored)) = (mpsc::channel(1), mpsc::unbounded_channel());
+    // Catching up starts once there is a socket, so that no message falls between the two.
+    let problem = tokio::select! {
+        Err(problem) = stay_connected(listener, socket, Handling { envelopes, stored }) => problem,
+        Err(error) = envelopes::handle(listener, to_handle, acknowledge) => error.into(),
+        Err(error) = catch_up::keep_up(listener) => error.into(),
+    };
+    if problem == switched_off() {
+        listener.reception.unhealthy(switched_off()).await?;
+        sleep(SWITCHED_OFF_PAUSE).await;
+    }
+    Err(problem)
+}
+
+async fn stay_connected(
+    listener: &Listener<'_>,
+    mut socket: Socket,
+    mut handling: Handling,
+) -> Result<Infallible, Problem> {
     loop {
         let opened = Instant::now();
-        let reconnect = async {
-            serve(listener, &mut socket, &mut courtesies).await?;
-            tokio::time::sleep_until(opened + RECONNECT_PACE).await;
-            connect(listener).await
-        };
-        socket = tokio::select! {
-            new = reconnect => new?,
-            Err(error) = &mut catching_up => return Err(error.into()),
-        };
+        serve(listener, &mut socket, &mut handling).await?;
+        sleep_until(opened + RECONNECT_PACE).await;
+        socket = connect(listener).await?;
     }
 }
 
@@ -62,10 +74,19 @@ async fn connect(listener: &Listener<'_>) -> Result<Socket, Problem> {
 }
 
 /// Returns when a new connection is needed.
-async fn serve(listener: &Listener<'_>, socket: &mut Socket, courtesies: &mut JoinSet<()>) -> Result<(), Problem> {
-    let (mut is_greeted, mut is_pinged) = (false, false);
+async fn serve(listener: &Listener<'_>, socket: &mut Socket, handling: &mut Handling) -> Result<(), Problem> {
+    let (mut is_greeted, mut is_pinged, mut quiet_since) = (false, false, Instant::now());
     loop {
-        let frame = match timeout(SILENCE, socket.next()).await {
+        let heard = tokio::select! {
+            biased;
+            Some(id) = handling.stored.recv() => {
+                send(socket, Message::text(json!({ "envelope_id": id }).to_string())).await;
+                continue;
+            }
+            heard = timeout_at(quiet_since + SILENCE, socket.next()) => heard,
+        };
+        quiet_since = Instant::now();
+        let frame = match heard {
             Ok(Some(Ok(frame))) if !frame.is_close() => frame,
             Err(_) if is_greeted && !is_pinged => {
                 is_pinged = true;
@@ -77,21 +98,14 @@ async fn serve(listener: &Listener<'_>, socket: &mut Socket, courtesies: &mut Jo
         };
         is_pinged = false;
         let envelope: Value = frame.to_text().ok().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let mut courtesy = None;
         match text(&envelope["type"]) {
             "hello" => is_greeted = true,
             "disconnect" => return disconnect(text(&envelope["reason"])),
-            "events_api" => listener.event(&envelope["payload"]["event"]).await?,
-            "interactive" => courtesy = buttons::press(listener.reception, &envelope["payload"]).await?,
             _ => {}
         }
-        if let Some(id) = envelope["envelope_id"].as_str() {
-            send(socket, Message::text(json!({ "envelope_id": id }).to_string())).await;
-        }
-        while courtesies.try_join_next().is_some() {}
-        if let Some(Courtesy { method, arguments }) = courtesy.filter(|_| courtesies.len() < MAX_COURTESIES) {
-            let api = listener.api.clone();
-            courtesies.spawn(async move { drop(api.call_json(method, &arguments).await) });
+        if envelope["envelope_id"].is_string() {
+            // Its receiver lasts as long as this does.
+            let _ = handling.envelopes.send(envelope).await;
         }
         if is_greeted {
             listener.reception.healthy().await?;
@@ -106,11 +120,14 @@ async fn send(socket: &mut Socket, message: Message) {
 
 fn disconnect(reason: &str) -> Result<(), Problem> {
     match reason {
-        "link_disabled" => {
-            Err(Problem::new("Socket Mode is switched off").remedy("switch it on in the app's settings"))
-        }
+        "link_disabled" => Err(switched_off()),
         "too_many_websockets" => Err(Problem::new("the app has too many connections")
             .remedy("stop the other programs that use its app-level token, as they also take its messages")),
         _ => Ok(()),
     }
+}
+
+fn switched_off() -> Problem {
+    Problem::new("Socket Mode is switched off")
+        .remedy("switch it on in the app's settings, then restart the server or wait a quarter of an hour")
 }

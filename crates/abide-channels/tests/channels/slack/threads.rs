@@ -155,9 +155,13 @@ async fn a_picture_reaches_the_model_and_the_token_goes_to_no_other_server() {
     let (slack, _process) = (&team.slack, team.start(rules()).await);
     let mut message = slack.write("DADA", "UADA", "look", None);
     message["subtype"] = "file_share".into();
-    message["files"] = json!([slack.file("a.gif", "image/gif", PIXEL), elsewhere.file("b.gif", "image/gif", PIXEL)]);
+    let mut external = slack.file("c.gif", "image/gif", PIXEL);
+    external["is_external"] = true.into();
+    message["files"] =
+        json!([slack.file("a.gif", "image/gif", PIXEL), elsewhere.file("b.gif", "image/gif", PIXEL), external]);
     slack.announce("message", &message);
     slack.posts(1).await;
     assert_eq!(team.stage.model.requests()[0].images.len(), 1);
+    assert_eq!((slack.records().downloads, elsewhere.records().downloads), (1, 0));
     assert!(team.context().contains("\"b.gif\" is not available") && !team.context().contains("a.gif"));
 }

@@ -49,7 +49,13 @@ pub(crate) struct Records {
     pub(crate) calls: Vec<(String, Value, Instant)>,
     pub(crate) fates: VecDeque<Fate>,
     pub(crate) uploads: BTreeMap<String, Vec<u8>>,
+    pub(crate) downloads: usize,
+    /// While this holds, no download is answered.
+    pub(crate) stalls_downloads: bool,
     pub(crate) connections: usize,
+    pub(crate) pings: usize,
+    /// Whether a connection that is pinged stays open and never says anything again.
+    pub(crate) dies_at_ping: bool,
     /// Seconds to add to the time in each `ts`.
     pub(crate) clock_offset: i64,
     /// The envelopes that each new connection gets again.
@@ -379,6 +385,10 @@ async fn upload(State(shared): State<Shared>, Path(id): Path<String>, bytes: Byt
 }
 
 async fn download(State(shared): State<Shared>, Path(id): Path<String>, headers: HeaderMap) -> Response {
+    shared.records().downloads += 1;
+    while shared.records().stalls_downloads {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
     let bytes = shared.records().uploads.get(&id).filter(|_| has_token(&headers, BOT_TOKEN)).cloned();
     bytes.ok_or(StatusCode::FORBIDDEN).into_response()
 }
@@ -413,6 +423,12 @@ async fn connection(shared: Shared, stream: tokio::net::TcpStream) {
                 Some(Ok(Message::Text(json))) => {
                     let acknowledgement: Value = serde_json::from_str(&json).unwrap();
                     shared.records().unacknowledged.remove(&text(&acknowledgement["envelope_id"]).parse().unwrap());
+                }
+                Some(Ok(Message::Ping(_))) => {
+                    shared.records().pings += 1;
+                    if shared.records().dies_at_ping {
+                        std::future::pending::<()>().await;
+                    }
                 }
                 Some(Ok(_)) => {}
                 _ => return,
