@@ -32,5 +32,8 @@ pub use self::{
 /// Adds the tasks and requests of the outbox and of channels to a harness. This alone sends and reads nothing, and
 /// changes nothing for other conversations.
 pub fn install(builder: HarnessBuilder) -> HarnessBuilder {
-    chat::install(outbox::install(builder))
+    let builder = chat::install(outbox::install(builder));
+    #[cfg(feature = "imessage")]
+    let builder = imessage::install(builder);
+    builder
 }

@@ -47,6 +47,12 @@ impl Binding {
     }
 }
 
+/// Where the tree at hand is answered, if it is a chat of this channel.
+#[cfg(feature = "imessage")]
+pub(crate) fn address_in(reader: &Reader<'_>, channel: &str) -> Result<Option<String>, Error> {
+    Ok(Binding::of(reader)?.filter(|it| it.terms.channel == channel).map(|it| it.terms.address.clone()))
+}
+
 impl Terms {
     pub(super) fn new(channel: &dyn Channel, chat: &Chat, (options, answers): (Options, Answers)) -> Self {
         let Options { operators, instructions, model, tools, cwd, respond: _ } = options;

@@ -95,6 +95,10 @@ pub(super) async fn all(harness: &Harness) -> Result<Vec<Health>, Error> {
     Ok(all)
 }
 
+pub(super) async fn readers(harness: &Harness) -> Result<Vec<ConversationId>, Error> {
+    Ok(harness.listed::<Condition>(Page::ALL).await?.iter().filter_map(|(_, condition)| condition.reader).collect())
+}
+
 /// A reader that was killed has had no chance to say so, but its claim has gone with it.
 async fn is_read(harness: &Harness, condition: &Condition) -> Result<bool, Error> {
     let Some(reader) = condition.reader else { return Ok(false) };

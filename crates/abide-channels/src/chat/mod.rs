@@ -19,9 +19,12 @@ mod threads;
 
 use std::{convert::Infallible, sync::Arc};
 
-use abide_agent::{Error, Harness, HarnessBuilder};
+use abide_agent::{ConversationId, Error, Harness, HarnessBuilder, Timestamp};
 use async_trait::async_trait;
+use serde_json::Value;
 
+#[cfg(feature = "imessage")]
+pub(crate) use self::binding::address_in;
 pub use self::{
     approvals::Ruling,
     directory::ChatSummary,
@@ -63,6 +66,13 @@ pub trait Channel: Destination {
     /// The address of an operator's own chat, where approvals are asked for.
     fn address_of(&self, operator: &str) -> String;
 
+    /// The [cursor](Reception::cursor) that parts history from what is to be answered, if the service can tell now. It
+    /// is asked for until one is stored, by [`Channels::start`], so that nothing written after that counts as history.
+    async fn first_cursor(&self, now: Timestamp) -> Option<Value> {
+        let _ = now;
+        None
+    }
+
     /// Reads for as long as this process is the channel's reader. The future is dropped when that ends. An error shows
     /// as the channel's health, and reading starts again after a pause.
     async fn read(&self, reception: &Reception) -> Result<Infallible, Problem>;
@@ -93,6 +103,11 @@ impl Channels {
     /// How each channel is that has ever run on this store.
     pub async fn health(&self) -> Result<Vec<Health>, Error> {
         health::all(&self.harness).await
+    }
+
+    /// The conversations that only hold a reader's task. Nobody talks in them, so lists for people leave them out.
+    pub async fn readers(&self) -> Result<Vec<ConversationId>, Error> {
+        health::readers(&self.harness).await
     }
 
     /// The chats that have been heard from, most recently active first.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Channel, Problem, Reception, directory, health::Condition};
+use super::{Channel, Problem, Reception, directory, health::Condition, receive::Cursor};
 use crate::{Running, registry::Registry};
 
 /// The kind of task that reads a channel. It is live only while some process does, or until that one's death is seen.
@@ -36,10 +36,25 @@ pub(super) struct Reading {
 
 pub(super) async fn start(harness: &Harness, channel: Arc<dyn Channel>) -> Result<Running, Error> {
     let (name, stopped) = (channel.name().to_owned(), CancellationToken::new());
+    enrol(harness, &*channel).await?;
     let registration = Readers::register(harness, &name, Arc::new(Local { channel, stopped: stopped.clone() }))?;
     harness.commit(|tx| tx.edit(Condition::doc().key(&name), |_| {})).await?;
     let candidate = AbortOnDropHandle::new(tokio::spawn(stand(harness.clone(), name)));
     Ok(Running::of((candidate, registration, stopped.drop_guard())))
+}
+
+async fn enrol(harness: &Harness, channel: &dyn Channel) -> Result<(), Error> {
+    let cursor = Cursor::doc().key(channel.name());
+    if harness.document(cursor.clone()).await?.is_some() {
+        return Ok(());
+    }
+    let first = channel.first_cursor(harness.engine().now()).await;
+    // Another process may have begun to read meanwhile.
+    let save = |tx: &mut Tx<'_>| match tx.document(cursor.clone())? {
+        Some(_) => Ok(()),
+        None => Cursor::save(tx, channel.name(), first.as_ref()),
+    };
+    harness.commit(save).await
 }
 
 /// Starts a term whenever there is none.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use abide_agent::{Doc, Document, DocumentScope, Error, Harness, Timestamp};
+use abide_agent::{Conversation, Doc, Document, DocumentScope, Erasing, Error, Harness, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{address::Guid, queries::Position};
+use super::{NAME, address::Guid, queries::Position};
+use crate::chat::address_in;
 
 const MAX_ATTEMPTS: usize = 100;
 
@@ -83,4 +84,14 @@ impl Ledger {
         let claims = |rows: &[String]| rows.iter().any(|row| row == guid);
         self.attempts.iter().any(|attempt| matches!(&attempt.progress, Progress::Stored(rows) if claims(rows)))
     }
+}
+
+/// A digest would confirm a guess at an erased answer. Only a send whose rows are still looked for needs its own.
+pub(super) async fn forget_contents(_: Erasing, root: Conversation) -> Result<()> {
+    let Some(address) = root.read(|reader| address_in(reader, NAME)).await? else { return Ok(()) };
+    let forget = |ledger: &mut Ledger| {
+        let found = ledger.attempts.iter_mut().filter(|attempt| matches!(attempt.progress, Progress::Stored(_)));
+        found.for_each(|attempt| attempt.contents.clear());
+    };
+    Ok(root.harness().commit(|tx| tx.overwrite(Ledger::doc_of(&address), forget)).await?)
 }

@@ -31,8 +31,10 @@ use std::{
     time::Duration,
 };
 
+use abide_agent::{HarnessBuilder, Timestamp};
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 pub use self::typedstream::{BodyError, body_text};
 use self::{
@@ -44,6 +46,10 @@ use self::{
 use crate::{Channel, Problem, Reception, Rules};
 
 const NAME: &str = "imessage";
+
+pub(crate) fn install(builder: HarnessBuilder) -> HarnessBuilder {
+    builder.before_erasure(ledger::forget_contents)
+}
 
 /// The iMessage channel, for [`Channels::start`](crate::Channels::start).
 ///
@@ -162,6 +168,11 @@ impl Channel for Imessage {
 
     fn address_of(&self, operator: &str) -> String {
         format!("iMessage;-;{operator}")
+    }
+
+    async fn first_cursor(&self, now: Timestamp) -> Option<Value> {
+        // If chat.db cannot be read yet, the reader shows why, and enrols once it can.
+        serde_json::to_value(reader::enrol(self, now).await.ok()?).ok()
     }
 
     async fn read(&self, reception: &Reception) -> Result<Infallible, Problem> {

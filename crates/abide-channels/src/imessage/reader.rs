@@ -214,7 +214,7 @@ impl Burst {
 }
 
 /// A cursor for which everything so far is history, whatever its date.
-async fn enrol(channel: &Imessage, now: Timestamp) -> Result<Cursor, Problem> {
+pub(super) async fn enrol(channel: &Imessage, now: Timestamp) -> Result<Cursor, Problem> {
     let (end, recent) = channel
         .database
         .read(|db| db.end().and_then(|end| Ok((end.clone(), db.preceding(end.row + 1, RECENT_ROWS)?))))

@@ -1,6 +1,6 @@
 //! `abide ls`.
 
-use abide::{ConversationRecord, Entry, View, kind};
+use abide::{ConversationRecord, Entry, View, channels::Channels, kind};
 use anyhow::Result;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
@@ -18,14 +18,16 @@ pub(super) async fn ls(setup: Setup, json: bool) -> Result<()> {
 }
 
 async fn list(session: &Session, json: bool) -> Result<()> {
+    let readers = Channels::new(&session.harness).readers().await?;
+    let is_shown = |record: &&ConversationRecord| !readers.contains(&record.id);
     let mut page = session.conversations_after(&[]).await?;
     let width = page.iter().map(|record| name(record).width()).max().unwrap_or(0).clamp(12, 40);
-    if !json && !page.is_empty() {
+    if !json && page.iter().any(|record| is_shown(&record)) {
         let heading = format!("{:width$}  {:11}  {:16}  LAST INPUT", "CONVERSATION", "STATE", "UPDATED");
         terminal::print_line(&paint(BOLD, heading))?;
     }
     while !page.is_empty() {
-        for record in &page {
+        for record in page.iter().filter(is_shown) {
             let view = session.harness.conversation_by_id(record.id).view().await?;
             let state = State::of(session, &view).await?;
             let reader = match json {

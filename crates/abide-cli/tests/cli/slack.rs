@@ -175,3 +175,13 @@ async fn a_mistake_in_the_section_is_named_with_its_line() {
         assert!(!ended.with(2, words).err.contains("hunter2"));
     }
 }
+
+#[tokio::test]
+async fn lists_of_conversations_have_the_chats_and_not_the_reader() {
+    let (world, slack) = team(repeat, "allow = [\"UADA\"]").await;
+    let server = serve(&world).await;
+    slack.say("DADA", "UADA", "hello", None).await;
+    let page = server.get("conversations?limit=1").await;
+    assert_eq!((&page["items"][0]["name"], &page["next"]), (&json!("slack:DADA"), &Value::Null));
+    assert_eq!(world.listing().await.iter().map(|it| &it["name"]).collect::<Vec<_>>(), ["slack:DADA"]);
+}

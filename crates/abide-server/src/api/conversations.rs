@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use abide_agent::{Conversation, ConversationId, Document, NewConversation, Settings, Sharing, Timestamp, TreeId};
+use abide_channels::Channels;
 use abide_core::storage::Page;
 
 use super::{
@@ -42,7 +43,10 @@ async fn list(app: App, caller: Caller, Query(paging): Query<Paging<String>>) ->
     let (limit, before) = (paging.limit.get()?, paging.before.as_deref().map(read_cursor).transpose()?);
     let place = |summary: &Summary| (summary.active_at, summary.id.tree);
     let Some(own) = caller.conversations else {
-        let mut trees = app.harness.engine().active_trees(Page { after: before, limit: limit + 1 }).await?;
+        let readers = Channels::new(&app.harness).readers().await?;
+        let page = Page { after: before, limit: limit + readers.len() + 1 };
+        let mut trees = app.harness.engine().active_trees(page).await?;
+        trees.retain(|(_, tree)| !readers.contains(&tree.root()));
         let next = cut(&mut trees, limit, |last| write_cursor(*last));
         let mut items = summarize_all(&app.harness, trees.iter().map(|(_, tree)| tree.root()).collect()).await?;
         // The store orders them only to the minute.

@@ -25,6 +25,12 @@ async fn the_first_start_answers_no_history_and_a_restart_answers_what_came_mean
     assert!(chat.read(|reader| Ok(reader.submission_by_request(&guid)?.is_some())).await.unwrap());
 }
 
+async fn what_comes_right_after_the_first_start_is_no_history(rig: &mut Rig) {
+    rig.launch().await;
+    rig.mac.says(ANN, "at once").arrives();
+    rig.has_heard(ANN, &[("at once", 1)]).await;
+}
+
 async fn a_late_join_holds_up_nothing_and_is_answered_in_its_own_chat(rig: &mut Rig) {
     rig.start().await;
     let late = rig.mac.says(ANN, "Abide, first").text("service", "RCS").without_chat().arrives();
@@ -178,6 +184,7 @@ async fn an_unreadable_database_shows_the_remedy_and_keeps_the_cursor(rig: &mut 
 
 cases! {
     the_first_start_answers_no_history_and_a_restart_answers_what_came_meanwhile,
+    what_comes_right_after_the_first_start_is_no_history,
     a_late_join_holds_up_nothing_and_is_answered_in_its_own_chat,
     a_message_in_several_chats_is_answered_once_and_in_private,
     a_replaced_database_is_noticed_and_replays_nothing,

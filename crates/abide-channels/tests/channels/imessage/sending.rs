@@ -2,6 +2,7 @@
 
 use std::{fs, time::Duration};
 
+use abide_agent::{Address, Scope};
 use abide_channels::{File, Outbox, Outgoing, State};
 
 use super::{
@@ -174,6 +175,19 @@ async fn denied_automation_shows_the_remedy_and_the_message_waits(rig: &mut Rig)
     rig.delivered(&[State::Sent], SECOND).await;
 }
 
+async fn erasing_a_chat_leaves_no_digest_of_its_answers(rig: &mut Rig) {
+    start(rig, Behaviour::default()).await;
+    rig.mac.says(ANN, "ping").arrives();
+    rig.delivered(&[State::Sent], STILL).await;
+    let ledger = Address { scope: Scope::Store, kind: "abide.imessage.ledger".into(), key: "-;+15555550111".into() };
+    let stored = async || format!("{:?}", rig.harness().engine().revisions(&ledger, usize::MAX).await.unwrap());
+    // The start of the SHA-256 of "pong" and the byte 0xff.
+    let digest = "a978d2c59b33fc1f";
+    assert!(stored().await.contains(digest));
+    rig.harness().find("imessage:-;+15555550111").await.unwrap().erase("operator").await.unwrap();
+    assert!(!stored().await.contains(digest));
+}
+
 /// Stops the harness in the middle of a send, and leaves an `osascript` running.
 async fn orphan_a_send(rig: &mut Rig) {
     start(rig, Behaviour { stalls: true, ..Behaviour::default() }).await;
@@ -225,6 +239,7 @@ cases! {
     a_file_is_staged_where_messages_can_read_it,
     a_file_is_kept_during_its_transfer_and_a_silent_failure_is_reported,
     denied_automation_shows_the_remedy_and_the_message_waits,
+    erasing_a_chat_leaves_no_digest_of_its_answers,
     an_osascript_that_outlives_the_harness_is_waited_for,
     an_interrupted_send_is_repeated_a_minute_after_it_has_died_without_a_trace,
 }

@@ -7,7 +7,9 @@ use std::{
 
 use abide::{
     Abort, Compacted, Conversation, ConversationId, Decision, Entry, EntryId, EntryRange, Error, Input,
-    NewConversation, Reader, SubmissionId, TaskId, Timestamp, TreeId, Watch, Withdrawal, kind,
+    NewConversation, Reader, SubmissionId, TaskId, Timestamp, TreeId, Watch, Withdrawal,
+    channels::Channels,
+    kind,
     storage::{Order, Page},
 };
 use anyhow::Result;
@@ -139,9 +141,11 @@ impl Backend for Local {
     }
 
     async fn conversations(&self) -> Result<Vec<Summary>> {
-        let mut summaries = Vec::new();
+        let (readers, mut summaries) = (Channels::new(&self.session.harness).readers().await?, Vec::new());
         for (at, tree) in self.session.harness.engine().active_trees(Page { after: None, limit: PAGE }).await? {
-            summaries.push(self.summary(tree.root(), at).await?);
+            if !readers.contains(&tree.root()) {
+                summaries.push(self.summary(tree.root(), at).await?);
+            }
         }
         Ok(summaries)
     }
