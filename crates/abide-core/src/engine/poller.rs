@@ -155,6 +155,10 @@ impl Shared {
         for tree in &observed {
             let state = tree.state.lock();
             match state.memory.as_deref().filter(|memory| !memory.is_authoritative()) {
+                // After `resume`, the one poll for due work finds the trees of the dead.
+                Some(memory) if memory.holder == Holder::Other && self.is_resumed() => {
+                    cached.push((tree.clone(), memory.line.version))
+                }
                 // A holder's death moves no version, so a waiter that would take over must ask after it.
                 Some(memory) if state.driven && (memory.holder != Holder::Nobody || memory.scanned.is_none()) => {
                     stale.push(tree.clone())

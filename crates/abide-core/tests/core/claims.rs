@@ -65,6 +65,26 @@ async fn a_waiting_or_resumed_process_takes_over_from_a_dead_one() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_poll_serves_all_that_a_resumed_process_awaits_from_others() {
+    let world = World::default();
+    let (holder, other, mut tasks) = (world.open().await, world.open().await, Vec::new());
+    for _ in 0..50 {
+        tasks.push(holder.start(holder.conversation().await, blocker("work")).await);
+    }
+    other.resume();
+    let mut waiting = Box::pin(join_all(tasks.iter().map(|task| other.outcome(*task))));
+    assert!(stalls(&mut waiting).await);
+    let before = other.faults.counts().reads;
+    assert!(stalls(&mut waiting).await);
+    let reads = other.faults.counts().reads - before;
+    assert!(reads < 100, "{reads} reads in twenty rounds");
+
+    holder.crash().await;
+    world.unblock("work");
+    assert!(waiting.await.iter().all(Outcome::is_completed));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stale_cache_gives_no_answer_and_no_error() {
     let (world, process, chat) = World::with_conversation().await;
     let other = world.open().await;
