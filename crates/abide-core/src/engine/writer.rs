@@ -1,6 +1,11 @@
 //! Group commit: one writer gathers the staged writes of all trees into one flush.
 
-use std::{collections::VecDeque, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque, btree_map},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -12,7 +17,7 @@ use tracing::Instrument;
 
 use super::{Report, Shared, enact::Deferred, shared::Backoff};
 use crate::{
-    Error, MailId, TreeId,
+    Change, Error, MailId, SubmissionState, TreeId,
     storage::{Batch, Mail, ProgressWrite, StorageError, TreeWrite, Verdict},
     tree::{Memory, Passage, Queued, Tree},
 };
@@ -25,6 +30,9 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The most ready trees in one flush, which bounds how long it holds the database. Those that lingered come on top.
 const MAX_TREES: usize = 512;
+
+/// A flush with this many bytes takes no more trees. It is retried unchanged, so it must not outgrow a database's limit.
+const MAX_BYTES: usize = 32 << 20;
 
 /// What waits for the writer. Its lock may be taken while a tree's is held, never the other way round.
 #[derive(Default)]
@@ -147,6 +155,28 @@ impl Queue {
             }
         }
     }
+
+    /// At most one write for each tree, by id. The trees that do not fit are first in line for the next flush.
+    fn take_writes(&self, candidates: Vec<(Arc<Tree>, Queued)>) -> BTreeMap<TreeId, (Arc<Tree>, TreeWrite)> {
+        let (mut candidates, mut taken, mut bytes) = (candidates.into_iter(), BTreeMap::new(), 0);
+        while bytes < MAX_BYTES
+            && let Some((tree, expected)) = candidates.next()
+        {
+            if let btree_map::Entry::Vacant(place) = taken.entry(tree.id)
+                && let Some(write) = take_write(&tree, expected)
+            {
+                bytes += payload_bytes(&write);
+                place.insert((tree, write));
+            }
+        }
+        for (tree, queued) in candidates.rev() {
+            match queued {
+                Queued::Lingering(deadline) => self.waiting.lock().lingering.push_front((deadline, tree)),
+                _ => self.waiting.lock().ready.push_front(tree),
+            }
+        }
+        taken
+    }
 }
 
 impl Shared {
@@ -155,7 +185,7 @@ impl Shared {
         loop {
             let (candidates, mut loose) = self.queue.next().await;
             let lease = self.adopt_lease();
-            let (trees, writes): (Vec<_>, Vec<_>) = take_writes(candidates).into_iter().unzip();
+            let (trees, writes): (Vec<_>, Vec<_>) = self.queue.take_writes(candidates).into_values().unzip();
             let (posts, collected) = (std::mem::take(&mut loose.posts), std::mem::take(&mut loose.collected));
             if !(writes.is_empty() && posts.is_empty() && collected.is_empty()) {
                 number += 1;
@@ -270,16 +300,22 @@ fn only_saves_progress(write: &TreeWrite) -> bool {
     appends && records + write.documents.len() == 0 && write.erasure.is_none()
 }
 
-/// At most one write for each tree, in the order of their ids.
-fn take_writes(mut candidates: Vec<(Arc<Tree>, Queued)>) -> Vec<(Arc<Tree>, TreeWrite)> {
-    candidates.sort_by_key(|(tree, _)| tree.id);
-    let mut taken: Vec<(Arc<Tree>, TreeWrite)> = Vec::with_capacity(candidates.len());
-    for (tree, expected) in candidates {
-        if taken.last().is_none_or(|(last, _)| last.id != tree.id) {
-            taken.extend(take_write(&tree, expected).map(|write| (tree, write)));
-        }
-    }
-    taken
+/// The size of the parts of a write that can be large.
+fn payload_bytes(write: &TreeWrite) -> usize {
+    let documents = write.documents.iter().filter_map(|document| match &document.revision.change {
+        Change::Value(json) | Change::Patch(json) => Some(json),
+        Change::Retired => None,
+    });
+    let queued = write.submissions.iter().filter_map(|submission| match &submission.state {
+        SubmissionState::Queued { item } => Some(item),
+        _ => None,
+    });
+    let texts = documents
+        .chain(queued)
+        .chain(write.entries.iter().map(|entry| &entry.content))
+        .chain(write.tasks.iter().filter_map(|task| task.checkpoint.as_ref()))
+        .chain(write.posts.iter().map(|mail| &mail.body));
+    texts.map(|json| json.as_str().len()).chain(write.blobs.iter().map(|blob| blob.bytes.len())).sum()
 }
 
 fn take_write(tree: &Tree, expected: Queued) -> Option<TreeWrite> {

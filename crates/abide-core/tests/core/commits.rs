@@ -1,6 +1,6 @@
 //! Atomicity, group commit and the gate.
 
-use std::pin::pin;
+use std::{pin::pin, sync::Arc};
 
 use abide_core::{
     storage::{Order, Page, Storage},
@@ -260,4 +260,14 @@ async fn a_blob_is_stored_with_its_commit() {
     let (_world, process, chat) = World::with_conversation().await;
     let id = process.commit(chat, |tx| tx.put_blob(b"bytes"[..].into())).await.unwrap();
     assert_eq!(process.blob(id).await, Ok(Some(b"bytes"[..].into())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_commits_that_come_together_are_split_among_flushes() {
+    let (_world, process, _) = World::with_conversation().await;
+    let chats = join_all((0..3).map(|_| process.conversation())).await;
+    let (batches, bytes) = (process.record(), Arc::<[u8]>::from(vec![0; 16 << 20]));
+    let commits = chats.iter().map(|chat| process.commit(*chat, |tx| tx.put_blob(bytes.clone())));
+    assert!(join_all(commits).await.iter().all(Result::is_ok));
+    assert_eq!(batches.lock().iter().map(|batch| batch.writes.len()).collect::<Vec<_>>(), [2, 1]);
 }
