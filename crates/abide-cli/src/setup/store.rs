@@ -42,7 +42,10 @@ impl FromStr for StoreAddress {
             Some(("jsonl", "")) => refuse("jsonl: needs a directory"),
             Some(("jsonl", directory)) => absolute(Path::new(directory)).map(Self::Jsonl),
             Some(("postgres" | "postgresql", _)) => text.parse().map(Box::new).map(Self::Postgres).map_err(misuse),
-            Some((scheme, rest)) if rest.starts_with("//") || ["memory", "sqlite"].contains(&scheme) => {
+            _ if text.split_whitespace().any(|word| ["host=", "password="].iter().any(|key| word.starts_with(key))) => {
+                refuse("a store cannot be named by a list of connection settings")
+            }
+            Some((scheme, _)) if text.contains("://") || ["memory", "sqlite"].contains(&scheme) => {
                 refuse(&format!("a store cannot be named {scheme}:…"))
             }
             _ => absolute(Path::new(text)).map(Self::Sqlite),

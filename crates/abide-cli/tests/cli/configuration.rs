@@ -65,6 +65,8 @@ async fn a_wrong_call_creates_nothing() {
         (&["run", "go", "--cwd", "nowhere"], "cannot work in nowhere"),
         (&["run", "go", "--config", "none.toml"], "none.toml"),
         (&["ls", "--store", "postgres:///abide"], "names no host"),
+        (&["run", "go", "--store", "jdbc:postgresql://db/abide?password=secret"], "cannot be named jdbc:…;"),
+        (&["run", "go", "--store", "host=db password=secret"], "a list of connection settings"),
         (&["run", "go", "--thinking", "lots"], "medium"),
         (&["run", "go", "--budget-dollars", "NaN"], "above 0"),
         (&["run", "go", "--model", "gemini/any"], "GEMINI_API_KEY"),

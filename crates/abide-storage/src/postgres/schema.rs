@@ -29,7 +29,7 @@ const UPGRADE_LIMIT: Duration = Duration::from_secs(600);
 pub(super) async fn prepare(connections: &Connections, schema: &str, may_write: bool) -> Result<()> {
     let mut client = connections.take(Instant::now() + TIME_LIMIT).await?;
     let look = async {
-        check_server(&**client).await?;
+        check_server(&**client, schema).await?;
         format(&**client, schema).await
     };
     match timeout(TIME_LIMIT, look).await.map_err(|_| no_answer())?? {
@@ -42,9 +42,15 @@ pub(super) async fn prepare(connections: &Connections, schema: &str, may_write: 
     }
 }
 
-async fn check_server(client: &impl GenericClient) -> Result<()> {
-    let sql = "SELECT current_setting('server_version_num')::integer, current_setting('server_encoding')";
-    let row = client.query_one(sql, &[]).await?;
+async fn check_server(client: &impl GenericClient, schema: &str) -> Result<()> {
+    let sql = "SELECT current_setting('server_version_num')::integer, current_setting('server_encoding'),
+                   btrim(current_setting('search_path'), '\"') = $1 AND current_setting('enable_sort') = 'off'";
+    let row = client.query_one(sql, &[&schema]).await?;
+    // The tables would be made in `public`, which some hosts serve to anyone, and commits might not be flushed.
+    if !row.try_get::<_, bool>(2)? {
+        let why = "the session's settings were dropped on the way; connect directly, not through a pooler";
+        return Err(Fault::Unusable(why.into()));
+    }
     match (row.try_get::<_, i32>(0)? / 10_000, row.try_get(1)?) {
         (major @ ..15, _) => {
             Err(Fault::Unusable(format!("the server is PostgreSQL {major}; upgrade it to 15 or later")))

@@ -31,7 +31,7 @@ impl PostgresUrl {
 
     /// Whether it has a password.
     pub fn has_password(&self) -> bool {
-        self.config.get_password().is_some()
+        self.config.get_password().is_some_and(|password| !password.is_empty())
     }
 
     /// Gives it this password, unless it has one.
@@ -75,6 +75,10 @@ impl PostgresUrl {
                 "sslrootcert" => tls.roots = Some(value.as_ref().into()),
                 "sslcert" => tls.certificate = Some(value.as_ref().into()),
                 "sslkey" => tls.key = Some(value.as_ref().into()),
+                // libpq would use these instead, whereas the driver would try the first host first.
+                "host" | "port" if !place.is_empty() && !place.starts_with('/') => {
+                    return Err("give the host and port either before the database or as parameters, not both".into());
+                }
                 _ => passed_on.push(parameter),
             }
             shown.extend((name != "password").then_some(parameter));

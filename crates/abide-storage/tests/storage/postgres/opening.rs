@@ -8,6 +8,10 @@ use abide_core::storage::{
 };
 use abide_storage::{Postgres, PostgresUrl};
 use futures_util::future::join_all;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
 
 use super::{Store, credentials_and_port};
 
@@ -31,6 +35,7 @@ fn a_url_is_shown_without_its_password() {
         assert_eq!(url.to_string(), shown);
         assert!(url.has_password() && !format!("{url:?}").contains("hunter2"));
     }
+    assert!(!"postgres://me:@db/x".parse::<PostgresUrl>().unwrap().has_password());
 }
 
 #[test]
@@ -46,6 +51,7 @@ fn a_bad_url_is_explained_and_not_repeated() {
         ("postgres://me:hunter2@db/x?sslmode=on", "verify-full"),
         ("postgres://me:hunter2@db/x?ssl_mode=disable", "ssl_mode"),
         ("postgres://me:hunter2@/x", "no host"),
+        ("postgres://me:hunter2@localhost/x?host=/run/other", "not both"),
         ("host=db password=hunter2", "postgres://"),
     ] {
         let error = text.parse::<PostgresUrl>().unwrap_err().to_string();
@@ -121,6 +127,29 @@ async fn an_ordinary_user_needs_only_a_schema_and_cannot_switch_off_flushing() {
     let check = "ALTER TABLE trees ADD CHECK (current_setting('synchronous_commit') = 'on')";
     sql.batch_execute(check).await.unwrap();
     process.store([TreeWrite::following(A, 0)]).await;
+
+    // As hosted providers give it.
+    let hosted = format!("postgresql://{user}:p%40ss%2Fw%C3%B6rd@127.0.0.1:{port}/postgres?schema={user}");
+    Postgres::open(&format!("{hosted}&sslmode=require&channel_binding=require").parse().unwrap()).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_pooler_that_drops_the_sessions_settings_is_refused() {
+    let ((credentials, port), pooler) = (credentials_and_port(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let url = format!("postgres://{credentials}@{}/postgres?sslmode=disable", pooler.local_addr().unwrap());
+    tokio::spawn(async move {
+        let mut client = pooler.accept().await?.0;
+        let mut server = TcpStream::connect(format!("127.0.0.1:{port}")).await?;
+        let length = client.read_u32().await?;
+        let mut startup = vec![0; length as usize - 4];
+        client.read_exact(&mut startup).await?;
+        // A name with a dot is accepted, and has no effect.
+        let startup = String::from_utf8(startup).unwrap().replace("options\0", "opt.ion\0");
+        server.write_all(&[&length.to_be_bytes(), startup.as_bytes()].concat()).await?;
+        tokio::io::copy_bidirectional(&mut client, &mut server).await
+    });
+    assert_has(&refusal(&url.parse().unwrap()).await, "not through a pooler");
 }
 
 #[tokio::test]
