@@ -165,6 +165,7 @@ impl Shared {
         let situation = Situation {
             may_start,
             stranded: &memory.stranded,
+            is_free: memory.holder == Holder::Nobody,
             scanned: memory.scanned,
             caller: caller.and_then(|task| Some((task, memory.steps.get(&task)?.code.clone()))),
         };

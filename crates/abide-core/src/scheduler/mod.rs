@@ -20,6 +20,8 @@ pub(crate) struct Situation<'a> {
     pub(crate) may_start: bool,
     /// See [`Memory::stranded`](crate::tree::Memory::stranded).
     pub(crate) stranded: &'a [(u64, bool)],
+    /// Whether nobody holds the tree. Steps that are stranded in it were stopped by an outage, not by a crash.
+    pub(crate) is_free: bool,
     /// See [`Memory::scanned`](crate::tree::Memory::scanned).
     pub(crate) scanned: Option<u64>,
     /// The task whose step makes the commit, with that step's code.
@@ -29,7 +31,7 @@ pub(crate) struct Situation<'a> {
 impl Tx<'_> {
     pub(crate) fn settle(&mut self, situation: &Situation<'_>) -> Result<(), Error> {
         for &(number, crashed) in situation.stranded {
-            self.rescue(number, crashed);
+            self.rescue(number, crashed, situation.is_free);
         }
         self.commit.rescued = situation.stranded.len();
 
@@ -60,11 +62,12 @@ impl Tx<'_> {
     }
 
     /// Makes a task whose step was interrupted pending again.
-    fn rescue(&mut self, number: u64, crashed: bool) {
+    fn rescue(&mut self, number: u64, crashed: bool, is_excused: bool) {
         if self.records.tasks.live(number).is_some_and(|task| task.state == TaskState::Running) {
             self.update_task(number, |task| {
                 task.state = TaskState::Pending;
-                task.crashes += u32::from(crashed);
+                // The first always counts, since it tells that the lost attempt may overlap the next.
+                task.crashes += u32::from(crashed && !(is_excused && task.crashes > 0));
             });
             self.attention.push_back(number);
         }

@@ -80,7 +80,7 @@ pub struct TreeRow {
 /// Who holds a tree, as the asking process sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
-    /// It is free.
+    /// It is free. So is a tree whose lease was lost in an outage of the store, for which its tasks are not to blame.
     Nobody,
     /// The asking process.
     Me,

@@ -1,6 +1,11 @@
 //! Processes whose claims rest on a lease.
 
-use abide_core::{storage::Fate, *};
+use std::sync::Arc;
+
+use abide_core::{
+    storage::{Batch, Fate, Storage, TreeWrite},
+    *,
+};
 
 use crate::{script::*, world::*};
 
@@ -136,4 +141,22 @@ async fn a_deadline_that_passes_without_a_lease_fires_under_the_next() {
     assert!(stalls(world.log.until("woke")).await);
     process.faults.new_lease();
     world.log.until("woke").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn outages_of_the_store_are_not_held_against_a_task() {
+    let (world, process, chat) = start().await;
+    let task = process.start(chat, blocker("work")).await;
+    for outage in 1..=6 {
+        soon(world.log.reaches("work", outage)).await;
+        process.faults.lapse();
+        // A backend shows the trees of a lease that was lost in an outage as free.
+        let row = world.row(chat).await;
+        let freed = TreeWrite { next_number: row.next_number, ..TreeWrite::following(chat.tree, row.version) };
+        let batch = Batch { number: 1, writes: vec![freed], ..Batch::default() };
+        world.store.connect().write(Arc::new(batch)).await.unwrap();
+        process.faults.new_lease();
+    }
+    soon(world.log.reaches("work", 7)).await;
+    assert_eq!(world.stored(task).await.crashes, 1);
 }

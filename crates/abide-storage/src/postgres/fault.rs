@@ -54,8 +54,15 @@ pub(super) fn explain(error: &Error) -> String {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let what = explain(&error);
+        let raced = || Self::Raced(format!("{what}; if this goes on, report it as a bug"));
+        let constraint = error.as_db_error().and_then(|refusal| refusal.constraint());
         let remedy = match error.code().map_or("", |state| state.code()) {
-            "23505" | "40P01" | "40001" => return Self::Raced(format!("{what}; if this goes on, report it as a bug")),
+            "40P01" | "40001" => return raced(),
+            "23505" if constraint == Some("conversations_by_name") => return raced(),
+            // Bad data, a constraint, or a trigger's exception.
+            code if ["22", "23", "P0"].iter().any(|class| code.starts_with(class)) => {
+                return Self::Unusable(format!("{what}; unless the schema was altered, report it as a bug"));
+            }
             "42P01" | "42883" | "42703" | "42704" | "XX001" | "XX002" => return Self::damaged(what),
             "54000" => return Self::Unusable(format!("{what}; store less at once")),
             "28000" | "28P01" => "check the user, the password and the server's pg_hba.conf",
@@ -64,6 +71,7 @@ impl From<Error> for Fault {
             "53100" => "free some space on the database's disk",
             "53300" => "raise max_connections; each process needs up to ten",
             "25006" => "connect to the primary",
+            "08P01" if what.contains("startup parameter") => "connect directly, not through a pooler",
             "55P03" => "another session holds a lock; see pg_stat_activity",
             "" if what.contains("TLS") => {
                 "give sslrootcert the file of the server's authority, or choose another sslmode if the network is safe"

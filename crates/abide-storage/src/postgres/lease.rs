@@ -23,6 +23,9 @@ use super::{
 /// A process that has not looked for due work in this long is not counted on to take any.
 const TAKES_WORK_FOR: Duration = Duration::from_secs(2);
 
+/// How long a batch that cannot be stored is tried. It outlasts the five seconds after which callers get the cause.
+const STUCK_LIMIT: Duration = Duration::from_secs(8);
+
 /// One lease, and when this process must stop relying on it.
 #[derive(Clone, Copy)]
 struct Term {
@@ -50,7 +53,10 @@ pub(super) struct Leaseholder {
     /// Its own, so that no queue of reads or slow write delays a renewal.
     connection: Connections,
     term: watch::Sender<Option<Term>>,
+    /// The latest since the lease was last taken or renewed in time.
     failure: Mutex<Option<Fault>>,
+    /// Since when writes have failed for a reason that will not pass.
+    stuck_since: Mutex<Option<Instant>>,
     /// When this process last looked for due work, and the leases of those that were taking work then.
     takers: Mutex<Option<(Instant, Vec<i64>)>>,
 }
@@ -59,8 +65,8 @@ impl Leaseholder {
     pub(super) async fn join(connection: Connections, length: Duration) -> Result<Arc<Self>> {
         let sql = "INSERT INTO processes DEFAULT VALUES RETURNING id";
         let process = connection.query_one(TIME_LIMIT, sql, &[]).await?.try_get(0)?;
-        let (term, failure, takers) = Default::default();
-        let holder = Self { process, length, connection, term, failure, takers };
+        let (term, failure, stuck_since, takers) = Default::default();
+        let holder = Self { process, length, connection, term, failure, stuck_since, takers };
         holder.take().await?;
         Ok(Arc::new(holder))
     }
@@ -77,7 +83,10 @@ impl Leaseholder {
                 };
                 let is_well = result.is_ok() && self.current().is_some();
                 pause = if is_well { self.length / 10 } else { Duration::from_millis(100) };
-                *self.failure.lock() = result.err();
+                // An answer that came too late does not end the outage.
+                if is_well || result.is_err() {
+                    *self.failure.lock() = result.err();
+                }
             }
         };
         tokio::select! {
@@ -102,12 +111,19 @@ impl Leaseholder {
         let row =
             self.connection.query_one(TIME_LIMIT, "SELECT take_lease($1, $2)", &[&self.process, &seconds]).await?;
         let lease = row.try_get::<_, Option<i64>>(0)?.ok_or_else(Fault::reaped)?;
+        // What kept this process from the database has most likely kept the others too. Those that renew deny it.
+        if self.failure.lock().is_some() {
+            let sql = "UPDATE leases SET was_cut_off = true
+                       WHERE id = ANY (ARRAY(SELECT id FROM leases WHERE id < $1 ORDER BY id FOR NO KEY UPDATE))";
+            self.connection.query(TIME_LIMIT, sql, &[&lease]).await?;
+        }
         self.term.send_replace(Some(Term { lease, deadline }));
         Ok(())
     }
 
     async fn renew(&self, lease: i64) -> Result<()> {
-        let sql = "UPDATE leases SET expires = clock_timestamp() + make_interval(secs => $2), takes_work = $3
+        let sql = "UPDATE leases
+                   SET expires = clock_timestamp() + make_interval(secs => $2), takes_work = $3, was_cut_off = false
                    WHERE id = $1 AND expires > clock_timestamp() RETURNING id";
         let takes_work = self.takers.lock().as_ref().is_some_and(|(at, _)| at.elapsed() < TAKES_WORK_FOR);
         let (deadline, seconds) = (self.next_deadline(), self.length.as_secs_f64());
@@ -134,6 +150,16 @@ impl Leaseholder {
 
     pub(super) fn give_up(&self, lease: i64) {
         self.term.send_if_modified(|term| term.take_if(|term| term.lease == lease).is_some());
+    }
+
+    /// A batch that can never be stored would hold all of this process's trees for ever. Giving up the lease frees
+    /// them, and has that batch refused.
+    pub(super) fn note_write(&self, lease: i64, is_hopeless: bool) {
+        let mut since = self.stuck_since.lock();
+        *since = is_hopeless.then(|| since.unwrap_or_else(Instant::now));
+        if since.is_some_and(|since| since.elapsed() >= STUCK_LIMIT) {
+            self.give_up(lease);
+        }
     }
 
     pub(super) fn lease(&self) -> Lease {

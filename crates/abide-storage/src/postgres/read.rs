@@ -55,7 +55,8 @@ impl Reader {
                 CASE WHEN version <> $2
                     THEN ARRAY(SELECT record FROM open_submissions WHERE tree = $1 ORDER BY number) END,
                 CASE WHEN version <> $2 THEN ARRAY(SELECT record FROM progress WHERE tree = $1) END,
-                ARRAY(SELECT find(wanted) FROM unnest($3::record_key[]) AS wanted)
+                ARRAY(SELECT find(wanted) FROM unnest($3::record_key[]) AS wanted),
+                (SELECT was_cut_off FROM leases WHERE leases.id = holder)
             FROM (SELECT) AS always LEFT JOIN trees ON id = $1";
         let known = match refresh {
             Refresh::Never => None,
@@ -68,8 +69,11 @@ impl Reader {
         let found = found.map(|(key, record)| record.map(|record| found_record(key, record)).transpose());
         let mut loaded = Loaded { row: None, working_set: None, found: found.collect::<Result<_>>()? };
         if let Some(version) = row.try_get::<_, Option<i64>>(0)? {
-            let (next_number, holder) = (number(&row, 1)?, self.holder(&row)?);
-            loaded.row = Some(TreeRow { version: version.cast_unsigned(), next_number, holder });
+            let holder = match (self.holder(&row)?, row.try_get("was_cut_off")?) {
+                (Holder::Dead, Some(true)) => Holder::Nobody,
+                (holder, _) => holder,
+            };
+            loaded.row = Some(TreeRow { version: version.cast_unsigned(), next_number: number(&row, 1)?, holder });
             if known.is_some_and(|known| known != version) {
                 let mut progress: Vec<ProgressChunk> = array(&row, 6)?;
                 progress.sort_by(|a, b| (a.task, &a.lane, a.offset).cmp(&(b.task, &b.lane, b.offset)));

@@ -20,7 +20,8 @@ CREATE TABLE leases (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     process bigint NOT NULL,
     expires timestamptz NOT NULL,
-    takes_work boolean NOT NULL DEFAULT false
+    takes_work boolean NOT NULL DEFAULT false,
+    was_cut_off boolean NOT NULL DEFAULT false -- The database has been out of reach since its last renewal.
 );
 
 CREATE TABLE trees (

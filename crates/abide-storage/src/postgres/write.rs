@@ -25,11 +25,36 @@ const ERASURE_LIMIT: Duration = Duration::from_secs(600);
 /// How often a batch that loses a race is sent before its caller hears of it.
 const ATTEMPTS: usize = 8;
 
+/// PostgreSQL hangs up on a message of 1 GiB.
+const MAX_BYTES: usize = 900_000_000;
+
 pub(super) async fn write_batch(connection: &Connections, holder: &Leaseholder, batch: &Batch) -> Result<Vec<Verdict>> {
     let current = holder.current().ok_or_else(|| holder.failure())?;
-    // Even with a lapsed lease the database must be asked, since an earlier attempt may have been stored.
-    let lease = [Lease::Lifelong, Lease::Held(current.cast_unsigned())].contains(&batch.lease).then_some(current);
+    let result = if [Lease::Lifelong, Lease::Held(current.cast_unsigned())].contains(&batch.lease) {
+        send(connection, holder, Some(current), batch).await
+    } else {
+        // The database must be asked all the same, since an earlier attempt may have been stored.
+        let writes = batch.writes.iter().map(|write| TreeWrite::following(write.tree, write.follows)).collect();
+        let bare = Batch { writes, posts: batch.posts.clone(), collected: batch.collected.clone(), ..*batch };
+        send(connection, holder, None, &bare).await
+    };
+    holder.note_write(current, matches!(result, Err(Fault::Unusable(_))));
+    result
+}
+
+async fn send(
+    connection: &Connections,
+    holder: &Leaseholder,
+    lease: Option<i64>,
+    batch: &Batch,
+) -> Result<Vec<Verdict>> {
     let rows = Rows::of(batch)?;
+    if rows.bytes > MAX_BYTES {
+        return Err(Fault::Unusable(format!(
+            "a flush of {} MB is too large; store less at once",
+            rows.bytes / 1_000_000
+        )));
+    }
     let locks: Vec<_> = rows.locks.iter().map(|(&bucket, &is_exclusive)| composite![bucket, is_exclusive]).collect();
     let changes = rows.mail_changes.iter();
     let changes: Vec<_> =

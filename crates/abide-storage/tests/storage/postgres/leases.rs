@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use abide_core::{
     Timestamp, TreeId,
     storage::{
-        Batch, Holder, Lease, Page, Storage, TreeWrite, Verdict,
+        Batch, Holder, Lease, Page, Storage, StorageError, TreeWrite, Verdict,
         conformance::{Fixture, Process, sample::*},
     },
 };
@@ -44,9 +44,12 @@ async fn a_process_that_cannot_renew_gives_up_before_others_may_take_over() {
     let stale = Batch { lease: old, writes: vec![claim(A, 2)], posts: vec![mail(A, 1, false)], ..Batch::default() };
     assert_eq!(holder.send(stale).await, [Verdict::Refused]);
     assert_eq!(holder.mail(A, 9).await.unwrap().len(), 1);
-    until(async || holder.holder(A).await == Holder::Dead).await;
+    // It was cut off, and did not die.
+    until(async || other.holder(A).await == Holder::Nobody).await;
     holder.store([claim(A, 2)]).await;
     assert_eq!(holder.holder(A).await, Holder::Me);
+    holder.close().await.unwrap();
+    assert_eq!(other.holder(A).await, Holder::Dead);
 }
 
 #[tokio::test]
@@ -58,6 +61,25 @@ async fn the_database_refuses_a_write_whose_lease_it_sees_as_expired() {
     sql.batch_execute("UPDATE leases SET expires = now()").await.unwrap();
     assert_eq!(process.attempt([claim(A, 0)]).await, [Verdict::Refused]);
     assert_ne!(process.lease(), old);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_batch_that_can_never_be_stored_is_explained_and_then_refused_and_frees_its_processs_trees() {
+    let twice = write(B, 0, |w| w.entries = vec![entry(B.root(), 1, None); 2]);
+    let huge = write(B, 0, |w| w.blobs = vec![blob(&vec![0; 1 << 20]); 1024]);
+    let check = async |(hopeless, why): (TreeWrite, &str)| {
+        let process = Store::new().start("lease=5").await;
+        process.store([claim(A, 0)]).await;
+        let batch = process.number(Batch { lease: process.lease(), writes: vec![hopeless], ..Batch::default() });
+        let first = process.write(batch.clone()).await;
+        assert!(matches!(&first, Err(StorageError::Unusable(text)) if text.contains(why)), "{first:?}");
+
+        until(async || process.write(batch.clone()).await.is_ok_and(|verdicts| verdicts == [Verdict::Refused])).await;
+        until(async || process.due(Timestamp(0), Page::ALL).await.unwrap().trees == [(Timestamp(0), A, 1)]).await;
+        process.store([claim(A, 1)]).await;
+    };
+    join_all([(twice, "unique constraint"), (huge, "too large")].map(check)).await;
 }
 
 #[tokio::test]
