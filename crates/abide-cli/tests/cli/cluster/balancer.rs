@@ -49,14 +49,15 @@ impl Balancer {
 
     /// Asks this node, or each in turn, until one answers. A body makes it a POST.
     pub(super) async fn call(&self, node: Option<usize>, path: &str, body: Option<Value>) -> Value {
-        let deadline = Instant::now() + PATIENCE;
+        // A frozen node is passed over. Repeating a request to one that is only slow would make it slower.
+        let (deadline, limit) = (Instant::now() + PATIENCE, node.map_or(Duration::from_secs(3), |_| PATIENCE));
         loop {
             let node = node.unwrap_or_else(|| self.turn.fetch_add(1, SeqCst) % 3);
             let request = match &body {
                 Some(body) => self.request(node, Method::POST, path).json(body),
                 None => self.request(node, Method::GET, path),
             };
-            if let Ok(response) = request.timeout(Duration::from_secs(2)).send().await
+            if let Ok(response) = request.timeout(limit).send().await
                 && let (status, Ok(answer)) = (response.status(), response.json::<Value>().await)
                 && status != 503
             {

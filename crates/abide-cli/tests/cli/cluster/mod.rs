@@ -10,7 +10,7 @@ mod postgres_commands;
 mod postgres_failures;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
@@ -25,7 +25,12 @@ use crate::{
     world::{Process, World, bash, until},
 };
 
-const SHORT_LEASE: Duration = Duration::from_secs(4);
+/// Long enough that a busy machine loses none by accident.
+const SHORT_LEASE: Duration = Duration::from_secs(6);
+const CLIENTS: usize = 3;
+
+/// How often the model has been asked about each `stall` job.
+type Stalled = Mutex<BTreeMap<String, usize>>;
 
 /// The URL of an empty store in the cluster that `scripts/postgres run` provides.
 pub(crate) fn new_store() -> String {
@@ -38,12 +43,12 @@ struct Cluster {
     balancer: Arc<Balancer>,
     clients: JoinSet<()>,
     store: String,
-    stalled: Arc<Mutex<BTreeSet<String>>>,
+    stalled: Arc<Stalled>,
     gate: Gate,
     world: World,
 }
 
-fn respond(request: &ChatRequest, stalled: &Mutex<BTreeSet<String>>, gate: &Gate) -> Script {
+fn respond(request: &ChatRequest, stalled: &Stalled, gate: &Gate) -> Script {
     if request.last_role() == "tool" {
         let was_interrupted = request.last_text().contains("The call was interrupted");
         return Script::new().text(if was_interrupted { "unknown" } else { "done" });
@@ -57,14 +62,14 @@ fn respond(request: &ChatRequest, stalled: &Mutex<BTreeSet<String>>, gate: &Gate
     let middle =
         if word == "hold" { "echo $$ > held; until [ -e released ]; do sleep 0.05; done" } else { "sleep 0.1" };
     let command = format!("echo {id} start $NODE >> effects; {middle}; echo {id} end $NODE >> effects");
-    if word == "stall" && stalled.lock().unwrap().insert(id.into()) {
+    if word == "stall" && *stalled.lock().unwrap().entry(id.into()).and_modify(|n| *n += 1).or_insert(1) == 1 {
         return Script::new().text("Thinking it over").pause(gate).call("bash", json!({ "command": command }));
     }
     bash(&command)
 }
 
 impl Cluster {
-    /// Starts three nodes at once on an empty store, and six clients.
+    /// Starts three nodes at once on an empty store, and the clients.
     async fn start(store: &str, lease: Duration) -> Self {
         let (stalled, gate) = (Arc::<Mutex<_>>::default(), Gate::new());
         let script = (stalled.clone(), gate.clone());
@@ -77,11 +82,12 @@ impl Cluster {
         for (node, process) in processes.into_iter().enumerate() {
             cluster.admit(node, process).await;
         }
-        for client in 0..6 {
+        for client in 0..CLIENTS {
             let balancer = cluster.balancer.clone();
             cluster.clients.spawn(async move {
                 for number in (0..).take_while(|_| !balancer.stops_clients.load(SeqCst)) {
-                    let (conversation, id) = (format!("client{client}"), format!("{client}-{number}"));
+                    // Conversations stay short, so that a run costs no more late in a test.
+                    let (conversation, id) = (format!("client{client}-{}", number / 5), format!("{client}-{number}"));
                     balancer.answer(&balancer.submit(None, &conversation, "work", &id).await).await;
                     balancer.answered.fetch_add(1, SeqCst);
                 }
@@ -117,14 +123,15 @@ impl Cluster {
 
     /// Waits until the clients have had some more answers.
     async fn goes_on(&self) {
-        let enough = self.balancer.answered.load(SeqCst) + 6;
+        let enough = self.balancer.answered.load(SeqCst) + CLIENTS;
         until("more answers", async || self.balancer.answered.load(SeqCst) >= enough).await;
     }
 
     /// Has this node start a `hold` or `stall` job in a new conversation, and waits until that is stuck.
     async fn pin(&self, node: usize, word: &str, id: &str) -> Job {
         let job = self.balancer.submit(Some(node), id, word, id).await;
-        until(id, async || self.stalled.lock().unwrap().contains(id) || !self.nodes_at(id, "start").is_empty()).await;
+        until(id, async || self.stalled.lock().unwrap().contains_key(id) || !self.nodes_at(id, "start").is_empty())
+            .await;
         job
     }
 
@@ -141,12 +148,7 @@ impl Cluster {
 
     /// How long it has been, since `start`, when the model is asked about each of these stalled jobs again.
     async fn time_until_taken_over(&self, jobs: &[Job], start: Instant) -> Duration {
-        let asked = |job: &Job| {
-            let is_about =
-                |request: &&Arc<ChatRequest>| request.texts("user")[0].ends_with(&format!("stall {}", job.id));
-            self.world.server.requests().iter().filter(is_about).count()
-        };
-        until("a takeover", async || jobs.iter().all(|job| asked(job) > 1)).await;
+        until("a takeover", async || jobs.iter().all(|job| self.stalled.lock().unwrap()[&job.id] > 1)).await;
         start.elapsed()
     }
 

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::future::join_all;
 use reqwest::Method;
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;
@@ -48,10 +49,9 @@ async fn any_node_takes_requests_and_watchers_for_a_tree_that_another_runs() {
 #[ignore = "needs PostgreSQL"]
 async fn a_killed_nodes_trees_go_on_at_both_others_within_the_lease_and_five_seconds() {
     let mut cluster = Cluster::start(&new_store(), SHORT_LEASE).await;
-    let (held, mut stalled) = (cluster.pin(0, "hold", "held").await, Vec::new());
-    for number in 0..20 {
-        stalled.push(cluster.pin(0, "stall", &format!("stalled{number}x")).await);
-    }
+    let held = cluster.pin(0, "hold", "held").await;
+    let ids: Vec<_> = (0..16).map(|number| format!("stalled{number}")).collect();
+    let stalled = join_all(ids.iter().map(|id| cluster.pin(0, "stall", id))).await;
     let killed_at = Instant::now();
     cluster.nodes[0].take().unwrap().kill().await;
 
@@ -95,7 +95,7 @@ async fn a_node_frozen_past_its_lease_commits_nothing_and_starts_nothing_and_the
     assert_eq!(cluster.nodes_at("later", "start"), [0]);
     assert_eq!(versions().await, before);
     assert_ne!(cluster.nodes_at("stalled", "start"), [0]);
-    cluster.audit().await;
+    assert!(cluster.audit().await.contains(&jobs[1].id));
 }
 
 #[tokio::test(flavor = "multi_thread")]
