@@ -1,6 +1,6 @@
 //! Taking back the messages that hold what is being erased.
 
-use abide_agent::{Conversation, Document, Erasing, Error, Reader, Request, Result, Task, Tx};
+use abide_agent::{Conversation, Document, Erasing, Error, Reader, Request, Result, Task, Tx, copy::is_held};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -67,9 +67,10 @@ pub(super) async fn retract(erasing: Erasing, root: Conversation) -> Result<()> 
         }
     }
     if erasing == Erasing::Everything {
-        // An aborted courier hires another while its lane has messages.
-        let is_done =
-            |reader: &Reader<'_>| Ok(reader.live_tasks().all(|task| task.kind != Courier::KIND).then_some(()));
+        // An aborted courier hires another while its lane has messages. One that a restoration holds back does not.
+        let is_done = |reader: &Reader<'_>| {
+            Ok(reader.live_tasks().all(|task| task.kind != Courier::KIND || is_held(task)).then_some(()))
+        };
         engine.wait(root.id(), is_done).await?;
     }
     Ok(())

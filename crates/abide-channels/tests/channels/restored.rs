@@ -127,3 +127,13 @@ async fn queued_and_mailed_inputs_run_only_after_a_move() {
         assert!(!restored.harness.find("chat").await.unwrap().is_busy().await.unwrap());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_conversation_whose_messages_are_held_back_can_be_erased() {
+    let (_stage, original, copy, service) = with_waiting_messages().await;
+    original.kill().await;
+    let restored = copy.start().await.attach(&service);
+    let app = restored.harness.find("app").await.unwrap();
+    tokio::time::timeout(Duration::from_secs(60), app.erase("operator")).await.expect("it must not wait").unwrap();
+    assert_eq!((service.texts().len(), restored.states().await), (0, Vec::new()));
+}
