@@ -7,9 +7,13 @@ use std::{collections::BTreeMap, mem, sync::Arc};
 
 use super::marks::{self, HeldMail, Restoration, Stage};
 use crate::{
-    Address, BlobId, Change, Document, Error, Json, Revision, Scope, TaskRecord, TaskState, Timestamp, TreeId,
+    Address, BlobId, Change, ConversationId, Document, Error, Json, Revision, Scope, TaskRecord, TaskState, Timestamp,
+    TreeId,
     document::shape_of,
-    storage::{Activity, Batch, Blob, DocumentWrite, Item, ProgressWrite, Storage, TreeWrite, Verdict},
+    storage::{
+        Activity, Batch, Blob, DocumentWrite, Found, Item, Key, Load, ProgressWrite, Refresh, Storage, TreeWrite,
+        Verdict,
+    },
 };
 
 const BATCH_ITEMS: usize = 2000;
@@ -83,6 +87,8 @@ impl<'a> Importer<'a> {
                     self.flush_if_full().await?;
                 }
             }
+            // Mail can outlive its tree. Nothing could release it there, and it may quote what was erased.
+            Item::Mail { tree, .. } if self.is_erased(tree).await? => {}
             Item::Mail { tree, body } => {
                 self.mail += 1;
                 let key = format!("{:020}-{:020}", self.mark.taken_at.0, self.mail);
@@ -123,6 +129,15 @@ impl<'a> Importer<'a> {
             Stage::Decided => {}
         }
         Ok(())
+    }
+
+    async fn is_erased(&mut self, root: ConversationId) -> Result<bool, Error> {
+        if self.writes.get(&root.tree).is_some_and(|write| !write.conversations.is_empty()) {
+            self.flush().await?;
+        }
+        let load = Load { tree: root.tree, refresh: Refresh::Never, keys: vec![Key::Conversation(root)] };
+        let found = self.storage.load(load).await?.found.pop().flatten();
+        Ok(matches!(found, Some(Found::Conversation(stored)) if stored.record.erased))
     }
 
     fn write(&mut self, tree: TreeId) -> &mut TreeWrite {
