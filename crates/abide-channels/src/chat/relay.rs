@@ -3,6 +3,7 @@
 
 use abide_agent::{
     Approval, Conversation, EntryId, EntryRange, Error, Failure, News, Reader, Result, Step, Task, TaskContext, Wait,
+    copy::RESTORED,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -96,6 +97,8 @@ fn apology(failure: &Failure) -> Option<String> {
     let why = match failure.code.as_str() {
         // Whoever stopped the run knows of it.
         "aborted" | "reset" => return None,
+        // The original has most likely answered.
+        RESTORED => return None,
         "budget" => "this chat has used up its budget",
         "turn_limit" => "it took too many steps",
         "model_error" | "no_model" | "output_limit" => "the model failed",

@@ -86,6 +86,40 @@ async fn a_channel_waits_for_the_decision_and_then_skips_what_the_original_may_h
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stopped_run_brings_no_apology_and_the_model_learns_that_it_may_be_done() {
+    let stage = Stage::with(ScriptedModel::replies([Script::text("").and_hang(), Script::text("hello")]));
+    let (mut service, ada) = (Service::new(), Chat::new("ada", ChatKind::Direct));
+    service.rules.allow = vec!["ada".into()];
+    let says = |text: &str| vec![Incoming::new(text, Sender::new("ada"), stage.clock.now(), text)];
+    let original = stage.start().await.run(service.clone()).await;
+    service.deliver(&ada, says("pay the bill"), None).await;
+    let copy = stage.copy().await;
+    original.kill().await;
+
+    let restored = copy.start().await;
+    restored.harness.engine().decide_restoration(Original::WentOn).await.unwrap();
+    let _restored = restored.run(service.clone()).await;
+    copy.pass(3).await;
+    service.deliver(&ada, says("hi"), None).await;
+    assert_eq!(service.texts(), ["hello"]);
+    let request = stage.model.requests().pop().unwrap();
+    let heard: Vec<_> = request.messages.iter().rev().take(3).map(|message| message.text()).collect();
+    assert!(heard[2].contains("pay the bill") && heard[1].contains("may have been done already"), "{heard:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn mail_for_an_erased_conversation_does_not_stand_in_the_way_of_the_decision() {
+    let stage = Stage::new();
+    let original = stage.start().await;
+    let gone = original.harness.conversation("gone").await.unwrap();
+    gone.erase("operator").await.unwrap();
+    original.harness.commit(|tx| tx.post(gone.id(), &Input::text("late"))).await.unwrap();
+    assert_eq!(original.harness.engine().storage().mailboxes().await.unwrap().len(), 1);
+    let restored = stage.copy().await.start().await;
+    assert_eq!(restored.harness.engine().decide_restoration(Original::Stopped).await, Ok(0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn queued_and_mailed_inputs_run_only_after_a_move() {
     for (fate, expected) in
         [(Original::Stopped, &["first", "first", "queued", "mailed"][..]), (Original::WentOn, &["first"])]

@@ -4,7 +4,7 @@ use std::{pin::pin, process::ExitCode};
 
 use abide::{
     Approval, Conversation, ConversationId, Decision, Entry, Error, Event, Events, Failure, Reader, Retry, Submission,
-    SubmissionState, kind,
+    SubmissionState, copy::RESTORED, kind,
 };
 use anyhow::Result;
 use tokio::sync::broadcast;
@@ -275,6 +275,10 @@ pub(crate) async fn how_to_carry_on(
     name: &str,
     failure: &Failure,
 ) -> Result<String> {
+    if failure.code == RESTORED {
+        let command = session.setup.command(&["run", "--conversation", name, "PROMPT"]);
+        return Ok(format!("Find out what the original did, and tell the agent: {command}"));
+    }
     let mut words = vec!["continue", name];
     if failure.code == "budget" {
         let budget = conversation.harness().conversation_by_id(conversation.id().tree.root()).settings().await?.budget;

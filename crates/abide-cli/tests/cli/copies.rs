@@ -2,6 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
@@ -55,6 +56,8 @@ async fn a_backup_does_not_repeat_an_effect_that_came_after_it(store: &str) {
     world.run(&["resume"]).await;
     assert_eq!(world.listing().await[0]["state"], "failed");
     assert_eq!(world.read("work/effects"), "ran\n");
+    let advice = world.run(&["show", "job"]).await.ok();
+    assert!(advice.contains("abide run --conversation job") && !advice.contains("abide continue"), "{advice}");
     world.run(&WENT_ON).await.with(2, &["nothing to decide"]);
 }
 
@@ -156,6 +159,22 @@ async fn an_import_takes_a_file_as_editors_save_it_and_refuses_a_damaged_one_by_
     world.write("work/saved.jsonl", &format!("\u{feff}{}", lines.join("\r\n")));
     world.run(&["import", "saved.jsonl", "--store", "new.db"]).await.with(0, &["abide restored"]);
     assert!(world.run(&["search", "swordfish", "--store", "new.db"]).await.ok().contains("chat"));
+}
+
+#[tokio::test]
+async fn an_import_that_is_asked_to_stop_leaves_nothing_behind() {
+    let world = World::echo().await;
+    world.run(&["run", "hi"]).await.ok();
+    let export = world.run(&["export", "-"]).await.ok();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let import = Process::start(world.command(&on("new.db", &["import", "-"])).stdin(reader));
+    // More blank lines than a pipe holds, so that the import is under way once they are written.
+    let start = export.lines().next().unwrap().to_owned() + &(" ".repeat(1000) + "\n").repeat(1000);
+    std::io::Write::write_all(&mut writer, start.as_bytes()).unwrap();
+    import.signal(Signal::TERM);
+    drop(writer);
+    assert!(import.end().await.code.is_some_and(|code| code != 0));
+    assert_eq!(fs::read_dir(world.path("work")).unwrap().count(), 0);
 }
 
 #[tokio::test]

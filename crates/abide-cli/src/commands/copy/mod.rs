@@ -80,6 +80,9 @@ pub(super) async fn export(setup: &Setup, Export { file }: Export) -> Result<()>
 }
 
 async fn open_original(setup: &Setup) -> Result<Box<dyn Storage>> {
+    if setup.store == StoreAddress::Memory {
+        return Err(misuse("a store in memory is empty in every other process, so it cannot be copied"));
+    }
     if let Some(path) = setup.store.missing() {
         return Err(misuse(format_args!("there is no store at {}; check the path", path.display())));
     }
@@ -105,7 +108,8 @@ pub(super) async fn import(setup: &Setup, Import { file }: Import) -> Result<()>
             setup.home.create()?;
             let draft = Draft::of_store(path)?;
             let new = Sqlite::open(draft.path()).await?;
-            fill(&new, Importer::begin(&new, export.taken_at()).await?, export, &mut tally).await?;
+            let importer = Importer::begin(&new, export.taken_at()).await?;
+            unless_stopped(fill(&new, importer, export, &mut tally)).await?;
             draft.publish()?;
         }
         store => {
@@ -163,7 +167,8 @@ async fn fill(new: &dyn Storage, mut importer: Importer<'_>, mut export: Lines, 
 /// Turns a signal into an error, so that the draft is removed.
 async fn unless_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::select! {
-        done = work => done,
+        biased;
         _ = signals::catch()? => Err(anyhow!("stopped by a signal; nothing was written")),
+        done = work => done,
     }
 }
