@@ -94,3 +94,20 @@ test("a message that the server refuses says why, and can be edited", async (t) 
   assert.equal(await composer(page).inputValue(), "Look at this");
   await button(page, "Remove huge.png").waitFor();
 });
+
+test("a message that is never confirmed is not called unsent, and one tab's retry settles it in all", async (t) => {
+  const { server, model, open } = await world(t);
+  const id = await server.create();
+  const first = await open(`c/${id}`);
+  await first.route("**/submissions", (route) => route.fetch().then(() => route.abort()));
+  await send(first, "Pay the bill");
+  await model.answer("Paid.");
+  await first.clock.setSystemTime(Date.now() + 11 * 60_000);
+  await sees(queue(first), "Not confirmed");
+
+  const second = await first.context().newPage();
+  await second.goto(first.url());
+  await button(queue(second), "Retry").click();
+  for (const page of [second, first]) await counts(queue(page), 0);
+  assert.deepEqual(await inputs(server, id), ["Pay the bill"]);
+});

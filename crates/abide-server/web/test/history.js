@@ -48,3 +48,24 @@ test("what the operator erases leaves every browser, also from pages that it loa
   await sees(member, "This conversation cannot be opened");
   await counts(link(sidebar(operator), "secrets"), 0);
 });
+
+test("what is erased while a browser is away leaves it, even if its reader is far from the end", async (t) => {
+  const { server, open, talked } = await world(t);
+  const id = await talked("secrets", "The code is swordfish-1234.");
+  const { id: entry } = (await server.entries(id)).find(({ kind }) => kind === "assistant");
+  const pad = async (count) => {
+    for (let index = 0; index < count; index++) await server.api("POST", `/conversations/${id}/reset`, {});
+  };
+  // More than a page and the live view hold together.
+  await pad(260);
+  const page = await open(`c/${id}/entries/${entry}`);
+  await sees(transcript(page), "swordfish");
+
+  await page.route("**/watch*", (route) => route.abort());
+  await server.kill();
+  await server.start();
+  await server.api("DELETE", `/conversations/${id}/entries/${entry}`);
+  await pad(55);
+  await page.unroute("**/watch*");
+  await counts(page.getByText("swordfish"), 0);
+});

@@ -74,10 +74,53 @@ test("50,000 entries: few are drawn, paging keeps the place, and a link reaches 
   await inSight(0);
 
   // A reader who has scrolled up is not dragged down by what streams in.
-  await transcript(page).evaluate((list) => list.scrollBy(0, -600));
+  await transcript(page).evaluate((list) => {
+    list.scrollBy(0, -600);
+    // Draws the list again before it has heard of the scroll.
+    dispatchEvent(new HashChangeEvent("hashchange"));
+  });
   await button(page.getByRole("region", { name: "Chat" }), "Latest").waitFor();
   const scrolled = await transcript(page).evaluate((list) => list.scrollTop);
   turn.say("\n\nLine -1.");
   await line(-1).waitFor();
   assert.equal(await transcript(page).evaluate((list) => list.scrollTop), scrolled);
+});
+
+test("a tab that follows a busy conversation lets its oldest entries go", async (t) => {
+  const { server, open, talked } = await world(t);
+  const id = await talked("busy", "ANSWER");
+  const page = await open("attention");
+  // The real stream, followed by more entries than the API could write in a test's time.
+  await page.evaluate(
+    (model) => {
+      const real = fetch;
+      const entry = (number) => ({ ...model, id: model.id.replace(/\d+$/, number), kind: "reset", messages: [] });
+      const delta = (from) => [
+        ...Array.from({ length: 100 }, (_, index) => ({ entry: entry(from + index) })),
+        { shrink: entry(from + 49).id },
+      ];
+      window.fetch = async (path, init) => {
+        const response = await real(path, init);
+        if (!path.includes("/watch")) return response;
+        const start = (stream) => {
+          window.flood = () => {
+            for (let from = 1000; from < 4000; from += 100)
+              stream.enqueue(new TextEncoder().encode(`event: delta\ndata: ${JSON.stringify(delta(from))}\n\n`));
+          };
+        };
+        return new Response(response.body.pipeThrough(new TransformStream({ start })));
+      };
+    },
+    (await server.entries(id))[0],
+  );
+  await visit(page, `c/${id}/entries`);
+  await sees(transcript(page), "ANSWER");
+  await page.route("**/entries?*before=*", (route) => route.abort());
+  await page.evaluate(() => window.flood());
+  const list = page.getByRole("region", { name: "Entries" });
+  await sees(list, "#3999");
+  await eventually(async () => {
+    await list.evaluate((element) => element.scrollTo(0, 0));
+    assert.equal(await list.locator(".id").first().textContent(), "#1900");
+  });
 });

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { Mac } from "./support/mac.js";
 import { HOSTILE, staysText } from "./support/markup.js";
 import { button, link, sidebar } from "./support/page.js";
-import { counts, sees } from "./support/waiting.js";
+import { counts, eventually, sees } from "./support/waiting.js";
 import { world } from "./support/world.js";
 
 test("a channel shows its remedy, a chat is allowed, and dead messages are resent or dismissed", async (t) => {
@@ -34,6 +34,28 @@ test("a channel shows its remedy, a chat is allowed, and dead messages are resen
   await sees(page.getByRole("region", { name: "A message could not be delivered" }), "Second answer");
   await button(page, "Dismiss").click();
   await sees(page, "Nothing needs you");
+});
+
+test("a message whose delivery is unknown waits for a person, who resends it", async (t) => {
+  let mac;
+  const { server, model, open } = await world(t, { prepare: (made) => (mac = new Mac(made)).install() });
+  const page = await open("channels");
+  await sees(page.getByRole("main"), /^Healthy$/);
+  mac.receive("+15555550101", "Anybody there?");
+  await page.getByRole("switch", { checked: false }).click();
+  await page.getByRole("switch", { checked: true }).waitFor();
+  mac.swallow();
+  mac.receive("+15555550101", "When do we meet?");
+  await model.answer("At noon.");
+
+  await link(sidebar(page), "Needs a person 1").click();
+  const doubt = page.getByRole("region", { name: "A message may not have been sent" });
+  await sees(doubt, "At noon.");
+  mac.delivers = true;
+  await button(doubt, "Resend").click();
+  await sees(page, "Nothing needs you");
+  const states = async () => (await server.api("GET", "/outbox")).items.map(({ state }) => state);
+  await eventually(async () => assert.deepEqual(await states(), ["sent"]));
 });
 
 test("a broken script shows its file and line on every page, until it is mended", async (t) => {

@@ -72,3 +72,15 @@ test("a command that a kill interrupts needs a person, who dismisses it", async 
   await button(page, "Dismiss").click();
   await sees(page, "Nothing needs you");
 });
+
+test("entries that a restored store no longer has leave the browser", async (t) => {
+  const { server, model, open, talked } = await world(t);
+  const page = await open(`c/${await talked("restored", "Before the backup")}`);
+  await server.restoreFromBackup(async () => {
+    await send(page, "One more");
+    await model.answer("After the backup");
+    await sees(transcript(page), "After the backup");
+  });
+  await counts(transcript(page).getByText("One more"), 0);
+  await sees(transcript(page), "Before the backup");
+});

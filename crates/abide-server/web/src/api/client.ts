@@ -1,4 +1,5 @@
 import { signal } from "@preact/signals";
+import { parseJson } from "./json";
 
 /** A refusal by the server or, with status 0, no answer at all. */
 export class ApiError extends Error {
@@ -68,7 +69,7 @@ async function request<T>(method: string, path: string, body?: unknown, { patien
     ...(body !== undefined && { headers: { "content-type": "application/json" }, body: JSON.stringify(body) }),
   });
   const text = await response.text();
-  return text ? JSON.parse(text) : (undefined as T);
+  return text ? parseJson(text) : (undefined as T);
 }
 
 /** Lifts the time limit, for work that takes as long as a model or the size of the store makes it. */

@@ -1,5 +1,6 @@
 // Reading entries and their messages.
 
+import { parseJson } from "./json";
 import type { Content, Entry, ImageRef, Message, Reply, ToolResult } from "./types";
 
 /** Orders the records of a conversation, inherited ones included. */
@@ -50,7 +51,7 @@ export function textField(data: unknown, name: string): string | undefined {
 /** A call's arguments as a value, or as the model wrote them if they are not JSON. */
 export function parseArguments(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch {
     return text;
   }

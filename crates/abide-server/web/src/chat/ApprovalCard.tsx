@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import type { Approval } from "../api/types";
 import { decide } from "../state/commands";
 import { isOperator } from "../state/session";
@@ -11,6 +11,8 @@ import { Arguments } from "../ui/values";
 /** `children` say where the call comes from. */
 export function ApprovalCard({ approval, children }: { approval: Approval; children?: ComponentChildren }) {
   const [note, setNote] = useState("");
+  // They never change, and may be too long to draw again for each letter of the note.
+  const shown = useMemo(() => <Arguments exact value={approval.arguments} />, [approval.id]);
   return (
     <section class="need warn" aria-label={`Approval of ${approval.tool}`}>
       <header>
@@ -23,7 +25,7 @@ export function ApprovalCard({ approval, children }: { approval: Approval; child
         </span>
       </header>
       <p class="hint">{approval.reason}</p>
-      <Arguments value={approval.arguments} />
+      {shown}
       {children}
       {isOperator.value ? (
         <div class="actions">

@@ -12,12 +12,13 @@ import { canWrite, isOperator } from "../state/session";
 import { Button, Field, type FormValues } from "../ui/controls";
 import { Badge } from "../ui/display";
 import { FormDialog, Menu } from "../ui/overlays";
+import { DiagnosisDialog } from "./Diagnosis";
 import { EraseConversation } from "./Erase";
 
 export function Header() {
   const { id, path, detail, status, transcript } = useConversation();
   const overview = useOverview();
-  const [asking, ask] = useState<"compact" | "reset" | "erase">();
+  const [asking, ask] = useState<"compact" | "reset" | "erase" | "why">();
   const summary = detail.value.value;
   const owner = summary?.owner?.conversation;
   const close = () => ask(undefined);
@@ -53,6 +54,7 @@ export function Header() {
           canWrite.value && { icon: "compact", label: "Compact…", run: () => ask("compact") },
           canWrite.value && { icon: "repeat", label: "Reset context…", run: () => ask("reset") },
           canWrite.value && { icon: "stop", label: "Stop, with background work", run: () => stop(id, true) },
+          { icon: "info", label: "Why is it not moving?", run: () => ask("why") },
           { icon: "settings", label: "Settings", run: () => go(linkInto(id, "settings")) },
           isOperator.value && !owner && { icon: "erase", label: "Erase…", run: () => ask("erase") },
         ]}
@@ -69,6 +71,7 @@ export function Header() {
           </Field>
         </FormDialog>
       )}
+      {asking === "why" && <DiagnosisDialog onClose={close} />}
       {asking === "erase" && summary && <EraseConversation title={titleOf(summary)} onClose={close} />}
       {asking === "reset" && (
         <FormDialog

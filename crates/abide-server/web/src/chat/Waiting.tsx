@@ -1,4 +1,4 @@
-// What stands between the transcript and the composer: approvals, the queue, and messages not yet confirmed.
+// What stands between the transcript and the composer: what holds work up, approvals, the queue, and messages not yet confirmed.
 
 import { reachable } from "../api/client";
 import type { InboxItem } from "../api/types";
@@ -12,6 +12,7 @@ import { Button } from "../ui/controls";
 import { Badge } from "../ui/display";
 import { excerpt, plural, words } from "../ui/format";
 import { ApprovalCard } from "./ApprovalCard";
+import { Stuck } from "./Diagnosis";
 
 export function Waiting() {
   const { id, status } = useConversation();
@@ -19,6 +20,7 @@ export function Waiting() {
   const mine = unsent.value.filter((message) => message.conversation === id);
   return (
     <div class="waiting">
+      <Stuck />
       {approvals.map((approval) => (
         <ApprovalCard key={approval.id} approval={approval}>
           {approval.conversation !== id && <a href={linkInto(approval.conversation)}>Asked by a subagent</a>}
@@ -73,7 +75,7 @@ function Sending({ message }: { message: Unsent }) {
   }
   return (
     <li class="failed">
-      <Badge tone="bad">Not sent</Badge>
+      <Badge tone="bad">{message.mayHaveArrived ? "Not confirmed" : "Not sent"}</Badge>
       {text}
       <Button onClick={() => edit(message)}>Edit</Button>
       <Button onClick={() => retry(message)}>Retry</Button>

@@ -49,6 +49,8 @@ export function Inspector({ tab, inside }: { tab: Tab; inside: string[] }) {
 }
 
 function Content({ tab, inside: [selected, part] }: { tab: Tab; inside: string[] }) {
+  // A document's view remembers earlier values, which an erasure must reach too.
+  const forgotten = useConversation().transcript.forgotten.value;
   switch (tab) {
     case "tasks":
       return (
@@ -70,7 +72,7 @@ function Content({ tab, inside: [selected, part] }: { tab: Tab; inside: string[]
       return (
         <>
           <Documents kind={selected} documentKey={part} />
-          {selected && <DocumentDetail key={`${selected}/${part}`} kind={selected} documentKey={part} />}
+          {selected && <DocumentDetail key={`${selected}/${part}/${forgotten}`} kind={selected} documentKey={part} />}
         </>
       );
     case "usage":

@@ -17,5 +17,5 @@ export function differences(before: unknown, after: unknown, path = ""): Differe
     const longer = before.length > after.length ? before : after;
     return longer.flatMap((_, index) => differences(before[index], after[index], `${path}[${index}]`));
   }
-  return before === after ? [] : [{ path, before, after }];
+  return JSON.stringify(before) === JSON.stringify(after) ? [] : [{ path, before, after }];
 }

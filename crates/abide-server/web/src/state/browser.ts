@@ -37,6 +37,12 @@ export const stored = {
   watch(key: string, listener: () => void) {
     addEventListener("storage", (event) => event.key === `abide.${key}` && listener());
   },
+  /** Calls `listener` with each key that another tab removes. */
+  watchRemovals(listener: (key: string) => void) {
+    addEventListener("storage", ({ key, newValue }) => {
+      if (key?.startsWith("abide.") && newValue === null) listener(key.slice("abide.".length));
+    });
+  },
   /** The values of all keys that start with `prefix`. */
   under<T>(prefix: string): T[] {
     try {

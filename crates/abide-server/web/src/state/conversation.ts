@@ -3,6 +3,7 @@ import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { api, asApiError, backOff, v1, type ApiError } from "../api/client";
 import { readEvents } from "../api/events";
+import { parseJson } from "../api/json";
 import { advance, patched } from "../api/patch";
 import type { Change, Details, Status, Stream, UsageReport, View } from "../api/types";
 import { isVisible } from "./browser";
@@ -69,8 +70,8 @@ export class LiveConversation {
   }
 
   #receive(name: string, data: string, isMidStream: boolean) {
-    if (name === "snapshot") this.#restart(JSON.parse(data), isMidStream);
-    else if (name === "delta") this.#apply(JSON.parse(data));
+    if (name === "snapshot") this.#restart(parseJson(data), isMidStream);
+    else if (name === "delta") this.#apply(parseJson(data));
     else if (name === "tree") this.stored.value++;
   }
 

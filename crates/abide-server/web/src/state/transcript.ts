@@ -6,6 +6,8 @@ import type { Entry } from "../api/types";
 const PAGE = 200;
 /** After an outage, up to this many missed entries are fetched. With more, the transcript starts again at the end. */
 const MOST_MISSED = 1000;
+/** A tab that is left open keeps this many entries, besides as many as its reader has paged through. */
+const MOST_FOLLOWED = 2000;
 
 /** A run of entries with none missing. */
 export interface Stretch {
@@ -22,37 +24,49 @@ const lastOrdinal = (entries: Entry[]) => (entries.length > 0 ? ordinal(entries.
 export class Transcript {
   readonly stretch = signal<Stretch>({ entries: [], hasEarlier: false, hasLater: false, epoch: 0 });
   readonly error = signal("");
+  /** Moves whenever what was read earlier may have been erased. */
+  readonly forgotten = signal(0);
   #path: string;
   /** The live view's entries, and the one before them. */
   #tail: Entry[] = [];
   #beforeTail: string | undefined;
   #loading = new Set<string>();
   #jumps = 0;
+  #paged = 0;
 
   constructor(conversation: string) {
     this.#path = v1`/conversations/${conversation}/entries`;
   }
 
   /**
-   * Takes a snapshot's entries, and fetches any that were written while no stream was open. A snapshot in the middle of
-   * a stream, like an erasure while there was none, means that what is loaded can no longer be trusted.
+   * Takes a snapshot's entries, and fetches any that were written while no stream was open. What is loaded can no longer
+   * be trusted after a snapshot in the middle of a stream, an erasure while there was none, or a restore of the store.
    */
   async restart(entries: Entry[], earlier: string | undefined, isMidStream: boolean) {
+    const known = this.#tail.at(-1);
     [this.#tail, this.#beforeTail] = [entries, earlier];
-    const before = this.stretch.peek();
-    if (before.entries.length === 0) return this.#extend({ entries, hasEarlier: Boolean(earlier) });
-    if (isMidStream) return this.#showTail();
+    if (!known) return this.#extend({ entries, hasEarlier: Boolean(earlier) });
+    const last = ordinal(known.id);
+    const hasErasure = (some: Entry[]) => some.some(({ id, kind }) => kind === "erasure" && ordinal(id) > last);
+    const hasGap = earlier !== undefined && ordinal(earlier) >= last;
+    const isRewound = !hasGap && !entries.some(({ id, at }) => id === known.id && at === known.at);
+    if (isMidStream || isRewound || hasErasure(entries)) return this.#forget();
     this.#extend({});
-    if (before.hasLater) return;
-    if (this.stretch.peek().hasLater) await this.loadLater(MOST_MISSED);
-    const now = this.stretch.peek();
-    const erasure = now.entries.findLast(({ kind }) => kind === "erasure");
-    if (now.hasLater || (erasure && ordinal(erasure.id) > lastOrdinal(before.entries))) this.#showTail();
+    if (!hasGap) return;
+
+    const missed = (await this.#load(`limit=${MOST_MISSED}&after=${known.id}`))?.items ?? [];
+    if (lastOrdinal(missed) < ordinal(earlier) || hasErasure(missed)) return this.#forget();
+    const now = this.stretch.peek().entries;
+    const end = lastOrdinal(now);
+    if (end >= last) this.#extend({ entries: now.concat(missed.filter(({ id }) => ordinal(id) > end)) });
   }
 
   append(entries: Entry[]) {
     this.#tail = this.#tail.concat(entries);
-    if (!this.stretch.peek().hasLater) this.#extend({});
+    const { entries: held, hasLater } = this.stretch.peek();
+    if (hasLater) return;
+    const excess = held.length - this.#paged - MOST_FOLLOWED;
+    this.#extend(excess > 0 ? { entries: held.slice(excess), hasEarlier: true } : {});
   }
 
   shrink(earlier: string) {
@@ -66,16 +80,20 @@ export class Transcript {
     const page = await this.#load(`limit=${PAGE}&before=${entries[0].id}`);
     const now = this.stretch.peek().entries;
     if (page && now[0]?.id === entries[0].id) {
+      this.#paged += page.items.length;
       this.#extend({ entries: page.items.concat(now), hasEarlier: Boolean(page.next) });
     }
   };
 
-  readonly loadLater = async (limit = PAGE) => {
+  readonly loadLater = async () => {
     const { entries, hasLater } = this.stretch.peek();
     if (!hasLater) return;
-    const page = await this.#load(`limit=${limit}&after=${entries.at(-1)!.id}`);
+    const page = await this.#load(`limit=${PAGE}&after=${entries.at(-1)!.id}`);
     const now = this.stretch.peek().entries;
-    if (page && lastOrdinal(now) === lastOrdinal(entries)) this.#extend({ entries: now.concat(page.items) });
+    if (page && lastOrdinal(now) === lastOrdinal(entries)) {
+      this.#paged += page.items.length;
+      this.#extend({ entries: now.concat(page.items) });
+    }
   };
 
   /** Loads the entries around one, unless it is there already. */
@@ -96,11 +114,19 @@ export class Transcript {
     if (this.stretch.peek().hasLater) this.#showTail();
   }
 
+  #forget() {
+    this.#jumps++;
+    this.#loading = new Set();
+    this.forgotten.value++;
+    this.#showTail();
+  }
+
   #showTail() {
     this.#jump(this.#tail, Boolean(this.#beforeTail));
   }
 
   #jump(entries: Entry[], hasEarlier: boolean) {
+    this.#paged = 0;
     this.#extend({ entries, hasEarlier, epoch: this.stretch.peek().epoch + 1 });
   }
 
@@ -117,18 +143,19 @@ export class Transcript {
     this.stretch.value = { ...stretch, hasLater };
   }
 
-  /** Gives nothing if the same page is on its way already, or cannot be read. */
+  /** Gives nothing if the same page is on its way already, cannot be read, or may hold what has been erased since. */
   async #load(query: string): Promise<Page<Entry> | undefined> {
-    if (this.#loading.has(query)) return;
-    this.#loading.add(query);
+    const loading = this.#loading;
+    if (loading.has(query)) return;
+    loading.add(query);
     try {
       const page = await api.get<Page<Entry>>(`${this.#path}?${query}`);
       this.error.value = "";
-      return page;
+      return loading === this.#loading ? page : undefined;
     } catch (error) {
       this.error.value = asApiError(error).message;
     } finally {
-      this.#loading.delete(query);
+      loading.delete(query);
     }
   }
 }

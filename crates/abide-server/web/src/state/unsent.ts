@@ -10,6 +10,7 @@ import { changes } from "./resource";
 
 /** A message older than this is not sent without asking, since its moment may have passed. */
 const STALE_MS = 10 * 60_000;
+const STALE = "The server did not confirm this message in time, but may have it. Retrying never sends it twice.";
 
 export type WhenBusy = "follow_up" | "steer";
 
@@ -20,6 +21,8 @@ export interface Unsent extends Draft {
   at: number;
   /** Why it is no longer being tried. */
   problem?: string;
+  /** It was not refused, but went unanswered. The same text under a new id may then be a double. */
+  mayHaveArrived?: boolean;
 }
 
 export const unsent = signal<Unsent[]>([]);
@@ -31,11 +34,17 @@ export function resumeUnsent() {
   void sendAll();
 }
 
+// What another tab has delivered, or taken back to edit, must not be offered again here.
+stored.watchRemovals((key) => {
+  unsent.value = unsent.value.filter(({ requestId }) => key !== ownKey("unsent", requestId));
+});
+
 export function send(conversation: string, draft: Draft, whenBusy: WhenBusy) {
   save({ ...draft, conversation, whenBusy, requestId: randomId(), at: Date.now() });
 }
 
-export const retry = (message: Unsent) => save({ ...message, problem: undefined, at: Date.now() });
+export const retry = (message: Unsent) =>
+  save({ ...message, problem: undefined, mayHaveArrived: false, at: Date.now() });
 
 export function edit(message: Unsent) {
   restoreDraft(message.conversation, message);
@@ -60,6 +69,10 @@ async function sendAll() {
   sending = true;
   let failures = 0;
   for (let message; (message = unsent.value.find(({ problem }) => !problem));) {
+    if (Date.now() - message.at > STALE_MS) {
+      save({ ...message, problem: STALE, mayHaveArrived: true });
+      continue;
+    }
     try {
       await submit(message);
       remove(message);
@@ -69,14 +82,13 @@ async function sendAll() {
     } catch (caught) {
       const error = asApiError(caught);
       if (error.isTransient) await backOff(failures++);
-      else save({ ...message, problem: error.message });
+      else if (unsent.value.includes(message)) save({ ...message, problem: error.message });
     }
   }
   sending = false;
 }
 
-async function submit({ conversation, text, images, requestId, whenBusy, at }: Unsent) {
-  if (Date.now() - at > STALE_MS) throw new ApiError(408, "The server did not confirm this message in time.");
+async function submit({ conversation, text, images, requestId, whenBusy }: Unsent) {
   await api.post(v1`/conversations/${conversation}/submissions`, {
     text,
     request_id: requestId,

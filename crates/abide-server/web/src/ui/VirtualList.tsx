@@ -36,6 +36,23 @@ export function VirtualList<Row>(props: Props<Row>) {
   const last = useRef({ top: 0, height: 0 });
   const [, redraw] = useState({});
 
+  const distanceToEnd = ({ scrollHeight, scrollTop, clientHeight } = scroller.current!) =>
+    scrollHeight - scrollTop - clientHeight;
+  const remember = () => (last.current = { top: scroller.current!.scrollTop, height: scroller.current!.clientHeight });
+  // A list whose height changes is moved by the browser, and not by the reader.
+  const wentUp = ({ scrollTop, clientHeight } = scroller.current!) =>
+    scrollTop < last.current.top && clientHeight === last.current.height;
+  /** The scroll event comes a frame late. Whatever moves the list before then would undo the reader's move. */
+  const noticeReader = () => {
+    if (scroller.current && following.current && wentUp() && distanceToEnd() > 1) following.current = false;
+  };
+  const scrollToFn: typeof elementScroll = (...move) => {
+    noticeReader();
+    elementScroll(...move);
+    if (scroller.current && following.current) remember();
+  };
+  noticeReader();
+
   const options = {
     count: rows.length,
     getItemKey: useCallback((index: number) => keyOf(rows[index]!), [rows]),
@@ -49,7 +66,7 @@ export function VirtualList<Row>(props: Props<Row>) {
     // Following is done here, where the list's own height and rows that replace each other are seen too.
     scrollEndThreshold: -Infinity,
     initialOffset: target ? 0 : rows.length * props.estimate,
-    scrollToFn: elementScroll,
+    scrollToFn,
     observeElementRect,
     observeElementOffset,
     onChange: () => redraw({}),
@@ -57,9 +74,6 @@ export function VirtualList<Row>(props: Props<Row>) {
   const [list] = useState(() => new Virtualizer<HTMLDivElement, HTMLDivElement>(options));
   list.setOptions(options);
 
-  const distanceToEnd = ({ scrollHeight, scrollTop, clientHeight } = scroller.current!) =>
-    scrollHeight - scrollTop - clientHeight;
-  const remember = () => (last.current = { top: scroller.current!.scrollTop, height: scroller.current!.clientHeight });
   const keepAtEnd = () => {
     const element = scroller.current!;
     if (!following.current) return;
@@ -68,17 +82,15 @@ export function VirtualList<Row>(props: Props<Row>) {
   };
   const follow = () => {
     following.current = true;
+    remember();
     list.cancelScroll();
     redraw({});
   };
   const onScroll = () => {
     // The event may arrive after the list has gone.
     if (!scroller.current) return;
-    // A list whose height changes is moved by the browser, and not by the reader.
-    const wentUp =
-      scroller.current!.scrollTop < last.current.top && scroller.current!.clientHeight === last.current.height;
-    if (distanceToEnd() <= (wentUp ? 1 : FOLLOW_PX)) following.current = !later;
-    else if (wentUp) following.current = false;
+    if (distanceToEnd() <= (wentUp() ? 1 : FOLLOW_PX)) following.current = !later;
+    else noticeReader();
     remember();
   };
 

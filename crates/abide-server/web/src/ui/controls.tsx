@@ -20,8 +20,9 @@ interface ButtonProps {
 
 export function Button({ onClick, icon, look, type, disabled, pressed, label, title, children, ...rest }: ButtonProps) {
   const [working, setWorking] = useState(false);
-  const click = async () => {
-    const work = working ? undefined : onClick?.();
+  const click = async (event: MouseEvent) => {
+    // The second half of a double click may land on a button that has just taken the place of the one that was meant.
+    const work = working || event.detail > 1 ? undefined : onClick?.();
     if (!(work instanceof Promise)) return;
     setWorking(true);
     await work.finally(() => setWorking(false));

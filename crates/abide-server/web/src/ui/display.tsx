@@ -121,6 +121,8 @@ export function useNow(everyMs: number | false): number {
 }
 
 export function Time({ at, children }: { at: number; children?: string }) {
+  // A task may sleep until a time that no `Date` can hold.
+  if (Number.isNaN(new Date(at).getTime())) return <>{children ?? "never"}</>;
   return (
     <time dateTime={new Date(at).toISOString()} title={fullTime(at)}>
       {children ?? time(at)}

@@ -70,28 +70,40 @@ function coloured(json: string) {
 export const Json = ({ value }: { value: unknown }) => <Code json text={JSON.stringify(value ?? null, null, 2)} />;
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+  typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Number);
 
-/** Spells out characters that are invisible or reorder their neighbours, so that what is approved is what is read. */
-const legible = (text: string) =>
-  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
+/** What is invisible, passes for a space or a line break, or reorders its neighbours. */
+const HIDDEN = /(?![\n\t ])[\p{Cc}\p{Cf}\p{Co}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+
+/** A word of a script that runs right to left. */
+const LEFTWARD_WORD = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]+)/u;
+
+const legible = (text: string) => text.replace(HIDDEN, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
+
+/** Keeps words in the order in which a program reads them. A browser would swap the files of `cp` if both were Hebrew. */
+const inOrder = (text: string) =>
+  text.split(LEFTWARD_WORD).map((part, index) => (index % 2 === 0 ? breakable(part) : <bdi key={index}>{part}</bdi>));
 
 const asText = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
-/** A call's arguments, with texts as they are rather than escaped. */
-export function Arguments({ value }: { value: unknown }) {
+/**
+ * A call's arguments, with texts as they are rather than escaped, and hidden characters spelled out. Those that are to
+ * be approved are `exact`: whole however long, and from left to right.
+ */
+export function Arguments({ value, exact }: { value: unknown; exact?: boolean }) {
   const fields = isRecord(value) ? Object.entries(value) : [["arguments", value] as const];
   if (fields.length === 0) return <p class="hint">No arguments</p>;
   return (
     <dl class="arguments" tabIndex={0}>
-      {fields.map(([name, field]) => (
-        <div key={name}>
-          <dt>{legible(name)}</dt>
-          <dd>
-            <PlainText text={legible(asText(field ?? null))} />
-          </dd>
-        </div>
-      ))}
+      {fields.map(([name, field]) => {
+        const text = legible(asText(field ?? null));
+        return (
+          <div key={name}>
+            <dt>{legible(name)}</dt>
+            <dd>{exact ? <div class="plain">{inOrder(text)}</div> : <PlainText text={text} />}</dd>
+          </div>
+        );
+      })}
     </dl>
   );
 }

@@ -8,7 +8,8 @@ const SCHEMA = join(import.meta.dirname, "../../../../abide-channels/tests/chann
 const NOW = "(strftime('%s') - 978307200 + 1) * 1000000000";
 
 const OSASCRIPT = `#!/bin/sh
-cd "$(dirname "$0")" && printf %s "$3" > body && sqlite3 -cmd ".timeout 60000" chat.db "BEGIN IMMEDIATE;
+cd "$(dirname "$0")" && test -s outcome || exit 0
+printf %s "$3" > body && sqlite3 -cmd ".timeout 60000" chat.db "BEGIN IMMEDIATE;
   INSERT INTO message (guid, date, is_from_me, service, text, item_type, is_sent, error)
   VALUES (hex(randomblob(16)), ${NOW}, 1, 'iMessage', CAST(readfile('body') AS TEXT), 0, $(cat outcome));
   INSERT INTO chat_message_join SELECT ROWID, last_insert_rowid() FROM chat WHERE guid = '$2'; COMMIT"
@@ -36,6 +37,11 @@ export class Mac {
   /** Whether what is sent from now on gets through. */
   set delivers(delivers) {
     this.#server.write("outcome", delivers ? "1, 0" : "0, 22");
+  }
+
+  /** From now on, `osascript` succeeds and nothing comes of it. */
+  swallow() {
+    this.#server.write("outcome", "");
   }
 
   receive(sender, text, title = "") {

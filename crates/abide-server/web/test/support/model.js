@@ -32,7 +32,7 @@ class Turn {
   think = (text) => this.#delta({ reasoning_content: text });
 
   call(name, args) {
-    const call = { name, arguments: JSON.stringify(args) };
+    const call = { name, arguments: typeof args === "string" ? args : JSON.stringify(args) };
     return this.#delta({ tool_calls: [{ index: this.#calls++, id: `call_${crypto.randomUUID()}`, function: call }] });
   }
 

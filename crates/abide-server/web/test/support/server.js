@@ -1,9 +1,9 @@
 // The real `abide` binary, in a home of its own.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { eventually } from "./waiting.js";
@@ -17,6 +17,7 @@ export class Server {
   home = join(this.folder, "home");
   #address = "127.0.0.1:0";
   #process;
+  #environment = { PATH: process.env.PATH, HOME: this.folder, ABIDE_HOME: this.home, ABIDE_TOKEN: this.token };
 
   constructor(command) {
     this.command = command;
@@ -37,7 +38,7 @@ export class Server {
     let [printed, logged] = ["", ""];
     this.#process = spawn(BINARY, [...this.command, "--listen", this.#address], {
       cwd: this.folder,
-      env: { PATH: process.env.PATH, HOME: this.folder, ABIDE_HOME: this.home, ABIDE_TOKEN: this.token },
+      env: this.#environment,
     });
     this.#process.stdout.on("data", (text) => (printed += text));
     this.#process.stderr.on("data", (text) => (logged += text));
@@ -51,6 +52,17 @@ export class Server {
 
   async kill() {
     if (this.#process?.kill("SIGKILL")) await once(this.#process, "exit");
+  }
+
+  /** Takes a backup, waits for `meanwhile`, and starts again from that backup. */
+  async restoreFromBackup(meanwhile) {
+    const [backup, store] = [join(this.folder, "backup.db"), join(this.home, "store.db")];
+    execFileSync(BINARY, ["backup", backup], { env: this.#environment, stdio: "pipe" });
+    await meanwhile?.();
+    await this.kill();
+    for (const suffix of ["-wal", "-shm"]) rmSync(store + suffix, { force: true });
+    renameSync(backup, store);
+    await this.start();
   }
 
   async close() {
