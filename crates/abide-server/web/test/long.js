@@ -77,6 +77,7 @@ test("50,000 entries: few are drawn, paging keeps the place, and a link reaches 
   await transcript(page).evaluate((list) => {
     list.scrollBy(0, -600);
     // Draws the list again before it has heard of the scroll.
+    location.hash = location.hash.replace(/\/e_.*/, "");
     dispatchEvent(new HashChangeEvent("hashchange"));
   });
   await button(page.getByRole("region", { name: "Chat" }), "Latest").waitFor();

@@ -124,8 +124,10 @@ function Item({ item }: { item: AttentionItem }) {
           links={links}
           actions={isOperator.value && <Button onClick={() => abortTask(task)}>Abort it</Button>}
         >
-          <p>{item.reason}</p>
-          <p class="hint">It goes on by itself once the right code is installed.</p>
+          <p>
+            <Sentence text={item.reason} />
+          </p>
+          <p class="hint">It goes on by itself once the cause is removed.</p>
         </Need>
       );
   }
