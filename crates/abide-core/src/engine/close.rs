@@ -83,8 +83,13 @@ impl Shared {
         trees.retain(|tree| !tree.state.lock().is_at_rest());
         let flushes = trees.iter().map(|tree| async {
             // With no step left, this commit makes interrupted tasks pending again and releases the claim.
-            let call =
-                Call { writes: true, creates: true, fresh: false, patient: false, ..Call::internal(tree.id.root()) };
+            let call = Call {
+                writes: true,
+                may_be_absent: true,
+                fresh: false,
+                patient: false,
+                ..Call::internal(tree.id.root())
+            };
             self.transact(tree, call, &mut save_progress).await
         });
         join_all(flushes).await.into_iter().collect()

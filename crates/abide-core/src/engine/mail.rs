@@ -84,6 +84,9 @@ impl Letter {
         let Self { kind, conversation, request } = mail.body.parse()?;
         let unknown = || Error::invalid(format!("the process that runs this conversation knows no request {kind}"));
         let admit = tx.shared.requests.get(kind.as_str()).ok_or_else(unknown)?;
+        if conversation.tree != TreeId::STORE {
+            tx.require_conversation()?;
+        }
         tx.within(conversation, |tx| admit(&request, tx))
     }
 }
@@ -135,7 +138,7 @@ impl Shared {
     /// Admits a tree's mail, each piece in one commit with its verdict, unless another process holds the tree.
     pub(super) async fn admit_mail(self: &Arc<Self>, tree: &Arc<Tree>, patient: bool) -> Result<(), Error> {
         let Ok(_only_one) = tree.mailbox.try_lock() else { return Ok(()) };
-        let call = Call { patient, ..Call::internal(tree.id.root()) };
+        let call = Call { patient, may_be_absent: true, ..Call::internal(tree.id.root()) };
         while !self.is_closing() {
             // Mail is read after this flush and admitted into this same loading of the tree, so none of it can
             // have been admitted before.

@@ -133,7 +133,7 @@ impl Engine {
                 state.replace_memory(Some(Memory::new(Records::empty(), 0, Holder::Nobody)));
                 state.epoch
             };
-            let call = Call { writes: true, creates: true, fresh: false, epoch: Some(epoch), ..call };
+            let call = Call { writes: true, may_be_absent: true, fresh: false, epoch: Some(epoch), ..call };
             let body = |tx: &mut Tx<'_>| {
                 tx.insert_conversation(tree.id.root(), name.map(Into::into), None, fork)?;
                 init(tx)

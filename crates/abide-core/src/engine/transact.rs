@@ -23,8 +23,8 @@ pub(super) struct Call<'a> {
     pub(super) permit: Option<&'a Permit>,
     /// Whether the body may change the tree. The scheduler then gets its turn too.
     pub(super) writes: bool,
-    /// Whether the body creates the conversation.
-    pub(super) creates: bool,
+    /// Whether the conversation need not exist: the body creates it, or also serves an erased tree.
+    pub(super) may_be_absent: bool,
     /// Whether the result waits until the version that it saw is flushed.
     pub(super) gated: bool,
     /// Whether a tree that is only cached must be checked against storage before it gives an answer.
@@ -43,7 +43,7 @@ impl Call<'_> {
             conversation,
             permit: None,
             writes: false,
-            creates: false,
+            may_be_absent: false,
             gated: true,
             fresh: true,
             patient: true,
@@ -188,7 +188,7 @@ impl Shared {
             version: memory.line.version,
         });
         let result = tx.attempt(|tx| {
-            if !call.creates && tree.id != TreeId::STORE {
+            if !call.may_be_absent && tree.id != TreeId::STORE {
                 tx.require_conversation()?;
             }
             let reveal = body(tx)?;
@@ -255,7 +255,7 @@ impl Shared {
     /// Gives the scheduler a turn in a tree: it starts what is due, if this process is to run the tree.
     pub(super) async fn poke(self: &Arc<Self>, tree: &Arc<Tree>) {
         // Whether the conversation exists is of no interest here.
-        let call = Call { writes: true, creates: true, ..Call::internal(tree.id.root()) };
+        let call = Call { writes: true, may_be_absent: true, ..Call::internal(tree.id.root()) };
         let result = self.transact(tree, call, &mut |_| Ok(Reveal::Something)).await;
         self.report_failure(tree, "scheduling", result);
     }

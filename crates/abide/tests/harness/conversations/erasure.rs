@@ -385,3 +385,16 @@ async fn a_log_refuses_to_pretend_that_it_erases() {
     let refusal = harness.root().await.unwrap().erase("operator").await.unwrap_err();
     assert!(refusal.to_string().contains("import it into SQLite"), "{refusal}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn mail_for_an_erased_conversation_is_refused_and_not_kept() {
+    let (process, chat) = Stage::new().start().await;
+    let gone = process.harness.conversation("gone").await.unwrap();
+    gone.erase("operator").await.unwrap();
+    chat.commit(|tx| tx.post(gone.id(), &Input::text(SECRET))).await.unwrap();
+    process.harness.resume();
+    process.harness.quiet().await.unwrap();
+    let storage = process.harness.engine().storage();
+    assert_eq!(storage.mailboxes().await.unwrap(), []);
+    assert_eq!(storage.tasks(gone.id().tree, abide::Order::OldestFirst, Page::ALL).await.unwrap(), []);
+}
