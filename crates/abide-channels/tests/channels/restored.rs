@@ -113,8 +113,10 @@ async fn mail_for_an_erased_conversation_does_not_stand_in_the_way_of_the_decisi
     let original = stage.start().await;
     let gone = original.harness.conversation("gone").await.unwrap();
     gone.erase("operator").await.unwrap();
-    original.harness.commit(|tx| tx.post(gone.id(), &Input::text("late"))).await.unwrap();
-    assert_eq!(original.harness.engine().storage().mailboxes().await.unwrap().len(), 1);
+    original.harness.close().await.unwrap();
+    let sender = stage.sender().await;
+    sender.commit(|tx| tx.post(gone.id(), &Input::text("late"))).await.unwrap();
+    assert_eq!(sender.engine().storage().mailboxes().await.unwrap().len(), 1);
     let restored = stage.copy().await.start().await;
     assert_eq!(restored.harness.engine().decide_restoration(Original::Stopped).await, Ok(0));
 }

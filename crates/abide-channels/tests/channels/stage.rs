@@ -58,6 +58,11 @@ impl Stage {
         self.start_with(|builder| builder).await
     }
 
+    /// A process that has not resumed, so that the mail which it posts stays pending.
+    pub(crate) async fn sender(&self) -> Harness {
+        Harness::builder(self.store.connect()).open().await.unwrap()
+    }
+
     pub(crate) async fn start_with(&self, configure: impl FnOnce(HarnessBuilder) -> HarnessBuilder) -> Process {
         let storage = Faulty::new(self.store.connect());
         let faults = storage.faults();
