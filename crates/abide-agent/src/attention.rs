@@ -44,7 +44,7 @@ pub enum Need {
         arguments: Value,
         /// Why it waits.
         reason: String,
-        /// When it counts as refused.
+        /// When it expires, and the call is given up.
         expires_at: Timestamp,
     },
     /// A call was interrupted, and may or may not have taken effect. It is shown until [dismissed](Harness::dismiss).

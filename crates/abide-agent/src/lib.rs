@@ -1,6 +1,6 @@
 //! Abide's agent: inbox, context, generation, tools, compaction, extensions and views.
 //!
-//! Applications normally depend on `abide`, which re-exports all of this.
+//! Applications normally depend on `abide`, which re-exports this in modules.
 
 mod attention;
 mod budget;

@@ -238,7 +238,7 @@ pub enum CallError {
     ToolUnavailable,
     /// The arguments do not fit the tool's schema, or were cut off.
     InvalidArguments,
-    /// A hook or a person refused the call.
+    /// A hook blocked the call, or a person denied it.
     Blocked,
     /// The harness stopped while the tool ran, so its effects are unknown.
     Interrupted,

@@ -149,7 +149,7 @@ pub struct Limits {
     pub parallel_calls: usize,
     /// For how long transient model errors are retried, not counting time in which no process ran.
     pub retry_for: Duration,
-    /// How long an approval stays open before it counts as refused.
+    /// How long an approval stays open before its call is given up.
     pub approval_expiry: Duration,
     /// The most tokens of any model's window that are used.
     pub max_window: u64,

@@ -11,7 +11,9 @@ use std::{
 };
 
 use abide::{
-    Block, Content, Message, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply, Stop, Tool, ToolCall, Usage,
+    Tool,
+    message::{Block, Content, Message, Reply, Stop, ToolCall},
+    models::{Model, ModelError, ModelLimits, ModelRequest, Piece, Usage},
 };
 use async_trait::async_trait;
 

@@ -5,7 +5,11 @@
 
 use std::{collections::HashMap, process::Stdio, sync::Arc, time::Duration};
 
-use abide::{Model, ModelError, ModelLimits, ModelRequest, Piece, Reply, storage::Storage};
+use abide::{
+    message::Reply,
+    models::{Model, ModelError, ModelLimits, ModelRequest, Piece},
+    storage::Storage,
+};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};

@@ -1,6 +1,6 @@
 //! Searching a large store, and what its index costs.
 
-use abide::{AgentTx, Harness, NewConversation, Search, Write, storage::Storage};
+use abide::{AgentTx, Harness, NewConversation, Write, operations::Search, storage::Storage};
 use anyhow::{Result, ensure};
 
 use crate::{

@@ -9,12 +9,15 @@ use std::{
 };
 
 use abide::{
-    Block, Change, Model, ModelError, ModelRequest, Piece, Reply, Stop, Usage, kind,
+    kind,
+    message::{Block, Reply, Stop},
+    models::{Model, ModelError, ModelRequest, Piece, Usage},
     server::{
         Limits, Server, Tokens,
         wire::{NewToken, Role},
     },
     storage::Storage,
+    view::Change,
 };
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;

@@ -9,8 +9,11 @@ use std::{
 };
 
 use abide::{
-    Conversation, EntryId, EntryRange, Extension, Harness, Model, Models, NewConversation, Sleep, Step, Task,
-    TaskContext, Timestamp, Update, Watch, storage::Storage,
+    Conversation, EntryId, EntryRange, Extension, Harness, NewConversation, Sleep, Step, Task, TaskContext, Timestamp,
+    Watch,
+    models::{Model, Models},
+    storage::Storage,
+    view::Update,
 };
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;

@@ -2,7 +2,10 @@
 
 use std::{num::NonZeroU64, path::PathBuf};
 
-use abide::{EntryId, ModelId, TaskId, Thinking};
+use abide::{
+    EntryId, TaskId,
+    models::{ModelId, Thinking},
+};
 use clap::{
     Parser, Subcommand,
     builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},

@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use abide::{
-    Conversation, ConversationId, ConversationRecord, Error, Harness, Settings, TreeId,
+    Conversation, ConversationId, Error, Harness, Settings,
+    record::{ConversationRecord, TreeId},
     storage::{Holder, Load, Page, Refresh, TreeRow},
     tools::mcp::Mcp,
 };

@@ -2,7 +2,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use abide::{BeforeTool, Decision, Extension, Harness, Result, Script, ScriptedModel, Tool, storage::Memory};
+use abide::{
+    Decision, Extension, Harness, Result, Tool,
+    hooks::BeforeTool,
+    storage::Memory,
+    testing::{Script, ScriptedModel},
+};
 use serde_json::json;
 
 static QUESTIONS: AtomicUsize = AtomicUsize::new(0);
@@ -42,7 +47,7 @@ async fn main() -> Result<()> {
     let harness = start(&store).await?;
     let approval = harness.root().await?.approvals().await?.remove(0);
     println!("{} {}: {}", approval.tool, approval.arguments, approval.reason);
-    harness.decide(approval.id, Decision::allow("manager")).await?;
+    harness.decide(approval.id, Decision::approve("manager")).await?;
 
     assert_eq!(harness.submission(receipt).answer().await?.text, "Refunded $250.");
     assert_eq!(QUESTIONS.load(Ordering::Relaxed), 1);

@@ -2,7 +2,11 @@
 
 use std::{path::Path, process::Command};
 
-use abide::{Extension, Harness, Input, Result, Script, ScriptedModel, Tool, storage::Sqlite};
+use abide::{
+    Extension, Harness, Input, Result, Tool,
+    storage::Sqlite,
+    testing::{Script, ScriptedModel},
+};
 use serde_json::json;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

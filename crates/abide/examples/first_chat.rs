@@ -1,6 +1,10 @@
 //! A conversation with one typed tool.
 
-use abide::{Extension, Harness, Input, Result, Script, ScriptedModel, Tool, storage::Memory};
+use abide::{
+    Extension, Harness, Input, Result, Tool,
+    storage::Memory,
+    testing::{Script, ScriptedModel},
+};
 use serde_json::json;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

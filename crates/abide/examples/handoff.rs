@@ -1,6 +1,11 @@
 //! The agent hands its work over to an empty context, and then searches its history for a detail that it left out.
 
-use abide::{Harness, Result, Script, ScriptedModel, storage::Memory, tools::extensions};
+use abide::{
+    Harness, Result,
+    storage::Memory,
+    testing::{Script, ScriptedModel},
+    tools::extensions,
+};
 use serde_json::json;
 
 #[tokio::main]

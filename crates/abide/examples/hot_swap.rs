@@ -2,7 +2,11 @@
 
 use std::time::Instant;
 
-use abide::{EntryRange, Extension, Harness, Latch, Result, Script, ScriptedModel, Tool, storage::Memory};
+use abide::{
+    EntryRange, Extension, Harness, Result, Tool,
+    storage::Memory,
+    testing::{Latch, Script, ScriptedModel},
+};
 use serde_json::json;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

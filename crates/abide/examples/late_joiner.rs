@@ -1,6 +1,10 @@
 //! A second process joins a conversation in the middle of a run, sees where it stands, and steers it.
 
-use abide::{Extension, Harness, Input, Latch, Result, Script, ScriptedModel, Tool, Watch, storage::Sqlite};
+use abide::{
+    Extension, Harness, Input, Result, Tool, Watch,
+    storage::Sqlite,
+    testing::{Latch, Script, ScriptedModel},
+};
 use serde_json::json;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

@@ -1,12 +1,13 @@
 //! An application mounts the API and the inspector beside its own routes, and lets a customer into one conversation.
 
 use abide::{
-    Harness, Result, Script, ScriptedModel,
+    Harness, Result,
     server::{
         Server, Tokens, generate_secret,
         wire::{NewToken, Role, Submission},
     },
     storage::Memory,
+    testing::{Script, ScriptedModel},
 };
 use axum::{Router, routing::get};
 use serde_json::json;

@@ -4,9 +4,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide::{
-    Document, Harness, Latch, Result,
+    Document, Harness, Result,
     channels::{self, Check, Destination, Outbox, OutboxTx, Outgoing, Parcel, SendError},
     storage::{Faulty, Memory},
+    testing::Latch,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use abide::{
-    AgentTx, Call, EntryRange, Extension, Harness, ManualClock, Result, Script, ScriptedModel, Sleep, Step, Task,
-    TaskContext, Timestamp, Tool, storage::Memory,
+    AgentTx, Call, EntryRange, Extension, Harness, Result, Sleep, Step, Task, TaskContext, Timestamp, Tool,
+    storage::Memory,
+    testing::{ManualClock, Script, ScriptedModel},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;

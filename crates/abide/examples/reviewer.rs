@@ -1,8 +1,10 @@
 //! A tool that hands a review to a subagent, which can only read and runs on a cheaper model.
 
 use abide::{
-    Call, Extension, Harness, Input, ModelId, Models, Result, Script, ScriptedModel, Tool,
+    Call, Extension, Harness, Input, Result, Tool,
+    models::{ModelId, Models},
     storage::Memory,
+    testing::{Script, ScriptedModel},
     tools::{InMemory, extensions},
 };
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! A channel is a conversation, and a thread is a fork at the message that it answers. Both run at once.
 
-use abide::{Harness, Input, Message, NewConversation, Result, ScriptedModel, storage::Memory};
+use abide::{Harness, Input, NewConversation, Result, message::Message, storage::Memory, testing::ScriptedModel};
 
 #[tokio::main]
 async fn main() -> Result<()> {

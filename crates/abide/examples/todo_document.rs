@@ -1,8 +1,10 @@
 //! A to-do list is a document. A tool edits it, the prompt shows it, a watcher follows it, and its past can be read.
 
 use abide::{
-    Call, Document, Extension, ForkPolicy, Harness, Result, Script, ScriptedModel, Section, Tool, Update, Watch,
+    Call, Document, Extension, ForkPolicy, Harness, Result, Section, Tool, Watch,
     storage::Memory,
+    testing::{Script, ScriptedModel},
+    view::Update,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,8 +1,14 @@
 //! Abide is a durable harness for AI agents. Conversations, model requests, tool calls and application state are
 //! stored as they happen, so an agent survives `kill -9`, runs for months, forks, and is steered by many at once.
 //!
+//! Beside `abide`, an application depends on `tokio`, `serde` with `derive`, `serde_json` and `schemars` 1.
+//!
 //! ```
-//! use abide::{Extension, Harness, Input, Script, ScriptedModel, Tool, storage::Memory};
+//! use abide::{
+//!     Extension, Harness, Input, Tool,
+//!     storage::Memory,
+//!     testing::{Script, ScriptedModel},
+//! };
 //!
 //! #[derive(serde::Deserialize, schemars::JsonSchema)]
 //! struct Search {
@@ -26,6 +32,7 @@
 //!     .install(Extension::new("issues").tool(search.replay_safe()))
 //!     .open()
 //!     .await?;
+//! // Carries on whatever an earlier process left unfinished.
 //! harness.resume();
 //!
 //! let chat = harness.conversation("support").await?;
@@ -36,29 +43,97 @@
 //! # }
 //! ```
 //!
-//! | Noun | Start at |
-//! |---|---|
-//! | Conversation | [`Conversation`], [`Settings`] |
-//! | Entry | [`Entry`], [`Write`] |
-//! | Task | [`Task`], [`Tool`], [`Extension`] |
-//! | Submission | [`Input`], [`Submission`] |
-//! | Document | [`Document`], [`Tx`] |
+//! # Five nouns
 //!
-//! The features `sqlite`, `jsonl`, `models` and `tools` are on by default. `postgres`, `server`, `channels` (the
-//! outbox), `imessage`, `slack`, `scripts` and `mcp` are not. `testing` adds the conformance suites, a
-//! storage that fails on demand, and loopback model servers.
+//! A [`Harness`] is an open store with its models and [extensions](Extension). It holds:
+//!
+//! | Noun | What it is | See also |
+//! |---|---|---|
+//! | [`Conversation`] | A line of entries with its own agent | [`Settings`], [`Sharing`], [`Watch`] |
+//! | [`Entry`] | An immutable record in a conversation | [`Write`], [`message`] |
+//! | [`Submission`] | The receipt for something handed to a conversation | [`Input`], [`Answer`] |
+//! | [`Task`] | A state machine that stores a checkpoint at each step | [`Step`], [`Tool`], [`Approval`] |
+//! | [`Document`] | Typed, mutable JSON, changed in the same commits as the rest | [`Tx`], [`AgentTx`] |
+//!
+//! Your tools, hooks and steps return [`Result<T>`], into which `?` converts any error. The harness's own calls, and
+//! the bodies of commits, fail with [`Error`].
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `sqlite`, `jsonl` | yes | Backends in [`storage`] |
+//! | `models` | yes | Provider adapters in [`models`] |
+//! | `tools` | yes | Environments and built-in tools in [`tools`] |
+//! | `postgres` | | The PostgreSQL backend |
+//! | `mcp`, `scripts` | | MCP servers and JavaScript extensions, in [`tools`] |
+//! | `server` | | `server`: the HTTP API and the inspector |
+//! | `channels`, `imessage`, `slack` | | `channels`: the outbox, and chats |
+//! | `testing` | | Conformance suites, a storage that fails on demand, and loopback model servers |
 
-pub use abide_agent::*;
+pub use abide_agent::{
+    AgentTx, Answer, Approval, Budget, Call, Compacted, Conversation, Decision, Entry, Extension, Harness,
+    HarnessBuilder, Input, Invocation, Limits, NewConversation, Section, Settings, Sharing, Submission, Take, Tool,
+    ToolOutput, Watch, WhenBusy, Withdrawal, Write, environment, kind,
+};
 #[cfg(feature = "channels")]
+#[doc(inline)]
 pub use abide_channels as channels;
-/// The records and engine underneath, for those who write a storage backend.
+/// The engine underneath, for those who write a storage backend, a clock or a request of their own.
 pub use abide_core as core;
-#[cfg(feature = "models")]
-pub use abide_models as models;
+pub use abide_core::{
+    Abort, ConversationId, Delivery, Doc, Document, DocumentScope, EntryId, EntryRange, Error, Failure, ForkPolicy,
+    Outcome, Reader, Result, Sleep, Step, SubmissionId, Task, TaskContext, TaskId, TaskRef, Timestamp, Tx, Wait, copy,
+    storage::Page,
+};
 #[cfg(feature = "server")]
+#[doc(inline)]
 pub use abide_server as server;
-#[cfg(feature = "tools")]
-pub use abide_tools as tools;
+
+/// What the hooks of an [`Extension`] are given, and what they can say.
+pub mod hooks {
+    pub use abide_agent::{
+        AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Erasing, FinishedCall, News, PlannedCompaction,
+        ToolUse, Trigger,
+    };
+}
+
+/// What people, models and tools say to each other, in a form that no provider owns.
+pub mod message {
+    pub use abide_agent::{
+        BlobId, Block, CallError, Content, Context, ContextSize, Edit, FittedImage, Image, ImageRef, Message, Prompt,
+        PromptChange, PromptSection, Reply, Stop, ToolCall, ToolResult, ToolSpec, UnusableImage,
+    };
+}
+
+/// The [`Model`](models::Model) trait, and an adapter for each wire format.
+///
+/// `from_env` sets up the well-known providers whose keys are at hand. [`Models::with`](models::Models::with) adds any
+/// other, such as a local server through `OpenAiChat`.
+pub mod models {
+    pub use abide_agent::{
+        Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, OverflowSize, Piece, Spending,
+        Thinking, Usage,
+    };
+    #[cfg(feature = "models")]
+    pub use abide_models::*;
+}
+
+/// What an operator asks of a [`Harness`]: what needs a person, diagnosis, search, erasure and counters.
+pub mod operations {
+    pub use abide_agent::{
+        Attention, Cause, Erased, Finding, Hit, Hits, Need, Pruned, Report, Requests, Search, Statistics, Tally,
+    };
+}
+
+/// Conversations, submissions and tasks as they are stored.
+pub mod record {
+    pub use abide_agent::task_kind;
+    pub use abide_core::{
+        Address, ConversationRecord, Phase, Scope, SubmissionRecord, SubmissionState, TaskRecord, TaskState, TreeId,
+        Wake,
+    };
+}
 
 /// The storage trait and its backends.
 pub mod storage {
@@ -69,4 +144,31 @@ pub mod storage {
     pub use abide_storage::Sqlite;
     #[cfg(feature = "postgres")]
     pub use abide_storage::{Postgres, PostgresUrl};
+}
+
+/// A model and a clock that do as a test tells them. These need no feature.
+///
+/// Open a harness on [`Memory::connect`](storage::Memory::connect), let it work until it is [quiet](Harness::quiet),
+/// and open another on the same memory to test a restart.
+pub mod testing {
+    pub use abide_agent::{Latch, ManualClock, Script, ScriptedModel};
+}
+
+/// The built-in tools, the environments that they work in, and the finer controls of any [`Tool`].
+///
+/// `extensions` has the tools ready to install. Those that touch files need an environment: give
+/// [`HarnessBuilder::environments`] a `Local` for this machine, or an `InMemory` for tests.
+pub mod tools {
+    pub use abide_agent::{Interrupted, Keep, OutputLimit, Park};
+    #[cfg(feature = "tools")]
+    pub use abide_tools::*;
+}
+
+/// What a [`Watch`] yields: a snapshot, and then small deltas.
+pub mod view {
+    pub use abide_agent::{
+        CallState, CallView, Change, CompactionView, ConversationWatch, DocumentWatch, Event, Events, InboxItem,
+        InboxRole, Listening, Retry, RunPhase, RunView, Status, Stream, TaskView, TaskWatch, Update, ValueWatch, View,
+        WatchEnd, patch,
+    };
 }

@@ -32,7 +32,7 @@ pub struct Input {
     when_busy: WhenBusy,
     only_when_busy: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    max_queue: Option<usize>,
+    max_inbox: Option<usize>,
     survives_abort: bool,
     notify: Option<SignalTarget>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -66,7 +66,7 @@ impl Input {
             author: None,
             when_busy: WhenBusy::default(),
             only_when_busy: false,
-            max_queue: None,
+            max_inbox: None,
             survives_abort: false,
             notify: None,
             settings: None,
@@ -109,8 +109,8 @@ impl Input {
     }
 
     /// Has it refused with [`Error::InboxFull`] if this many submissions are queued already.
-    pub fn max_queue(mut self, most: usize) -> Self {
-        self.max_queue = Some(most);
+    pub fn max_inbox(mut self, most: usize) -> Self {
+        self.max_inbox = Some(most);
         self
     }
 
@@ -201,7 +201,7 @@ impl Request for Input {
             _ => {}
         }
         let queued = || tx.open_submissions().filter(|open| matches!(open.state, SubmissionState::Queued { .. }));
-        if let Some(most) = self.max_queue.filter(|most| busy && queued().count() >= *most) {
+        if let Some(most) = self.max_inbox.filter(|most| busy && queued().count() >= *most) {
             return Err(Error::InboxFull(most));
         }
 

@@ -27,7 +27,7 @@ pub struct Approval {
     pub arguments: Value,
     /// Why it waits.
     pub reason: String,
-    /// When it counts as refused.
+    /// When it expires, and the call is given up.
     pub expires_at: Timestamp,
 }
 
@@ -49,17 +49,17 @@ pub struct Decision {
     pub allow: bool,
     /// Who decided.
     pub by: String,
-    /// A remark, which the model is given with a refusal.
+    /// A remark, which the model is given with a denial.
     pub note: Option<String>,
 }
 
 impl Decision {
     /// Lets the call run.
-    pub fn allow(by: impl Into<String>) -> Self {
+    pub fn approve(by: impl Into<String>) -> Self {
         Self { allow: true, by: by.into(), note: None }
     }
 
-    /// Refuses the call.
+    /// Keeps the call from running, and tells the model who did.
     pub fn deny(by: impl Into<String>) -> Self {
         Self { allow: false, by: by.into(), note: None }
     }
@@ -93,7 +93,7 @@ impl Request for Decide {
 
 /// The entry that records a decision, or that none came in time.
 fn record(task: TaskId, tool: &str, arguments: &Value, decision: Option<&Decision>) -> NewEntry {
-    let outcome = decision.map_or("expired", |decision| if decision.allow { "allowed" } else { "denied" });
+    let outcome = decision.map_or("expired", |decision| if decision.allow { "approved" } else { "denied" });
     let note = decision.and_then(|decision| decision.note.as_ref());
     let data = json!({ "id": task, "tool": tool, "arguments": arguments, "outcome": outcome, "note": note });
     NewEntry::new(kind::APPROVAL, &Body { data, ..Body::default() })
@@ -113,8 +113,8 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent
     task.stage(|tx| tx.retire(AwaitsApproval::doc()).map(drop));
     let text = match task.signal::<Decision>()? {
         Some(Decision { allow: true, .. }) => return Ok(Step::next(ToolTask::Execute(intent))),
-        Some(Decision { by, note: Some(note), .. }) => format!("The call was refused by {by}: {note}"),
-        Some(Decision { by, .. }) => format!("The call was refused by {by}."),
+        Some(Decision { by, note: Some(note), .. }) => format!("The call was denied by {by}: {note}"),
+        Some(Decision { by, .. }) => format!("The call was denied by {by}."),
         None => {
             task.append(record(task.id(), &call.tool, &call.arguments, None));
             "The call needed approval, and nobody gave it in time.".into()

@@ -58,11 +58,6 @@ impl ConversationWatch {
         }
     }
 
-    /// The view after the updates so far, for a watcher that would rather not apply them.
-    pub fn view(&self) -> Option<&View> {
-        self.given.as_ref().map(|given| &given.view)
-    }
-
     /// The update that is ready now, if any.
     pub async fn poll(&mut self) -> Result<Option<Update<View, Change>>, Error> {
         self.behind = true;
@@ -143,6 +138,10 @@ impl ConversationWatch {
 impl Watch for ConversationWatch {
     type State = View;
     type Change = Change;
+
+    fn view(&self) -> Option<&View> {
+        self.given.as_ref().map(|given| &given.view)
+    }
 
     async fn next(&mut self) -> Result<Update<View, Change>, Error> {
         loop {

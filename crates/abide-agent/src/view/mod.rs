@@ -35,12 +35,38 @@ pub enum Update<S, C> {
 /// Follows something, in whichever process it changes. It never shows a commit that is not stored.
 pub trait Watch: Send + Sized + 'static {
     /// The whole state.
-    type State: Send;
+    type State: Clone + Send;
     /// One change to it.
     type Change: Send;
 
     /// Waits for the next update. It is safe to cancel, and fails with [`Error::Closed`] once the harness has closed.
     fn next(&mut self) -> impl Future<Output = Result<Update<Self::State, Self::Change>, Error>> + Send;
+
+    /// The state after the updates so far, for a watcher that would rather not apply them.
+    fn view(&self) -> Option<&Self::State>;
+
+    /// Waits for a state that meets `condition`, and gives it. A state that passes quickly may be missed.
+    ///
+    /// ```
+    /// # use abide_agent::{Conversation, Result, Watch};
+    /// # async fn wait(chat: Conversation) -> Result<()> {
+    /// let view = chat.watch().until(|view| !view.status.approvals.is_empty()).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    fn until(
+        mut self,
+        mut condition: impl FnMut(&Self::State) -> bool + Send,
+    ) -> impl Future<Output = Result<Self::State, Error>> + Send {
+        async move {
+            loop {
+                if let Some(state) = self.view().filter(|state| condition(state)) {
+                    return Ok(state.clone());
+                }
+                self.next().await?;
+            }
+        }
+    }
 
     /// Passes each update to `listener`, in a task of its own, one at a time.
     fn listen<F: Future<Output = Result<()>> + Send>(

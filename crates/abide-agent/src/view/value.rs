@@ -37,11 +37,6 @@ impl<T> ValueWatch<T> {
     fn new(conversation: &Conversation, polled: bool, read: Read<T>) -> Self {
         Self { observer: conversation.engine().observe(conversation.id()), read, polled, given: None }
     }
-
-    /// The value after the updates so far, for a watcher that would rather not apply them.
-    pub fn value(&self) -> Option<&T> {
-        self.given.as_ref().map(|(value, _)| value)
-    }
 }
 
 impl<D: Document> DocumentWatch<D> {
@@ -53,6 +48,10 @@ impl<D: Document> DocumentWatch<D> {
 impl<T: Clone + Serialize + Send + Sync + 'static> Watch for ValueWatch<T> {
     type State = T;
     type Change = Operation;
+
+    fn view(&self) -> Option<&T> {
+        self.given.as_ref().map(|(value, _)| value)
+    }
 
     async fn next(&mut self) -> Result<Update<T, Operation>, Error> {
         loop {

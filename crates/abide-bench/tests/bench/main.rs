@@ -3,8 +3,9 @@
 use std::{path::Path, process::Command};
 
 use abide::{
-    Harness, ScriptedModel,
+    Harness,
     storage::{Faulty, Memory, Sqlite},
+    testing::ScriptedModel,
 };
 use abide_bench::Args;
 use serde_json::Value;

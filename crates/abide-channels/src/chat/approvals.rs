@@ -61,7 +61,7 @@ impl Reception {
             if !self.may_decide(sender, call).await? {
                 return Ok(Ruling::NotOperator);
             }
-            let decision = if allow { Decision::allow(by) } else { Decision::deny(by) };
+            let decision = if allow { Decision::approve(by) } else { Decision::deny(by) };
             self.harness().decide(call, decision).await.map(Ruling::Decided)
         };
         match decide.await {

@@ -248,7 +248,7 @@ async fn each_command_acts_once() {
 
 #[tokio::test(start_paused = true)]
 async fn only_a_verified_operator_sees_a_calls_arguments_and_decides_it() {
-    for (word, outcome) in [("approve", "deployed"), ("deny", "The call was refused by fake:root.")] {
+    for (word, outcome) in [("approve", "deployed"), ("deny", "The call was denied by fake:root.")] {
         let stage = deployer();
         let (service, _process) = start(&stage).await;
         service.deliver(&family(), vec![naming("deploy")], None).await;

@@ -2,7 +2,10 @@
 
 use std::{collections::VecDeque, time::Instant};
 
-use abide::{Change, ConversationId, Status, TaskId, Update, View, WhenBusy};
+use abide::{
+    ConversationId, TaskId, WhenBusy,
+    view::{Change, Status, Update, View},
+};
 use tokio::sync::mpsc;
 
 use super::{

@@ -1,6 +1,6 @@
 //! The commands that start with a slash.
 
-use abide::{Entry, InboxRole, kind};
+use abide::{Entry, kind, view::InboxRole};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use abide::{Clock, InboxRole, RunPhase, Status, SystemClock, kind};
+use abide::{
+    core::{Clock, SystemClock},
+    kind,
+    view::{InboxRole, RunPhase, Status},
+};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Margin, Rect},

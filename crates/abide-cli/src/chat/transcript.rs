@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use abide::{Entry, EntryId, View, kind};
+use abide::{Entry, EntryId, kind, view::View};
 use ratatui::text::Line;
 
 use super::render::{self, Look};

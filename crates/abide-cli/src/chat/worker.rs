@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use abide::{Change, Compacted, ConversationId, Entry, EntryId, SubmissionId, TaskId, Update, View, WhenBusy};
+use abide::{
+    Compacted, ConversationId, Entry, EntryId, SubmissionId, TaskId, WhenBusy,
+    view::{Change, Update, View},
+};
 use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;

@@ -19,7 +19,7 @@ pub(super) async fn approve(setup: Setup, args: Approve) -> Result<()> {
 
 async fn decide(session: &Session, Approve { id, deny }: Approve) -> Result<()> {
     let is_attended = session.is_attended(id.tree).await?;
-    let decision = if deny { Decision::deny(OPERATOR) } else { Decision::allow(OPERATOR) };
+    let decision = if deny { Decision::deny(OPERATOR) } else { Decision::approve(OPERATOR) };
     let approval = session.harness.decide(id, decision).await.map_err(|error| match error {
         Error::NotFound(_) => misuse(format_args!(
             "there is no pending approval {id}: it was decided, has expired, or is in another store"

@@ -2,7 +2,10 @@
 
 use std::process::ExitCode;
 
-use abide::{AgentTx, Conversation, Error, Reply, Stop as ReplyStop, Submission, Tx, kind};
+use abide::{
+    AgentTx, Conversation, Error, Submission, Tx, kind,
+    message::{Reply, Stop as ReplyStop},
+};
 use anyhow::{Result, bail};
 
 use super::{resumable, stopped};

@@ -8,7 +8,12 @@ use std::{
     time::Duration,
 };
 
-use abide::{Harness, ModelId, Models, server::Server, tools::extensions};
+use abide::{
+    Harness,
+    models::{ModelId, Models},
+    server::Server,
+    tools::extensions,
+};
 use anyhow::{Context, Result, bail};
 
 use super::serve::{DEFAULT_ADDRESS, Host};

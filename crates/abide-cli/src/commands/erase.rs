@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use abide::{EntryId, Error, Harness, Pruned};
+use abide::{EntryId, Error, Harness, operations::Pruned};
 use anyhow::Result;
 
 use crate::{
@@ -108,7 +108,7 @@ pub(super) async fn keep_pruning(harness: &Harness, period: Option<Period>) -> I
         }
         // The wall clock, since timers stand still while a laptop sleeps.
         let next = harness.engine().now() + (period / 4).min(DAY);
-        abide::Clock::sleep_until(&abide::SystemClock, next).await;
+        abide::core::Clock::sleep_until(&abide::core::SystemClock, next).await;
     }
 }
 

@@ -1,6 +1,6 @@
 //! `abide ls`.
 
-use abide::{ConversationRecord, Entry, View, channels::Channels, kind};
+use abide::{Entry, channels::Channels, kind, record::ConversationRecord, view::View};
 use anyhow::Result;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;

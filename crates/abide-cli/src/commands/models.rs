@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use abide::{ModelId, models::ModelInfo};
+use abide::models::{ModelId, ModelInfo};
 use anyhow::Result;
 use serde::Serialize;
 

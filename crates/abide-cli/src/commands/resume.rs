@@ -3,7 +3,8 @@
 use std::{process::ExitCode, time::Duration};
 
 use abide::{
-    Conversation, Reader, SubmissionId, SubmissionState, TreeId,
+    Conversation, Reader, SubmissionId,
+    record::{SubmissionState, TreeId},
     storage::{Holder, Load, Order, Page, Refresh},
 };
 use anyhow::Result;

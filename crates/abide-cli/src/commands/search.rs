@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, num::NonZeroUsize, time::Duration};
 
-use abide::{Error, Harness, Hit};
+use abide::{Error, Harness, operations::Hit};
 use anyhow::Result;
 use serde_json::json;
 use tokio::time::Instant;
@@ -39,7 +39,7 @@ pub(super) async fn search(setup: Setup, args: Search) -> Result<()> {
 }
 
 async fn print(session: &Session, Search { text, conversation, limit, json }: Search) -> Result<()> {
-    let mut search = abide::Search::new(text.join(" ")).limit(limit.get());
+    let mut search = abide::operations::Search::new(text.join(" ")).limit(limit.get());
     if let Some(name) = conversation {
         search = search.within([session.find(&name).await?.id().tree]);
     }

@@ -1,6 +1,10 @@
 //! `abide show`.
 
-use abide::{Block, Entry, EntryRange, Stop, View, kind};
+use abide::{
+    Entry, EntryRange, kind,
+    message::{Block, Stop},
+    view::View,
+};
 use anyhow::Result;
 use serde::Serialize;
 

@@ -8,7 +8,8 @@ mod trip;
 use std::{sync::Arc, time::Duration};
 
 use abide::{
-    AgentTx, Conversation, Error, Extension, Harness, Input, Model, ModelId, NewConversation, Section, Settings,
+    AgentTx, Conversation, Error, Extension, Harness, Input, NewConversation, Section, Settings,
+    models::{Model, ModelId},
 };
 
 /// The provider of the scripted model.

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use abide::{Block, Message, Model, ModelError, ModelRequest, Piece, Reply, Stop, Thinking, Usage};
+use abide::{
+    message::{Block, Message, Reply, Stop},
+    models::{Model, ModelError, ModelRequest, Piece, Thinking, Usage},
+};
 use async_trait::async_trait;
 
 use super::{Pace, script};

@@ -1,6 +1,9 @@
 //! What the scripted model says. It depends on the request alone, so a restart or a fork changes nothing.
 
-use abide::{Block, Message, ModelRequest, ToolCall, ToolResult};
+use abide::{
+    message::{Block, Message, ToolCall, ToolResult},
+    models::ModelRequest,
+};
 use serde_json::{Value, json};
 
 use super::{

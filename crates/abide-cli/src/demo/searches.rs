@@ -2,7 +2,7 @@
 
 use std::{future::pending, time::Duration};
 
-use abide::{Call, Document, Reader, Result, Tool, Write, task_kind};
+use abide::{Call, Document, Reader, Result, Tool, Write, record::task_kind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

@@ -1,7 +1,8 @@
 //! The agent that the binary runs: its tools, its prompt and its guard.
 
 use abide::{
-    BeforeTool, Extension, HarnessBuilder, Invocation, Limits, Section, Settings, ToolUse,
+    Extension, HarnessBuilder, Invocation, Limits, Section, Settings,
+    hooks::{BeforeTool, ToolUse},
     tools::{Local, extensions},
 };
 use anyhow::Result;

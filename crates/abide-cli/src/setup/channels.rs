@@ -24,7 +24,7 @@ macro_rules! with_options {
         $visibility struct $name {
             operators: Option<Vec<String>>,
             instructions: Option<String>,
-            model: Option<abide::ModelId>,
+            model: Option<abide::models::ModelId>,
             tools: Option<Vec<String>>,
             cwd: Option<std::path::PathBuf>,
             respond: Option<abide::channels::Respond>,

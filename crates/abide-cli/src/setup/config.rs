@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use abide::{ModelId, Thinking, models::ProviderConfig};
+use abide::models::{ModelId, ProviderConfig, Thinking};
 use anyhow::Result;
 use serde::{Deserialize, Deserializer, de};
 use toml::{

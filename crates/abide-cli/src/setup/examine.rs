@@ -8,8 +8,9 @@ use std::{
 };
 
 use abide::{
-    Extension, Harness, Report, Settings,
+    Extension, Harness, Settings,
     models::{Probed, Provider},
+    operations::Report,
     storage::Memory,
     tools::scripts::{ScriptStatus, Scripts},
 };

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use abide::{
-    ModelId, Models,
-    models::{self, ModelInfo, Provider, ProviderConfig},
-};
+use abide::models::{self, ModelId, ModelInfo, Models, Provider, ProviderConfig};
 use anyhow::Result;
 
 use super::{Setup, config::Config, variables::Variables};

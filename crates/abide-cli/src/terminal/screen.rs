@@ -7,7 +7,13 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use abide::{Answer, Entry, EntryId, Event, Stop, ToolResult, ToolUse, kind};
+use abide::{
+    Answer, Entry, EntryId,
+    hooks::ToolUse,
+    kind,
+    message::{Stop, ToolResult},
+    view::Event,
+};
 use anyhow::Result;
 
 use super::{CYAN, DIM, MID_LINE, RED, note, paint, print_json, tell, text, warning, width, write};

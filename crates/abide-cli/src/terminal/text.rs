@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide::{CallError, Entry, Timestamp, ToolUse};
+use abide::{Entry, Timestamp, hooks::ToolUse, message::CallError};
 use serde_json::Value;
 use unicode_width::UnicodeWidthChar;
 

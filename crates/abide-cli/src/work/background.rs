@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use abide::{
-    Abort, Conversation, ConversationId, EntryRange, Error, Reader, Submission, SubmissionId, SubmissionRecord,
-    SubmissionState, TaskRecord, TaskState, Withdrawal,
+    Abort, Conversation, ConversationId, EntryRange, Error, Reader, Submission, SubmissionId, Withdrawal,
+    record::{
+        SubmissionRecord, SubmissionState, TaskRecord, TaskState,
+        task_kind::{COMPACTION, GENERATION},
+    },
     storage::{Order, Page},
-    task_kind::{COMPACTION, GENERATION},
     tools::extensions::SUBAGENT_TASK,
 };
 

@@ -3,8 +3,11 @@
 use std::{pin::pin, process::ExitCode};
 
 use abide::{
-    Approval, Conversation, ConversationId, Decision, Entry, Error, Event, Events, Failure, Reader, Retry, Submission,
-    SubmissionState, copy::RESTORED, kind,
+    Approval, Conversation, ConversationId, Decision, Entry, Error, Failure, Reader, Submission,
+    copy::RESTORED,
+    kind,
+    record::SubmissionState,
+    view::{Event, Events, Retry},
 };
 use anyhow::Result;
 use tokio::sync::broadcast;
@@ -260,7 +263,7 @@ impl Follower {
             approval::announce(approval, setup);
             return Ok(());
         };
-        match harness.decide(approval.id, Decision { allow, ..Decision::allow(approval::OPERATOR) }).await {
+        match harness.decide(approval.id, Decision { allow, ..Decision::approve(approval::OPERATOR) }).await {
             Err(Error::NotFound(_)) => terminal::warning("It had been decided elsewhere, or had expired."),
             decided => drop(decided?),
         }

@@ -9,7 +9,7 @@ use std::{
     path::PathBuf,
 };
 
-use abide::TreeId;
+use abide::record::TreeId;
 use anyhow::{Context, Result};
 
 use crate::setup::Home;

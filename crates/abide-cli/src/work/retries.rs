@@ -1,6 +1,6 @@
 //! Telling of retries, and telling an outage from a wrong address.
 
-use abide::{Conversation, Entry, Error, Retry};
+use abide::{Conversation, Entry, Error, view::Retry};
 use anyhow::Result;
 
 use crate::{

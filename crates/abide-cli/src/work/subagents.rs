@@ -1,6 +1,6 @@
 //! What subagents are doing. A conversation's events leave that out, and a long silence would look like a hang.
 
-use abide::{ConversationId, Extension, Invocation, ModelError, Reply, ToolUse};
+use abide::{ConversationId, Extension, Invocation, hooks::ToolUse, message::Reply, models::ModelError};
 use serde::Serialize;
 use tokio::sync::broadcast;
 

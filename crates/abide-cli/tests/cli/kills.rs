@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, fs::File, time::Duration};
 
 use abide::{
-    CallState,
     models::testing::{Gate, Script},
+    view::CallState,
 };
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;

@@ -3,9 +3,9 @@
 use std::{fs, net::TcpListener, process::Command};
 
 use abide::{
-    TreeId,
     environment::{Site, conformance},
     models::testing::Script,
+    record::TreeId,
     tools::{Local, remote::Remote},
 };
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};

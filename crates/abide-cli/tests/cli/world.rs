@@ -10,12 +10,13 @@ use std::{
 };
 
 use abide::{
-    Harness, View,
+    Harness,
     models::{
         Api,
         testing::{ChatRequest, ChatServer, Script},
     },
     storage::{Page, Sqlite},
+    view::View,
 };
 use rustix::{
     process::{Pid, Signal, kill_process},

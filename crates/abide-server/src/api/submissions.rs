@@ -43,7 +43,7 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn submit(app: App, target: Writable, Json(body): Json<Submit>) -> Result<Json<Submission>> {
-    let input = input(&target.caller, body)?.max_queue(app.options.limits.inbox);
+    let input = input(&target.caller, body)?.max_inbox(app.options.limits.inbox);
     let conversation = target.open().await?;
     let submission = conversation.submit(input).await.map_err(|error| match error {
         Error::RequestConflict { request_id, original } => {

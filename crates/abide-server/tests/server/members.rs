@@ -19,7 +19,7 @@ async fn a_tool_that_runs_for_the_operator_waits_for_approval_once_a_member_has_
     let decide = format!("/v1/approvals/{}", text(&approval["id"]));
     member.post(&decide, json!({ "allow": true })).await.refused(403, "forbidden");
     operator.post(&decide, json!({ "allow": false, "note": "not today" })).await.ok();
-    assert!(text(&member.settled(&receipt).await["answer"]["text"]).contains("refused by operator: not today"));
+    assert!(text(&member.settled(&receipt).await["answer"]["text"]).contains("denied by operator: not today"));
     assert_eq!(member.get(format!("/v1/tasks/{}", text(&approval["id"]))).await.ok()["call_error"], "blocked");
     operator.post(&decide, json!({ "allow": true })).await.refused(404, "not_found");
 }

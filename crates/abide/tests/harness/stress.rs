@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use abide::{
-    Call, Document, DocumentScope, EntryRange, Error, Extension, Harness, Input, Script, ScriptedModel, Tool,
+    Call, Document, DocumentScope, EntryRange, Error, Extension, Harness, Input, Tool,
     storage::Sqlite,
+    testing::{Script, ScriptedModel},
 };
 use parking_lot::Mutex;
 use schemars::JsonSchema;

@@ -6,8 +6,10 @@ use std::sync::{
 };
 
 use abide::{
-    Conversation, EntryRange, Harness, HarnessBuilder, ManualClock, Report, ScriptedModel,
+    Conversation, EntryRange, Harness, HarnessBuilder,
+    operations::Report,
     storage::{Faults, Faulty, Memory},
+    testing::{ManualClock, ScriptedModel},
 };
 use parking_lot::Mutex;
 

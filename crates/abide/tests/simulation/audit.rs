@@ -3,8 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide::{
-    ConversationId, Document, Entry, Outcome, Spending, Stop, SubmissionState, Task, TaskRecord, TaskState, Usage,
-    kind, storage::Holder,
+    ConversationId, Document, Entry, Outcome, Task, kind,
+    message::Stop,
+    models::{Spending, Usage},
+    record::{SubmissionState, TaskRecord, TaskState},
+    storage::Holder,
 };
 
 use crate::{
@@ -129,7 +132,10 @@ fn check_calls(world: &World, entries: &[Arc<Entry>]) {
         if ["send", "guarded"].contains(&call.name.as_str()) {
             let n = &serde_json::from_str::<serde_json::Value>(&call.arguments).unwrap()["n"];
             let happened = world.ledger.lock().effects.contains_key(&format!("send {n}"));
-            let is_unknown = matches!(result.error, Some(abide::CallError::Interrupted | abide::CallError::Aborted));
+            let is_unknown = matches!(
+                result.error,
+                Some(abide::message::CallError::Interrupted | abide::message::CallError::Aborted)
+            );
             assert!(is_unknown || happened == result.error.is_none(), "a result is untrue: {result:?}");
         }
     }

@@ -4,7 +4,8 @@ use std::{cell::Cell, fmt::Debug, rc::Rc, sync::Arc, time::Duration};
 
 use abide::{
     Abort, Approval, Budget, Conversation, ConversationId, Decision, Delivery, Document, EntryRange, Error, Input,
-    NewConversation, Submission, SubmissionState, Take, TaskRecord, TaskState, Tx, WhenBusy, Withdrawal, Write, kind,
+    NewConversation, Submission, Take, Tx, WhenBusy, Withdrawal, Write, kind,
+    record::{SubmissionState, TaskRecord, TaskState},
 };
 use tokio::time::sleep;
 
@@ -130,7 +131,9 @@ impl Client {
         match work {
             Work::Input(when_busy) => self.input(when_busy).await,
             Work::Note => self.write(Write::note(&self.name), "a write").await,
-            Work::Reset => self.write(Write::reset().message(abide::Message::user(&self.name)), "a reset").await,
+            Work::Reset => {
+                self.write(Write::reset().message(abide::message::Message::user(&self.name)), "a reset").await
+            }
             Work::Withdraw => self.withdraw().await,
             Work::Fork => self.fork().await,
             Work::Abort => self.abort().await,

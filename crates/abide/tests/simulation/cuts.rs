@@ -3,9 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use abide::{
-    Call, CallError, Entry, EntryRange, Error, Extension, Harness, Input, Latch, Message, ModelRequest, Script,
-    ScriptedModel, Stop, Tool, ToolOutput, Usage, kind,
+    Call, Entry, EntryRange, Error, Extension, Harness, Input, Tool, ToolOutput, kind,
+    message::{CallError, Message, Stop},
+    models::{ModelRequest, Usage},
     storage::{Batch, Fate, Faulty, Load, Memory, ProgressWrite, Refresh, Sqlite, Storage, WorkingSet},
+    testing::{Latch, Script, ScriptedModel},
 };
 use futures_util::future::join_all;
 use parking_lot::Mutex;

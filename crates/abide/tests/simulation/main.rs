@@ -20,7 +20,7 @@ mod world;
 
 use std::{future::pending, time::Duration};
 
-use abide::Clock;
+use abide::core::Clock;
 
 use crate::{runner::simulate, world::World};
 

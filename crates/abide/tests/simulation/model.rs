@@ -7,8 +7,9 @@ use std::{
 };
 
 use abide::{
-    Block, CallError, ConversationRecord, Message, Model, ModelError, ModelErrorKind, ModelLimits, ModelRequest, Piece,
-    Reply, Stop, TaskState, ToolCall, Usage,
+    message::{Block, CallError, Message, Reply, Stop, ToolCall},
+    models::{Model, ModelError, ModelErrorKind, ModelLimits, ModelRequest, Piece, Usage},
+    record::{ConversationRecord, TaskState},
 };
 use async_trait::async_trait;
 use serde_json::json;

@@ -16,7 +16,10 @@ use std::{
 };
 
 use abide::{
-    Error, Harness, HarnessBuilder, Limits, Models, Report, TaskId, TaskState, TreeId,
+    Error, Harness, HarnessBuilder, Limits, TaskId,
+    models::Models,
+    operations::Report,
+    record::{TaskState, TreeId},
     storage::{Faults, Faulty, Holder},
 };
 use futures_util::FutureExt;

@@ -5,9 +5,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide::{
-    ConversationId, ConversationRecord, Document, Entry, EntryId, Message, SubmissionId, SubmissionRecord, TaskId,
-    TaskRecord, TreeId,
+    ConversationId, Document, Entry, EntryId, SubmissionId, TaskId,
     core::{Address, Change, Scope},
+    message::Message,
+    record::{ConversationRecord, SubmissionRecord, TaskRecord, TreeId},
     storage::{EntryQuery, Found, Key, Load, Loaded, Memory, Order, Page, Refresh, Storage, StorageError, TreeRow},
 };
 use futures_util::FutureExt;
@@ -147,7 +148,7 @@ fn decode(stored: abide::core::Entry) -> Entry {
     struct Content {
         messages: Vec<Message>,
         data: Value,
-        edits: Vec<abide::Edit>,
+        edits: Vec<abide::message::Edit>,
     }
     let abide::core::Entry { id, conversation, kind, at, author, head, task, content, .. } = stored;
     let Content { messages, data, edits } = content.parse().unwrap();

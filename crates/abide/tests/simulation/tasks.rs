@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use abide::{
     AgentTx, Document, DocumentScope, Failure, ForkPolicy, Input, Result, Sleep, Step, Task, TaskContext, TaskId,
-    TaskRef, Wait, Wake, Write,
+    TaskRef, Wait, Write, record::Wake,
 };
 use serde::{Deserialize, Serialize};
 

@@ -3,8 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use abide::{
-    AfterAnswer, BeforeCompaction, BeforeTool, Call, Extension, Input, Invocation, PlannedCompaction, Result, Sleep,
-    Tool, ToolOutput, ToolUse, Wait, kind,
+    Call, Extension, Input, Invocation, Result, Sleep, Tool, ToolOutput, Wait,
+    hooks::{AfterAnswer, BeforeCompaction, BeforeTool, PlannedCompaction, ToolUse},
+    kind,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -127,7 +128,7 @@ async fn guarded(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput
     let entries = process.world.store.own_entries(call.conversation().id());
     let mut decisions = entries.iter().filter(|entry| entry.kind == kind::APPROVAL).map(|entry| &entry.data);
     assert!(
-        decisions.any(|decision| decision["arguments"]["n"] == n && decision["outcome"] == "allowed"),
+        decisions.any(|decision| decision["arguments"]["n"] == n && decision["outcome"] == "approved"),
         "a call ran before its approval was stored"
     );
     send(process, n, call).await

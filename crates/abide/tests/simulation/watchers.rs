@@ -2,7 +2,11 @@
 
 use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 
-use abide::{ConversationId, Document, Error, Harness, Spending, Update, View, Watch, patch};
+use abide::{
+    ConversationId, Document, Error, Harness, Watch,
+    models::Spending,
+    view::{Update, View, patch},
+};
 use serde_json::Value;
 use tokio::{task::spawn_local, time::sleep};
 
@@ -58,7 +62,7 @@ impl Watcher {
         }
     }
 
-    fn take_view(&self, update: Update<View, abide::Change>) {
+    fn take_view(&self, update: Update<View, abide::view::Change>) {
         let mut view = self.view.borrow_mut();
         let view = match update {
             Update::Snapshot(snapshot) => view.insert(snapshot),

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use abide::{Clock, ConversationId, SubmissionId, Timestamp, TreeId};
+use abide::{ConversationId, SubmissionId, Timestamp, core::Clock, record::TreeId};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::time::Instant;

@@ -7,9 +7,10 @@ use std::{
 
 use abide::{
     Abort, Compacted, Conversation, ConversationId, Decision, Entry, EntryId, EntryRange, Error, Input,
-    NewConversation, Reader, SubmissionId, TaskId, Timestamp, TreeId, Watch, Withdrawal,
+    NewConversation, Reader, SubmissionId, TaskId, Timestamp, Watch, Withdrawal,
     channels::Channels,
     kind,
+    record::TreeId,
     storage::{Order, Page},
 };
 use anyhow::Result;

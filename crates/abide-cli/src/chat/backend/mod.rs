@@ -3,7 +3,11 @@
 mod local;
 mod remote;
 
-use abide::{Change, ConversationId, Entry, EntryId, SubmissionId, TaskId, Timestamp, Update, Usage, View, WhenBusy};
+use abide::{
+    ConversationId, Entry, EntryId, SubmissionId, TaskId, Timestamp, WhenBusy,
+    models::Usage,
+    view::{Change, Update, View},
+};
 use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;

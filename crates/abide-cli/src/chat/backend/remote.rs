@@ -2,7 +2,9 @@
 
 use std::{error::Error, iter, net::IpAddr, time::Duration};
 
-use abide::{Compacted, ConversationId, Entry, EntryId, Failure, Settings, Spending, SubmissionId, TaskId, Update};
+use abide::{
+    Compacted, ConversationId, Entry, EntryId, Failure, Settings, SubmissionId, TaskId, models::Spending, view::Update,
+};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};

@@ -1,6 +1,10 @@
 //! Tool calls: waiting, running and finished.
 
-use abide::{Approval, CallState, CallView, Entry, Stream, ToolResult, View};
+use abide::{
+    Approval, Entry,
+    message::ToolResult,
+    view::{CallState, CallView, Stream, View},
+};
 use ratatui::{
     style::Stylize,
     text::{Line, Span},

@@ -5,7 +5,11 @@ mod markdown;
 mod table;
 pub(super) mod wrap;
 
-use abide::{Block, Content, ConversationId, Entry, Message, Reply, Stop, View, kind};
+use abide::{
+    ConversationId, Entry, kind,
+    message::{Block, Content, Message, Reply, Stop},
+    view::View,
+};
 use ratatui::{
     style::{Style, Stylize},
     text::{Line, Span},

@@ -12,8 +12,9 @@ use std::{
 };
 
 use abide::{
-    Clock, Error, SystemClock,
+    Error,
     copy::{self, ExportReader, ExportWriter, Importer},
+    core::{Clock, SystemClock},
     storage::{Sqlite, Storage},
 };
 use anyhow::{Context, Result, anyhow};

@@ -1,6 +1,6 @@
 //! The library's findings about a conversation, with the commands that act on them.
 
-use abide::{Cause, Finding};
+use abide::operations::{Cause, Finding};
 use anyhow::Result;
 
 use super::{Check, Checks};

@@ -3,9 +3,10 @@
 use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use abide::{
-    Cause, ConversationId, Finding, Harness, Page,
+    ConversationId, Harness, Page,
     channels::{Channels, Delivery, Health, Outbox},
     copy::Stage,
+    operations::{Cause, Finding},
     storage::Survey,
 };
 use anyhow::Result;

@@ -5,8 +5,9 @@ mod order;
 use std::{pin::pin, process::ExitCode, sync::Arc};
 
 use abide::{
-    Conversation, ConversationId, Error, Input, NewConversation, Settings, Submission, SubmissionRecord,
-    SubmissionState, Tx, tools::schedules::Schedule,
+    Conversation, ConversationId, Error, Input, NewConversation, Settings, Submission, Tx,
+    record::{SubmissionRecord, SubmissionState},
+    tools::schedules::Schedule,
 };
 use anyhow::Result;
 

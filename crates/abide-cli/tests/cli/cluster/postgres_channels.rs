@@ -1,6 +1,6 @@
 //! What must run on one node at a time.
 
-use abide::{Clock, SystemClock};
+use abide::core::{Clock, SystemClock};
 use rustix::process::Signal;
 use serde_json::json;
 

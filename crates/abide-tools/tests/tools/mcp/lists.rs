@@ -117,7 +117,7 @@ async fn a_call_from_before_a_restart_waits_for_its_server() {
         let _mcp = Mcp::start(&agent.harness, [server.startup_wait(Duration::ZERO)]).await.unwrap();
         agent.harness.resume();
         for approval in agent.chat.approvals().await.unwrap() {
-            agent.harness.decide(approval.id, Decision::allow("test")).await.unwrap();
+            agent.harness.decide(approval.id, Decision::approve("test")).await.unwrap();
         }
         until("the second start", async || stand_in.heard("initialize").len() == 2).await;
         stand_in.is_ready.send_replace(true);

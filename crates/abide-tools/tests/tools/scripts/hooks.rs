@@ -25,7 +25,7 @@ async fn before_tool_allows_rewrites_asks_or_blocks_and_a_hook_in_doubt_blocks()
     until(async || !agent.chat.approvals().await.unwrap().is_empty()).await;
     let approval = agent.chat.approvals().await.unwrap().remove(0);
     assert_eq!(approval.reason, "sure?");
-    agent.harness.decide(approval.id, Decision::allow("me")).await.unwrap();
+    agent.harness.decide(approval.id, Decision::approve("me")).await.unwrap();
     assert_eq!(answer(&input).await, "re: approved");
 }
 

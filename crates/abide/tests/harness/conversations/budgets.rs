@@ -1,6 +1,10 @@
 //! Budgets.
 
-use abide::{Budget, Call, Error, Extension, HarnessBuilder, Script, ScriptedModel, Tool, Usage};
+use abide::{
+    Budget, Call, Error, Extension, HarnessBuilder, Tool,
+    models::Usage,
+    testing::{Script, ScriptedModel},
+};
 use serde_json::json;
 
 use super::support::*;

@@ -1,8 +1,9 @@
 //! Awkward bytes, from a file and a shell to each backend and back.
 
 use abide::{
-    EntryRange, Harness, Script, ScriptedModel,
+    EntryRange, Harness,
     storage::{Jsonl, Memory, Sqlite, Storage},
+    testing::{Script, ScriptedModel},
     tools::{Local, extensions},
 };
 use serde_json::json;

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use abide::{
-    BeforeCompaction, Compacted, Conversation, Extension, HarnessBuilder, Input, Limits, ModelErrorKind, ModelRequest,
-    Script, ScriptedModel, Trigger, Write,
+    Compacted, Conversation, Extension, HarnessBuilder, Input, Limits, Write,
+    hooks::{BeforeCompaction, Trigger},
+    models::{ModelErrorKind, ModelRequest},
+    testing::{Script, ScriptedModel},
 };
 
 use super::support::*;

@@ -1,6 +1,10 @@
 //! Which messages a model sees, and in what order.
 
-use abide::{AgentTx, EntryId, Error, Message, NewEntry, Stop, Write};
+use abide::{
+    AgentTx, EntryId, Error, Write,
+    core::NewEntry,
+    message::{Message, Stop},
+};
 use serde_json::json;
 
 use super::support::*;

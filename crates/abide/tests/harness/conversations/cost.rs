@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use abide::{Block, Input, Model, ModelError, ModelRequest, Models, Piece, Reply, Stop, Usage};
+use abide::{
+    Input,
+    message::{Block, Reply, Stop},
+    models::{Model, ModelError, ModelRequest, Models, Piece, Usage},
+};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -38,7 +42,7 @@ impl Model for Addresses {
         let (block, stop) = match request.follows_tools() {
             true => (Block::Text("ok".into()), Stop::End),
             false => {
-                let call = abide::ToolCall { id: String::new(), name: "work".into(), arguments: "{}".into() };
+                let call = abide::message::ToolCall { id: String::new(), name: "work".into(), arguments: "{}".into() };
                 (Block::Call(call), Stop::ToolUse)
             }
         };

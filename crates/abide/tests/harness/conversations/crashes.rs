@@ -2,7 +2,14 @@
 
 use std::time::Duration;
 
-use abide::{Clock, Conversation, Error, Input, ModelErrorKind, Script, ScriptedModel, Stop, Write, storage::Fate};
+use abide::{
+    Conversation, Error, Input, Write,
+    core::Clock,
+    message::Stop,
+    models::ModelErrorKind,
+    storage::Fate,
+    testing::{Script, ScriptedModel},
+};
 
 use super::support::*;
 
@@ -69,7 +76,7 @@ async fn a_request_or_a_summary_that_keeps_killing_its_process_fails_the_run_and
 }
 
 /// Compacts, backs off, overflows, compacts again and calls a tool, each as the request alone decides.
-fn eventful(request: &abide::ModelRequest, is_first_minute: bool) -> Script {
+fn eventful(request: &abide::models::ModelRequest, is_first_minute: bool) -> Script {
     let script = match request.last_text() {
         _ if is_first_minute => return Script::error(ModelErrorKind::Transient, "overloaded"),
         _ if asks_for_summary(request) => Script::text("gist"),

@@ -1,6 +1,6 @@
 //! Working with a conversation that another process is running.
 
-use abide::{Compacted, Error, Input, Thinking, WhenBusy, Withdrawal, Write};
+use abide::{Compacted, Error, Input, WhenBusy, Withdrawal, Write, models::Thinking};
 
 use super::support::*;
 

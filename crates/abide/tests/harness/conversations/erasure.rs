@@ -3,13 +3,16 @@
 use std::path::Path;
 
 use abide::{
-    Content, Conversation, EntryId, EntryRange, Error, Extension, Harness, Input, Latch, NewConversation, Page, Script,
-    ScriptedModel, Tool, Update, Watch, Write, kind,
+    Conversation, EntryId, EntryRange, Error, Extension, Harness, Input, NewConversation, Page, Tool, Watch, Write,
+    kind,
+    message::Content,
     storage::{Jsonl, Sqlite},
+    testing::{Latch, Script, ScriptedModel},
     tools::{
         extensions,
         schedules::{self, Schedules},
     },
+    view::Update,
 };
 use serde_json::{Value, json};
 
@@ -111,7 +114,9 @@ async fn an_image_goes_with_the_last_entry_that_shows_it() {
         let input = chat.submit(Input::text("look").image(png(2, 2, 0))).await.unwrap();
         entries.push(input.settled().await.unwrap().state.entry().unwrap());
     }
-    let abide::Message::User(content) = chat.entry(entries[0]).await.unwrap().messages.remove(0) else { panic!() };
+    let abide::message::Message::User(content) = chat.entry(entries[0]).await.unwrap().messages.remove(0) else {
+        panic!()
+    };
     let Content::Image(image) = &content[1] else { panic!() };
     for (entry, stays) in entries.into_iter().zip([true, false]) {
         chat.erase_entry(entry, "operator").await.unwrap();
@@ -176,7 +181,7 @@ async fn an_erasure_that_is_killed_at_any_write_is_finished_by_repeating_it() {
 
 /// Every record of a conversation's tree that could hold text.
 async fn records(chat: &Conversation) -> String {
-    let (engine, tree, order) = (chat.harness().engine(), chat.id().tree, abide::Order::OldestFirst);
+    let (engine, tree, order) = (chat.harness().engine(), chat.id().tree, abide::storage::Order::OldestFirst);
     let tasks = engine.tasks(tree, order, Page::ALL).await.unwrap();
     let submissions = engine.submissions(tree, order, Page::ALL).await.unwrap();
     json!([tasks, submissions, chat.entries(EntryRange::ALL).await.unwrap(), chat.view().await.unwrap()]).to_string()
@@ -336,7 +341,7 @@ async fn spread_the_secret(directory: &Path) -> Conversation {
         watch.next().await.unwrap();
     }
     let approval = watch.view().unwrap().status.approvals[0].id;
-    chat.harness().decide(approval, abide::Decision::allow("operator")).await.unwrap();
+    chat.harness().decide(approval, abide::Decision::approve("operator")).await.unwrap();
     spreading.answer().await.unwrap();
     ask(&chat, "look").await;
     fill(&chat, 4).await;
@@ -396,5 +401,5 @@ async fn mail_for_an_erased_conversation_is_refused_and_not_kept() {
     process.harness.quiet().await.unwrap();
     let storage = process.harness.engine().storage();
     assert_eq!(storage.mailboxes().await.unwrap(), []);
-    assert_eq!(storage.tasks(gone.id().tree, abide::Order::OldestFirst, Page::ALL).await.unwrap(), []);
+    assert_eq!(storage.tasks(gone.id().tree, abide::storage::Order::OldestFirst, Page::ALL).await.unwrap(), []);
 }

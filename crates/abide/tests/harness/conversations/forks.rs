@@ -1,8 +1,9 @@
 //! Creating, configuring and forking conversations.
 
 use abide::{
-    AgentTx, Conversation, Document, EntryId, Error, Extension, ForkPolicy, Input, NewConversation, Script, Spending,
-    Thinking, Tool, Write,
+    AgentTx, Conversation, Document, EntryId, Error, Extension, ForkPolicy, Input, NewConversation, Tool, Write,
+    models::{Spending, Thinking},
+    testing::Script,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -145,7 +146,7 @@ async fn a_fork_inside_a_round_starts_idle_and_never_runs_the_open_calls() {
 #[tokio::test(start_paused = true)]
 async fn a_fork_between_two_results_keeps_the_first() {
     let (_process, chat) = Stage::new().start().await;
-    put(&chat, written_calls(&["a", "b"], abide::Stop::ToolUse)).await;
+    put(&chat, written_calls(&["a", "b"], abide::message::Stop::ToolUse)).await;
     let cut = put(&chat, written_result("b", "B")).await;
     put(&chat, written_result("a", "A")).await;
     assert_eq!(seen(&fork(&chat, cut).await).await, ["(calls)", "(Missing)", "B"]);

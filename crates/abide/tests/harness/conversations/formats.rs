@@ -1,9 +1,10 @@
 //! A conversation goes on through each real adapter, against the strict loopback server.
 
 use abide::{
-    Harness, Image, Input, Models,
+    Harness, Input,
+    message::Image,
     models::{
-        Api,
+        Api, Models,
         testing::{ChatRequest, ChatServer, Script},
     },
     storage::Memory,
@@ -34,7 +35,7 @@ async fn hello_is_answered_with_the_earlier_context_after_each_mishap_in_every_f
             let builder = Harness::builder(Memory::new()).models(Models::new().with("strict", server.provider(api)));
             let harness = builder.model(format!("strict/{model}")).install(dump()).open().await.unwrap();
             let chat = harness.root().await.unwrap();
-            chat.configure(|settings| settings.thinking = Some(abide::Thinking::Low)).await.unwrap();
+            chat.configure(|settings| settings.thinking = Some(abide::models::Thinking::Low)).await.unwrap();
             ask(&chat, "fact-early").await;
 
             server.refuse_text(POISON);

@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use abide::{
-    AfterAnswer, AgentTx, Block, Document, Extension, ForkPolicy, Harness, Latch, Limits, Script, ScriptedModel, Stop,
-    Thinking, ToolCall, Watch, Write, storage::Memory,
+    AgentTx, Document, Extension, ForkPolicy, Harness, Limits, Watch, Write,
+    hooks::AfterAnswer,
+    message::{Block, Stop, ToolCall},
+    models::Thinking,
+    storage::Memory,
+    testing::{Latch, Script, ScriptedModel},
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;

@@ -1,6 +1,10 @@
 //! Images, by each way that they can arrive.
 
-use abide::{AgentTx, Content, Error, Extension, Image, ImageRef, Input, Message, Script, Tool, ToolOutput, Write};
+use abide::{
+    AgentTx, Error, Extension, Input, Tool, ToolOutput, Write,
+    message::{Content, Image, ImageRef, Message},
+    testing::Script,
+};
 use serde_json::json;
 
 use super::{strict::*, support::*};

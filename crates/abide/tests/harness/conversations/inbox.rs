@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide::{
-    Abort, AgentTx, Error, Input, ModelErrorKind, Script, Sleep, Step, SubmissionState, Take, Task, TaskContext,
-    WhenBusy, Withdrawal, Write,
+    Abort, AgentTx, Error, Input, Sleep, Step, Take, Task, TaskContext, WhenBusy, Withdrawal, Write,
+    models::ModelErrorKind, record::SubmissionState, testing::Script,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -2,7 +2,13 @@
 
 use std::time::Duration;
 
-use abide::{Clock, Conversation, Message, ModelError, ModelErrorKind, ModelRequest, Script, ScriptedModel, Write};
+use abide::{
+    Conversation, Write,
+    core::Clock,
+    message::Message,
+    models::{ModelError, ModelErrorKind, ModelRequest},
+    testing::{Script, ScriptedModel},
+};
 
 use super::support::*;
 

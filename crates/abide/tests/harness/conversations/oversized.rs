@@ -1,6 +1,10 @@
 //! Inputs and results that are too large for the window.
 
-use abide::{EntryRange, Input, Message, NewConversation, Script, ScriptedModel, Write, kind};
+use abide::{
+    EntryRange, Input, NewConversation, Write, kind,
+    message::Message,
+    testing::{Script, ScriptedModel},
+};
 use serde_json::json;
 
 use super::{strict::*, support::*};

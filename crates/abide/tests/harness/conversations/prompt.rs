@@ -1,7 +1,9 @@
 //! How the system prompt and the tools are recorded and sent.
 
 use abide::{
-    Conversation, EntryRange, Extension, Message, ModelRequest, Prompt, PromptChange, Section, Tool, Write, kind,
+    Conversation, EntryRange, Extension, Section, Tool, Write, kind,
+    message::{Message, Prompt, PromptChange},
+    models::ModelRequest,
 };
 
 use super::support::*;

@@ -1,6 +1,9 @@
 //! Whatever has happened to a conversation, its requests are a function of its stored entries.
 
-use abide::{Compacted, Conversation, EntryRange, Message, NewConversation, Stop, Write};
+use abide::{
+    Compacted, Conversation, EntryRange, NewConversation, Write,
+    message::{Message, Stop},
+};
 use fastrand::Rng;
 
 use super::{prompt::replayed, support::*};

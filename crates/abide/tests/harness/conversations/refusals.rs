@@ -1,6 +1,12 @@
 //! Requests that a provider refuses as invalid.
 
-use abide::{Conversation, Input, Message, ModelErrorKind, Script, Stop, Write, storage::Fate};
+use abide::{
+    Conversation, Input, Write,
+    message::{Message, Stop},
+    models::ModelErrorKind,
+    storage::Fate,
+    testing::Script,
+};
 
 use super::{strict::*, support::*};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide::{Error, NewConversation, Order, Page, Pruned, Script, tools::extensions};
+use abide::{Error, NewConversation, Page, operations::Pruned, storage::Order, testing::Script, tools::extensions};
 
 use super::support::*;
 

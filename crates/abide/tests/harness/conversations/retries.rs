@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use abide::{Input, ModelError, ModelErrorKind, Script, ScriptedModel, Stop, Write};
+use abide::{
+    Input, Write,
+    message::Stop,
+    models::{ModelError, ModelErrorKind},
+    testing::{Script, ScriptedModel},
+};
 
 use super::support::*;
 

@@ -1,6 +1,11 @@
 //! Searching across conversations.
 
-use abide::{Error, Harness, Script, ScriptedModel, Search, Write, storage::Sqlite};
+use abide::{
+    Error, Harness, Write,
+    operations::Search,
+    storage::Sqlite,
+    testing::{Script, ScriptedModel},
+};
 use serde_json::json;
 
 const NOTES: [&str; 9] = [

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use abide::{Compacted, Conversation, Input, ModelErrorKind, Script, ScriptedModel, Write, kind, storage::Fate};
+use abide::{
+    Compacted, Conversation, Input, Write, kind,
+    models::ModelErrorKind,
+    storage::Fate,
+    testing::{Script, ScriptedModel},
+};
 
 use super::{strict::*, support::*};
 

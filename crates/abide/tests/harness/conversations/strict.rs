@@ -3,8 +3,10 @@
 use std::{collections::BTreeSet, io::Cursor, ops::Range, sync::Arc};
 
 use abide::{
-    Block, Conversation, Entry, EntryRange, Extension, HarnessBuilder, Image, Message, ModelError, ModelErrorKind,
-    ModelRequest, OverflowSize, Script, ScriptedModel, Tool, kind,
+    Conversation, Entry, EntryRange, Extension, HarnessBuilder, Tool, kind,
+    message::{Block, Image, Message},
+    models::{ModelError, ModelErrorKind, ModelRequest, OverflowSize},
+    testing::{Script, ScriptedModel},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use abide::{BeforeCompaction, Compacted, Error, Extension, ModelErrorKind, Script, Stop, Write};
+use abide::{
+    Compacted, Error, Extension, Write, hooks::BeforeCompaction, message::Stop, models::ModelErrorKind, testing::Script,
+};
 use serde_json::json;
 
 use super::support::*;

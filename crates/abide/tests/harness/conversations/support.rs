@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use abide::{
-    Block, Content, Conversation, EntryId, EntryRange, Error, Extension, HarnessBuilder, Latch, Message, ModelRequest,
-    Reply, Retry, Script, ScriptedModel, Stop, Submission, SubmissionState, Tool, ToolCall, ToolResult, Usage, Write,
+    Conversation, EntryId, EntryRange, Error, Extension, HarnessBuilder, Submission, Tool, Write,
+    message::{Block, Content, Message, Reply, Stop, ToolCall, ToolResult},
+    models::{ModelRequest, Usage},
+    record::SubmissionState,
     storage::{Fate, Faults},
+    testing::{Latch, Script, ScriptedModel},
+    view::Retry,
 };
 use serde_json::{Value, json};
 

@@ -1,6 +1,10 @@
 //! Counting tokens and cost.
 
-use abide::{Call, Extension, ModelError, ModelErrorKind, Script, Tool, ToolOutput, Usage, Write};
+use abide::{
+    Call, Extension, Tool, ToolOutput, Write,
+    models::{ModelError, ModelErrorKind, Usage},
+    testing::Script,
+};
 use serde_json::json;
 
 use super::support::*;

@@ -1,6 +1,6 @@
 //! Writes and resets: when they land, and when they are too late.
 
-use abide::{Error, Message, Write};
+use abide::{Error, Write, message::Message};
 
 use super::support::*;
 

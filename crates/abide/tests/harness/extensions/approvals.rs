@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use abide::{Approval, BeforeTool, CallError::*, Conversation, Decision, EntryRange, Error, Extension, Input, kind};
+use abide::{
+    Approval, Conversation, Decision, EntryRange, Error, Extension, Input, hooks::BeforeTool, kind,
+    message::CallError::*,
+};
 use serde_json::json;
 
 use super::support::*;
@@ -42,16 +45,16 @@ async fn an_approval_outlives_its_hook_binds_the_arguments_and_stays_on_record()
     process.harness.resume();
     process.harness.quiet().await.unwrap();
     assert_eq!((chat.approvals().await.unwrap(), log.all()), (vec![approval.clone()], vec![]));
-    process.harness.signal(approval.id, "abide.approval", Decision::allow("nobody")).await.unwrap_err();
+    process.harness.signal(approval.id, "abide.approval", Decision::approve("nobody")).await.unwrap_err();
     world.clock.advance(Duration::from_secs(5));
-    process.harness.decide(approval.id, Decision::allow("ada")).await.unwrap();
+    process.harness.decide(approval.id, Decision::approve("ada")).await.unwrap();
     assert!(matches!(process.harness.decide(approval.id, Decision::deny("bob")).await, Err(Error::NotFound(_))));
 
     chat.ask(go()).await.unwrap();
     assert_eq!(log.all(), [r#"{"to":"staging"}"#]);
     let record = record(&chat).await;
     assert_eq!((record.author.as_deref(), record.at), (Some("ada"), process.harness.engine().now()));
-    assert_eq!((&record.data["outcome"], &record.data["arguments"]), (&json!("allowed"), &approval.arguments));
+    assert_eq!((&record.data["outcome"], &record.data["arguments"]), (&json!("approved"), &approval.arguments));
 }
 
 #[tokio::test(start_paused = true)]
@@ -63,7 +66,7 @@ async fn a_refusal_from_another_process_reaches_the_model_with_its_note() {
     other.harness.decide(approval.id, Decision::deny("ada").note("not on a Friday")).await.unwrap();
 
     soon(chat.ask(go())).await.unwrap();
-    assert_eq!(texts(&results(&chat).await), ["The call was refused by ada: not on a Friday"]);
+    assert_eq!(texts(&results(&chat).await), ["The call was denied by ada: not on a Friday"]);
     assert!(log.all().is_empty());
 }
 
@@ -73,7 +76,7 @@ async fn an_approval_expires_as_a_refusal() {
     let (process, chat) = start(&world, &calling(calls(["echo"])), [kit([echo(&log)]), gate()]).await;
     let approval = pending(&chat).await;
     world.clock.advance(Duration::from_secs(3600));
-    assert!(matches!(process.harness.decide(approval.id, Decision::allow("ada")).await, Err(Error::NotFound(_))));
+    assert!(matches!(process.harness.decide(approval.id, Decision::approve("ada")).await, Err(Error::NotFound(_))));
 
     soon(chat.ask(go())).await.unwrap();
     assert_eq!((errors(&results(&chat).await), log.all()), (vec![Some(Blocked)], vec![]));
@@ -87,7 +90,7 @@ async fn an_abort_closes_the_approval_and_the_conversation_goes_on() {
     let approval = pending(&chat).await;
     chat.abort().await.unwrap();
     assert!(chat.approvals().await.unwrap().is_empty());
-    assert!(matches!(process.harness.decide(approval.id, Decision::allow("ada")).await, Err(Error::NotFound(_))));
+    assert!(matches!(process.harness.decide(approval.id, Decision::approve("ada")).await, Err(Error::NotFound(_))));
 
     process.harness.uninstall("gate").unwrap();
     chat.ask("again").await.unwrap();

@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use abide::{Block, CallError::InvalidArguments, Script, Tool, ToolCall, ToolResult, ToolSpec, tools::extensions};
+use abide::{
+    Tool,
+    message::{Block, CallError::InvalidArguments, ToolCall, ToolResult, ToolSpec},
+    testing::Script,
+    tools::extensions,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};

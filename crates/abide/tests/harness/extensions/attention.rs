@@ -1,8 +1,11 @@
 //! The store-wide list of what needs a person.
 
 use abide::{
-    BeforeTool, Decision, Error, Extension, Harness, Latch, ModelErrorKind, Need, Result, Script, ScriptedModel, Step,
-    Task, TaskContext,
+    Decision, Error, Extension, Harness, Result, Step, Task, TaskContext,
+    hooks::BeforeTool,
+    models::ModelErrorKind,
+    operations::Need,
+    testing::{Latch, Script, ScriptedModel},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;

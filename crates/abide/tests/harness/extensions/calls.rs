@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use abide::{
-    Block, Call, CallError::*, Error, Input, Latch, Message, Script, ScriptedModel, Tool, ToolCall, ToolOutput, Write,
+    Call, Error, Input, Tool, ToolOutput, Write,
+    message::{Block, CallError::*, Message, ToolCall},
+    testing::{Latch, Script, ScriptedModel},
 };
 use serde_json::{Value, json};
 

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use abide::{
-    BeforeTool, Decision, Event, Events, Latch, ModelError, ModelErrorKind, Script, ScriptedModel, Trigger, Write,
+    Decision, Write,
+    hooks::{BeforeTool, Trigger},
+    models::{ModelError, ModelErrorKind},
+    testing::{Latch, Script, ScriptedModel},
+    view::{Event, Events},
 };
 use serde_json::json;
 use tokio::time::timeout;
@@ -56,7 +60,7 @@ async fn a_run_is_told_in_order_with_each_piece_of_text_once() {
     assert_eq!(told(&mut events).await, ["user", "system", "text Hm", "assistant", "retry"]);
     world.clock.advance(Duration::from_secs(5));
     assert_eq!(told(&mut events).await, ["thinking why", "text 我看看", "assistant", "call slow", "approval slow"]);
-    process.harness.decide(chat.approvals().await.unwrap()[0].id, Decision::allow("ada")).await.unwrap();
+    process.harness.decide(chat.approvals().await.unwrap()[0].id, Decision::approve("ada")).await.unwrap();
     assert_eq!(told(&mut events).await, ["approval", "output working\n"]);
     latch.open();
     assert_eq!(told(&mut events).await, ["tool_result", "text done", "assistant"]);

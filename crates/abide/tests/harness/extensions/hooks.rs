@@ -1,8 +1,11 @@
 //! The order of hooks, and what happens when they fail.
 
 use abide::{
-    AfterAnswer, BeforeTool, CallError::*, EntryRange, Error, Extension, FinishedCall, Input, Invocation, Latch,
-    Message, ModelErrorKind, ModelRequest, Result, Script, ScriptedModel, ToolUse,
+    EntryRange, Error, Extension, Input, Invocation, Result,
+    hooks::{AfterAnswer, BeforeTool, FinishedCall, ToolUse},
+    message::{CallError::*, Message},
+    models::{ModelErrorKind, ModelRequest},
+    testing::{Latch, Script, ScriptedModel},
 };
 use serde_json::json;
 
@@ -120,7 +123,7 @@ async fn other_failed_hooks_are_reported_and_skipped_and_observers_see_errors_to
         let model = ScriptedModel::replies([Script::error(ModelErrorKind::Quota, "spent"), "hi".into()]);
         let seen = log.clone();
         let extension = kit([]).after_response(move |_, _| fail(how)).after_answer(move |_, _| fail(how));
-        let extension = extension.after_response(|response: Result<abide::Reply, _>, _| async move {
+        let extension = extension.after_response(|response: Result<abide::message::Reply, _>, _| async move {
             seen.push(response.is_ok());
             Ok(())
         });

@@ -1,8 +1,10 @@
 //! Conversations that announce to a task, and extensions that are only for those that ask.
 
 use abide::{
-    AgentTx, Conversation, EntryRange, Harness, ModelErrorKind, NewConversation, News, Result, Script, ScriptedModel,
-    Settings, Step, Task, TaskContext, Tool,
+    AgentTx, Conversation, EntryRange, Harness, NewConversation, Result, Settings, Step, Task, TaskContext, Tool,
+    hooks::News,
+    models::ModelErrorKind,
+    testing::{Script, ScriptedModel},
 };
 use serde::{Deserialize, Serialize};
 
@@ -84,7 +86,7 @@ async fn the_root_hears_of_a_subagents_approval_and_not_of_its_answer() {
     chat.configure(|agent| agent.needs_approval = Some(vec!["echo".into()])).await.unwrap();
     let submission = chat.submit("go").await.unwrap();
     let approval = until(&chat, |view| !view.status.approvals.is_empty()).await.status.approvals.remove(0);
-    process.harness.decide(approval.id, abide::Decision::allow("ada")).await.unwrap();
+    process.harness.decide(approval.id, abide::Decision::approve("ada")).await.unwrap();
     submission.answer().await.unwrap();
     process.harness.quiet().await.unwrap();
     assert_eq!(log.all(), [approval.id.to_string(), "done".into()]);

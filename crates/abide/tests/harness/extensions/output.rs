@@ -1,6 +1,11 @@
 //! What of a tool's output reaches the model.
 
-use abide::{Call, Content, Keep, OutputLimit, Script, Tool, ToolOutput};
+use abide::{
+    Call, Tool, ToolOutput,
+    message::Content,
+    testing::Script,
+    tools::{Keep, OutputLimit},
+};
 use serde_json::json;
 
 use super::support::*;

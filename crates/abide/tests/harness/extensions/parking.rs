@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide::{
-    Call, CallError::*, CallState, Conversation, Input, Latch, Result, Sleep, Step, Task, TaskContext, TaskId, TaskRef,
-    Tool, ToolOutput, Wait, Wake,
+    Call, Conversation, Input, Result, Sleep, Step, Task, TaskContext, TaskId, TaskRef, Tool, ToolOutput, Wait,
+    message::CallError::*, record::Wake, testing::Latch, view::CallState,
 };
 use serde::{Deserialize, Serialize};
 

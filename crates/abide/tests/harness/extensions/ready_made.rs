@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use abide::{
-    Block,
-    CallError::ToolError,
-    Conversation, EntryRange, Latch, Message, NewConversation, Script, ScriptedModel, ToolCall, ToolResult, Write,
+    Conversation, EntryRange, NewConversation, Write,
+    message::{Block, CallError::ToolError, Message, ToolCall, ToolResult},
+    testing::{Latch, Script, ScriptedModel},
     tools::{InMemory, Local, extensions},
 };
 use serde_json::{Value, json};

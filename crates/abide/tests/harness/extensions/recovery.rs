@@ -1,7 +1,11 @@
 //! Calls that a crash or a close interrupts.
 
 use abide::{
-    BeforeTool, Call, CallError::*, Conversation, Extension, Input, Latch, Script, ScriptedModel, Tool, storage::Fate,
+    Call, Conversation, Extension, Input, Tool,
+    hooks::BeforeTool,
+    message::CallError::*,
+    storage::Fate,
+    testing::{Latch, Script, ScriptedModel},
     tools::InMemory,
 };
 use serde_json::{Value, json};

@@ -1,8 +1,9 @@
 //! Installing, replacing and wrapping extensions.
 
 use abide::{
-    CallError::Blocked, Extension, Latch, Result, Section, Settings, Step, Task, TaskContext, Tool, ToolOutput,
-    ToolSpec, Watch,
+    Extension, Result, Section, Settings, Step, Task, TaskContext, Tool, ToolOutput, Watch,
+    message::{CallError::Blocked, ToolSpec},
+    testing::Latch,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -3,7 +3,8 @@
 use std::{fs, os::unix::fs::symlink, path::Path};
 
 use abide::{
-    Conversation, Decision, EntryRange, Error, Input, Latch, NewConversation, Script, ScriptedModel, Sharing,
+    Conversation, Decision, EntryRange, Error, Input, NewConversation, Sharing,
+    testing::{Latch, Script, ScriptedModel},
     tools::{Local, extensions},
 };
 use serde_json::json;
@@ -34,7 +35,7 @@ async fn only_harmless_and_allowed_tools_run_without_approval() {
     let submission = chat.submit("go").await.unwrap();
     let view = until(&chat, |view| view.status.calls.len() == 1 && view.status.approvals.len() == 1).await;
     assert_eq!((view.status.approvals[0].tool.as_str(), log.all().len()), ("echo", 0));
-    process.harness.decide(view.status.approvals[0].id, Decision::allow("operator")).await.unwrap();
+    process.harness.decide(view.status.approvals[0].id, Decision::approve("operator")).await.unwrap();
     submission.answer().await.unwrap();
     assert_eq!(errors(&results(&chat).await), [None; 3]);
 }
@@ -114,7 +115,7 @@ async fn a_full_inbox_refuses_new_inputs_but_not_a_repeat() {
     let latch = Latch::new();
     let model = ScriptedModel::new(move |_| Script::text("hm").and_wait(&latch));
     let (_process, chat) = start(&World::new(), &model, []).await;
-    let submit = async |id: &str| chat.submit(Input::text("hello").request_id(id).max_queue(1)).await.map(|s| s.id());
+    let submit = async |id: &str| chat.submit(Input::text("hello").request_id(id).max_inbox(1)).await.map(|s| s.id());
     submit("running").await.unwrap();
     let queued = submit("queued").await;
     assert_eq!(submit("one too many").await, Err(Error::InboxFull(1)));

@@ -1,10 +1,12 @@
 //! The `subagent` extension.
 
 use abide::{
-    Abort, BeforeTool,
-    CallError::*,
-    Conversation, Decision, Harness, Input, Latch, Message, ModelErrorKind, Script, ScriptedModel, ToolUse,
+    Abort, Conversation, Decision, Harness, Input,
+    hooks::{BeforeTool, ToolUse},
+    message::{CallError::*, Message},
+    models::ModelErrorKind,
     storage::{Fate, Page},
+    testing::{Latch, Script, ScriptedModel},
     tools::extensions::subagent,
 };
 use serde_json::json;
@@ -147,7 +149,7 @@ async fn aborting_a_call_stops_the_earlier_subagent_that_it_gave_work() {
     let child = subagents(&process.harness).await.remove(0);
     let submission = chat.submit(format!("tell {} ponder", child.id())).await.unwrap();
     latch.reached(1).await;
-    let view = until(&chat, |view| view.status.calls[0].state == abide::CallState::Parked).await;
+    let view = until(&chat, |view| view.status.calls[0].state == abide::view::CallState::Parked).await;
     process.harness.abort_task(view.status.calls[0].task).await.unwrap();
     soon(submission.answer()).await.unwrap();
     soon(child.idle()).await.unwrap();
@@ -219,7 +221,7 @@ async fn a_grandchild_s_approval_shows_at_the_root_and_its_earlier_work_is_not_r
 
     let (process, chat) = start(&world, &model, [subagent(), gated]).await;
     assert_eq!(chat.view().await.unwrap().status.approvals, std::slice::from_ref(&approval));
-    process.harness.decide(approval.id, Decision::allow("ada")).await.unwrap();
+    process.harness.decide(approval.id, Decision::approve("ada")).await.unwrap();
     soon(process.harness.submission(submission).answer()).await.unwrap();
     assert_eq!(log.all(), ["{}", r#"{"gated":true}"#]);
 }

@@ -3,8 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use abide::{
-    CallError, Conversation, EntryRange, Extension, Latch, Script, ScriptedModel, Tool, ToolOutput, ToolResult, View,
-    Watch,
+    Conversation, EntryRange, Extension, Tool, ToolOutput, Watch,
+    message::{CallError, ToolResult},
+    testing::{Latch, Script, ScriptedModel},
+    view::View,
 };
 use parking_lot::Mutex;
 use schemars::JsonSchema;

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use abide::{
-    Call, CallState, Change, Conversation, ConversationWatch, Document, EntryRange, Error, Keep, Latch, ModelError,
-    ModelErrorKind, NewConversation, OutputLimit, RunPhase, Script, ScriptedModel, Stream, Tool, Update, View, Watch,
-    WatchEnd, Write, patch,
+    Call, Conversation, Document, EntryRange, Error, NewConversation, Tool, Watch, Write,
+    models::{ModelError, ModelErrorKind},
+    testing::{Latch, Script, ScriptedModel},
+    tools::{Keep, OutputLimit},
+    view::{CallState, Change, ConversationWatch, RunPhase, Stream, Update, View, WatchEnd, patch},
 };
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -314,7 +316,7 @@ async fn a_task_watch_lists_owners_states_and_blocked_reasons() {
 
     process.harness.install(abide::Extension::new("late").task::<Uninstalled>()).unwrap();
     latch.open();
-    while !watch.value().unwrap().is_empty() {
+    while !watch.view().unwrap().is_empty() {
         soon(watch.next()).await.unwrap();
     }
 }

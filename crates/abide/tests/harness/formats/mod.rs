@@ -6,8 +6,12 @@
 use std::time::Duration;
 
 use abide::{
-    CallError, Content, Decision, EntryRange, Extension, Harness, ManualClock, ScriptedModel, Thinking, Tool,
-    storage::Jsonl, tools::extensions,
+    Decision, EntryRange, Extension, Harness, Tool,
+    message::{CallError, Content},
+    models::Thinking,
+    storage::Jsonl,
+    testing::{ManualClock, ScriptedModel},
+    tools::extensions,
 };
 
 use crate::world::transcript;
@@ -55,7 +59,7 @@ async fn the_first_formats_unfinished_work_finishes() {
     let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::default());
     let harness = open(&dir, &clock).await;
     let approval = harness.find("approval").await.unwrap().approvals().await.unwrap().remove(0);
-    harness.decide(approval.id, Decision::allow("operator")).await.unwrap();
+    harness.decide(approval.id, Decision::approve("operator")).await.unwrap();
     clock.advance(Duration::from_mins(5));
     harness.resume();
     harness.quiet().await.unwrap();
