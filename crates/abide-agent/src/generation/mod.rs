@@ -9,6 +9,7 @@ mod overflow;
 mod prepare;
 mod refusal;
 mod request;
+mod restored;
 mod round;
 
 use abide_core::{EntryId, Error, Failure, Result, Step, Task, TaskContext, TaskRef, Tx, copy::RESTORED, is_default};
@@ -16,12 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::request::{TEXT_LANE, THINKING_LANE};
 use self::{overflow::Overflow, refusal::Refusal, round::Round};
-use crate::{Invocation, ModelId, Retry, Thinking, Write, compaction::Compaction, inbox::end_run, tool::UnknownEffect};
-
-/// Without this, the next run would see a request that seems untouched, and carry it out again.
-const RESTORED_NOTE: &str = "This conversation was restored from a backup, and what happened after this point is lost. \
-    What was asked above may have been done already, in part or in full. Do none of it again without first checking \
-    or asking.";
+use crate::{Invocation, ModelId, Retry, Thinking, compaction::Compaction, inbox::end_run, tool::UnknownEffect};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -133,7 +129,7 @@ impl Task for Generation {
         // The run must end even if what broke the task also keeps its partial answer from being stored.
         let _ = tx.attempt(|tx| checkpoint.map_or(Ok(()), |generation| generation.keep_partial(tx)));
         if why.code == RESTORED {
-            Write::note(RESTORED_NOTE).author("abide").land_now(tx)?;
+            restored::leave_notes(tx)?;
         }
         end_run(tx, Err(why))
     }

@@ -7,6 +7,8 @@ use std::sync::{
 
 use abide::{
     Conversation, EntryRange, Harness, HarnessBuilder,
+    copy::{self, Importer},
+    core::Clock,
     operations::Report,
     storage::{Faults, Faulty, Memory},
     testing::{ManualClock, ScriptedModel},
@@ -59,6 +61,15 @@ impl World {
             .seed(self.processes.fetch_add(1, Ordering::Relaxed))
             .on_report(move |report| reports.lock().push(report.clone()));
         Process { harness: configure(builder).open().await.unwrap(), faults }
+    }
+
+    /// A world whose store is a backup of this one's, as it stands.
+    pub(crate) async fn backup(&self) -> Self {
+        let backup = Self { clock: self.clock.clone(), ..Self::new() };
+        let mut importer = Importer::begin(&backup.store, self.clock.now()).await.unwrap();
+        copy::each_item(&self.store, async |item| importer.add(item).await).await.unwrap();
+        importer.finish().await.unwrap();
+        backup
     }
 
     /// What all processes have passed to their error callbacks.

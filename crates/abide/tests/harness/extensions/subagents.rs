@@ -2,6 +2,7 @@
 
 use abide::{
     Abort, Conversation, Decision, Harness, Input,
+    copy::Original,
     hooks::{BeforeTool, ToolUse},
     message::{CallError::*, Message},
     models::ModelErrorKind,
@@ -224,4 +225,31 @@ async fn a_grandchild_s_approval_shows_at_the_root_and_its_earlier_work_is_not_r
     process.harness.decide(approval.id, Decision::approve("ada")).await.unwrap();
     soon(process.harness.submission(submission).answer()).await.unwrap();
     assert_eq!(log.all(), ["{}", r#"{"gated":true}"#]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_owner_of_a_background_subagent_is_told_that_a_restore_stopped_it() {
+    for (inputs, told) in [(&["detach ponder"][..], 1), (&["detach ponder", "ponder"], 1), (&["delegate ponder"], 0)] {
+        let (world, latch) = (World::new(), Latch::new());
+        let (_original, chat) = start(&world, &obedient(&latch), [subagent()]).await;
+        for (count, input) in inputs.iter().enumerate() {
+            let submission = chat.submit(*input).await.unwrap();
+            if input.starts_with("detach") {
+                submission.answer().await.unwrap();
+            }
+            latch.reached(count + 1).await;
+        }
+
+        let model = obedient(&latch);
+        let (restored, chat) = start(&world.backup().await, &model, [subagent()]).await;
+        restored.harness.engine().decide_restoration(Original::WentOn).await.unwrap();
+        restored.harness.resume();
+        soon(restored.harness.quiet()).await.unwrap();
+        assert!(model.requests().is_empty());
+
+        let note = format!("Subagent {} was stopped", subagents(&restored.harness).await[0].id());
+        chat.ask("anything new?").await.unwrap();
+        let seen = &model.requests()[0].messages;
+        assert_eq!(seen.iter().filter(|message| message.text().starts_with(&note)).count(), told, "{inputs:?}");
+    }
 }
