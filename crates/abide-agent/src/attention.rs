@@ -20,6 +20,7 @@ const MOST_TROUBLES: usize = 100;
 
 /// Something that waits for a person, or that one should know of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Attention {
     /// The task concerned, by which it is decided, dismissed or aborted.
     pub task: TaskId,

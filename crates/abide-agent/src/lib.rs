@@ -7,6 +7,7 @@ mod budget;
 mod compaction;
 mod context;
 mod diagnosis;
+mod digest;
 mod entry;
 pub mod environment;
 mod erasure;

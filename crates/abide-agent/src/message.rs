@@ -27,6 +27,12 @@ impl Message {
         Self::User(vec![Content::Text(text.into())])
     }
 
+    /// A user message from application code that makes a run go on. Providers refuse an empty one, and it would stay in
+    /// every later request.
+    pub(crate) fn carry_on(text: &str) -> Self {
+        Self::user(if text.trim().is_empty() { "Carry on." } else { text })
+    }
+
     /// Gives back the spare room that parsing leaves in its lists, since contexts and views hold it for long.
     pub(crate) fn shrink_to_fit(&mut self) {
         match self {
@@ -96,7 +102,7 @@ pub enum Content {
 
 impl Content {
     /// The text parts, one to a line.
-    pub fn text_of(content: &[Self]) -> String {
+    fn text_of(content: &[Self]) -> String {
         let texts = content.iter().filter_map(|part| match part {
             Self::Text(text) => Some(text.as_str()),
             Self::Image(_) => None,

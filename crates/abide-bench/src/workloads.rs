@@ -124,7 +124,7 @@ impl<'a> Bench<'a> {
     }
 
     pub(crate) async fn long(self) -> Result<Figures> {
-        let (root, runs) = (self.harness.root().await?, self.args.count("runs", 2000)?);
+        let (root, runs) = (self.harness.conversation("root").await?, self.args.count("runs", 2000)?);
         let (last, latencies) = tokio::spawn(ask_in_turn(root.clone(), runs)).await??;
         let mut forks = Vec::new();
         for _ in 0..100 {
@@ -151,7 +151,7 @@ impl<'a> Bench<'a> {
     }
 
     pub(crate) async fn sleepers(self) -> Result<Figures> {
-        let root = self.harness.root().await?;
+        let root = self.harness.conversation("root").await?;
         self.harness.resume();
         let park = async {
             let (mut left, mut last) = (self.args.count("tasks", 10_000)?.div_ceil(10), None);

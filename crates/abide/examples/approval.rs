@@ -40,12 +40,12 @@ async fn start(store: &Memory) -> Result<Harness> {
 async fn main() -> Result<()> {
     let store = Memory::new();
     let harness = start(&store).await?;
-    let receipt = harness.root().await?.submit("Refund my order.").await?.id();
+    let receipt = harness.conversation("chat").await?.submit("Refund my order.").await?.id();
     harness.quiet().await?;
     harness.close().await?;
 
     let harness = start(&store).await?;
-    let approval = harness.root().await?.approvals().await?.remove(0);
+    let approval = harness.conversation("chat").await?.approvals().await?.remove(0);
     println!("{} {}: {}", approval.tool, approval.arguments, approval.reason);
     harness.decide(approval.id, Decision::approve("manager")).await?;
 

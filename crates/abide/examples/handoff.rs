@@ -25,7 +25,7 @@ async fn main() -> Result<()> {
         .open()
         .await?;
 
-    let chat = harness.root().await?;
+    let chat = harness.conversation("chat").await?;
     chat.ask("The door code is 4711.").await?;
     let answer = chat.ask("Wrap up, and tell me what I need.").await?;
     println!("{}", answer.text);

@@ -38,7 +38,7 @@ async fn main() -> Result<()> {
     let latch = Latch::new();
     let builder = Harness::builder(Memory::new()).scripted(model);
     let harness = builder.install(greeter("Hello", latch.clone())).install(timing()).open().await?;
-    let chat = harness.root().await?;
+    let chat = harness.conversation("chat").await?;
 
     let running = chat.submit("Greet me.").await?;
     latch.reached(1).await;

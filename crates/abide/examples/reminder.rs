@@ -55,7 +55,7 @@ async fn start(store: &Memory, clock: &ManualClock) -> Result<Harness> {
 async fn main() -> Result<()> {
     let (store, clock) = (Memory::new(), ManualClock::default());
     let harness = start(&store, &clock).await?;
-    let chat = harness.root().await?;
+    let chat = harness.conversation("chat").await?;
     chat.ask("Remind me tomorrow to water the fern.").await?;
     chat.abort().await?;
     harness.close().await?;
@@ -65,7 +65,7 @@ async fn main() -> Result<()> {
     harness.resume();
     harness.quiet().await?;
 
-    let last = harness.root().await?.entries(EntryRange::ALL.last(1)).await?.remove(0);
+    let last = harness.conversation("chat").await?.entries(EntryRange::ALL.last(1)).await?.remove(0);
     println!("{}: {}", last.kind, last.text());
     assert_eq!((last.kind.as_str(), last.text().as_str()), ("assistant", "Due: water the fern"));
     Ok(harness.close().await?)

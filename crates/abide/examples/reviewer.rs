@@ -47,7 +47,7 @@ async fn main() -> Result<()> {
         .open()
         .await?;
 
-    let answer = harness.root().await?.ask("Have main.rs reviewed.").await?;
+    let answer = harness.conversation("chat").await?.ask("Have main.rs reviewed.").await?;
     println!("{}", answer.text);
     assert_eq!(answer.text, "The reviewer says: `port.unwrap()` can panic.");
     let offered: Vec<_> = reviewer.requests()[0].prompt.tools.iter().map(|tool| tool.name.clone()).collect();

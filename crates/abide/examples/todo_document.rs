@@ -39,7 +39,7 @@ async fn main() -> Result<()> {
     });
     let todo = Extension::new("todo").tool(add.replay_safe()).section(list);
     let harness = Harness::builder(Memory::new()).scripted(model).install(todo).open().await?;
-    let chat = harness.root().await?;
+    let chat = harness.conversation("chat").await?;
 
     let first = chat.ask("milk").await?;
     let mut watch = chat.watch_document(Todo::doc());

@@ -34,6 +34,7 @@ pub enum BeforeTool {
 
 /// A call whose result is about to be stored.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct FinishedCall {
     /// The call.
     pub call: ToolUse,
@@ -54,6 +55,7 @@ pub enum AfterAnswer {
 
 /// A compaction whose range is chosen.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct PlannedCompaction {
     /// What started it.
     pub trigger: Trigger,

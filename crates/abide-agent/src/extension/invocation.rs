@@ -1,16 +1,12 @@
 //! What extension code can reach.
 
-use std::{
-    fmt::Display,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{fmt::Display, path::Path, sync::Arc};
 
 use abide_core::{Doc, Document, Engine, Error, Failure, Reader, Result, TaskContext, TaskId, Timestamp, Tx};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Callback, Selection, contain};
-use crate::{Conversation, Harness, ModelRequest, Settings, Sharing, environment::Environment};
+use crate::{Conversation, Harness, ModelRequest, Settings, Sharing, environment::Environment, harness::Workplace};
 
 /// What a tool, hook or section can reach while it runs. Once its step has ended, nothing obtained from it can write.
 #[derive(Clone)]
@@ -20,9 +16,7 @@ pub struct Invocation {
     settings: Arc<Settings>,
     /// The extensions as they were when the step began, so that it finishes on the code that it started with.
     pub(crate) selection: Arc<Selection>,
-    pub(crate) cwd: Option<PathBuf>,
-    pub(crate) environment: Option<String>,
-    shared: bool,
+    pub(crate) workplace: Workplace,
 }
 
 impl Invocation {
@@ -34,11 +28,10 @@ impl Invocation {
             Ok((documents.0?, documents.1?))
         };
         let (settings, sharing) = task.read(read).await?;
-        let cwd = sharing.as_ref().map_or(&settings.cwd, |sharing| &sharing.cwd).clone();
-        let (environment, shared) = (settings.environment.clone(), sharing.is_some());
+        let workplace = Workplace::of(&settings, sharing.as_deref());
         let conversation = Conversation::of(task)?;
         let selection = conversation.harness().select(&settings);
-        Ok(Self { conversation, task: task.id(), cwd, environment, shared, settings, selection })
+        Ok(Self { conversation, task: task.id(), workplace, settings, selection })
     }
 
     /// The conversation that it runs for.
@@ -67,12 +60,12 @@ impl Invocation {
 
     /// Whether the conversation is [shared](Sharing).
     pub fn is_shared(&self) -> bool {
-        self.shared
+        self.workplace.shared
     }
 
     /// The working directory, if one was chosen.
     pub fn cwd(&self) -> Option<&Path> {
-        self.cwd.as_deref()
+        self.workplace.cwd.as_deref()
     }
 
     /// The time on the harness's clock.
@@ -83,7 +76,7 @@ impl Invocation {
     /// Files and a shell, in the conversation's working directory. In a shared conversation, files outside it cannot be
     /// reached.
     pub async fn environment(&self) -> Result<Arc<dyn Environment>> {
-        self.conversation.open_environment(self.cwd.clone(), self.shared, self.environment.clone()).await
+        self.conversation.open_environment(self.workplace.clone()).await
     }
 
     /// Makes a commit in the conversation. See [`Conversation::commit`].

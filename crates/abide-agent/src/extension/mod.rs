@@ -5,7 +5,7 @@ mod hooks;
 mod invocation;
 mod registry;
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use abide_core::{Result, Task, TaskDefinition};
 
@@ -41,6 +41,12 @@ pub struct Extension {
 
 /// The name of the target, or none for all, and what to make of it.
 type Wrapper<T> = (Option<String>, Arc<dyn Fn(T) -> Result<T> + Send + Sync>);
+
+impl fmt::Debug for Extension {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Extension").field("name", &self.name).field("tools", &self.tools).finish_non_exhaustive()
+    }
+}
 
 impl Extension {
     /// An empty extension.

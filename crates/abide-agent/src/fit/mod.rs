@@ -3,11 +3,11 @@
 //! Entries never change, so every remedy is a `repair` entry whose edits change what a model sees of earlier ones.
 //! A request thus stays a pure function of the transcript, and what was done can be read there.
 
+mod bisection;
 pub(crate) mod clip;
 pub(crate) mod images;
 mod picture;
 pub(crate) mod read_rest;
-mod search;
 mod suspects;
 
 use abide_core::{EntryId, Error, NewEntry, TaskContext};
@@ -15,7 +15,7 @@ use serde_json::json;
 
 pub use self::picture::{FittedImage, UnusableImage};
 pub(crate) use self::{
-    search::{Finding, Search},
+    bisection::{Bisection, Verdict},
     suspects::Suspects,
 };
 use crate::{Edit, context::active_entries, entry::Body, kind};

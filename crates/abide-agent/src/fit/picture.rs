@@ -34,6 +34,7 @@ type Pixels = (u32, u32);
 
 /// An image that every provider accepts.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct FittedImage {
     /// The image.
     pub image: Image,

@@ -16,15 +16,14 @@ pub(super) async fn step(
     let mut go_on = None;
     for hook in &invocation.selection.hooks.after_answer {
         if let Ok(AfterAnswer::Continue(text)) = invocation.hook("after-answer", hook, entry.clone()).await? {
-            // Providers refuse an empty message, and it would stay in every later request.
-            go_on = Some(if text.trim().is_empty() { "Carry on.".into() } else { text });
+            go_on = Some(text);
             break;
         }
     }
 
     task.decide(|tx| match &go_on {
         Some(text) if !has_queued_start(tx)? => {
-            tx.append(Body::entry(kind::USER, Message::user(text)))?;
+            tx.append(Body::entry(kind::USER, Message::carry_on(text)))?;
             let mut run = Run { cut_replies: 0, ..run.clone() };
             match run.count_round(invocation) {
                 Ok(()) => crate::inbox::after_round(tx).and_then(|_| run.hand_on(tx)),

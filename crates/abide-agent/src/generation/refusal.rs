@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Generation, Plan, Turn, request::give_up};
 use crate::{
     Context, ModelError, ModelId, Spending, Usage,
-    fit::{Finding, Search, Suspects, repair},
+    fit::{Bisection, Suspects, Verdict, repair},
 };
 
 /// How many requests of one turn may go into searches. Each culprit among a thousand entries takes about 11, and
@@ -19,7 +19,7 @@ pub(crate) struct Refusal {
     words: String,
     /// The model and the newest rewrite of context, for which alone the search's findings hold.
     basis: (ModelId, u64),
-    search: Search,
+    search: Bisection,
 }
 
 impl Refusal {
@@ -48,7 +48,7 @@ pub(super) async fn begin(
         return task.decide(|tx| give_up(tx, &plan.model, error.message.clone(), error.usage)).await;
     }
     let basis = (plan.model.clone(), rewritten_at);
-    turn.refusal = Some(Refusal { words: error.message.clone(), basis, search: Search::START });
+    turn.refusal = Some(Refusal { words: error.message.clone(), basis, search: Bisection::START });
     task.decide(|tx| {
         Spending::add_model(tx, &plan.model, error.usage)?;
         Ok(Step::next(Generation::Prepare(turn.clone())))
@@ -83,7 +83,7 @@ impl Trial {
         self.suspects.context_without(&self.refusal.search.left_out())
     }
 
-    fn finding(&self, accepted: bool) -> Finding {
+    fn verdict(&self, accepted: bool) -> Verdict {
         self.refusal.search.after(accepted, &self.suspects.stages, self.left)
     }
 
@@ -96,8 +96,8 @@ impl Trial {
 
     /// What to store with the reply, if a reply would end the search and be the turn's own.
     pub(super) fn if_answered(&self) -> Option<SetAside> {
-        match self.finding(true) {
-            Finding::Culprits(culprits) => Some(self.set_aside(&culprits)).filter(|aside| !aside.ends_run),
+        match self.verdict(true) {
+            Verdict::Culprits(culprits) => Some(self.set_aside(&culprits)).filter(|aside| !aside.ends_run),
             _ => None,
         }
     }
@@ -112,17 +112,17 @@ impl Trial {
     ) -> Result<Step<Generation>> {
         let model = &self.refusal.basis.0;
         (turn.trials, turn.refusal) = (turn.trials + 1, None);
-        let (aside, failure) = match self.finding(accepted) {
-            Finding::Undecided(search) => {
+        let (aside, failure) = match self.verdict(accepted) {
+            Verdict::Undecided(search) => {
                 turn.refusal = Some(Refusal { search, ..self.refusal.clone() });
                 (None, None)
             }
-            Finding::Culprits(culprits) => {
+            Verdict::Culprits(culprits) => {
                 let aside = self.set_aside(&culprits);
                 let failure = aside.ends_run.then(|| aside.why.clone());
                 (Some(aside), failure)
             }
-            Finding::NoCulprit => (None, Some(self.refusal.words.clone())),
+            Verdict::NoCulprit => (None, Some(self.refusal.words.clone())),
         };
         task.decide(|tx| {
             Spending::add_model(tx, model, usage)?;

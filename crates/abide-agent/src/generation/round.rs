@@ -100,7 +100,7 @@ impl Round {
         }
 
         if let Some(note) = handoff {
-            Write::reset().message(Message::user(note)).land_now(tx)?;
+            Write::reset().message(Message::carry_on(&note)).land_now(tx)?;
         }
         if let Some(reply) = reply.filter(|_| terminate) {
             return answer(tx, reply);

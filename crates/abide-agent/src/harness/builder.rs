@@ -74,9 +74,9 @@ impl HarnessBuilder {
         self
     }
 
-    /// Sets the providers.
+    /// Adds providers, replacing any of the same names.
     pub fn models(mut self, models: Models) -> Self {
-        self.models = models;
+        self.models.append(models);
         self
     }
 
@@ -141,42 +141,43 @@ impl HarnessBuilder {
         self.engine(EngineBuilder::task::<T>)
     }
 
-    /// See [`EngineBuilder::request`].
+    /// Lets this process admit [requests](Request) of type `R` that other processes send.
     pub fn request<R: Request>(self) -> Self {
         self.engine(EngineBuilder::request::<R>)
     }
 
-    /// See [`EngineBuilder::service`].
+    /// Makes a value, such as a client, available to steps and commit bodies by its type.
     pub fn service<T: Any + Send + Sync>(self, service: T) -> Self {
         self.engine(|engine| engine.service(service))
     }
 
-    /// See [`EngineBuilder::clock`].
+    /// Replaces the system's clock, as a test does with a [`ManualClock`](crate::ManualClock).
     pub fn clock(self, clock: impl Clock) -> Self {
         self.engine(|engine| engine.clock(clock))
     }
 
-    /// See [`EngineBuilder::on_report`].
+    /// Receives failures that no caller is waiting for, such as a faulted task. By default they are logged with
+    /// `tracing`.
     pub fn on_report(self, callback: impl Fn(&Report) + Send + Sync + 'static) -> Self {
         self.engine(|engine| engine.on_report(callback))
     }
 
-    /// See [`EngineBuilder::seed`].
+    /// Makes ids and jitter repeatable. Processes that share a store need different seeds.
     pub fn seed(self, seed: u64) -> Self {
         self.engine(|engine| engine.seed(seed))
     }
 
-    /// See [`EngineBuilder::memory_cap`].
+    /// Sets about how many bytes of idle trees stay in memory. The default is 128 MiB.
     pub fn memory_cap(self, bytes: usize) -> Self {
         self.engine(|engine| engine.memory_cap(bytes))
     }
 
-    /// See [`EngineBuilder::poll_interval`].
+    /// Sets how often the store is checked for what other processes did. The default is 100 ms.
     pub fn poll_interval(self, interval: Duration) -> Self {
         self.engine(|engine| engine.poll_interval(interval))
     }
 
-    /// See [`EngineBuilder::grace`].
+    /// Sets how long [`close`](Harness::close) lets running steps finish. The default is 3 s.
     pub fn grace(self, grace: Duration) -> Self {
         self.engine(|engine| engine.grace(grace))
     }

@@ -105,7 +105,8 @@ impl Conversation {
         Ok(self.harness.submission(self.engine().request(self.id, &input).await?))
     }
 
-    /// Submits an input and waits for its answer.
+    /// Submits an input and waits for its answer, through any approvals and retries. Dropping the future stops only the
+    /// wait, and not the run.
     pub async fn ask(&self, input: impl Into<Input>) -> Result<crate::Answer, Error> {
         self.submit(input).await?.answer().await
     }
@@ -176,11 +177,14 @@ impl Conversation {
     }
 
     /// Starts a task that the conversation waits for, and that aborting it stops.
+    ///
+    /// Only a process that has the task's code runs it: see [`Extension::task`](crate::Extension::task). Until then
+    /// it is blocked, and [listed](Harness::attention).
     pub async fn spawn<T: Task + Clone>(&self, task: T) -> Result<TaskRef<T>, Error> {
         self.commit(move |tx| tx.spawn(task.clone())).await
     }
 
-    /// Starts a task that goes on whatever the conversation does.
+    /// Like [`spawn`](Self::spawn), for a task that goes on whatever the conversation does.
     pub async fn spawn_background<T: Task + Clone>(&self, task: T) -> Result<TaskRef<T>, Error> {
         self.commit(move |tx| tx.spawn_background(task.clone())).await
     }

@@ -10,12 +10,26 @@ use crate::{
     environment::{Confined, Environment, Site},
 };
 
+/// Where a conversation's tools work.
+#[derive(Clone)]
+pub(crate) struct Workplace {
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) environment: Option<String>,
+    pub(crate) shared: bool,
+}
+
+impl Workplace {
+    pub(crate) fn of(settings: &Settings, sharing: Option<&Sharing>) -> Self {
+        let cwd = sharing.map_or(&settings.cwd, |sharing| &sharing.cwd).clone();
+        Self { cwd, environment: settings.environment.clone(), shared: sharing.is_some() }
+    }
+}
+
 impl Conversation {
     /// The files and the shell that its tools would get now, for example to put a file where they find it.
     pub async fn environment(&self) -> Result<Arc<dyn Environment>> {
         let (settings, sharing) = self.read(|reader| Ok((Settings::of(reader)?, Sharing::of(reader)?))).await?;
-        let cwd = sharing.as_ref().map_or(&settings.cwd, |sharing| &sharing.cwd);
-        self.open_environment(cwd.clone(), sharing.is_some(), settings.environment.clone()).await
+        self.open_environment(Workplace::of(&settings, sharing.as_deref())).await
     }
 
     /// Fails if its tools could not work with these settings and this sharing, as when the directory or the environment
@@ -24,18 +38,13 @@ impl Conversation {
         if self.harness().agent.environments.is_none() {
             return Ok(());
         }
-        let cwd = sharing.map_or(&settings.cwd, |sharing| &sharing.cwd);
-        self.open_environment(cwd.clone(), sharing.is_some(), settings.environment.clone()).await.map(drop)
+        self.open_environment(Workplace::of(settings, sharing)).await.map(drop)
     }
 
-    pub(crate) async fn open_environment(
-        &self,
-        cwd: Option<PathBuf>,
-        shared: bool,
-        environment: Option<String>,
-    ) -> Result<Arc<dyn Environment>> {
+    pub(crate) async fn open_environment(&self, workplace: Workplace) -> Result<Arc<dyn Environment>> {
+        let Workplace { cwd, environment, shared } = workplace;
         let Some(environments) = &self.harness().agent.environments else {
-            anyhow::bail!("the harness has no environment; give its builder one");
+            anyhow::bail!("the harness has no environment; give its builder one with `environments`");
         };
         let process_lock = self.engine().process_lock();
         let opened =

@@ -7,7 +7,10 @@ mod environment;
 mod submission;
 mod tx;
 
-use std::{fmt::Display, sync::Arc};
+use std::{
+    fmt::{self, Display},
+    sync::Arc,
+};
 
 use abide_core::{
     Address, ConversationId, ConversationRecord, Delivery, Doc, Document, Engine, Error, Json, Outcome, SendSignal,
@@ -16,7 +19,7 @@ use abide_core::{
 };
 use serde::Serialize;
 
-pub(crate) use self::agent::Agent;
+pub(crate) use self::{agent::Agent, environment::Workplace};
 pub use self::{
     builder::HarnessBuilder,
     conversation::{Conversation, NewConversation},
@@ -37,6 +40,12 @@ use crate::{
 pub struct Harness {
     engine: Engine,
     pub(crate) agent: Arc<Agent>,
+}
+
+impl fmt::Debug for Harness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Harness").field("models", self.models()).finish_non_exhaustive()
+    }
 }
 
 impl Harness {
@@ -64,17 +73,22 @@ impl Harness {
         self.agent.default_model.as_ref()
     }
 
-    /// From now on, runs any work in the store that is due and that no other process holds.
+    /// From now on, runs any work in the store that is due and that no other process holds. Without this, timers do
+    /// not fire and interrupted work waits, until something is submitted to its tree or waits on it.
     pub fn resume(&self) {
         self.engine.resume();
     }
 
-    /// See [`Engine::quiet`].
+    /// Waits until this process has nothing to run and nothing to write: only sleeps, approvals, blocked tasks and the
+    /// work of other processes remain. A test calls this where it would otherwise sleep.
     pub async fn quiet(&self) -> Result<(), Error> {
         self.engine.quiet().await
     }
 
-    /// See [`Engine::close`].
+    /// Refuses new work, gives running steps a short time to finish, and stops the rest. Nothing is aborted:
+    /// unfinished work goes on when the store is next [resumed](Self::resume).
+    ///
+    /// It fails if writes keep failing. What was acknowledged is safe all the same.
     pub async fn close(&self) -> Result<(), Error> {
         self.engine.close().await
     }
@@ -82,11 +96,6 @@ impl Harness {
     /// The conversation of this name, which is created on first use.
     pub async fn conversation(&self, name: &str) -> Result<Conversation, Error> {
         self.find_or_create(NewConversation::named(name)).await
-    }
-
-    /// The conversation named `root`, for applications that need only one.
-    pub async fn root(&self) -> Result<Conversation, Error> {
-        self.conversation("root").await
     }
 
     /// Creates a conversation, unless its name is taken: then it gives that one, and ignores the rest of `new`.
@@ -148,7 +157,7 @@ impl Harness {
         self.store().document(doc).await
     }
 
-    /// See [`Engine::listed`].
+    /// The documents of a [listed](Document::LISTED) type in the whole store, by tree and then by address.
     pub async fn listed<D: Document>(&self, page: Page<Address>) -> Result<Vec<(Address, Arc<D>)>, Error> {
         self.engine.listed(page).await
     }

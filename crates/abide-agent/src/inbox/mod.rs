@@ -10,7 +10,6 @@ use abide_core::{
     EntryId, Error, Json, NewEntry, NewSubmission, Reader, Request, SubmissionId, SubmissionState, Task, Tx,
 };
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 pub(crate) use self::{
     boundary::{RunScope, after_round, end_run, has_queued_start, has_queued_summary, queued, start_run},
@@ -52,10 +51,7 @@ pub(crate) enum Role {
 
 impl Item {
     fn new(role: Role, kind: &str, body: &Body) -> Result<Self, Error> {
-        let body = Json::new(body)?;
-        // What cannot be read back must be refused now, not found by every later request.
-        body.parse::<Body>()?;
-        Ok(Self { role, kind: kind.into(), body, configure: None })
+        Ok(Self { role, kind: kind.into(), body: Json::new(body)?, configure: None })
     }
 
     fn entry(&self, author: Option<String>) -> NewEntry {
@@ -76,8 +72,7 @@ impl Item {
     fn digest(&self) -> Result<String, Error> {
         // How an input queues is no part of its content, but a write with the same text is something else.
         let role = if self.role == Role::Steer { Role::FollowUp } else { self.role };
-        let hash = Sha256::digest(Json::new(&(&self.kind, &self.body, role))?.as_str());
-        Ok(hash[..12].iter().map(|byte| format!("{byte:02x}")).collect())
+        Ok(crate::digest::of(Json::new(&(&self.kind, &self.body, role))?.as_str()))
     }
 
     /// Fills in the digest, and finds the submission that this one repeats.

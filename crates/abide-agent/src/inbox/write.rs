@@ -100,7 +100,10 @@ impl Write {
         }
         check_depth("the write's data", &self.body.data)?;
         let role = if self.kind == kind::RESET { Role::Reset } else { Role::Write(self.head) };
-        Item::new(role, &self.kind, &self.body)
+        let item = Item::new(role, &self.kind, &self.body)?;
+        // Messages that cannot be read back must be refused now, not found by every later request.
+        item.body.parse::<Body>()?;
+        Ok(item)
     }
 
     /// Providers refuse a user message with nothing in it, and would then refuse every later request too.

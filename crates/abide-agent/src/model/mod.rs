@@ -227,6 +227,12 @@ pub(crate) fn cache_key(reader: &abide_core::Reader<'_>) -> Result<String, Error
 #[derive(Clone, Default)]
 pub struct Models(BTreeMap<String, Arc<dyn Model>>);
 
+impl fmt::Debug for Models {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.providers()).finish()
+    }
+}
+
 impl Models {
     /// No providers.
     pub fn new() -> Self {
@@ -237,6 +243,10 @@ impl Models {
     pub fn with(mut self, provider: impl Into<String>, model: impl Model) -> Self {
         self.0.insert(provider.into(), Arc::new(model));
         self
+    }
+
+    pub(crate) fn append(&mut self, more: Self) {
+        self.0.extend(more.0);
     }
 
     /// The provider of this name.

@@ -47,8 +47,8 @@ impl Deref for Call {
 impl Call {
     pub(super) fn new(task: &TaskContext, invocation: &Invocation, intent: &Intent, limit: OutputLimit) -> Self {
         let mut invocation = invocation.clone();
-        invocation.cwd.clone_from(&intent.cwd);
-        invocation.environment.clone_from(&intent.environment);
+        invocation.workplace.cwd.clone_from(&intent.cwd);
+        invocation.workplace.environment.clone_from(&intent.environment);
         Self {
             invocation,
             id: intent.id.clone(),
@@ -144,6 +144,9 @@ impl Call {
 
     /// Creates a conversation that the call owns, once for each `key`. It starts with this conversation's settings,
     /// as `adjust` changes them.
+    ///
+    /// To carry on with it after a crash, make the tool [safe to replay](crate::Tool::replay_safe), and give what you
+    /// ask a [request id](crate::Input::request_id).
     pub async fn subagent(&self, key: &str, adjust: impl Fn(&mut Settings) + Send) -> Result<Conversation, Error> {
         let id: ConversationId = self.once(key, move |tx| tx.create_subagent(None, &adjust)).await?;
         Ok(self.harness().conversation_by_id(id))

@@ -113,8 +113,8 @@ async fn check(
         tool: call.name.clone(),
         arguments,
         replay_safe: tool.replay_safe,
-        cwd: invocation.cwd.clone(),
-        environment: invocation.environment.clone(),
+        cwd: invocation.workplace.cwd.clone(),
+        environment: invocation.workplace.environment.clone(),
         parked: None,
     };
     for earlier in unknown.iter().filter(|earlier| !tool.repeatable && earlier.digest == intent.digest()) {

@@ -11,7 +11,7 @@ mod output;
 mod result;
 mod task;
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use abide_core::Result;
 use schemars::JsonSchema;
@@ -69,6 +69,12 @@ pub struct Tool {
     repeatable: bool,
     sequential: bool,
     limit: OutputLimit,
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool").field("name", &self.name()).finish_non_exhaustive()
+    }
 }
 
 /// Makes a callback that takes typed arguments take JSON.

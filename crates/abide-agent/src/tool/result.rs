@@ -131,10 +131,7 @@ impl Ending {
     /// Stores the result and completes the task.
     pub(super) async fn finish(self, task: &mut TaskContext, invocation: &Invocation) -> Result<Step<ToolTask>> {
         let ending = self.review(task, invocation).await?;
-        // Providers refuse an empty message, and this one would open every later request.
-        let note = |note: &String| if note.trim().is_empty() { "Carry on.".into() } else { note.clone() };
-        let summary =
-            CallSummary { terminate: ending.output.terminate, handoff: ending.output.handoff.as_ref().map(note) };
+        let summary = CallSummary { terminate: ending.output.terminate, handoff: ending.output.handoff.clone() };
         task.decide(|tx| ending.append(tx).map(|()| Step::done(summary.clone()))).await
     }
 

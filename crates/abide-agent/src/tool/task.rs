@@ -7,7 +7,6 @@ use abide_core::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::{Ending, approval, arguments, check, execute};
 use crate::{CallError, Invocation, ToolCall, ToolUse};
@@ -65,8 +64,7 @@ impl Intent {
     pub(super) fn digest(&self) -> String {
         let mut arguments: Value = self.arguments.parse().unwrap_or_default();
         arguments.sort_all_objects();
-        let hash = Sha256::digest(format!("{} {arguments}", self.tool));
-        hash[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+        crate::digest::of(&format!("{} {arguments}", self.tool))
     }
 }
 

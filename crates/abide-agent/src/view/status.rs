@@ -47,6 +47,7 @@ pub struct Status {
 
 /// A run in progress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct RunView {
     /// The task of its current turn.
     pub task: TaskId,
@@ -80,6 +81,7 @@ pub enum RunPhase {
 
 /// A call that has no result yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct CallView {
     /// Its task, by which it can be aborted and its output found.
     pub task: TaskId,
@@ -105,6 +107,7 @@ pub enum CallState {
 
 /// A running compaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct CompactionView {
     /// Its task.
     pub task: TaskId,
@@ -116,6 +119,7 @@ pub struct CompactionView {
 
 /// A queued submission.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct InboxItem {
     /// Its id.
     pub id: SubmissionId,

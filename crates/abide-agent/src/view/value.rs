@@ -75,6 +75,7 @@ impl<T: Clone + Serialize + Send + Sync + 'static> Watch for ValueWatch<T> {
 
 /// A live task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct TaskView {
     /// Its id.
     pub id: TaskId,

@@ -89,7 +89,7 @@ async fn records_read_on_opening(line: &str) -> u64 {
     let faults = storage.faults();
     let harness = Harness::builder(storage).scripted(ScriptedModel::replies(["Hello."])).open().await.unwrap();
     harness.resume();
-    assert_eq!(harness.root().await.unwrap().ask("Hello?").await.unwrap().text, "Hello.");
+    assert_eq!(harness.conversation("root").await.unwrap().ask("Hello?").await.unwrap().text, "Hello.");
     harness.quiet().await.unwrap();
     harness.close().await.unwrap();
     faults.counts().records

@@ -101,7 +101,7 @@ impl Setup {
             });
         }
 
-        let conversation = trial.root().await?;
+        let conversation = trial.conversation("root").await?;
         let reach = async |name: &String| {
             let (subject, settings) =
                 (format!("environment {name}"), Settings { environment: Some(name.clone()), ..Settings::default() });

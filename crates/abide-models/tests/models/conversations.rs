@@ -250,7 +250,7 @@ async fn every_request_of_a_random_conversation_is_accepted_and_keeps_its_prefix
     for seed in 0..seeds {
         let stage = Arc::new(Stage::default());
         let (harness, server) = open(seed, &stage).await;
-        let mut conversation = harness.root().await.unwrap();
+        let mut conversation = harness.conversation("root").await.unwrap();
         let mut random = Rng::with_seed(seed);
         for _ in 0..20 {
             let action = act(&mut conversation, &stage, &mut random).await;

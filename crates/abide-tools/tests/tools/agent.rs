@@ -46,7 +46,7 @@ impl Agent {
         let builder = Harness::builder(Sqlite::open(store.path().join("store.db")).await.unwrap());
         let builder = builder.scripted(model.clone()).on_report(move |report| log.lock().push(report.to_string()));
         let harness = equip(builder).open().await.unwrap();
-        Self { chat: harness.root().await.unwrap(), harness, model, reports, store }
+        Self { chat: harness.conversation("root").await.unwrap(), harness, model, reports, store }
     }
 
     pub(crate) async fn begin(&self, tool: &str, arguments: Value) -> Submission {

@@ -96,7 +96,7 @@ fn carries(batch: &Batch, text: &str) -> bool {
 }
 
 async fn ask(harness: &Harness) -> Result<String, Error> {
-    Ok(harness.root().await?.ask(Input::text("Deploy it.").request_id("the one")).await?.text)
+    Ok(harness.conversation("root").await?.ask(Input::text("Deploy it.").request_id("the one")).await?.text)
 }
 
 /// What a crash left unfinished in the store.
@@ -135,7 +135,7 @@ async fn cut_and_recover<S: Storage>(connect: impl AsyncFn() -> S, cut: u64, fat
     outside.latches.iter().for_each(Latch::open);
     let harness = outside.open(storage).await;
     assert_eq!(ask(&harness).await.unwrap(), "It is deployed.", "{at}");
-    let chat = harness.root().await.unwrap();
+    let chat = harness.conversation("root").await.unwrap();
     let entries = chat.entries(EntryRange::ALL).await.unwrap();
     let count = |kind| entries.iter().filter(|entry| entry.kind == kind).count();
     assert_eq!((count(kind::USER), count(kind::TOOL_RESULT)), (1, 2), "{at}");

@@ -33,14 +33,14 @@ async fn survive<S: Storage>(open: impl AsyncFn() -> S) {
     };
 
     let harness = start().await;
-    let chat = harness.root().await.unwrap();
+    let chat = harness.conversation("root").await.unwrap();
     chat.configure(|settings| settings.cwd = Some(folder.path().into())).await.unwrap();
     assert_eq!(ask(&chat, "a\0b").await, "c\0d");
     let stored = chat.entries(EntryRange::ALL).await.unwrap();
     harness.close().await.unwrap();
     drop((harness, chat));
 
-    let chat = start().await.root().await.unwrap();
+    let chat = start().await.conversation("root").await.unwrap();
     assert_eq!(chat.entries(EntryRange::ALL).await.unwrap(), stored);
     assert_eq!(ask(&chat, "hello").await, "c\0d");
     let sent = spoken(&model.requests()[2].messages);

@@ -336,11 +336,7 @@ async fn spread_the_secret(directory: &Path) -> Conversation {
     chat.configure(|settings| settings.needs_approval = Some(vec!["publish".into()])).await.unwrap();
 
     let spreading = chat.submit("spread").await.unwrap();
-    let mut watch = chat.watch();
-    while watch.view().is_none_or(|view| view.status.approvals.is_empty()) {
-        watch.next().await.unwrap();
-    }
-    let approval = watch.view().unwrap().status.approvals[0].id;
+    let approval = chat.watch().until(|view| !view.status.approvals.is_empty()).await.unwrap().status.approvals[0].id;
     chat.harness().decide(approval, abide::Decision::approve("operator")).await.unwrap();
     spreading.answer().await.unwrap();
     ask(&chat, "look").await;
@@ -356,7 +352,8 @@ async fn no_file_of_a_sqlite_store_holds_an_erased_entry_while_others_keep_writi
     let directory = tempfile::tempdir().unwrap();
     let chat = spread_the_secret(directory.path()).await;
     let other = Harness::builder(Sqlite::open(directory.path().join("store.db")).await.unwrap());
-    let other = other.scripted(ScriptedModel::new(|_| "hello")).open().await.unwrap().root().await.unwrap();
+    let other =
+        other.scripted(ScriptedModel::new(|_| "hello")).open().await.unwrap().conversation("root").await.unwrap();
     let chatter = async {
         loop {
             other.ask("hello").await.unwrap();
@@ -384,10 +381,33 @@ async fn no_file_of_a_sqlite_store_holds_an_erased_conversation() {
 }
 
 #[tokio::test]
+async fn no_file_holds_the_instructions_that_an_erased_conversation_has_or_had() {
+    let directory = tempfile::tempdir().unwrap();
+    let model = ScriptedModel::replies([Script::call("subagent", json!({ "task": "go" })), "a".into(), "b".into()]);
+    let builder = Harness::builder(Sqlite::open(directory.path().join("store.db")).await.unwrap());
+    let harness = builder.scripted(model).install(extensions::subagent()).open().await.unwrap();
+    let chat = harness.conversation("chat").await.unwrap();
+    let instruct = async |chat: &Conversation, text: &str| {
+        chat.configure(|settings| settings.instructions = Some(text.into())).await.unwrap()
+    };
+    instruct(&chat, SECRET).await;
+    ask(&chat, "delegate").await;
+    instruct(&chat, "Be brief.").await;
+    // The fork inherits the prompt that held them, but not the instructions themselves.
+    let fork = chat.fork(put(&chat, Write::note("cut")).await, NewConversation::new()).await.unwrap();
+    instruct(&chat, "swordfish again").await;
+    assert_ne!(files_with_the_secret(directory.path()), [""; 0]);
+
+    chat.erase("operator").await.unwrap();
+    assert_eq!(files_with_the_secret(directory.path()), [""; 0]);
+    assert_eq!(fork.settings().await.unwrap().instructions.as_deref(), Some("Be brief."));
+}
+
+#[tokio::test]
 async fn a_log_refuses_to_pretend_that_it_erases() {
     let directory = tempfile::tempdir().unwrap();
     let harness = Harness::builder(Jsonl::open(directory.path()).await.unwrap()).open().await.unwrap();
-    let refusal = harness.root().await.unwrap().erase("operator").await.unwrap_err();
+    let refusal = harness.conversation("root").await.unwrap().erase("operator").await.unwrap_err();
     assert!(refusal.to_string().contains("import it into SQLite"), "{refusal}");
 }
 

@@ -50,7 +50,7 @@ async fn the_root_keeps_its_id_and_its_first_settings() {
 
     let (process, _) = stage.start().await;
     let again = process.harness.find_or_create(root("second")).await.unwrap();
-    assert_eq!((again.id(), process.harness.root().await.unwrap().id()), (id, id));
+    assert_eq!((again.id(), process.harness.conversation("root").await.unwrap().id()), (id, id));
     assert_eq!(instructions(&again).await, "first");
 }
 

@@ -34,7 +34,7 @@ async fn hello_is_answered_with_the_earlier_context_after_each_mishap_in_every_f
             let server = ChatServer::builder().context_window(16_000).start(respond).await;
             let builder = Harness::builder(Memory::new()).models(Models::new().with("strict", server.provider(api)));
             let harness = builder.model(format!("strict/{model}")).install(dump()).open().await.unwrap();
-            let chat = harness.root().await.unwrap();
+            let chat = harness.conversation("root").await.unwrap();
             chat.configure(|settings| settings.thinking = Some(abide::models::Thinking::Low)).await.unwrap();
             ask(&chat, "fact-early").await;
 

@@ -39,7 +39,7 @@ async fn a_prepared_request_is_made_again_unchanged_and_new_settings_wait_for_th
 #[tokio::test(start_paused = true)]
 async fn without_a_model_or_its_provider_the_run_fails_and_asks_nobody() {
     let bare = Harness::builder(Memory::new()).open().await.unwrap();
-    assert!(ask(&bare.root().await.unwrap(), "a").await.starts_with("no_model"));
+    assert!(ask(&bare.conversation("root").await.unwrap(), "a").await.starts_with("no_model"));
 
     let stage = Stage::new();
     let (_process, chat) = stage.start().await;

@@ -75,7 +75,7 @@ async fn large_entries_are_read_a_few_at_a_time_and_all_are_found() {
     let directory = tempfile::tempdir().unwrap();
     let harness =
         Harness::builder(Sqlite::open(directory.path().join("store.db")).await.unwrap()).open().await.unwrap();
-    let chat = harness.root().await.unwrap();
+    let chat = harness.conversation("root").await.unwrap();
     for _ in 0..3 {
         chat.write(Write::note(format!("needle {}", "~".repeat(1 << 20)))).await.unwrap();
     }

@@ -61,6 +61,22 @@ async fn sharing_moves_tools_to_an_empty_directory_of_the_tree_s_own() {
 }
 
 #[tokio::test]
+async fn without_a_place_for_shared_directories_a_shared_conversation_reaches_no_file() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("diary"), "dear diary").unwrap();
+    let process = with_files(Local::new()).await;
+    let chat = process.chat().await;
+    chat.configure(|settings| settings.cwd = Some(root.path().into())).await.unwrap();
+    chat.share().await.unwrap();
+
+    for path in ["diary".into(), root.path().join("diary"), "Cargo.toml".into()] {
+        assert_has(read(&chat, path).await, "no working directory");
+    }
+    call(&chat, "write", json!({ "path": root.path().join("diary"), "content": "ours" })).await;
+    assert_eq!(fs::read_to_string(root.path().join("diary")).unwrap(), "dear diary");
+}
+
+#[tokio::test]
 async fn file_tools_leave_the_directory_by_no_path_or_link_and_avoid_private_files_inside_it() {
     let root = tempfile::tempdir().unwrap();
     let (cwd, outside) = (root.path().join("work"), root.path().join("work-secret"));

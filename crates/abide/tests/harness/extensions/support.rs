@@ -115,12 +115,8 @@ pub(super) async fn soon<T>(work: impl Future<Output = T>) -> T {
 }
 
 /// The first view that meets the condition.
-pub(super) async fn until(chat: &Conversation, condition: impl Fn(&View) -> bool) -> View {
-    let mut watch = chat.watch();
-    while !watch.view().is_some_and(&condition) {
-        soon(watch.next()).await.unwrap();
-    }
-    watch.view().unwrap().clone()
+pub(super) async fn until(chat: &Conversation, condition: impl Fn(&View) -> bool + Send) -> View {
+    soon(chat.watch().until(condition)).await.unwrap()
 }
 
 /// Moves Tokio's clock past the second within which streamed output is stored.

@@ -14,7 +14,7 @@ use super::suspects::Stages;
 /// Suspects are named by their index.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Search {
+pub(crate) enum Bisection {
     /// It was refused without the first `refused` suspects, and is now tried without the first `out`.
     Widen { refused: usize, out: usize },
     /// It was accepted without the guilty and those in `judged..out`, and is now tried with `judged..back` put back.
@@ -22,15 +22,15 @@ pub(crate) enum Search {
     Narrow { guilty: Vec<usize>, judged: usize, back: usize, refused: Option<usize>, out: usize },
 }
 
-pub(crate) enum Finding {
-    Undecided(Search),
+pub(crate) enum Verdict {
+    Undecided(Bisection),
     /// A request without these was accepted.
     Culprits(Vec<usize>),
     /// The refusal has nothing to do with content, as far as can be told.
     NoCulprit,
 }
 
-impl Search {
+impl Bisection {
     /// It starts with the same request, so that a passing refusal costs no content.
     pub(crate) const START: Self = Self::Widen { refused: 0, out: 0 };
 
@@ -43,19 +43,19 @@ impl Search {
     }
 
     /// What follows from that request, if `left` more may be made.
-    pub(crate) fn after(&self, accepted: bool, stages: &Stages, left: u32) -> Finding {
+    pub(crate) fn after(&self, accepted: bool, stages: &Stages, left: u32) -> Verdict {
         let (mut guilty, mut judged, mut refused, out) = match self.clone() {
-            _ if !accepted && left == 0 => return Finding::NoCulprit,
+            _ if !accepted && left == 0 => return Verdict::NoCulprit,
             Self::Widen { out, .. } if !accepted => {
                 let wider = stages.after(out).map(|wider| Self::Widen { refused: out, out: wider });
-                return wider.map_or(Finding::NoCulprit, Finding::Undecided);
+                return wider.map_or(Verdict::NoCulprit, Verdict::Undecided);
             }
             // Making sure would cost more than the reasoning is worth.
-            Self::Widen { out, .. } if out <= stages.reasoning => return Finding::Culprits(self.left_out()),
+            Self::Widen { out, .. } if out <= stages.reasoning => return Verdict::Culprits(self.left_out()),
             Self::Widen { out, .. } => (Vec::new(), 0, None, out),
             Self::Narrow { guilty, back, refused, out, .. } if accepted => (guilty, back, refused, out),
             // It was accepted once, and is not now.
-            Self::Narrow { judged, back, .. } if judged == back => return Finding::NoCulprit,
+            Self::Narrow { judged, back, .. } if judged == back => return Verdict::NoCulprit,
             Self::Narrow { guilty, judged, back, out, .. } => (guilty, judged, Some(back), out),
         };
         if refused.take_if(|refused| *refused == judged + 1).is_some() {
@@ -65,8 +65,8 @@ impl Search {
         if judged == out || left <= 1 {
             guilty.extend(judged..out);
             return match accepted {
-                true => Finding::Culprits(guilty),
-                false => Finding::Undecided(Self::Narrow { guilty, judged: out, back: out, refused: None, out }),
+                true => Verdict::Culprits(guilty),
+                false => Verdict::Undecided(Self::Narrow { guilty, judged: out, back: out, refused: None, out }),
             };
         }
         let back = match (self, refused) {
@@ -75,6 +75,6 @@ impl Search {
             (_, Some(refused)) => judged.midpoint(refused),
             (_, None) => out,
         };
-        Finding::Undecided(Self::Narrow { guilty, judged, back, refused, out })
+        Verdict::Undecided(Self::Narrow { guilty, judged, back, refused, out })
     }
 }
