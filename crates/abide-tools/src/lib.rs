@@ -14,6 +14,7 @@ pub mod remote;
 pub mod schedules;
 #[cfg(feature = "scripts")]
 pub mod scripts;
+mod text;
 mod tools;
 
 pub use self::{

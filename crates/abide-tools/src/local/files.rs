@@ -1,6 +1,7 @@
 //! Blocking look-ups and reads. Every path here is absolute.
 
 use std::{
+    ffi::{OsStr, OsString},
     fs::{self, File},
     io::{self, ErrorKind, Read, Seek, SeekFrom},
     path::{Component, Path, PathBuf},
@@ -8,6 +9,8 @@ use std::{
 
 use abide_agent::environment::Metadata;
 use rustix::fs::{Mode, OFlags};
+
+use crate::text::composed;
 
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -38,15 +41,26 @@ fn walk(path: &Path, resolved: &mut PathBuf, links: &mut usize) -> io::Result<()
                     *links += 1;
                     walk(&target, resolved, links)?;
                 }
-                // It is missing, or is not a link.
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) => {
-                    resolved.push(name);
-                }
+                Err(error) if error.kind() == ErrorKind::NotFound => match look_alike(resolved, name) {
+                    Some(existing) => walk(existing.as_ref(), resolved, links)?,
+                    None => resolved.push(name),
+                },
+                // It is not a link.
+                Err(error) if error.kind() == ErrorKind::InvalidInput => resolved.push(name),
                 Err(error) => return Err(error),
             },
         }
     }
     Ok(())
+}
+
+/// The name in a directory that differs from this one only in how its accents are encoded. macOS would find it itself.
+fn look_alike(directory: &Path, name: &OsStr) -> Option<OsString> {
+    let wanted = composed(name.to_str().filter(|name| !name.is_ascii())?);
+    let names = fs::read_dir(directory).ok()?.flatten().map(|entry| entry.file_name());
+    // One that is listed but cannot be found would send the walk round in circles.
+    let is_alike = |found: &OsString| found.to_str().is_some_and(|found| composed(found) == wanted);
+    names.filter(is_alike).filter(|found| directory.join(found).symlink_metadata().is_ok()).min()
 }
 
 pub(super) fn metadata(path: &Path) -> io::Result<Metadata> {

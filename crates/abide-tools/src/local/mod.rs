@@ -14,7 +14,7 @@ use std::{
     ffi::{OsStr, OsString},
     fs::File,
     io::{self, ErrorKind},
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -172,13 +172,18 @@ impl Environment for LocalEnvironment {
 
 fn working_directory(path: &Path) -> io::Result<PathBuf> {
     let find = || {
-        let directory = expand_home(path)?.canonicalize()?;
+        let directory = resolve(path)?.canonicalize()?;
         if directory.is_dir() { Ok(directory) } else { Err(io::Error::from(ErrorKind::NotADirectory)) }
     };
     find().map_err(|error| {
         let path = path.display();
         io::Error::new(error.kind(), format!("cannot work in {path}: {error}; create it or choose another directory"))
     })
+}
+
+/// Resolves a path from the settings, which starts at the working directory of the process.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    files::resolve(&path::absolute(expand_home(path)?)?)
 }
 
 fn expand_home(path: &Path) -> io::Result<PathBuf> {

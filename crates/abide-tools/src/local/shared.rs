@@ -4,12 +4,12 @@ use std::{
     fs::{self, DirBuilder},
     io::{self, ErrorKind},
     os::unix::fs::DirBuilderExt,
-    path::{self, Path, PathBuf},
+    path::PathBuf,
 };
 
 use abide_agent::{TreeId, environment::Site};
 
-use super::{expand_home, files, working_directory};
+use super::{resolve, working_directory};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct SharedPlaces {
@@ -39,8 +39,4 @@ impl SharedPlaces {
             result => result,
         }
     }
-}
-
-fn resolve(path: &Path) -> io::Result<PathBuf> {
-    files::resolve(&path::absolute(expand_home(path)?)?)
 }

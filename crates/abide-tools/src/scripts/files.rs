@@ -6,18 +6,21 @@ use abide_agent::{
     Result,
     environment::{Environment, Exit, Metadata},
 };
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{MAX_BODY_BYTES, script::seconds};
-use crate::{bash::DEFAULT_TIMEOUT, local::command_line};
+use crate::{bash::DEFAULT_TIMEOUT, local::command_line, text::decode};
 
-pub(super) async fn read(env: &dyn Environment, path: &Path) -> Result<Value> {
+pub(super) async fn read(env: &dyn Environment, path: &Path, as_text: bool) -> Result<Value> {
     let bytes = env.read(path, 0, MAX_BODY_BYTES + 1).await.with_context(|| format!("cannot read {path:?}"))?;
     ensure!(bytes.len() <= MAX_BODY_BYTES, "cannot read {path:?}: it is over {} MiB", MAX_BODY_BYTES >> 20);
-    Ok(BASE64_STANDARD.encode(bytes).into())
+    if !as_text {
+        return Ok(BASE64_STANDARD.encode(bytes).into());
+    }
+    Ok(decode(&bytes).map_err(|what| anyhow!("cannot read {path:?} as text: it is {what}; use readBytes"))?.into())
 }
 
 pub(super) async fn write(env: &dyn Environment, path: &Path, base64: &str) -> Result<Value> {

@@ -2,10 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, ErrorKind, Read},
+    fs,
+    io::{self, ErrorKind},
     path::Path,
 };
+
+use crate::text::decode_written;
 
 /// A script is parsed again for every call.
 const MAX_SOURCE_BYTES: u64 = 2 << 20;
@@ -50,8 +52,5 @@ fn read(path: &Path) -> io::Result<String> {
     if metadata.len() > MAX_SOURCE_BYTES {
         return Err(io::Error::other(format!("it is over {} MiB", MAX_SOURCE_BYTES >> 20)));
     }
-    io::read_to_string(File::open(path)?.take(MAX_SOURCE_BYTES)).map_err(|error| match error.kind() {
-        ErrorKind::InvalidData => io::Error::other("it is not UTF-8 text; save it as that"),
-        _ => error,
-    })
+    Ok(decode_written(&fs::read(path)?, usize::MAX)?)
 }

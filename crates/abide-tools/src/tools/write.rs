@@ -1,15 +1,23 @@
 //! The `write` tool.
 
-use std::{io, path::Path};
+use std::{
+    io::{self, ErrorKind},
+    path::Path,
+};
 
 use abide_agent::{ToolOutput, environment::Environment};
+use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{count, failure, turn::Turn};
+use super::{count, edit::MAX_FILE_BYTES, failure, turn::Turn};
+use crate::text::{BOM, NotText, count_newlines, decode};
 
 /// What the model is told about the tool.
 pub const DESCRIPTION: &str = "Create a file, or replace all of its content.";
+
+/// How much of a file is looked at to tell how it was saved.
+const HEAD_BYTES: usize = 64 << 10;
 
 /// The arguments of `write`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -21,17 +29,48 @@ pub struct WriteArgs {
     pub content: String,
 }
 
-/// Gives a file exactly this content, in one step, creating its directories if needed.
+/// Gives a file this content, in one step, creating its directories if needed.
+///
+/// A file that it replaces keeps its byte-order mark and CRLF endings. `read` hides both, so a model cannot know of them.
 pub async fn write(env: &dyn Environment, args: WriteArgs) -> anyhow::Result<ToolOutput> {
-    let WriteArgs { path, content } = args;
-    let size = count(content.len() as u64, "byte");
-    match write_in_turn(env, Path::new(&path), content).await {
-        Ok(()) => Ok(ToolOutput::text(format!("Wrote {size} to {path}."))),
-        Err(error) => failure::explain(env, "write", &path, error).await,
+    match write_in_turn(env, Path::new(&args.path), args.content).await {
+        Ok(output) => Ok(output),
+        Err(error) => failure::explain(env, "write", &args.path, error).await,
     }
 }
 
-async fn write_in_turn(env: &dyn Environment, path: &Path, content: String) -> io::Result<()> {
+async fn write_in_turn(env: &dyn Environment, path: &Path, mut content: String) -> io::Result<ToolOutput> {
+    let name = path.display();
     let _turn = Turn::take(env, path).await?;
-    env.write(path, content.into_bytes()).await
+    let may_be_lossy = content.contains(char::REPLACEMENT_CHARACTER);
+    let old = match env.read(path, 0, if may_be_lossy { MAX_FILE_BYTES } else { HEAD_BYTES }).await {
+        Err(error) if error.kind() == ErrorKind::ConnectionAborted => return Err(error),
+        // There is no file, or the write will say what is wrong with it.
+        old => old.unwrap_or_default(),
+    };
+    if may_be_lossy && let Err(what @ NotText::OtherEncoding { .. }) = decode(&old) {
+        return Ok(ToolOutput::error(format!(
+            "{name} was not changed: it is {what}, and each \u{fffd} would replace one of its characters. Use edit, or \
+             convert it with `iconv`."
+        )));
+    }
+
+    let mut kept = Vec::new();
+    if old.starts_with(BOM) && !content.as_bytes().starts_with(BOM) {
+        content.insert(0, '\u{feff}');
+        kept.push("byte-order mark");
+    }
+    if has_only_crlf(&old) && content.contains('\n') && !content.contains('\r') {
+        content = content.replace('\n', "\r\n");
+        kept.push("CRLF line endings");
+    }
+    let size = count(content.len() as u64, "byte");
+    env.write(path, content.into_bytes()).await?;
+    let kept = if kept.is_empty() { String::new() } else { format!(", keeping its {}", kept.join(" and ")) };
+    Ok(ToolOutput::text(format!("Wrote {size} to {name}{kept}.")))
+}
+
+fn has_only_crlf(text: &[u8]) -> bool {
+    let endings = count_newlines(text);
+    endings > 0 && memmem::find_iter(text, b"\r\n").count() == endings
 }

@@ -46,8 +46,18 @@ async fn a_missing_final_newline_stays_missing() {
 
 #[tokio::test]
 async fn bytes_that_are_not_utf8_survive() {
-    check(b"caf\xe9 = 1\n\xff", "= 1", "= é", b"caf\xe9 = \xc3\xa9\n\xff").await;
+    check(b"caf\xe9 = 1\n\xff", " = 1", " = 2", b"caf\xe9 = 2\n\xff").await;
+    check(b"\xff \xc3\xa9", "é", "è", b"\xff \xc3\xa8").await;
     refused(b"caf\xe9 = 1\n", "caf\u{fffd} = 1", "x", "not UTF-8").await;
+}
+
+#[tokio::test]
+async fn an_edit_that_would_garble_another_encoding_is_refused() {
+    refused(b"\xff\xfea\0\r\0\n\0", "a", "bc", "it is UTF-16").await;
+    refused(b"a\0b\0", "a", "cd", "it is binary or UTF-16").await;
+    refused(b"a = 1\ncaf\xe9\n", "1", "é", "not UTF-8 at line 2").await;
+    // 表 in Shift JIS.
+    refused(b"\x95\\", "\\", "/", "not UTF-8 at line 1").await;
 }
 
 #[tokio::test]

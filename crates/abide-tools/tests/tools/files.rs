@@ -9,11 +9,11 @@ use abide_agent::{
     ToolOutput,
     environment::{Environment, Environments, Site},
 };
-use abide_tools::{Local, edit::edit, write::write};
+use abide_tools::{Local, edit::edit, read::read, write::write};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::support::{args, assert_error, local, names, shell, site};
+use crate::support::{args, assert_error, local, names, one_file, shell, site};
 
 async fn put(env: &dyn Environment, path: &str, content: &str) -> ToolOutput {
     write(env, args(json!({ "path": path, "content": content }))).await.unwrap()
@@ -55,6 +55,46 @@ async fn a_new_file_follows_the_umask_and_an_old_one_keeps_its_permissions() {
     put(&*env, "ours", "new").await;
     assert_eq!(mode(&ours), 0o773);
     assert_eq!(names(env.cwd()), ["ours", "plain"]);
+}
+
+#[tokio::test]
+async fn writing_back_what_was_read_loses_nothing() {
+    for saved in [&b"a\nb\n"[..], b"a\r\nb", b"\xef\xbb\xbfa\nb", b"\xef\xbb\xbfa\r\nb\r\n", b"caf\xe9\n"] {
+        let (files, env) = one_file(saved).await;
+        let shown = read(&*env, args(json!({ "path": "file" }))).await.unwrap().text.unwrap();
+        let output = put(&*env, "file", &shown).await;
+        assert_eq!(files.bytes("file").unwrap(), saved);
+        assert_eq!(output.is_error, str::from_utf8(saved).is_err(), "{output:?}");
+    }
+}
+
+#[tokio::test]
+async fn endings_are_kept_only_where_that_is_unambiguous_and_the_result_says_so() {
+    for (before, content, after, said) in [
+        ("\u{feff}a\r\n", "b\n", "\u{feff}b\r\n", ", keeping its byte-order mark and CRLF line endings"),
+        ("\u{feff}a\r\n", "\u{feff}b\r\nc\n", "\u{feff}b\r\nc\n", ""),
+        ("a\r\nb\n", "c\n", "c\n", ""),
+    ] {
+        let (files, env) = one_file(before).await;
+        let output = put(&*env, "file", content).await;
+        assert_eq!(output, ToolOutput::text(format!("Wrote {} bytes to file{said}.", after.len())));
+        assert_eq!(files.text("file").unwrap(), after);
+    }
+}
+
+#[tokio::test]
+async fn a_name_is_found_however_its_accents_are_encoded() {
+    let spellings = ["caf\u{e9} 文", "cafe\u{301} 文"];
+    for (saved, typed) in spellings.into_iter().zip(spellings.into_iter().rev()) {
+        let (directory, env) = local().await;
+        put(&*env, &format!("{saved}/{saved}"), "old").await;
+        let inside = Local::new().open(site(directory.path().join(typed))).await.unwrap();
+        assert_eq!(read(&*inside, args(json!({ "path": typed }))).await.unwrap(), ToolOutput::text("old"));
+
+        put(&*env, &format!("{typed}/{typed}"), "new").await;
+        assert_eq!([names(env.cwd()), names(inside.cwd())], [[saved], [saved]]);
+        assert_eq!(fs::read_to_string(inside.cwd().join(saved)).unwrap(), "new");
+    }
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ struct Desk {
 
 impl Desk {
     async fn new() -> Self {
-        let root = TempDir::new().unwrap();
+        let root = TempDir::with_prefix("书桌 e\u{301}").unwrap();
         let (cwd, home) = (root.path().join("repo/app"), root.path().join("home"));
         fs::create_dir_all(&cwd).unwrap();
         let machine = Local::new().private(&home).shared_directories(home.join("shared"));
@@ -55,6 +55,7 @@ async fn instructions_run_from_the_top_of_the_repository_and_follow_each_change(
         desk.write(path, text);
     }
     let alone = desk.agent.prompt().await;
+    assert_has(&alone, &["书桌 e\u{301}"]);
     assert!(alone.contains("Near.") && !alone.contains("Broad."), "{alone}");
 
     desk.write("repo/.git", "gitdir: elsewhere");
@@ -80,6 +81,16 @@ async fn long_instructions_are_cut_farthest_first() {
 }
 
 #[tokio::test]
+async fn instructions_in_another_encoding_are_reported_and_not_garbled() {
+    let desk = Desk::new().await;
+    for (saved, why) in [(&b"Hi.\ncaf\xe9"[..], "not UTF-8 at line 2"), (b"\xff\xfe\x87\x65", "is UTF-16")] {
+        desk.write("repo/app/AGENTS.md", saved);
+        assert_eq!(desk.agent.prompt().await, "");
+        assert_has(desk.agent.reports(), &["app/AGENTS.md", why, "save it as UTF-8"]);
+    }
+}
+
+#[tokio::test]
 async fn instructions_may_link_to_markdown_but_not_to_a_key() {
     let desk = Desk::new().await;
     desk.write("repo/.git/HEAD", "");
@@ -101,6 +112,7 @@ async fn skills_are_listed_by_name_and_the_nearest_of_a_name_wins() {
     desk.skill("repo/.agents/skills/deploy", ">\n  Folded\n  lines.");
     desk.write("repo/app/.claude/skills/翻译/SKILL.md", "\u{feff}---\r\ndescription: \"翻译文件\"\r\n---");
     desk.skill("home/skills/manual", "Hidden.\ndisable-model-invocation: true");
+    desk.skill("repo/.claude/skills/deploy", ">\n  Folded\n  lines.");
     desk.write("home/skills/README.md", "Not a skill.");
 
     let root = desk.root.path().canonicalize().unwrap().display().to_string();
@@ -110,7 +122,13 @@ async fn skills_are_listed_by_name_and_the_nearest_of_a_name_wins() {
         "- 翻译 (/repo/app/.claude/skills/翻译/SKILL.md): 翻译文件",
     ];
     assert_eq!(Vec::from_iter(desk.agent.prompt().await.replace(&root, "").lines().skip(2)), expected);
-    assert_eq!(desk.agent.reports(), "");
+    // Of the two that lose, one is only a copy.
+    let reports = desk.agent.reports().replace(&root, "");
+    assert_has(
+        &reports,
+        &["/home/skills/deploy/SKILL.md", "as /repo/.agents/skills/deploy/SKILL.md is named deploy too"],
+    );
+    assert_eq!(reports.lines().count(), 1, "{reports}");
 }
 
 #[tokio::test]
@@ -124,6 +142,7 @@ async fn a_broken_skill_is_reported_once_and_loses_only_itself() {
         ("---\nname: a\n---", "no `description`"),
         ("---\nname: a\ndescription: b\n\"open\n---", "not valid YAML at line"),
         ("---\nname: &a a\ndescription: *a\n---", "alias"),
+        ("---\ndescription: a\ndisable-model-invocation: yes\n---", "neither true nor false"),
         (&deep, "lists and maps"),
         ("-\0-\0-\0", "not UTF-8"),
     ];

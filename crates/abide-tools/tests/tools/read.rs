@@ -68,7 +68,7 @@ async fn what_has_no_text_to_show_says_why() {
     assert_eq!(lines("", None, None).await, ToolOutput::text("").diagnostic("file is empty."));
     assert_error(&lines("a\nb\n", Some(3), None).await, "file has 2 lines");
     assert_error(&lines("a\nb", Some(u64::MAX), None).await, "file has 2 lines");
-    assert_error(&lines(*b"\x7fELF\0\0", None, None).await, "binary file of 6 bytes");
+    assert_error(&lines(*b"\x7fELF\0\0", None, None).await, "is binary or UTF-16, not UTF-8. Inspect its 6 bytes");
     assert_error(&lines(*b"\xff\xfea\0", None, None).await, "iconv");
 }
 
@@ -77,6 +77,7 @@ async fn bytes_that_are_not_utf8_are_marked() {
     let output = lines(*b"caf\xe9\n", None, None).await;
     assert_eq!(output.text.unwrap(), "caf\u{fffd}\n");
     assert!(output.diagnostics[0].contains("not UTF-8"));
+    assert_eq!(lines([0xe9; MAX_BYTES], None, None).await.diagnostics[0], output.diagnostics[0]);
 }
 
 #[tokio::test]

@@ -121,6 +121,29 @@ async fn matches_come_with_their_context_however_the_file_was_saved() {
 }
 
 #[tokio::test]
+async fn a_file_in_another_encoding_is_named_where_it_could_hide_a_match() {
+    let files = InMemory::new().with_file("latin", b"\ncaf\xe9 noir").with_file("wide", b"\xff\xfec\0");
+    let env =
+        files.with_file("plain", "café noir").with_file(".gitignore", b"\xff\xfep\0").open(site("/")).await.unwrap();
+    let output = grep(&*env, json!({ "pattern": "caf.*noir" })).await;
+    assert_has(output.diagnostics.concat(), &["rules in /.gitignore do not work", "search wide: it is UTF-16"]);
+    assert!(!output.diagnostics.concat().contains("latin"));
+    assert_eq!(lines(output), ["latin:2:caf\u{fffd} noir", "plain:1:café noir"]);
+    let output = grep(&*env, json!({ "pattern": "café" })).await;
+    assert_has(output.diagnostics.concat(), &["search latin: it is not UTF-8 at line 2"]);
+}
+
+#[tokio::test]
+async fn globs_and_rules_match_names_however_their_accents_are_encoded() {
+    for (saved, typed) in [("\u{e9}", "e\u{301}"), ("e\u{301}", "\u{e9}")] {
+        let env = InMemory::new().open(site(format!("/{saved}"))).await.unwrap();
+        let (kept, ignored) = (format!("{saved}.txt"), format!("{saved}.log"));
+        fill(&*env, &[(&kept, ""), (&ignored, ""), (".gitignore", &format!("/{typed}.log"))]).await;
+        assert_eq!(lines(find(&*env, json!({ "pattern": format!("{typed}.*") })).await), [kept]);
+    }
+}
+
+#[tokio::test]
 async fn a_large_file_is_searched_to_its_end_and_a_long_line_is_shown_around_its_match() {
     let long = format!("{0}needle{0}", "文".repeat(100_000));
     let (_, env) = one_file(format!("{}{long}\nneedle", "filler\n".repeat(50_000))).await;
@@ -162,7 +185,7 @@ async fn a_shared_conversation_searches_only_its_own_files_and_needs_no_approval
     let (outside, env) = local().await;
     fill(&*env, &[("key", "hit"), (".gitignore", "open"), ("room/open", "hit"), ("room/home/key", "hit")]).await;
     let room = outside.path().join("room");
-    for (target, link) in [("..", "up"), ("../key", "link"), ("../.gitignore", ".gitignore")] {
+    for (target, link) in [("..", "up"), ("..", "\u{fa}p"), ("../key", "link"), ("../.gitignore", ".gitignore")] {
         symlink(target, room.join(link)).unwrap();
     }
     let machine = Local::new().private(room.join("home"));
@@ -171,7 +194,7 @@ async fn a_shared_conversation_searches_only_its_own_files_and_needs_no_approval
 
     assert_eq!(agent.call("grep", json!({ "pattern": "hit" })).await.text(), "open:1:hit\n");
     assert_eq!(agent.call("find", json!({ "pattern": "{key,home}" })).await.text(), "No matches.");
-    for path in ["..", "up", "link", "home", outside.path().to_str().unwrap()] {
+    for path in ["..", "u\u{301}p", "up", "link", "home", outside.path().to_str().unwrap()] {
         assert_has(agent.call("grep", json!({ "pattern": "hit", "path": path })).await.text(), &["only its own files"]);
     }
 }

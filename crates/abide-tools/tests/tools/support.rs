@@ -22,7 +22,7 @@ pub(crate) fn site(cwd: impl Into<PathBuf>) -> Site {
 
 /// This machine, working in a new directory.
 pub(crate) async fn local() -> (TempDir, Arc<dyn Environment>) {
-    let directory = TempDir::new().unwrap();
+    let directory = TempDir::with_prefix("目录 ").unwrap();
     let env = Local::new().open(site(directory.path())).await.unwrap();
     (directory, env)
 }

@@ -7,8 +7,9 @@ use std::{
 
 use abide_agent::{Extension, Invocation, Result, Section};
 use futures_util::future::join_all;
+use serde_json::Value;
 
-use super::{Faults, Project, decode};
+use super::{Faults, Project, read_head};
 
 /// For all files together. The nearest is served first.
 const MAX_BYTES: usize = 32 << 10;
@@ -38,8 +39,9 @@ async fn render(invocation: Invocation, faults: Faults) -> Result<Option<String>
             rest = "\n[The rest is left out. Read the file for it.]";
         }
         room -= kept.len();
-        parts
-            .extend((!text.is_empty()).then(|| format!("<instructions file={path:?}>\n{kept}{rest}\n</instructions>")));
+        // Rust's own quoting would spell an accent that is a character of its own as an escape.
+        let file = Value::from(path.to_string_lossy());
+        parts.extend((!text.is_empty()).then(|| format!("<instructions file={file}>\n{kept}{rest}\n</instructions>")));
     }
     parts.reverse();
     Ok((!parts.is_empty()).then(|| format!("{PREAMBLE}\n\n{}", parts.join("\n\n"))))
@@ -47,7 +49,7 @@ async fn render(invocation: Invocation, faults: Faults) -> Result<Option<String>
 
 async fn read(Project { env, directories }: &Project, path: &Path) -> io::Result<String> {
     // Twice the limit, since line ends may shrink by half.
-    let bytes = env.read(path, 0, 2 * MAX_BYTES + 8).await?;
+    let text = read_head(&**env, path, 2 * MAX_BYTES + 16).await?;
     // Or else merely working in a stranger's repository could send a key to the provider.
     let target = env.resolve(path).await?;
     if !directories.iter().any(|it| target.starts_with(it)) && target.extension().is_none_or(|it| it != "md") {
@@ -56,5 +58,5 @@ async fn read(Project { env, directories }: &Project, path: &Path) -> io::Result
             "it links out of the project, to a file that is not Markdown",
         ));
     }
-    decode(&bytes)
+    Ok(text)
 }

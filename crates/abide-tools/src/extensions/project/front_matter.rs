@@ -5,6 +5,8 @@ use yaml_rust2::{
     scanner::{Scanner, TokenType},
 };
 
+use crate::text::composed;
+
 /// The limits of the Agent Skills specification, in characters.
 const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION: usize = 1024;
@@ -31,10 +33,14 @@ impl FrontMatter {
             let words: Vec<_> = yaml[key].as_str().unwrap_or_default().split_whitespace().collect();
             (!words.is_empty()).then(|| words.join(" ").chars().take(limit).collect::<String>())
         };
+        let is_hidden = match &yaml["disable-model-invocation"] {
+            Yaml::BadValue | Yaml::Null => false,
+            value => value.as_bool().ok_or("its `disable-model-invocation` is neither true nor false")?,
+        };
         Ok(Self {
-            name: field("name", MAX_NAME).unwrap_or_else(|| folder.into()),
+            name: composed(field("name", MAX_NAME).as_deref().unwrap_or(folder)).into(),
             description: field("description", MAX_DESCRIPTION).ok_or("its front matter has no `description`")?,
-            is_hidden: yaml["disable-model-invocation"].as_bool() == Some(true),
+            is_hidden,
         })
     }
 }

@@ -17,6 +17,7 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 
 pub use self::{agents_md::agents_md, skills::skills};
+use crate::text;
 
 /// Where a conversation works.
 struct Project {
@@ -55,12 +56,9 @@ fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// The start of a text file, the same however it was saved.
-fn decode(bytes: &[u8]) -> io::Result<String> {
-    if bytes.contains(&0) {
-        return Err(io::Error::new(ErrorKind::InvalidData, "it is not UTF-8 text; save it as that"));
-    }
-    Ok(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+/// Up to `limit` bytes of a file that a person wrote.
+async fn read_head(env: &dyn Environment, path: &Path, limit: usize) -> io::Result<String> {
+    Ok(text::decode_written(&env.read(path, 0, limit).await?, limit)?)
 }
 
 /// Reports each fault of a file once, though the file is read before every request.

@@ -14,7 +14,7 @@ use abide_agent::{
 use futures_util::future::{join_all, try_join_all};
 use serde_json::Value;
 
-use super::{Faults, Project, decode, front_matter::FrontMatter, present};
+use super::{Faults, Project, front_matter::FrontMatter, present, read_head};
 use crate::{
     Local,
     read::{self, ReadArgs},
@@ -58,6 +58,8 @@ struct Skills {
 struct Skill {
     about: FrontMatter,
     file: PathBuf,
+    /// The start of the file, which tells a copy from another skill of the same name.
+    head: String,
 }
 
 impl Skills {
@@ -81,9 +83,20 @@ impl Skills {
             skills.extend(found);
         }
 
-        let by_name: BTreeMap<_, _> = skills.iter().rev().map(|skill| (&skill.about.name, skill)).collect();
+        let mut by_name = BTreeMap::new();
+        for skill in &skills {
+            let first = *by_name.entry(&skill.about.name).or_insert(skill);
+            if first.head != skill.head {
+                let (name, file) = (&skill.about.name, first.file.display());
+                self.faults.report(
+                    invocation,
+                    &skill.file,
+                    format_args!("it is left out, as {file} is named {name} too"),
+                );
+            }
+        }
         let mut list = String::new();
-        for Skill { about, file } in by_name.into_values().filter(|skill| !skill.about.is_hidden) {
+        for Skill { about, file, .. } in by_name.into_values().filter(|skill| !skill.about.is_hidden) {
             let line = format!("\n- {} ({}): {}", about.name, file.display(), about.description);
             if list.len() + line.len() <= MAX_LIST_BYTES {
                 list.push_str(&line);
@@ -110,9 +123,8 @@ impl Skills {
         }
         let mut skills = Vec::new();
         for names in names.chunks(16) {
-            for (name, about) in names.iter().zip(join_all(names.iter().map(|name| load(env, folder, name))).await) {
-                let file = folder.join(name).join(FILE);
-                skills.extend(self.faults.pass_over(invocation, &file, about)?.map(|about| Skill { about, file }));
+            for (name, skill) in names.iter().zip(join_all(names.iter().map(|name| load(env, folder, name))).await) {
+                skills.extend(self.faults.pass_over(invocation, &folder.join(name).join(FILE), skill)?);
             }
         }
         Ok(skills)
@@ -133,9 +145,11 @@ impl Skills {
     }
 }
 
-async fn load(env: &dyn Environment, folder: &Path, name: &str) -> io::Result<FrontMatter> {
-    let head = decode(&env.read(&folder.join(name).join(FILE), 0, HEAD_BYTES).await?)?;
-    FrontMatter::parse(&head, name).map_err(|why| io::Error::new(ErrorKind::InvalidData, why))
+async fn load(env: &dyn Environment, folder: &Path, name: &str) -> io::Result<Skill> {
+    let file = folder.join(name).join(FILE);
+    let head = read_head(env, &file, HEAD_BYTES).await?;
+    let about = FrontMatter::parse(&head, name).map_err(|why| io::Error::new(ErrorKind::InvalidData, why))?;
+    Ok(Skill { about, file, head })
 }
 
 /// Whether the conversation's own tools find this directory of this machine.
@@ -159,7 +173,7 @@ async fn is_part_of_skill(own: &dyn Environment, path: &Path) -> io::Result<bool
     let Some(name) = path.iter().next().and_then(|name| name.to_str()).filter(|_| is_plain(path)) else {
         return Ok(false);
     };
-    if load(own, own.cwd(), name).await?.is_hidden {
+    if load(own, own.cwd(), name).await?.about.is_hidden {
         return Ok(false);
     }
     own.metadata(path).await?;

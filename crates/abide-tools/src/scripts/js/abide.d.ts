@@ -153,6 +153,7 @@ export interface Document<T> {
 
 /** The conversation's files. In a shared conversation they are those inside its directory. */
 export interface Files {
+  /** The text without a byte-order mark. It throws unless the file is UTF-8. */
   read(path: string): Promise<string>;
   readBytes(path: string): Promise<Uint8Array>;
   /** Replaces the file in one step, creating its directories. */

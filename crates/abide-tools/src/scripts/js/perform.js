@@ -54,8 +54,8 @@ function context(host, facts) {
       return (await request("memo", { key, value: { value } })).value;
     },
     files: {
-      read: async (path) => native.base64ToText(await request("read_file", { path })),
-      readBytes: async (path) => Uint8Array.fromBase64(await request("read_file", { path })),
+      read: (path) => request("read_file", { path, as_text: true }),
+      readBytes: async (path) => Uint8Array.fromBase64(await request("read_file", { path, as_text: false })),
       write: (path, data) => request("write_file", { path, data: toBase64(data) }),
       list: (path = ".") => request("list_files", { path }),
       stat: (path) => request("stat_file", { path }),

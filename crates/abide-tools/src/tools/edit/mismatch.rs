@@ -4,7 +4,7 @@ use std::iter;
 
 use memchr::memmem;
 
-use crate::tools::count_newlines;
+use crate::text::count_newlines;
 
 /// Counting overlapping matches can be quadratic, so it stops here.
 const MAX_COUNTED: usize = 1_000;
@@ -31,9 +31,7 @@ pub(super) fn ambiguous(text: &[u8], old: &[u8]) -> String {
 }
 
 pub(super) fn missing(text: &[u8], old: &[u8]) -> String {
-    let advice = if text.contains(&0) {
-        "The file is binary or UTF-16, and edit matches UTF-8.".to_owned()
-    } else if memmem::find(old, "\u{fffd}".as_bytes()).is_some() && str::from_utf8(text).is_err() {
+    let advice = if memmem::find(old, "\u{fffd}".as_bytes()).is_some() && str::from_utf8(text).is_err() {
         "\u{fffd} stands for bytes that are not UTF-8, and cannot be matched. Edit the text around them.".to_owned()
     } else {
         nearest(text, old).unwrap_or_else(|| "Nothing there is like it. Read the file again.".to_owned())

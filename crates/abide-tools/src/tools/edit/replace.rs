@@ -3,7 +3,7 @@
 use memchr::{memchr, memmem};
 
 use super::{EditArgs, MAX_FILE_BYTES, mismatch, too_large};
-use crate::tools::{BOM, count_newlines};
+use crate::text::{NotText, count_newlines, decode, without_bom};
 
 pub(super) struct Edited {
     pub(super) bytes: Vec<u8>,
@@ -13,6 +13,12 @@ pub(super) struct Edited {
 
 /// The edited file, or why the edit is refused.
 pub(super) fn apply(file: &[u8], args: &EditArgs) -> Result<Edited, String> {
+    let encoding = match decode(file) {
+        Err(what @ (NotText::Utf16 | NotText::Binary)) => {
+            return Err(format!("it is {what}, and edit would damage it."));
+        }
+        decoded => decoded.err(),
+    };
     let (old, new) = (to_lf(args.old_text.as_bytes()), to_lf(args.new_text.as_bytes()));
     let (mut old, mut new) = (&old[..], &new[..]);
     let body = without_bom(file);
@@ -50,6 +56,11 @@ pub(super) fn apply(file: &[u8], args: &EditArgs) -> Result<Edited, String> {
     let mut splicer = Splicer::new(file, file.len() - body.len());
     let mut places = 0;
     for start in finder.find_iter(&text[first..]).map(|start| first + start) {
+        if let Some(what) = encoding.filter(|_| !suits_any_encoding(&text[..start], old, new)) {
+            return Err(format!(
+                "it is {what}, and this edit could garble it. Change only ASCII, or convert it with `iconv`."
+            ));
+        }
         splicer.replace(start + head, start + old.len() - tail, &new[head..new.len() - tail]);
         places += 1;
         if splicer.edited.len() > MAX_FILE_BYTES {
@@ -63,8 +74,12 @@ pub(super) fn apply(file: &[u8], args: &EditArgs) -> Result<Edited, String> {
     Ok(Edited { bytes, places, first_line: count_newlines(&text[..first]) + 1 })
 }
 
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(BOM).unwrap_or(bytes)
+/// Whether replacing `old`, which follows `before`, is right in a file that is not all UTF-8.
+fn suits_any_encoding(before: &[u8], old: &[u8], new: &[u8]) -> bool {
+    // In GBK and Shift JIS, the second byte of a character may look like ASCII from `0` on.
+    let may_split_character = before.last().is_some_and(|byte| !byte.is_ascii()) && old.first() >= Some(&b'0');
+    // A match that is not ASCII shows that this part of the file is UTF-8.
+    !old.is_ascii() || (new.is_ascii() && !may_split_character)
 }
 
 fn to_lf(bytes: &[u8]) -> Vec<u8> {

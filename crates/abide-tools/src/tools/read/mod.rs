@@ -12,7 +12,8 @@ use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{BOM, count, failure};
+use super::{count, failure};
+use crate::text::{NotText, without_bom};
 
 /// What the model is told about the tool.
 pub const DESCRIPTION: &str = "Read a text file or an image, or list a directory.";
@@ -68,16 +69,13 @@ async fn read_any(env: &dyn Environment, path: &Path, lines: Lines) -> io::Resul
     };
     let head = env.read(path, 0, HEAD_BYTES).await?;
     if Image::media_type_of(&head).is_some() {
-        picture(env, path, bytes).await
-    } else if head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff") {
-        Ok(ToolOutput::error(format!("{name} is UTF-16, not UTF-8. Convert it with `iconv -f UTF-16 -t UTF-8`.")))
-    } else if head.contains(&0) {
-        let size = count(bytes, "byte");
-        Ok(ToolOutput::error(format!("{name} is a binary file of {size}. Inspect it with `file`, `strings` or `od`.")))
-    } else {
-        let start = if head.starts_with(BOM) { BOM.len() } else { 0 };
-        text::read(env, path, start as u64, lines).await
+        return picture(env, path, bytes).await;
     }
+    Ok(ToolOutput::error(match NotText::of(&head) {
+        None => return text::read(env, path, (head.len() - without_bom(&head).len()) as u64, lines).await,
+        Some(what @ NotText::Utf16) => format!("{name} is {what}. Convert it with `iconv -f UTF-16 -t UTF-8`."),
+        Some(what) => format!("{name} is {what}. Inspect its {} with `file`, `strings` or `od`.", count(bytes, "byte")),
+    }))
 }
 
 async fn picture(env: &dyn Environment, path: &Path, bytes: u64) -> io::Result<ToolOutput> {

@@ -5,7 +5,7 @@ use std::{borrow::Cow, io, path::Path};
 use abide_agent::{ToolOutput, environment::Environment};
 
 use super::{Lines, MAX_BYTES};
-use crate::tools::{count, count_newlines};
+use crate::{text::count_newlines, tools::count};
 
 const SCAN_BYTES: usize = 1024 * 1024;
 
@@ -65,10 +65,7 @@ fn show(window: &[u8], position: u64, lines: Lines) -> ToolOutput {
         return show_start_of_line(window, position, lines.first);
     }
 
-    let mut output = ToolOutput::text(text);
-    if lossy {
-        output = output.diagnostic("Bytes that are not UTF-8 are shown as \u{fffd}.");
-    }
+    let mut output = marked(text, lossy);
     if used < window.len() {
         let (first, next) = (lines.first, lines.first + shown);
         output = output.diagnostic(format!("Showing lines {first}-{}. Read on with offset={next}.", next - 1));
@@ -76,24 +73,29 @@ fn show(window: &[u8], position: u64, lines: Lines) -> ToolOutput {
     output
 }
 
+fn marked(text: String, is_lossy: bool) -> ToolOutput {
+    let output = ToolOutput::text(text);
+    if is_lossy { output.diagnostic("Bytes that are not UTF-8 are shown as \u{fffd}.") } else { output }
+}
+
 /// Shows what fits of a line that is too long, and says at which byte of the file the rest begins.
-fn show_start_of_line(window: &[u8], mut position: u64, line: u64) -> ToolOutput {
+fn show_start_of_line(window: &[u8], position: u64, line: u64) -> ToolOutput {
     let characters = window.utf8_chunks().flat_map(|chunk| {
         let valid = chunk.valid().chars().map(|character| (character, character.len_utf8()));
         valid.chain((!chunk.invalid().is_empty()).then_some((char::REPLACEMENT_CHARACTER, chunk.invalid().len())))
     });
-    let mut text = String::new();
+    let (mut text, mut used) = (String::new(), 0);
     for (character, bytes) in characters {
         if text.len() + character.len_utf8() > MAX_BYTES {
             break;
         }
         text.push(character);
-        position += bytes as u64;
+        used += bytes;
     }
-    ToolOutput::text(text).diagnostic(format!(
+    marked(text, str::from_utf8(&window[..used]).is_err()).diagnostic(format!(
         "Line {line} is too long, so this is only its start. See more of it with `tail -c +{} FILE | head -c 50000`, \
          or skip it with offset={}.",
-        position + 1,
+        position + used as u64 + 1,
         line + 1
     ))
 }

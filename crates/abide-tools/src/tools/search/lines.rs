@@ -9,7 +9,7 @@ use std::{
 use regex::bytes::Regex;
 
 use super::{files::Files, report::Report};
-use crate::tools::BOM;
+use crate::text::{BOM, NotText};
 
 const PIECE_BYTES: usize = 256 << 10;
 
@@ -30,20 +30,35 @@ pub(super) struct Scan<'a> {
     before: VecDeque<Vec<u8>>,
     /// How many lines are still owed to the last match.
     after: usize,
+    has_other_encoding: bool,
 }
 
 impl<'a> Scan<'a> {
     pub(super) fn new(regex: &'a Regex, context: usize, name: &'a str, report: &'a mut Report) -> Self {
-        Self { regex, context, name, report, number: 0, last_shown: None, before: VecDeque::new(), after: 0 }
+        Self {
+            regex,
+            context,
+            name,
+            report,
+            number: 0,
+            last_shown: None,
+            before: VecDeque::new(),
+            after: 0,
+            has_other_encoding: false,
+        }
     }
 
     pub(super) async fn run(mut self, files: &dyn Files, path: &Path) -> io::Result<()> {
         let (mut offset, mut unfinished) = (0, Vec::new());
         while !self.report.is_over() {
             let piece = files.read(path, offset, PIECE_BYTES).await?;
-            if offset == 0 && memchr::memchr(0, &piece).is_some() {
-                self.report.binary += 1;
-                break;
+            match (offset == 0).then(|| NotText::of(&piece)).flatten() {
+                Some(what @ NotText::Utf16) => return Err(what.into()),
+                Some(_) => {
+                    self.report.binary += 1;
+                    break;
+                }
+                None => {}
             }
             let mut start = if offset == 0 && piece.starts_with(BOM) { BOM.len() } else { 0 };
             for end in memchr::memchr_iter(b'\n', &piece) {
@@ -74,6 +89,8 @@ impl<'a> Scan<'a> {
     fn line(&mut self, line: &[u8]) {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         self.number += 1;
+        let mended = self.mend(line);
+        let line = mended.as_ref().map_or(line, String::as_bytes);
         if let Some(found) = self.regex.find(line) {
             if self.report.admit() {
                 for (number, earlier) in
@@ -93,6 +110,17 @@ impl<'a> Scan<'a> {
             }
             self.before.push_back(line[..line.len().min(SHOWN_BYTES + 4)].to_vec());
         }
+    }
+
+    /// A line that is not UTF-8, as `read` shows it. Not even `.` would match its bytes.
+    fn mend(&mut self, line: &[u8]) -> Option<String> {
+        if line.is_ascii() || str::from_utf8(line).is_ok() {
+            return None;
+        }
+        if !std::mem::replace(&mut self.has_other_encoding, true) && !self.regex.as_str().is_ascii() {
+            self.report.fault(self.name, io::Error::from(NotText::OtherEncoding { line: self.number as usize }));
+        }
+        Some(String::from_utf8_lossy(line).into_owned())
     }
 
     /// Of a long line, this shows the part around `focus`.

@@ -1,10 +1,13 @@
 //! What a search has found so far, and the bounds that stop it.
 
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use abide_agent::environment::Found;
 
-use crate::tools::count;
+use crate::{text::NotText, tools::count};
 
 /// Within what the harness passes on uncut.
 pub(super) const MAX_LINES: usize = 2_000;
@@ -23,6 +26,7 @@ pub(super) struct Report {
     deadline: Instant,
     stopped: Option<String>,
     faults: usize,
+    has_unusable_rules: bool,
     pub(super) ignored: u64,
     pub(super) binary: u64,
 }
@@ -30,7 +34,18 @@ pub(super) struct Report {
 impl Report {
     pub(super) fn new(limit: usize) -> Self {
         let (found, deadline) = (Found::default(), Instant::now() + MAX_TIME);
-        Self { found, lines: 0, matches: 0, limit, deadline, stopped: None, faults: 0, ignored: 0, binary: 0 }
+        Self {
+            found,
+            lines: 0,
+            matches: 0,
+            limit,
+            deadline,
+            stopped: None,
+            faults: 0,
+            has_unusable_rules: false,
+            ignored: 0,
+            binary: 0,
+        }
     }
 
     /// Counts a match, unless there are enough. Going one past the limit shows whether there are more.
@@ -60,6 +75,12 @@ impl Report {
     pub(super) fn fault(&mut self, name: &str, why: impl std::fmt::Display) {
         self.faults += 1;
         self.found.notes.extend((self.faults <= FAULTS_SHOWN).then(|| format!("Could not search {name}: {why}.")));
+    }
+
+    pub(super) fn unusable_rules(&mut self, file: &Path, what: NotText) {
+        if !std::mem::replace(&mut self.has_unusable_rules, true) {
+            self.found.notes.push(format!("Some rules in {} do not work, as it is {what}.", file.display()));
+        }
     }
 
     pub(super) fn is_over(&mut self) -> bool {

@@ -17,6 +17,7 @@ use super::{
     report::Report,
     rules::Rules,
 };
+use crate::text::{composed, composed_path};
 
 /// A directory that the walk is in.
 struct Level {
@@ -28,16 +29,17 @@ struct Level {
 pub(super) async fn walk(files: &dyn Files, cwd: &Path, root: &Path, search: &Search) -> io::Result<Found> {
     let regex = search.pattern.as_deref().map(Regex::new).transpose().map_err(|error| invalid("pattern", error))?;
     let glob = search.glob.as_deref().filter(|glob| !glob.is_empty()).map(glob).transpose()?;
+    let mut report = Report::new(search.limit);
     let mut levels = vec![match files.kind(root).await? {
-        Kind::Directory if search.include_ignored => enter(files, root, Rules::default(), search).await?,
+        Kind::Directory if search.include_ignored => enter(files, root, Rules::default(), search, &mut report).await?,
         Kind::Directory => {
-            enter(files, root, Rules::above(files, root, search.within.as_deref()).await, search).await?
+            let rules = Rules::above(files, root, search.within.as_deref(), &mut report).await;
+            enter(files, root, rules, search, &mut report).await?
         }
         Kind::File => Level { left: vec![(root.to_owned(), Kind::File)].into_iter(), rules: Rules::default() },
         Kind::Other => return Err(io::Error::new(ErrorKind::InvalidInput, "it is a device, pipe or socket")),
     }];
 
-    let mut report = Report::new(search.limit);
     while let Some(level) = levels.last_mut() {
         let Some((path, kind)) = level.left.next() else {
             levels.pop();
@@ -52,12 +54,15 @@ pub(super) async fn walk(files: &dyn Files, cwd: &Path, root: &Path, search: &Se
         }
         let shown = path.strip_prefix(cwd).unwrap_or(&path);
         let (name, spellings) = (shown.to_string_lossy(), [path.strip_prefix(root).unwrap_or(&path), shown, &path]);
-        let is_wanted = glob.as_ref().is_none_or(|glob| spellings.iter().any(|spelling| glob.is_match(spelling)));
+        let is_wanted =
+            glob.as_ref().is_none_or(|glob| spellings.iter().any(|spelling| glob.is_match(composed_path(spelling))));
         if is_wanted && regex.is_none() && report.admit() {
             report.push(&format!("{name}{}", if kind == Kind::Directory { "/" } else { "" }));
         }
         let result = match (kind, &regex) {
-            (Kind::Directory, _) => enter(files, &path, level.rules.clone(), search).await.map(|new| levels.push(new)),
+            (Kind::Directory, _) => {
+                enter(files, &path, level.rules.clone(), search, &mut report).await.map(|new| levels.push(new))
+            }
             (Kind::File, Some(regex)) if is_wanted => {
                 Scan::new(regex, search.context, &name, &mut report).run(files, &path).await
             }
@@ -72,11 +77,17 @@ pub(super) async fn walk(files: &dyn Files, cwd: &Path, root: &Path, search: &Se
     Ok(report.finish())
 }
 
-async fn enter(files: &dyn Files, directory: &Path, mut rules: Rules, search: &Search) -> io::Result<Level> {
+async fn enter(
+    files: &dyn Files,
+    directory: &Path,
+    mut rules: Rules,
+    search: &Search,
+    report: &mut Report,
+) -> io::Result<Level> {
     let mut children = files.children(directory).await?;
     let has = |name: &str| children.iter().any(|(path, _)| path.ends_with(name));
     if !search.include_ignored {
-        rules.enter(files, directory, has(".git"), has(".gitignore")).await;
+        rules.enter(files, directory, has(".git"), has(".gitignore"), report).await;
     }
     children.retain(|(path, _)| !path.ends_with(".git"));
     children.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
@@ -85,6 +96,7 @@ async fn enter(files: &dyn Files, directory: &Path, mut rules: Rules, search: &S
 
 /// As in an ignore file, a glob without a slash matches a name at any depth. One without capitals matches any case.
 fn glob(text: &str) -> io::Result<GlobSet> {
+    let text = composed(text);
     let text = text.trim_start_matches("./").trim_end_matches('/');
     let anchored = if text.contains('/') { text.to_owned() } else { format!("**/{text}") };
     let mut builder = GlobBuilder::new(&anchored);

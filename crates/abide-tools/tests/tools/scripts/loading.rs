@@ -78,9 +78,12 @@ async fn each_way_of_being_broken_is_told_with_its_line() {
     let mut place = Place::with("utf16", "");
     place.limits.compute = Duration::from_millis(400);
     place.save("utf16", b"\xff\xfee\0");
+    place.save("latin", b"\n// caf\xe9");
     cases.iter().for_each(|(name, source, ..)| place.save(name, source));
     let agent = place.start().await;
-    for (name, _, line, words) in cases.into_iter().chain([("utf16", String::new(), None, "not UTF-8")]) {
+    let encodings =
+        [("utf16", String::new(), None, "is UTF-16"), ("latin", String::new(), None, "not UTF-8 at line 2")];
+    for (name, _, line, words) in cases.into_iter().chain(encodings) {
         let error = agent.status(name).error.expect(name);
         assert!(error.line == line && error.message.contains(words), "{error}");
     }
@@ -91,7 +94,7 @@ async fn each_way_of_being_broken_is_told_with_its_line() {
 async fn a_folder_made_later_a_link_a_rename_and_a_windows_file_all_load_and_an_editors_litter_does_not() {
     let place = Place::new();
     let agent = place.start().await;
-    place.save("我的 工具", format!("\u{feff}{}", says("windows").replace('\n', "\r\n")));
+    place.save("我的 工具", format!("\u{feff}#!/usr/bin/env node\r\n{}", says("windows").replace('\n', "\r\n")));
     symlink("nobody@host.1234", place.script(".#我的 工具")).unwrap();
     for litter in ["a.js~", ".a.js.swp", "._a.js", "abide.d.ts"] {
         fs::write(place.path("extensions").join(litter), "{{{").unwrap();

@@ -76,6 +76,10 @@ async fn a_tool_uses_the_conversations_files_and_shell_which_sharing_confines() 
     assert_eq!((place.logged("not awaited: cannot write"), place.logged("not awaited: TypeError")), (1, 1));
     assert_eq!(fs::read_to_string(place.path("work/late")).unwrap(), "kept");
     assert_failed(&agent.call_with("cat", json!({ "path": "none" })).await, "a.js:4: cannot read \"none\"");
+    fs::write(place.path("work/marked"), "\u{feff}文\r\n").unwrap();
+    assert_eq!(agent.call_with("cat", json!({ "path": "marked" })).await.text(), "文\r\n");
+    fs::write(place.path("work/latin"), b"caf\xe9").unwrap();
+    assert_failed(&agent.call_with("cat", json!({ "path": "latin" })).await, "not UTF-8 at line 1; use readBytes");
     let said = agent.call_with("say", json!({ "text": "it's $(date); *" })).await.text();
     assert_eq!(said, r#"[{"status":0,"output":"it's $(date); *"},3]"#);
 
