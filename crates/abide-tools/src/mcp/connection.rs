@@ -21,6 +21,7 @@ use tokio::{
 };
 
 use super::{
+    screen::UNREADABLE,
     server::Address,
     transport::{self, Overheard, Signals},
 };
@@ -170,6 +171,9 @@ impl Connection {
                 Err(CallFailure::Unanswered("asked for input or started a task, which Abide does not follow".into()))
             }
             Ok(result) => Ok(json!(result)),
+            Err(ServiceError::McpError(error)) if error.code == UNREADABLE => {
+                Err(CallFailure::Unanswered(format!("gave an answer that cannot be read ({})", error.message)))
+            }
             Err(ServiceError::McpError(error)) => Err(CallFailure::Refused(error.message.into())),
             Err(ServiceError::TransportSend(error)) if transport::was_not_taken(&error) => {
                 self.give_up();
@@ -285,6 +289,9 @@ async fn explain(process: Option<&Process>, why: String) -> String {
 fn describe(error: &ServiceError) -> String {
     match error {
         ServiceError::TransportSend(error) => transport::describe(error),
+        ServiceError::McpError(error) if error.code == UNREADABLE => {
+            format!("its answer cannot be read ({})", error.message)
+        }
         ServiceError::TransportClosed => "the connection closed".into(),
         error => error.to_string(),
     }

@@ -19,6 +19,7 @@
 mod catalog;
 mod connection;
 mod output;
+mod screen;
 mod server;
 mod supervisor;
 mod tool;

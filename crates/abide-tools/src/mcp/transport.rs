@@ -6,9 +6,9 @@ use std::{
     time::Duration,
 };
 
-use abide_http::{client_builder, mend_surrogates};
+use abide_http::client_builder;
 use futures_util::stream;
-use reqwest::{Client, Url, header::HeaderMap};
+use reqwest::{Url, header::HeaderMap};
 use rmcp::{
     RoleClient,
     model::{
@@ -18,7 +18,7 @@ use rmcp::{
         DynamicTransportError, StreamableHttpClientTransport, Transport,
         async_rw::{AsyncRwTransport, DEFAULT_MAX_LINE_LENGTH},
         common::client_side_sse::ExponentialBackoff,
-        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+        streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
 use tokio::{
@@ -27,6 +27,8 @@ use tokio::{
     sync::{Notify, broadcast},
 };
 use tokio_util::{io::StreamReader, sync::CancellationToken};
+
+use super::screen::{HttpError, Screened, screen};
 
 /// What a connection's users wait for.
 pub(super) struct Signals {
@@ -75,18 +77,17 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Overheard<T> {
     }
 }
 
-/// The library drops a line that is not well-formed Unicode, which would leave its call to wait for the timeout.
 pub(super) fn stdio(output: pipe::Receiver, input: pipe::Sender) -> impl Transport<RoleClient> + 'static {
     let lines = stream::try_unfold(BufReader::new(output), |mut output| async move {
         let mut line = Vec::new();
         let length = (&mut output).take(DEFAULT_MAX_LINE_LENGTH as u64).read_until(b'\n', &mut line).await?;
-        let mended = mend_surrogates(&String::from_utf8_lossy(&line));
-        io::Result::Ok((length > 0).then(|| (Cursor::new(mended), output)))
+        let screened = screen(&String::from_utf8_lossy(&line)).unwrap_or_default();
+        io::Result::Ok((length > 0).then(|| (Cursor::new(screened), output)))
     });
     AsyncRwTransport::new(StreamReader::new(Box::pin(lines)), input)
 }
 
-pub(super) async fn http(url: &Url, headers: &HeaderMap) -> Result<StreamableHttpClientTransport<Client>, String> {
+pub(super) async fn http(url: &Url, headers: &HeaderMap) -> Result<StreamableHttpClientTransport<Screened>, String> {
     let client = client_builder(url).default_headers(headers.clone());
     let client = tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?;
 
@@ -97,10 +98,8 @@ pub(super) async fn http(url: &Url, headers: &HeaderMap) -> Result<StreamableHtt
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).reinit_on_expired_session(false);
     config.retry_config = Arc::new(resumption);
     config.max_concurrent_requests = 256;
-    Ok(StreamableHttpClientTransport::with_client(client.map_err(|error| root_cause(&error))?, config))
+    Ok(StreamableHttpClientTransport::with_client(Screened(client.map_err(|error| root_cause(&error))?), config))
 }
-
-type HttpError = StreamableHttpError<reqwest::Error>;
 
 /// Whether the error shows that the server did not take the request.
 pub(super) fn was_not_taken(error: &DynamicTransportError) -> bool {

@@ -1,6 +1,6 @@
 //! What comes of a call.
 
-use std::{io::Cursor, time::Duration};
+use std::{io::Cursor, sync::Arc, time::Duration};
 
 use abide_agent::{CallError, Content};
 use abide_tools::mcp::{Server, Tools};
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{
     connect,
-    stand_in::{HALF_EMOJI, StandIn, TOKEN, listed},
+    stand_in::{ABYSS, HALF_EMOJI, StandIn, TOKEN, listed},
 };
 use crate::{
     agent::{assert_has, until},
@@ -21,6 +21,10 @@ const WORK: &str = "mcp__s__work";
 fn over_http(url: &str, token: &str) -> Server {
     let server = Server::http("s", url).unwrap().header("Authorization", &format!("Bearer {token}")).unwrap();
     server.conceal(token).startup_wait(PATIENCE)
+}
+
+async fn over_both(server: &Arc<StandIn>) -> [Server; 2] {
+    [server.stdio("s").await, over_http(&server.http().await, TOKEN)]
 }
 
 #[tokio::test]
@@ -123,8 +127,38 @@ async fn a_refused_token_is_reported_without_being_shown() {
 async fn a_list_or_an_answer_that_is_a_little_malformed_still_arrives() {
     let mut work = listed("work");
     work["description"] = HALF_EMOJI.into();
-    let (agent, _mcp) = connect([StandIn::new([work]).stdio("s").await]).await;
-    let cut = json!({ "content": [{ "type": "text", "text": format!("Cut {HALF_EMOJI}") }] });
-    assert_eq!(agent.call(WORK, json!({ "result": cut })).await.text(), "Cut \u{fffd}");
-    assert_eq!(agent.call(WORK, json!({ "result": { "content": "Bare." } })).await.text(), "Bare.");
+    for server in over_both(&StandIn::new([work])).await {
+        let (agent, _mcp) = connect([server]).await;
+        let cut = json!({ "content": [{ "type": "text", "text": format!("Cut {HALF_EMOJI}") }] });
+        assert_eq!(agent.call(WORK, json!({ "result": cut })).await.text(), "Cut \u{fffd}");
+        assert_eq!(agent.call(WORK, json!({ "result": { "content": "Bare." } })).await.text(), "Bare.");
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_cannot_be_read_ends_its_call_at_once_and_the_session_goes_on() {
+    let stand_in = StandIn::new([listed("work")]);
+    for server in over_both(&stand_in).await {
+        let (agent, _mcp) = connect([server]).await;
+        let result = agent.call(WORK, json!({ "result": { "content": [], "structuredContent": ABYSS } })).await;
+        assert_eq!(result.error, Some(CallError::Interrupted));
+        assert_has(result.text(), &["an answer that cannot be read", "recursion limit"]);
+        assert_eq!(agent.call(WORK, json!({})).await.text(), "work");
+    }
+    assert_eq!(stand_in.heard("initialize").len(), 2);
+}
+
+#[tokio::test]
+async fn a_list_that_cannot_be_read_is_reported_at_once() {
+    let deep = json!({ "name": "deep", "inputSchema": { "default": ABYSS } });
+    let (agent, _mcp) = connect([StandIn::new([deep]).stdio("s").await]).await;
+    assert_has(agent.reports(), &["did not list its tools: its answer cannot be read"]);
+}
+
+#[tokio::test]
+async fn an_answer_arrives_from_behind_a_flood_of_logs() {
+    for server in over_both(&StandIn::new([listed("work")])).await {
+        let (agent, _mcp) = connect([server]).await;
+        assert_eq!(agent.call(WORK, json!({ "logs": 20_000 })).await.text(), "work");
+    }
 }

@@ -21,10 +21,13 @@ use crate::agent::{relay, until};
 
 pub(super) const TOKEN: &str = "sesame-0123456789";
 
-/// Over standard output, this is sent as the lone surrogate that JavaScript leaves when it cuts an emoji.
+/// This is sent as the lone surrogate that JavaScript leaves when it cuts an emoji.
 pub(super) const HALF_EMOJI: &str = "HALF_EMOJI";
 
-/// Every tool does what its arguments say: `die`, `hang`, `fail`, or answer with `result`.
+/// This is sent as arrays that nest more deeply than a parser follows.
+pub(super) const ABYSS: &str = "ABYSS";
+
+/// Every tool does what its arguments say: `die`, `hang`, `fail`, or answer with `result` after `logs` notifications.
 pub(super) struct StandIn {
     tools: Mutex<Vec<Value>>,
     heard: Mutex<Vec<Value>>,
@@ -107,7 +110,10 @@ impl StandIn {
             "tools/call" if arguments["fail"].is_string() => vec![error(-32602, arguments["fail"].as_str()?)],
             "tools/call" => {
                 let own_name = json!({ "content": [{ "type": "text", "text": params["name"] }] });
-                vec![progress, result(arguments.get("result").cloned().unwrap_or(own_name))]
+                let log = notice("notifications/message", json!({ "level": "debug", "data": "Still here." }));
+                let mut messages = vec![log; arguments["logs"].as_u64().unwrap_or(0) as usize];
+                messages.extend([progress, result(arguments.get("result").cloned().unwrap_or(own_name))]);
+                messages
             }
             _ => vec![error(-32601, "no such method")],
         })
@@ -132,8 +138,8 @@ impl StandIn {
                 line = lines.next_line() => self.answer(serde_json::from_str(&line.ok()??).unwrap()).await?,
                 notice = notices.recv() => vec![notice.ok()?],
             };
-            let lines: String = messages.iter().map(|it| format!("{it}\n")).collect();
-            to.write_all(lines.replace(HALF_EMOJI, r"\ud83d").as_bytes()).await.ok()?;
+            let lines: String = messages.iter().map(|it| spell(it) + "\n").collect();
+            to.write_all(lines.as_bytes()).await.ok()?;
         }
     }
 
@@ -158,10 +164,14 @@ impl StandIn {
             return StatusCode::ACCEPTED.into_response();
         }
         let messages = self.answer(request).await.unwrap_or_default();
-        let events =
-            messages.into_iter().map(|message| Ok::<_, Infallible>(Event::default().data(message.to_string())));
+        let events = messages.into_iter().map(|message| Ok::<_, Infallible>(Event::default().data(spell(&message))));
         ([("mcp-session-id", session)], Sse::new(futures_util::stream::iter(events))).into_response()
     }
+}
+
+fn spell(message: &Value) -> String {
+    let abyss = "[".repeat(200) + &"]".repeat(200);
+    message.to_string().replace(HALF_EMOJI, r"\ud83d").replace(&json!(ABYSS).to_string(), &abyss)
 }
 
 fn notice(method: &str, params: Value) -> Value {

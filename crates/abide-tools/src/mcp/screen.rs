@@ -1,0 +1,105 @@
+//! Looks at each of a server's messages before the protocol library does. The library drops what it cannot parse, which
+//! would leave a call to wait for its timeout, and spends a task on every notification.
+
+use std::{collections::HashMap, sync::Arc};
+
+use abide_http::mend_surrogates;
+use futures_util::StreamExt;
+use reqwest::{
+    Client,
+    header::{HeaderName, HeaderValue},
+};
+use rmcp::{
+    model::{ClientJsonRpcMessage, ErrorCode, RequestId, ServerJsonRpcMessage},
+    transport::{
+        common::client_side_sse::BoxedSseResponse,
+        streamable_http_client::{StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse},
+    },
+};
+use serde::Deserialize;
+use serde_json::json;
+
+/// The code of the error that stands in for an answer that cannot be read. Neither JSON-RPC nor MCP uses it.
+pub(super) const UNREADABLE: ErrorCode = ErrorCode(-31_999);
+
+/// How the notifications start that anything here acts on.
+const HEEDED: [&str; 4] =
+    ["notifications/cancelled", "notifications/progress", "notifications/subscriptions/", "notifications/tools/"];
+
+/// The rest is skipped, however deeply it nests.
+#[derive(Deserialize)]
+struct Envelope {
+    id: Option<RequestId>,
+    method: Option<String>,
+}
+
+/// What the library gets in place of a message, if anything.
+pub(super) fn screen(message: &str) -> Option<String> {
+    let message = mend_surrogates(message.trim_start_matches('\u{feff}'));
+    match serde_json::from_str(&message) {
+        Ok(Envelope { id: None, method: Some(method) }) if !HEEDED.iter().any(|it| method.starts_with(it)) => None,
+        Ok(Envelope { id: Some(id), method: None })
+            if let Err(why) = serde_json::from_str::<ServerJsonRpcMessage>(&message) =>
+        {
+            let error = json!({ "code": UNREADABLE, "message": why.to_string() });
+            Some(format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "error": error })))
+        }
+        _ => Some(message),
+    }
+}
+
+pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
+
+/// A client whose events are screened. An answer that is no event needs none of that: its request fails at once.
+#[derive(Clone)]
+pub(super) struct Screened(pub(super) Client);
+
+impl StreamableHttpClient for Screened {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: HashMap<HeaderName, HeaderValue>,
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
+        Ok(match self.0.post_message(uri, message, session, token, headers).await? {
+            StreamableHttpPostResponse::Sse(events, session) => {
+                StreamableHttpPostResponse::Sse(screened(events), session)
+            }
+            response => response,
+        })
+    }
+
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: HashMap<HeaderName, HeaderValue>,
+    ) -> Result<BoxedSseResponse, HttpError> {
+        self.0.get_stream(uri, session, last_event, token, headers).await.map(screened)
+    }
+
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: HashMap<HeaderName, HeaderValue>,
+    ) -> Result<(), HttpError> {
+        self.0.delete_session(uri, session, token, headers).await
+    }
+}
+
+/// An event that loses its data keeps its id, from which a broken stream is resumed.
+fn screened(events: BoxedSseResponse) -> BoxedSseResponse {
+    Box::pin(events.map(|event| {
+        let mut event = event?;
+        event.data = event.data.as_deref().and_then(screen);
+        Ok(event)
+    }))
+}
