@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use abide_agent::{Error, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece, Reply};
 use async_trait::async_trait;
 
-use crate::{Api, ChatDialect, ModelInfo, Provider, ProviderConfig};
+use crate::{Api, ChatDialect, ProviderConfig};
 
 /// The variables that well-known providers keep their keys in. Child processes should not inherit them.
 pub const KEY_VARIABLES: &[&str] = &[
@@ -128,9 +128,11 @@ pub fn from_env() -> Models {
 
 /// Like [`from_env`], with the variables that `lookup` gives.
 pub fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Models {
-    discover(&lookup).into_iter().fold(Models::new(), |models, (name, provider)| match provider {
-        Ok(provider) => models.with(name, provider),
-        Err(error) => models.with(name, Misconfigured(error.to_string())),
+    WellKnown::with_keys(&Variables(&lookup)).fold(Models::new(), |models, WellKnown { name, .. }| {
+        match ProviderConfig::default().build(name, &lookup) {
+            Ok(provider) => models.with(*name, provider),
+            Err(error) => models.with(*name, Misconfigured(error.to_string())),
+        }
     })
 }
 
@@ -148,29 +150,6 @@ pub fn from_config(
         .try_fold(from_lookup(&lookup), |models, (name, config)| Ok(models.with(name, config.build(name, &lookup)?)))
 }
 
-/// The [known models](Provider::known_models) of the providers of [`from_config`], by provider, leaving out those
-/// whose key is missing. No server is asked.
-///
-/// # Errors
-///
-/// As [`ProviderConfig::build`].
-pub fn available_models(
-    configs: &BTreeMap<String, ProviderConfig>,
-    lookup: impl Fn(&str) -> Option<String>,
-) -> Result<Vec<(ModelId, ModelInfo)>, Error> {
-    let mut providers: BTreeMap<_, _> =
-        discover(&lookup).into_iter().filter_map(|(name, provider)| Some((name, provider.ok()?))).collect();
-    for (name, config) in configs {
-        providers.insert(name, config.build(name, &lookup)?);
-    }
-    let usable = providers.iter().filter(|(_, provider)| provider.missing_key().is_none());
-    let models = usable.flat_map(|(&name, provider)| {
-        let describe = move |id: &str| (ModelId { provider: name.into(), id: id.into() }, provider.info(id));
-        provider.known_models().into_iter().map(describe)
-    });
-    Ok(models.collect())
-}
-
 /// The model to use when none is chosen: that of the first provider in the table of [`from_env`] that has a key.
 pub fn default_model(lookup: impl Fn(&str) -> Option<String>) -> Option<ModelId> {
     let known = WellKnown::with_keys(&Variables(&lookup)).next()?;
@@ -180,11 +159,6 @@ pub fn default_model(lookup: impl Fn(&str) -> Option<String>) -> Option<ModelId>
 /// The name of each provider in the table of [`from_env`], and the variable that people usually put its key in.
 pub fn well_known_providers() -> impl Iterator<Item = (&'static str, &'static str)> {
     WELL_KNOWN.iter().map(|known| (known.name, known.usual_key_variable))
-}
-
-fn discover(lookup: &dyn Fn(&str) -> Option<String>) -> Vec<(&'static str, Result<Provider, Error>)> {
-    let build = |known: &WellKnown| (known.name, ProviderConfig::default().build(known.name, lookup));
-    WellKnown::with_keys(&Variables(lookup)).map(build).collect()
 }
 
 /// Stands in for a provider whose settings are wrong, so that only those who use it are stopped.

@@ -36,7 +36,7 @@ pub use self::{
     catalog::{Changes, ModelConfig, ModelInfo, Price, Surcharge, ThinkingControl},
     chat::ChatDialect,
     config::ProviderConfig,
-    env::{KEY_VARIABLES, available_models, default_model, from_config, from_env, from_lookup, well_known_providers},
+    env::{KEY_VARIABLES, default_model, from_config, from_env, from_lookup, well_known_providers},
     probe::Probed,
     provider::{Api, Provider},
 };

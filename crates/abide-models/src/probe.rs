@@ -1,9 +1,8 @@
 //! Asking a provider whether it takes our key, without spending tokens.
 
 use abide_agent::ModelError;
-use reqwest::header::{AUTHORIZATION, HeaderName};
 
-use crate::{Api, ChatDialect, Provider, anthropic};
+use crate::{Api, ChatDialect, Provider};
 
 /// What a provider said to a [probe](Provider::probe).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,17 +16,12 @@ pub enum Probed {
 impl Provider {
     /// Asks for the list of models, which is free. It fails if the server cannot be reached or refuses the key.
     pub async fn probe(&self) -> Result<Probed, ModelError> {
-        let key = &self.endpoint.key;
-        let (headers, sibling) = match self.api {
-            Api::Anthropic => (anthropic::credentials(self)?, "models"),
-            Api::Gemini => (key.header(HeaderName::from_static("x-goog-api-key"), "")?, "models"),
-            Api::OpenAiResponses => (key.header(AUTHORIZATION, "Bearer ")?, "models"),
+        let sibling = match self.api {
             // Its list of models is public.
-            Api::OpenAiChat if self.dialect == ChatDialect::OpenRouter => {
-                (key.header(AUTHORIZATION, "Bearer ")?, "../key")
-            }
-            Api::OpenAiChat => (key.header(AUTHORIZATION, "Bearer ")?, "../models"),
+            Api::OpenAiChat if self.dialect == ChatDialect::OpenRouter => "../key",
+            Api::OpenAiChat => "../models",
+            Api::Anthropic | Api::Gemini | Api::OpenAiResponses => "models",
         };
-        Ok(if self.endpoint.offers(sibling, headers).await? { Probed::Accepted } else { Probed::Reached })
+        Ok(if self.endpoint.offers(sibling, self.headers()?).await? { Probed::Accepted } else { Probed::Reached })
     }
 }

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use abide_agent::{Error, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply};
 use async_trait::async_trait;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -137,6 +138,20 @@ impl Provider {
         let listed: Vec<_> = self.vendor().into_iter().flat_map(catalog::ids).collect();
         let configured = self.overrides.keys().map(String::as_str).filter(|id| !listed.contains(id));
         listed.iter().copied().chain(configured).collect()
+    }
+
+    /// The headers that every request needs.
+    pub(crate) fn headers(&self) -> Result<HeaderMap, ModelError> {
+        let key = &self.endpoint.key;
+        let mut headers = match self.api {
+            Api::Anthropic if !self.bearer => key.header(HeaderName::from_static("x-api-key"), "")?,
+            Api::Gemini => key.header(HeaderName::from_static("x-goog-api-key"), "")?,
+            _ => key.header(AUTHORIZATION, "Bearer ")?,
+        };
+        if self.api == Api::Anthropic {
+            headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
+        }
+        Ok(headers)
     }
 
     /// Whose price list applies.

@@ -6,11 +6,10 @@ mod request;
 
 use serde::Serialize;
 
-pub(crate) use self::{
-    reply::Reader,
-    request::{credentials, post},
-};
+pub(crate) use self::{reply::Reader, request::post};
 use crate::Provider;
+
+pub(crate) const VERSION: &str = "2023-06-01";
 
 /// Marks the end of a prefix that Claude should cache.
 #[derive(Clone, Copy, Serialize)]

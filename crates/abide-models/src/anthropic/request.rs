@@ -3,7 +3,7 @@
 use std::{borrow::Cow, ops::Not};
 
 use abide_agent::{ModelError, Thinking, ToolSpec};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderValue};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,7 +20,6 @@ use crate::{
     transcript::{Said, Transcript, Turn},
 };
 
-const VERSION: &str = "2023-06-01";
 const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 const INLINE_TOOLS_BETA: &str = "inline-tools-2026-09-15";
 const SMALLEST_BUDGET: u64 = 1024;
@@ -114,19 +113,8 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
     exchange.provider.endpoint.post(headers(exchange, transcript)?, &body)
 }
 
-/// The headers that every request needs.
-pub(crate) fn credentials(provider: &crate::Provider) -> Result<HeaderMap, ModelError> {
-    let key = &provider.endpoint.key;
-    let mut headers = match provider.bearer {
-        true => key.header(AUTHORIZATION, "Bearer ")?,
-        false => key.header(HeaderName::from_static("x-api-key"), "")?,
-    };
-    headers.insert("anthropic-version", HeaderValue::from_static(VERSION));
-    Ok(headers)
-}
-
 fn headers(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<HeaderMap, ModelError> {
-    let mut headers = credentials(exchange.provider)?;
+    let mut headers = exchange.provider.headers()?;
     let betas = [
         exchange.family.binds_thinking().then_some(BINDING_BETA),
         (transcript.changes == Changes::Appended).then_some(INLINE_TOOLS_BETA),

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use abide_agent::{ModelError, Thinking, ToolSpec};
-use reqwest::header::AUTHORIZATION;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -40,8 +39,7 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
         tools: transcript.tools.iter().copied().map(tool).collect(),
         messages: messages::convert(exchange, transcript),
     };
-    let endpoint = &exchange.provider.endpoint;
-    endpoint.post(endpoint.key.header(AUTHORIZATION, "Bearer ")?, &body)
+    exchange.provider.endpoint.post(exchange.provider.headers()?, &body)
 }
 
 fn tool(spec: &ToolSpec) -> Tool<'_> {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use abide_agent::{ModelError, Thinking, ToolSpec};
-use reqwest::header::HeaderName;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -57,8 +56,7 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
         system_instruction: transcript.instructions.clone().map(Content::instructions),
         contents: contents::convert(transcript, exchange.family.is_early_gemini()),
     };
-    let endpoint = &exchange.provider.endpoint;
-    let mut post = endpoint.post(endpoint.key.header(HeaderName::from_static("x-goog-api-key"), "")?, &body)?;
+    let mut post = exchange.provider.endpoint.post(exchange.provider.headers()?, &body)?;
 
     let id = &exchange.request.model.id;
     if let Ok(mut path) = post.url.path_segments_mut() {

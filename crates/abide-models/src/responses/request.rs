@@ -1,7 +1,6 @@
 //! The body of a request.
 
 use abide_agent::{ModelError, Thinking};
-use reqwest::header::AUTHORIZATION;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -52,5 +51,5 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
         tools,
         input: input::convert(transcript, declared),
     };
-    provider.endpoint.post(provider.endpoint.key.header(AUTHORIZATION, "Bearer ")?, &body)
+    provider.endpoint.post(provider.headers()?, &body)
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use abide_agent::{Model, ModelLimits, ModelRequest, Usage};
 use abide_models::{
-    Api, Changes, KEY_VARIABLES, Provider, ProviderConfig, available_models, default_model, from_config, from_lookup,
+    Api, Changes, KEY_VARIABLES, Provider, ProviderConfig, default_model, from_config, from_lookup,
     testing::{ChatServer, Script},
     well_known_providers,
 };
@@ -94,23 +94,13 @@ fn a_bad_setting_is_named_with_its_provider() {
 }
 
 #[test]
-fn the_listing_has_the_models_of_providers_whose_keys_are_at_hand() {
-    let url = "http://127.0.0.1:1/v1";
-    let configs = configs(json!({
-        "anthropic": {},
-        "gemini": { "models": { "gemini-3.8-flash": { "context_window": 1000 }, "gemini-next": {} } },
-        "local": { "base_url": url, "models": { "small": {} } },
-        "locked": { "base_url": url, "api_key_env": "UNSET", "models": { "small": {} } },
-    }));
-    let listed = available_models(&configs, variables(&[("DEEPSEEK_API_KEY", "k"), ("GEMINI_API_KEY", "k")])).unwrap();
-    let listed: Vec<_> = listed.iter().map(|(id, info)| format!("{id} {}", info.context_window)).collect();
-    let expected = [
-        "deepseek/deepseek-flash 1000000",
-        "gemini/gemini-3.8-flash 1000",
-        "gemini/gemini-next 128000",
-        "local/small 128000",
-    ];
-    assert_eq!(listed, expected);
+fn a_provider_knows_its_vendors_models_and_the_configured_ones() {
+    let models = json!({ "gemini-3.8-flash": { "context_window": 1000 }, "gemini-next": {} });
+    let gemini = build("gemini", json!({ "models": models })).unwrap();
+    let known = Vec::from_iter(gemini.known_models().into_iter().map(|id| (id, gemini.info(id).context_window)));
+    assert_eq!(known, [("gemini-3.8-flash", 1000), ("gemini-next", 128_000)]);
+    let local = build("local", json!({ "base_url": "http://127.0.0.1:1/v1", "models": { "small": {} } })).unwrap();
+    assert_eq!(local.known_models(), ["small"]);
 }
 
 #[test]
