@@ -15,6 +15,7 @@
 //! # }
 //! ```
 
+mod allocator;
 mod documents;
 mod fetch;
 mod files;
@@ -29,6 +30,7 @@ mod script;
 mod secrets;
 mod source;
 mod task;
+mod thread_clock;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -52,7 +54,7 @@ pub const TYPES: &str = include_str!("js/abide.d.ts");
 pub const EDITOR_SETTINGS: &str = include_str!("js/jsconfig.json");
 
 /// The most that a script can fetch, read from a file or get from a command at once.
-pub const MAX_BODY_BYTES: usize = 32 << 20;
+const MAX_BODY_BYTES: usize = 32 << 20;
 
 /// A first script, with one tool of this name.
 pub fn template(tool: &str) -> String {

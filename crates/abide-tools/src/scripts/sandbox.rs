@@ -5,20 +5,22 @@ use std::{
     cell::{Cell, RefCell},
     io,
     rc::Rc,
-    sync::{Arc, mpsc::RecvTimeoutError},
+    sync::{Arc, OnceLock, mpsc::RecvTimeoutError},
     thread,
     time::Duration,
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cpu_time::ThreadTime;
+use parking_lot::Mutex;
 use rquickjs::{
     CaughtError, Coerced, Context, Ctx, Exception, Function, Module, Object, Promise, Runtime,
     loader::{BuiltinLoader, ImportAttributes, Resolver},
 };
 use tokio::sync::mpsc;
 
-use super::{ScriptError, ScriptLimits, secrets::Keyring, source::Source};
+use super::{
+    ScriptError, ScriptLimits, allocator::UntilAbandoned, secrets::Keyring, source::Source, thread_clock::ThreadClock,
+};
 
 const SCRIPT_STACK_BYTES: usize = 8 << 20;
 
@@ -49,28 +51,44 @@ pub(super) struct Sandbox {
     pub(super) replies: std::sync::mpsc::Receiver<Reply>,
 }
 
+/// A script's thread, as its caller sees it.
+pub(super) struct Running {
+    clock: OnceLock<ThreadClock>,
+    /// What the thread is counted against, until its memory is freed and its caller has gone.
+    pub(super) slot: Mutex<Arc<dyn Send + Sync>>,
+}
+
+impl Running {
+    pub(super) fn computed(&self) -> Duration {
+        self.clock.get().map_or(Duration::ZERO, |clock| clock.used())
+    }
+}
+
 impl Sandbox {
-    /// Starts the thread, which holds `slot` until its memory is freed.
-    pub(super) fn spawn(self, slot: impl Send + 'static) -> io::Result<()> {
+    pub(super) fn spawn(self, slot: Arc<dyn Send + Sync>) -> io::Result<Arc<Running>> {
+        let running = Arc::new(Running { clock: OnceLock::new(), slot: Mutex::new(slot) });
+        let own = running.clone();
         let thread = thread::Builder::new().name("abide-script".into()).stack_size(THREAD_STACK_BYTES);
         let work = move || {
-            let _slot = slot;
+            let clock = *own.clock.get_or_init(ThreadClock::of_this_thread);
             let (events, source) = (self.events.clone(), self.source.clone());
-            if let Err(error) = self.run() {
+            if let Err(error) = self.run(clock) {
                 let error = source.error(None, format!("it could not be started: {error}"));
                 let _ = events.blocking_send(Event::Ended(Err(error)));
             }
         };
-        thread.spawn(work).map(drop)
+        thread.spawn(work).map(|_| running)
     }
 
-    fn run(self) -> rquickjs::Result<()> {
-        let runtime = Runtime::new()?;
+    fn run(self, clock: ThreadClock) -> rquickjs::Result<()> {
+        let events = self.events.clone();
+        let runtime = Runtime::new_with_alloc(UntilAbandoned(move || events.is_closed()))?;
+        // The engine counts its memory itself, whichever allocator it has.
         runtime.set_memory_limit(self.limits.memory_bytes);
         runtime.set_max_stack_size(SCRIPT_STACK_BYTES);
         runtime.set_loader(NoImports, BuiltinLoader::default());
-        let interruptions = Rc::new(Cell::new(0));
-        runtime.set_interrupt_handler(Some(Box::new(self.watchdog(interruptions.clone()))));
+        let is_interrupted = Rc::new(Cell::new(false));
+        runtime.set_interrupt_handler(Some(Box::new(self.watchdog(clock, is_interrupted.clone()))));
 
         runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
             let track = ctx.globals().get::<_, Function>("__trackRejection");
@@ -85,7 +103,7 @@ impl Sandbox {
             let result = self.drive(&ctx, &keyring).map_err(|error| self.explain(&ctx, error, &keyring.borrow()));
             // A promise can turn the interruption into a rejection that the script catches.
             match result {
-                result if interruptions.get() == 0 => result,
+                result if !is_interrupted.get() => result,
                 result => Err(self.source.error(result.err().and_then(|error| error.line), self.out_of_time())),
             }
         });
@@ -95,18 +113,11 @@ impl Sandbox {
 
     /// Says whether to interrupt the script. It counts processor time, so that neither waiting nor a busy machine
     /// counts against the limit.
-    fn watchdog(&self, interruptions: Rc<Cell<u32>>) -> impl FnMut() -> bool + use<> {
-        let (started, limit, events) = (ThreadTime::now(), self.limits.compute, self.events.clone());
-        let error = self.source.error(None, self.out_of_time());
+    fn watchdog(&self, clock: ThreadClock, is_interrupted: Rc<Cell<bool>>) -> impl FnMut() -> bool + use<> {
+        let (limit, events) = (self.limits.compute, self.events.clone());
         move || {
-            if started.elapsed() <= limit && !events.is_closed() {
-                return false;
-            }
-            // The caller need not wait for a script that is slow to unwind.
-            if interruptions.replace(interruptions.get().saturating_add(1)) == 2 {
-                let _ = events.blocking_send(Event::Ended(Err(error.clone())));
-            }
-            true
+            is_interrupted.set(clock.used() > limit || events.is_closed());
+            is_interrupted.get()
         }
     }
 

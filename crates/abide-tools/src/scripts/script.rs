@@ -3,12 +3,12 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use abide_agent::{Error, Interrupted, Result};
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
-    sync::{Semaphore, mpsc},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::{Instant, sleep},
 };
 
@@ -31,13 +31,19 @@ const BRIEF_TIMEOUT: Duration = Duration::from_mins(1);
 /// The top level runs again for every call, so it gets less than a call does.
 const LOAD_COMPUTE: Duration = Duration::from_secs(2);
 
+/// How long past its limit a script may compute before its caller stops waiting for the engine to notice.
+const UNWINDING: Duration = Duration::from_millis(250);
+
+/// A thread inside one operation of the engine cannot be stopped. A script with this many of them gets no more.
+const MAX_OVERRUNS: usize = 4;
+
 const WORK_SLOTS: usize = 64;
 const BRIEF_SLOTS: usize = 16;
 
 tokio::task_local! {
     /// Set while a script's request is served. A script that this leads to, as a wrapper's `next` does, runs in its
     /// caller's slot: if it waited for one, callers could hold them all.
-    static HAS_SLOT: ();
+    static SLOT: Arc<OwnedSemaphorePermit>;
 }
 
 /// What all the scripts of a folder share.
@@ -92,12 +98,14 @@ pub(super) struct Script {
     pub(super) source: Arc<Source>,
     pub(super) manifest: Manifest,
     pub(super) shared: Arc<Shared>,
+    /// Each thread that has outlasted its limit holds a clone.
+    overruns: Arc<()>,
 }
 
 impl Script {
     /// Runs the file's top level, and reads what it exports.
     pub(super) async fn load(source: Source, shared: Arc<Shared>) -> Result<Self, ScriptError> {
-        let script = Self { source: Arc::new(source), manifest: Manifest::default(), shared };
+        let script = Self { source: Arc::new(source), manifest: Manifest::default(), shared, overruns: Arc::default() };
         let manifest = script.converse(None, BRIEF_TIMEOUT).await.and_then(|json| Ok(serde_json::from_str(&json)?));
         match manifest {
             Ok(manifest) => Ok(Self { manifest, ..script }),
@@ -119,15 +127,25 @@ impl Script {
         let (Shared { limits, secrets, log, .. }, (job, host)) = (&*self.shared, job.unzip());
         let is_work = host.is_some_and(|host| host.timeout().is_some());
         let slots = if is_work { &self.shared.work_slots } else { &self.shared.brief_slots };
-        let slot = if HAS_SLOT.try_with(|()| ()).is_ok() { None } else { Some(slots.clone().acquire_owned().await?) };
+        let slot = match SLOT.try_with(Arc::clone) {
+            Ok(callers) => callers,
+            Err(_) => Arc::new(slots.clone().acquire_owned().await?),
+        };
+        ensure!(
+            Arc::strong_count(&self.overruns) <= MAX_OVERRUNS,
+            self.source.error(None, "it was not run, as earlier calls that passed their limit are still computing")
+        );
 
         let ((events, mut from_script), (to_script, replies)) = (mpsc::channel(16), std::sync::mpsc::channel());
         let compute = if job.is_some() { limits.compute } else { limits.compute.min(LOAD_COMPUTE) };
         let keyring = Keyring::new(self.manifest.secrets.clone(), secrets.clone());
         let (source, limits) = (self.source.clone(), ScriptLimits { compute, ..*limits });
-        Sandbox { source, job, limits, keyring, events, replies }.spawn(slot).context("cannot start a thread")?;
+        let running = Sandbox { source, job, limits, keyring, events, replies }
+            .spawn(slot.clone())
+            .context("cannot start a thread")?;
 
         let (mut serving, mut deadline) = (FuturesUnordered::new(), pin!(sleep(timeout)));
+        let mut checkup = pin!(sleep(compute));
         loop {
             tokio::select! {
                 event = from_script.recv() => match (event.context("the script's thread has ended")?, host) {
@@ -135,7 +153,7 @@ impl Script {
                     (Event::Log(text), _) => log(&format!("{}: {text}", self.source.file)),
                     (Event::Write(text), Some(host)) => host.write(&text),
                     (Event::Request(id, request), Some(host)) => {
-                        serving.push(HAS_SLOT.scope((), async move { (id, host.serve(self, request).await) }));
+                        serving.push(SLOT.scope(slot.clone(), async move { (id, host.serve(self, request).await) }));
                     }
                     (_, None) => {}
                 },
@@ -146,6 +164,15 @@ impl Script {
                     };
                     let _ = to_script.send((id, reply));
                 }
+                () = &mut checkup => match compute.saturating_add(UNWINDING).checked_sub(running.computed()) {
+                    Some(left) => checkup.set(sleep(left.max(UNWINDING))),
+                    None => {
+                        // It gives up its slot, or one script could hold up all the others.
+                        *running.slot.lock() = self.overruns.clone();
+                        let message = format!("it was stopped after {compute:?} of computing; look for a huge input");
+                        return Err(self.source.error(None, message).into());
+                    }
+                },
                 () = &mut deadline => match host.is_some_and(Host::has_delegated) {
                     // The tool inside a wrapper has a limit of its own.
                     true => deadline.as_mut().reset(Instant::now() + timeout),

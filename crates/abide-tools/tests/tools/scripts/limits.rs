@@ -1,4 +1,4 @@
-use std::{fs, time::Duration};
+use std::{fs, sync::atomic::Ordering, time::Duration};
 
 use abide_agent::NewConversation;
 use abide_tools::scripts::ScriptLimits;
@@ -33,6 +33,35 @@ async fn a_call_that_loops_recurses_or_eats_memory_fails_alone() {
     join_all(faults.map(fail)).await;
     fs::write(place.path("work/go"), "").unwrap();
     assert_eq!(answer(&bystander).await, "re: unharmed");
+}
+
+#[tokio::test]
+async fn a_loop_of_huge_operations_fails_at_its_limit_and_its_thread_ends() {
+    let huge = "const text = 'x'.repeat(8 << 20); for (;;) try { text.toUpperCase(); } catch {}";
+    let mut place = Place::with("a", &script(&[("huge", huge)], ""));
+    place.limits.compute = Duration::from_millis(100);
+    let agent = place.start().await;
+    // Threads that went on would have the fifth call refused.
+    for _ in 0..5 {
+        assert_failed(&agent.call("huge").await, "stopped after 100ms of computing");
+    }
+}
+
+#[tokio::test]
+async fn threads_that_cannot_be_stopped_fail_their_calls_and_do_not_pile_up() {
+    let mut place =
+        Place::with("a", &script(&[("stuck", "return call.secret('TOKEN').length;")], "secrets: ['TOKEN']"));
+    place.save("b", script(&[("other", "return 'ran';")], ""));
+    place.limits.compute = Duration::from_millis(100);
+    let agent = place.start().await;
+    place.is_stuck.store(true, Ordering::Relaxed);
+    for _ in 0..4 {
+        assert_failed(&agent.call("stuck").await, "stopped after 100ms of computing");
+    }
+    assert_failed(&agent.call("stuck").await, "still computing");
+    assert_eq!(agent.text("other").await, "ran");
+    place.is_stuck.store(false, Ordering::Relaxed);
+    until(async || agent.call("stuck").await.error.is_none()).await;
 }
 
 #[tokio::test]

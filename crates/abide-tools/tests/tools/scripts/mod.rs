@@ -7,7 +7,15 @@ mod loading;
 mod tasks;
 mod tools;
 
-use std::{fs, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use abide_agent::{
     Conversation, EntryRange, Harness, ManualClock, ModelRequest, NewConversation, Script, ScriptedModel, Submission,
@@ -34,6 +42,8 @@ struct Place {
     store: Memory,
     clock: ManualClock,
     limits: ScriptLimits,
+    /// While this is set, looking up a secret keeps its thread busy, as one huge operation would.
+    is_stuck: Arc<AtomicBool>,
     log: Arc<Mutex<Vec<String>>>,
 }
 
@@ -59,8 +69,8 @@ impl Place {
     fn new() -> Self {
         let root = TempDir::with_prefix("脚本 ").unwrap();
         fs::create_dir(root.path().join("work")).unwrap();
-        let (clock, limits, log) = Default::default();
-        Self { root, store: Memory::new(), clock, limits, log }
+        let (clock, limits, is_stuck, log) = Default::default();
+        Self { root, store: Memory::new(), clock, limits, is_stuck, log }
     }
 
     fn with(name: &str, source: &str) -> Self {
@@ -84,9 +94,13 @@ impl Place {
 
     async fn start(&self) -> Agent {
         let (console, reports) = (self.log.clone(), self.log.clone());
+        let is_stuck = Arc::downgrade(&self.is_stuck);
         let scripts = Scripts::builder(self.path("extensions"))
             .limits(self.limits)
-            .secrets(|name| Ok(name.ends_with("TOKEN").then(|| TOKEN.into())))
+            .secrets(move |name| {
+                while is_stuck.upgrade().is_some_and(|it| it.load(Ordering::Relaxed)) {}
+                Ok(name.ends_with("TOKEN").then(|| TOKEN.into()))
+            })
             .on_log(move |line| console.lock().push(line.into()))
             .build();
         let local = Local::new().hide_variables_where(scripts.secret_names()).shared_directories(self.path("shared"));
