@@ -34,6 +34,9 @@ const SCRIPT: &str =
 /// Linux passes at most 128 KiB in one argument or variable.
 const MAX_COMMAND_BYTES: usize = 128_000;
 
+/// On Linux and macOS alike, their numbers are below this.
+const STANDARD_SIGNALS: i32 = 32;
+
 /// A running watchdog.
 pub(super) struct Watchdog {
     pub(super) lifeline: Lifeline,
@@ -138,6 +141,10 @@ fn detach(command: &mut Command) -> &mut Command {
     unsafe {
         command.pre_exec(|| {
             rustix::process::setsid()?;
+            // A signal that `nohup` or `&` made us ignore would stay ignored in every command; no shell can undo that.
+            for signal in 1..STANDARD_SIGNALS {
+                libc::signal(signal, libc::SIG_DFL);
+            }
             #[cfg(target_os = "linux")]
             rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
             Ok(())

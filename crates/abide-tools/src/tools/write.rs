@@ -31,7 +31,7 @@ pub struct WriteArgs {
 
 /// Gives a file this content, in one step, creating its directories if needed.
 ///
-/// A file that it replaces keeps its byte-order mark and CRLF endings. `read` hides both, so a model cannot know of them.
+/// A file that it replaces keeps its byte-order mark and CRLF endings. `read` hides both from the model.
 pub async fn write(env: &dyn Environment, args: WriteArgs) -> anyhow::Result<ToolOutput> {
     match write_in_turn(env, Path::new(&args.path), args.content).await {
         Ok(output) => Ok(output),

@@ -171,6 +171,17 @@ fn a_command_inherits_no_lock_lifeline_or_terminal() {
 }
 
 #[test]
+fn a_command_ignores_no_signal_that_the_harness_was_started_ignoring() {
+    let directory = TempDir::new().unwrap();
+    let (harness, mut sh) = (rerun("harness", directory.path()), Command::new("sh"));
+    sh.args(["-c", r#"trap '' HUP INT QUIT TERM; exec "$0" "$@""#]).arg(harness.get_program()).args(harness.get_args());
+    let command =
+        r#"ulimit -c 0; for it in HUP INT QUIT TERM; do sh -c "kill -s $it \$\$"; echo $?; done 2> /dev/null"#;
+    assert!(sh.current_dir(&directory).env("HARNESS_COMMAND", command).output().unwrap().status.success());
+    assert_eq!(fs::read_to_string(directory.path().join("output")).unwrap(), "129\n130\n131\n143\n");
+}
+
+#[test]
 fn without_bash_a_command_runs_in_sh() {
     let path = TempDir::new().unwrap();
     symlink("/usr/bin/setsid", path.path().join("setsid")).unwrap();

@@ -103,7 +103,11 @@ async fn a_dropped_or_silent_link_kills_the_command_and_makes_its_call_unknown()
     for why in ["it was closed", "it was silent"] {
         let ((remote, wire), directory) = (far(Local::new()).await, TempDir::new().unwrap());
         let agent = agent_on(remote.timeout(Duration::from_secs(3)), &directory).await;
-        agent.begin("bash", json!({ "command": "setsid sleep 300 & echo $! >> pid; echo started; wait" })).await;
+        // Only on Linux is a process found once it has left its group.
+        let hide = if cfg!(target_os = "linux") { "setsid" } else { "" };
+        agent
+            .begin("bash", json!({ "command": format!("{hide} sleep 300 & echo $! >> pid; echo started; wait") }))
+            .await;
         agent.until_streamed("started").await;
         if why == "it was closed" { &wire.cut } else { &wire.freeze }.notify_one();
 
