@@ -15,16 +15,16 @@ use rustls::{
     pki_types::PrivateKeyDer,
     sign::{CertifiedKey, SingleCertAndKey},
 };
-use tokio::net::TcpSocket;
 
 use crate::support::*;
 
-/// A port that is ours, and refuses connections for as long as the socket lives.
-fn closed_port() -> (TcpSocket, SocketAddr) {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let address = socket.local_addr().unwrap();
-    (socket, address)
+/// A port that is ours, and refuses connections for as long as the sockets live. It is the near end of a connection, as
+/// macOS leaves a port that is merely bound unanswered.
+fn closed_port() -> ((TcpListener, TcpStream), SocketAddr) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let address = client.local_addr().unwrap();
+    ((listener, client), address)
 }
 
 async fn https_error(answer: impl FnOnce(TcpStream) + Send + 'static) -> ModelError {
