@@ -63,8 +63,18 @@ fn look_alike(directory: &Path, name: &OsStr) -> Option<OsString> {
     names.filter(is_alike).filter(|found| directory.join(found).symlink_metadata().is_ok()).min()
 }
 
+/// Does `act` on a path, which is resolved first only where that could find more than the system does. Some look-ups
+/// come before every model request, and resolving costs a call for each component.
+pub(super) fn at<T>(path: &Path, act: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    let is_plain = || path.as_os_str().is_ascii() && path.components().all(|part| part != Component::ParentDir);
+    match act(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound || !is_plain() => act(&resolve(path)?),
+        result => result,
+    }
+}
+
 pub(super) fn metadata(path: &Path) -> io::Result<Metadata> {
-    let metadata = fs::metadata(resolve(path)?)?;
+    let metadata = at(path, |path| fs::metadata(path))?;
     Ok(if metadata.is_file() {
         Metadata::File { bytes: metadata.len() }
     } else if metadata.is_dir() {
@@ -74,22 +84,24 @@ pub(super) fn metadata(path: &Path) -> io::Result<Metadata> {
     })
 }
 
-pub(super) fn read(path: &Path, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
-    let path = resolve(path)?;
+fn open_regular(path: &Path) -> io::Result<File> {
     // Merely opening a device can have effects, so look first. Look again after, in case the file was swapped.
-    require_regular(&fs::metadata(&path)?)?;
+    require_regular(&fs::metadata(path)?)?;
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::open(&path, flags, Mode::empty())?);
-    require_regular(&file.metadata()?)?;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    require_regular(&file.metadata()?).map(|()| file)
+}
 
+pub(super) fn read(path: &Path, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
+    let mut file = at(path, open_regular)?;
     file.seek(SeekFrom::Start(offset))?;
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(limit.min(16 << 10));
     file.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
 pub(super) fn list(path: &Path) -> io::Result<Vec<String>> {
-    let mut names = fs::read_dir(resolve(path)?)?
+    let mut names = at(path, |path| fs::read_dir(path))?
         .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
         .collect::<io::Result<Vec<_>>>()?;
     names.sort_unstable();

@@ -172,7 +172,7 @@ impl Environment for LocalEnvironment {
 
 fn working_directory(path: &Path) -> io::Result<PathBuf> {
     let find = || {
-        let directory = resolve(path)?.canonicalize()?;
+        let directory = files::at(&absolute(path)?, Path::canonicalize)?;
         if directory.is_dir() { Ok(directory) } else { Err(io::Error::from(ErrorKind::NotADirectory)) }
     };
     find().map_err(|error| {
@@ -181,9 +181,9 @@ fn working_directory(path: &Path) -> io::Result<PathBuf> {
     })
 }
 
-/// Resolves a path from the settings, which starts at the working directory of the process.
-fn resolve(path: &Path) -> io::Result<PathBuf> {
-    files::resolve(&path::absolute(expand_home(path)?)?)
+/// A path from the settings starts at the working directory of the process.
+fn absolute(path: &Path) -> io::Result<PathBuf> {
+    path::absolute(expand_home(path)?)
 }
 
 fn expand_home(path: &Path) -> io::Result<PathBuf> {

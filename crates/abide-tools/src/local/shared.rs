@@ -4,12 +4,12 @@ use std::{
     fs::{self, DirBuilder},
     io::{self, ErrorKind},
     os::unix::fs::DirBuilderExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use abide_agent::{TreeId, environment::Site};
 
-use super::{resolve, working_directory};
+use super::{absolute, files, working_directory};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct SharedPlaces {
@@ -25,7 +25,9 @@ impl SharedPlaces {
             return Ok((working_directory(cwd)?, private.collect::<io::Result<_>>()?));
         }
         let parent = self.parent.as_deref().ok_or_else(|| {
-            io::Error::new(ErrorKind::NotFound, "this shared conversation has no working directory; give it one")
+            let why = "this shared conversation has no working directory; the application must set \
+                       `Local::shared_directories`, or share it in a directory";
+            io::Error::new(ErrorKind::NotFound, why)
         })?;
         let own = resolve(parent)?.join(site.conversation.tree.root().to_string());
         DirBuilder::new().recursive(true).mode(0o700).create(&own)?;
@@ -39,4 +41,8 @@ impl SharedPlaces {
             result => result,
         }
     }
+}
+
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    files::resolve(&absolute(path)?)
 }

@@ -38,7 +38,15 @@ impl Project {
         };
         let mut directories: Vec<_> = env.cwd().ancestors().map(Path::to_owned).collect();
         let is_top = async |directory: &PathBuf| present(env.metadata(&directory.join(".git")).await);
-        let top = try_join_all(directories.iter().map(is_top)).await?.iter().position(Option::is_some);
+        // Most work starts at the top. The others are asked for together, since each may be a round trip.
+        let top = match is_top(&env.cwd().to_owned()).await? {
+            Some(_) => Some(0),
+            None => try_join_all(directories.iter().skip(1).map(is_top))
+                .await?
+                .iter()
+                .position(Option::is_some)
+                .map(|above| above + 1),
+        };
         directories.truncate(top.unwrap_or(0) + 1);
         Ok(Some(Self { env, directories }))
     }
