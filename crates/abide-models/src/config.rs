@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use abide_agent::Error;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{
     Api, ChatDialect, ModelConfig, Provider,
     env::{ANTHROPIC_TOKEN, Variables, WellKnown},
+    http::Extras,
 };
 
 /// The settings of one provider. It names the variable that holds its key, and never holds the key itself.
@@ -44,6 +46,12 @@ pub struct ProviderConfig {
     pub text_only: bool,
     /// See [`Provider::long_cache`].
     pub long_cache: bool,
+    /// Headers to send with every request.
+    pub headers: BTreeMap<String, String>,
+    /// Headers whose values are secret, each with the variable that holds it.
+    pub headers_env: BTreeMap<String, String>,
+    /// Fields to add to every request, such as `temperature`. Objects are merged, and any other value replaces Abide's.
+    pub body: Map<String, Value>,
     /// Overrides for single models, by id.
     pub models: BTreeMap<String, ModelConfig>,
 }
@@ -57,6 +65,11 @@ impl ProviderConfig {
     /// If a setting is missing or makes no sense. The message names the provider and the setting.
     pub fn build(&self, name: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<Provider, Error> {
         self.try_build(name, &Variables(&lookup)).map_err(|fault| Error::invalid(format!("provider {name:?}: {fault}")))
+    }
+
+    /// The variables that it names as holding secrets. Child processes should not inherit them.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        self.api_key_env.iter().chain(self.headers_env.values()).map(String::as_str)
     }
 
     fn try_build(&self, name: &str, variables: &Variables<'_>) -> Result<Provider, String> {
@@ -75,6 +88,7 @@ impl ProviderConfig {
             provider.bearer = variable == ANTHROPIC_TOKEN;
             provider = provider.key(variables.get(variable).unwrap_or_default()).key_variable(variable);
         }
+        provider.endpoint.extras = Extras::of(self, variables)?;
         if let Some(requests) = self.max_concurrent_requests {
             provider = provider.max_concurrent_requests(requests);
         }
@@ -112,6 +126,9 @@ impl ProviderConfig {
         if !self.api_key_env.as_ref().is_none_or(is_variable) {
             // It is not shown, since it may be the key.
             return Err("`api_key_env` must be the name of a variable, such as LOCAL_KEY, and not the key".into());
+        }
+        if !self.headers_env.values().all(is_variable) {
+            return Err("`headers_env` must give each header the name of a variable, and not its value".into());
         }
         positive([("context_window", self.context_window), ("idle_timeout_seconds", self.idle_timeout_seconds)])?;
         self.models

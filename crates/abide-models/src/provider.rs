@@ -151,6 +151,7 @@ impl Provider {
         if self.api == Api::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
         }
+        self.endpoint.extras.add_headers(&mut headers)?;
         Ok(headers)
     }
 

@@ -151,7 +151,7 @@ impl Setup {
 
     /// The variables that commands must not inherit.
     pub(super) fn secret_variables(&self) -> impl Iterator<Item = &str> {
-        let configured = self.config.providers.values().filter_map(|provider| provider.api_key_env.as_deref());
+        let configured = self.config.providers.values().flat_map(ProviderConfig::secret_variables);
         let configured = configured.chain(self.config.mcp.values().flat_map(super::mcp::Section::secret_variables));
         let configured = configured.chain(self.config.slack.iter().flat_map(super::slack::Section::variables));
         // Either may hold the password of a store, whichever store this command uses.

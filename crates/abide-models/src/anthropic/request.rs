@@ -116,6 +116,7 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
 fn headers(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<HeaderMap, ModelError> {
     let mut headers = exchange.provider.headers()?;
     let betas = [
+        headers.get("anthropic-beta").and_then(|configured| configured.to_str().ok()),
         exchange.family.binds_thinking().then_some(BINDING_BETA),
         (transcript.changes == Changes::Appended).then_some(INLINE_TOOLS_BETA),
     ];

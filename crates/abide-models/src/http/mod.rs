@@ -3,6 +3,7 @@
 
 mod client;
 mod events;
+mod extras;
 mod failure;
 mod json;
 mod key;
@@ -29,7 +30,9 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-pub(crate) use self::{events::Events, failure::Failure, json::parse_json, key::Key, throttle::Throttle};
+pub(crate) use self::{
+    events::Events, extras::Extras, failure::Failure, json::parse_json, key::Key, throttle::Throttle,
+};
 
 /// Some servers say nothing while the model writes a whole tool call.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -46,6 +49,7 @@ pub(crate) struct Endpoint {
     /// What is known about the end of a right base URL, for error messages.
     base_url_hint: &'static str,
     pub(crate) key: Key,
+    pub(crate) extras: Extras,
     pub(crate) idle_timeout: Duration,
     pub(crate) throttle: Throttle,
     client: OnceCell<Client>,
@@ -82,6 +86,7 @@ impl Endpoint {
             url,
             base_url_hint: if path.starts_with("/v1") { "" } else { ", which usually ends in /v1" },
             key: Key::default(),
+            extras: Extras::default(),
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
             throttle: Throttle::default(),
             client: OnceCell::new(),
@@ -100,7 +105,8 @@ impl Endpoint {
     pub(crate) fn post(&self, headers: HeaderMap, body: &impl Serialize) -> Result<Post, ModelError> {
         // Requests grow slowly, so starting a little above the last one's size spares copying as the buffer doubles.
         let mut bytes = Vec::with_capacity(self.last_body_bytes.load(Ordering::Relaxed).min(1 << 20) / 8 * 9);
-        serde_json::to_writer(&mut bytes, body)
+        self.extras
+            .write_body(&mut bytes, body)
             .map_err(|error| self.refused(format_args!("was not asked: {error}")))?;
         self.last_body_bytes.store(bytes.len(), Ordering::Relaxed);
         Ok(Post { url: self.url.clone(), headers, body: bytes })
@@ -177,7 +183,7 @@ impl Endpoint {
     /// Makes the server's words fit for a message: one short line, without the key.
     pub(crate) fn quote(&self, words: &str) -> String {
         const MAX_CHARS: usize = 1000;
-        let words = self.key.redact(words);
+        let words = self.extras.redact(self.key.redact(words));
         let words = words.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
         let line = words.collect::<Vec<_>>().join(" ");
         match line.char_indices().nth(MAX_CHARS) {

@@ -72,6 +72,31 @@ async fn a_configured_provider_speaks_its_format_with_its_overrides() {
     }
 }
 
+#[tokio::test]
+async fn extra_headers_and_fields_are_sent_in_every_format_and_a_secret_one_is_never_shown() {
+    let server = ChatServer::start(|_| Script::error(403, "denied", "gate-0123 is not welcome")).await;
+    for target @ Target(api, _) in TARGETS {
+        let config: ProviderConfig = serde_json::from_value(json!({
+            "api": api, "base_url": server.base_url_for(api),
+            "headers": { "Anthropic-Beta": "mine" }, "headers_env": { "X-Gate": "GATE" },
+            "body": { "temperature": 0.5, "generationConfig": { "topK": 3 } },
+        }))
+        .unwrap();
+        assert!(config.secret_variables().eq(["GATE"]));
+        let request = ModelRequest { max_output: Some(99), ..target.hello() };
+        let error = ask(&config.build("p", variables(&[("GATE", "gate-0123")])).unwrap(), &request).await.unwrap_err();
+        assert_mentions(&error, &["[key] is not welcome"]);
+
+        let sent = server.requests().pop().unwrap();
+        assert_eq!(sent.headers["x-gate"], "gate-0123");
+        assert!(sent.headers["anthropic-beta"].starts_with(if api == Api::Anthropic { "mine," } else { "mine" }));
+        assert_eq!((&sent.json["temperature"], &sent.json["generationConfig"]["topK"]), (&json!(0.5), &json!(3)));
+        assert_eq!(sent.json["generationConfig"]["maxOutputTokens"] == 99, api == Api::Gemini);
+        assert_mentions(&ask(&config.build("p", |_| None).unwrap(), &request).await.unwrap_err(), &["set GATE"]);
+    }
+    assert_eq!(server.requests().len(), TARGETS.len());
+}
+
 #[test]
 fn a_bad_setting_is_named_with_its_provider() {
     let model = |model: Value| json!({ "models": { "m": model } });
@@ -83,6 +108,9 @@ fn a_bad_setting_is_named_with_its_provider() {
         ("local", json!({ "api_key": "sk-secret" }), ["api_key", "api_key_env"]),
         ("openai", json!({ "api_key_env": "sk-secret" }), ["`api_key_env`", "not the key"]),
         ("gemini", json!({ "dialect": "llama.cpp" }), ["`dialect`", "openai-chat"]),
+        ("openai", json!({ "headers_env": { "X-Key": "sk-secret" } }), ["`headers_env`", "not its value"]),
+        ("openai", json!({ "headers": { "X": "sk-secret\n" } }), ["`headers`", "HTTP forbids"]),
+        ("openai", json!({ "body": { "stream": false } }), ["`body`", "\"stream\""]),
         ("gemini", json!({ "context_window": 0 }), ["`context_window`", "more than 0"]),
         ("gemini", model(json!({ "max_output": 0 })), ["\"m\"", "`max_output`"]),
         ("gemini", model(json!({ "price": { "input": -1, "output": 1 } })), ["\"m\"", "`price`"]),
