@@ -15,9 +15,11 @@ CREATE TABLE trees (
     version INTEGER NOT NULL,
     next_number INTEGER NOT NULL,
     holder INTEGER,
-    due INTEGER
+    due INTEGER,
+    active INTEGER -- The minute of its newest entry or conversation.
 ) STRICT;
 CREATE INDEX trees_by_due ON trees (due) WHERE due IS NOT NULL;
+CREATE INDEX trees_by_activity ON trees (active) WHERE active IS NOT NULL;
 
 CREATE TABLE conversations (
     tree INTEGER NOT NULL,
@@ -27,6 +29,7 @@ CREATE TABLE conversations (
     nonce INTEGER NOT NULL,
     owner TEXT,
     fork TEXT,
+    erased INTEGER NOT NULL,
     PRIMARY KEY (tree, number)
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX conversations_by_name ON conversations (name) WHERE name IS NOT NULL;
@@ -41,7 +44,8 @@ CREATE TABLE entries (
     author TEXT,
     head TEXT, -- A whole id, since a fork's context may start in another tree.
     content TEXT NOT NULL,
-    row INTEGER PRIMARY KEY
+    row INTEGER PRIMARY KEY,
+    task INTEGER -- The one that wrote it.
 ) STRICT;
 CREATE INDEX entries_with_heads ON entries (tree, conversation, number) WHERE head IS NOT NULL;
 
@@ -136,9 +140,11 @@ CREATE TABLE documents (
     history INTEGER NOT NULL,
     fork TEXT NOT NULL,
     is_patch INTEGER NOT NULL,
-    body TEXT -- NULL once the document is retired.
+    body TEXT, -- NULL once the document is retired.
+    listed INTEGER NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX documents_in_order ON documents (tree, scope, owner, kind, key, number);
+CREATE INDEX listed_documents ON documents (kind, tree, scope, owner, key) WHERE listed AND body IS NOT NULL;
 
 CREATE TABLE progress (
     tree INTEGER NOT NULL,
@@ -160,6 +166,7 @@ CREATE TABLE blob_uses (
     tree INTEGER NOT NULL,
     PRIMARY KEY (blob, tree)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX blob_uses_by_tree ON blob_uses (tree);
 
 -- Pending mail has a body. Decided mail has a verdict instead.
 CREATE TABLE mail (
@@ -173,3 +180,8 @@ CREATE TABLE mail (
 ) STRICT;
 CREATE INDEX pending_mail ON mail (tree) WHERE verdict IS NULL;
 CREATE INDEX awaited_mail ON mail (awaited_by) WHERE awaited_by IS NOT NULL;
+
+-- The search index: hashes of words, by the entry's row. It covers the rows up to `through`.
+CREATE VIRTUAL TABLE words USING fts5 (hashes, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
+CREATE TABLE indexed_rows (through INTEGER NOT NULL) STRICT;
+INSERT INTO indexed_rows VALUES (0);

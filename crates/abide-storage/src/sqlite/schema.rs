@@ -11,8 +11,7 @@ const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Abid");
 #[derive(Clone, Copy)]
 pub(super) struct Schema(&'static [&'static str]);
 
-pub(super) const SCHEMA: Schema =
-    Schema(&[include_str!("schema-1.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")]);
+pub(super) const SCHEMA: Schema = Schema(&[include_str!("schema-1.sql")]);
 
 impl Schema {
     pub(super) fn latest(self) -> usize {

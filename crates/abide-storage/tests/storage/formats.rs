@@ -1,6 +1,5 @@
-//! Stores that released versions wrote. The files in `formats/` must never change: a new format gets new ones.
-//!
-//! Those of one format hold the same records, with every field and variant that there was.
+//! The engine's records in the first format, with every field and variant that there was. The files in `formats/`
+//! hold the same records, and must never change. The command's tests open whole stores that an agent wrote.
 
 use std::{fmt::Debug, fs};
 
@@ -19,7 +18,7 @@ use serde_json::Value;
 use crate::support::{JsonlStore, SqliteStore};
 
 const LOG: &str = include_str!("formats/1.jsonl");
-const TABLES: &str = include_str!("formats/1.sql");
+const TABLES: &str = concat!(include_str!("../../src/sqlite/schema-1.sql"), include_str!("formats/1.sql"));
 const PICTURE: &[u8] = b"picture";
 
 async fn jsonl(store: &JsonlStore) -> Jsonl {
