@@ -16,6 +16,9 @@ use super::{
 /// How long a statement of ordinary size may take, connecting included.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(10);
 
+/// For reads whose size only the store knows.
+pub(super) const BULK_LIMIT: Duration = Duration::from_secs(60);
+
 pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// They outrank whatever the server, the database, the role or the URL sets.

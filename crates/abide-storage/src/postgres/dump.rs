@@ -9,10 +9,9 @@ use tokio::time::{Instant, timeout};
 use tokio_postgres::Row;
 
 use super::{
-    connections::{Connections, TIME_LIMIT, no_answer},
+    connections::{BULK_LIMIT, Connections, TIME_LIMIT, no_answer},
     fault::{Fault, Result},
-    read::{BULK_LIMIT, address, number},
-    rows::decode,
+    rows::{address, decode, number},
 };
 
 /// The transaction idles for as long as its reader is slow. It locks no row, so that holds up nobody.

@@ -82,7 +82,8 @@ impl Postgres {
         Ok(Self { url: url.clone(), reader, writer, keeper: Mutex::new(keeper) })
     }
 
-    fn named_store<T>(&self, result: Result<T>) -> Result<T, StorageError> {
+    /// Names the store in a failure.
+    fn reported<T>(&self, result: Result<T>) -> Result<T, StorageError> {
         result.map_err(|fault| fault.at(&self.url))
     }
 }
@@ -97,7 +98,7 @@ impl fmt::Debug for Postgres {
 impl Storage for Postgres {
     async fn write(&self, batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError> {
         let is_closed = self.keeper.lock().is_none();
-        self.named_store(match &self.reader.holder {
+        self.reported(match &self.reader.holder {
             None => Err(Fault::Unusable("it was opened read-only; open it for writing".into())),
             Some(_) if is_closed => Err(Fault::closed()),
             Some(holder) => write::write_batch(&self.writer, holder, &batch).await,
@@ -105,19 +106,19 @@ impl Storage for Postgres {
     }
 
     async fn load(&self, load: Load) -> Result<Loaded, StorageError> {
-        self.named_store(self.reader.load(load).await)
+        self.reported(self.reader.load(load).await)
     }
 
     async fn versions(&self, trees: Vec<TreeId>) -> Result<Vec<u64>, StorageError> {
-        self.named_store(self.reader.versions(&trees).await)
+        self.reported(self.reader.versions(&trees).await)
     }
 
     async fn entries(&self, query: EntryQuery) -> Result<Vec<Entry>, StorageError> {
-        self.named_store(self.reader.entries(query).await)
+        self.reported(self.reader.entries(query).await)
     }
 
     async fn tasks(&self, tree: TreeId, order: Order, page: Page<u64>) -> Result<Vec<TaskRecord>, StorageError> {
-        self.named_store(self.reader.numbered("all_tasks", tree, order, page).await)
+        self.reported(self.reader.numbered("all_tasks", tree, order, page).await)
     }
 
     async fn submissions(
@@ -126,7 +127,7 @@ impl Storage for Postgres {
         order: Order,
         page: Page<u64>,
     ) -> Result<Vec<SubmissionRecord>, StorageError> {
-        self.named_store(self.reader.numbered("all_submissions", tree, order, page).await)
+        self.reported(self.reader.numbered("all_submissions", tree, order, page).await)
     }
 
     async fn conversations(
@@ -134,63 +135,63 @@ impl Storage for Postgres {
         tree: Option<TreeId>,
         page: Page<ConversationId>,
     ) -> Result<Vec<ConversationRecord>, StorageError> {
-        self.named_store(self.reader.conversations(tree, page).await)
+        self.reported(self.reader.conversations(tree, page).await)
     }
 
     async fn named(&self, name: String) -> Result<Option<ConversationId>, StorageError> {
-        self.named_store(self.reader.named(&name).await)
+        self.reported(self.reader.named(&name).await)
     }
 
     async fn revisions(&self, address: Address, through: u64) -> Result<Vec<Revision>, StorageError> {
-        self.named_store(self.reader.revisions(&address, through).await)
+        self.reported(self.reader.revisions(&address, through).await)
     }
 
     async fn addresses(&self, conversation: ConversationId) -> Result<Vec<Address>, StorageError> {
-        self.named_store(self.reader.addresses(conversation).await)
+        self.reported(self.reader.addresses(conversation).await)
     }
 
     async fn listed(&self, kind: String, page: Page<Address>) -> Result<Vec<(Address, Revision)>, StorageError> {
-        self.named_store(self.reader.listed(&kind, page).await)
+        self.reported(self.reader.listed(&kind, page).await)
     }
 
     async fn active_trees(&self, page: Page<(Timestamp, TreeId)>) -> Result<Vec<(Timestamp, TreeId)>, StorageError> {
-        self.named_store(self.reader.active_trees(page).await)
+        self.reported(self.reader.active_trees(page).await)
     }
 
     async fn candidates(&self, query: WordQuery) -> Result<Vec<(u64, Entry)>, StorageError> {
-        self.named_store(search::candidates(&self.reader.connections, &query).await)
+        self.reported(search::candidates(&self.reader.connections, &query).await)
     }
 
     async fn index(&self, words: Words) -> Result<usize, StorageError> {
-        self.named_store(search::index(&self.reader.connections, words).await)
+        self.reported(search::index(&self.reader.connections, words).await)
     }
 
     async fn blob(&self, id: BlobId) -> Result<Option<Arc<[u8]>>, StorageError> {
-        self.named_store(self.reader.blob(id).await)
+        self.reported(self.reader.blob(id).await)
     }
 
     async fn due(&self, now: Timestamp, page: Page<(Timestamp, TreeId)>) -> Result<Due, StorageError> {
-        self.named_store(self.reader.due(now, page).await)
+        self.reported(self.reader.due(now, page).await)
     }
 
     async fn mailboxes(&self) -> Result<Vec<(TreeId, Holder)>, StorageError> {
-        self.named_store(self.reader.mailboxes().await)
+        self.reported(self.reader.mailboxes().await)
     }
 
     async fn mail(&self, tree: TreeId, limit: usize) -> Result<Vec<Mail>, StorageError> {
-        self.named_store(self.reader.mail(tree, limit).await)
+        self.reported(self.reader.mail(tree, limit).await)
     }
 
     async fn mail_state(&self, tree: TreeId, id: MailId) -> Result<MailState, StorageError> {
-        self.named_store(self.reader.mail_state(tree, id).await)
+        self.reported(self.reader.mail_state(tree, id).await)
     }
 
     async fn dump(&self, items: Items) -> Result<(), StorageError> {
-        self.named_store(dump::dump(&self.reader.connections, items).await)
+        self.reported(dump::dump(&self.reader.connections, items).await)
     }
 
     async fn survey(&self) -> Result<Survey, StorageError> {
-        self.named_store(dump::survey(&self.reader.connections).await)
+        self.reported(dump::survey(&self.reader.connections).await)
     }
 
     async fn close(&self) -> Result<(), StorageError> {

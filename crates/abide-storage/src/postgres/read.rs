@@ -1,6 +1,6 @@
 //! The queries. Each is one statement, and so sees one moment.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use abide_core::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, EntryId, Json, MailId, Revision, Scope, Timestamp,
@@ -14,14 +14,11 @@ use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 
 use super::{
-    connections::{Connections, Parameters, TIME_LIMIT},
-    fault::{Fault, Result},
+    connections::{BULK_LIMIT, Connections, Parameters, TIME_LIMIT},
+    fault::Result,
     lease::Leaseholder,
-    rows::{self, Composite, bound, composite, decode, document_digest, int, request_digest, scope_columns},
+    rows::{Composite, address, bound, composite, decode, document_digest, int, number, request_digest, scope_columns},
 };
-
-/// For reads whose size only the store knows.
-pub(super) const BULK_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Reader {
     pub connections: Connections,
@@ -264,19 +261,8 @@ fn found_record(key: &Key, record: &str) -> Result<Found> {
     })
 }
 
-/// Reads the columns `tree`, `scope`, `owner`, `kind` and `key`.
-pub(super) fn address(row: &Row) -> Result<Address> {
-    let text = |column: usize| String::from_utf8(row.try_get(column)?).map_err(Fault::damaged);
-    let scope = rows::scope(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
-    Ok(Address { scope, kind: text(3)?.into(), key: text(4)? })
-}
-
 fn array<T: DeserializeOwned>(row: &Row, column: usize) -> Result<Vec<T>> {
     row.try_get::<_, Vec<&str>>(column)?.into_iter().map(decode).collect()
-}
-
-pub(super) fn number(row: &Row, column: usize) -> Result<u64> {
-    Ok(row.try_get::<_, i64>(column)?.cast_unsigned())
 }
 
 fn direction(order: Order) -> &'static str {

@@ -5,9 +5,12 @@ use std::error::Error;
 use abide_core::{Address, BlobId, ConversationId, Scope, TaskId, TreeId};
 use bytes::{BufMut, BytesMut};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio_postgres::types::{IsNull, Kind, ToSql, Type, to_sql_checked};
+use tokio_postgres::{
+    Row,
+    types::{IsNull, Kind, ToSql, Type, to_sql_checked},
+};
 
-use super::fault::Result;
+use super::fault::{Fault, Result};
 
 /// A value of a composite type, such as a table's row, with its fields in the schema's order.
 #[derive(Debug)]
@@ -49,6 +52,10 @@ pub(super) fn int(number: u64) -> i64 {
     number.cast_signed()
 }
 
+pub(super) fn number(row: &Row, column: usize) -> Result<u64> {
+    Ok(row.try_get::<_, i64>(column)?.cast_unsigned())
+}
+
 /// An end of a range, or a limit. No stored number is above `i64::MAX`.
 pub(super) fn bound(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
@@ -72,13 +79,20 @@ pub(super) fn scope_columns(scope: Scope) -> (i64, i16, i64) {
     }
 }
 
-pub(super) fn scope(tree: i64, scope: i16, owner: i64) -> Scope {
+fn scope(tree: i64, scope: i16, owner: i64) -> Scope {
     let (tree, number) = (TreeId(tree.cast_unsigned()), owner.cast_unsigned());
     match scope {
         0 => Scope::Store,
         1 => Scope::Conversation(ConversationId { tree, number }),
         _ => Scope::Task(TaskId { tree, number }),
     }
+}
+
+/// Reads the columns `tree`, `scope`, `owner`, `kind` and `key`.
+pub(super) fn address(row: &Row) -> Result<Address> {
+    let text = |column: usize| String::from_utf8(row.try_get(column)?).map_err(Fault::damaged);
+    let scope = scope(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+    Ok(Address { scope, kind: text(3)?.into(), key: text(4)? })
 }
 
 /// The `digest` column of a document.

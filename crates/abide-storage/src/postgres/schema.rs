@@ -78,6 +78,7 @@ async fn format(client: &impl GenericClient, schema: &str) -> Result<i32> {
     // Named in full, since a schema that this user may not use is silently left out of the search path.
     match client.query_one(&format!("SELECT version FROM \"{schema}\".abide_format"), &[]).await?.try_get(0)? {
         found @ 1..=FORMAT => Ok(found),
+        found @ ..1 => Err(Fault::damaged(format_args!("its format is {found}"))),
         found => Err(Fault::Unusable(format!(
             "it is from a newer Abide (format {found}, and this one knows up to {FORMAT}); upgrade Abide to use it"
         ))),

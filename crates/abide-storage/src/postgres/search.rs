@@ -1,7 +1,5 @@
 //! The index of words, which `search-1.sql` defines.
 
-use std::time::Duration;
-
 use abide_core::{
     Entry,
     storage::{WordQuery, Words},
@@ -9,13 +7,12 @@ use abide_core::{
 use tokio_postgres::Row;
 
 use super::{
-    connections::Connections,
+    connections::{BULK_LIMIT, Connections},
     fault::Result,
     rows::{bound, composite, decode, int},
 };
 
 const ENTRIES_AT_ONCE: i64 = 500;
-const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// A page ends with the entry that takes it past this.
 const PAGE_BYTES: usize = 2 << 20;
@@ -43,7 +40,7 @@ fn signed(words: &[u32]) -> Vec<i32> {
 pub(super) async fn index(connections: &Connections, words: Words) -> Result<usize> {
     let sql = page("SELECT * FROM unindexed ORDER BY place LIMIT $1", "ASC");
     let mut found = Vec::new();
-    for row in connections.query(TIME_LIMIT, &sql, &[&ENTRIES_AT_ONCE]).await? {
+    for row in connections.query(BULK_LIMIT, &sql, &[&ENTRIES_AT_ONCE]).await? {
         let (place, entry) = placed_entry(&row)?;
         found.push(composite![place, signed(&words(&entry))]);
     }
@@ -51,7 +48,7 @@ pub(super) async fn index(connections: &Connections, words: Words) -> Result<usi
         return Ok(0);
     }
     // An entry that was erased since, or that another process is indexing, has no place left to take.
-    connections.query(TIME_LIMIT, "SELECT move_to_index($1)", &[&found]).await?;
+    connections.query(BULK_LIMIT, "SELECT move_to_index($1)", &[&found]).await?;
     Ok(found.len())
 }
 
@@ -64,6 +61,6 @@ pub(super) async fn candidates(connections: &Connections, query: &WordQuery) -> 
     );
     let trees = query.trees.as_ref().map(|trees| Vec::from_iter(trees.iter().map(|tree| int(tree.0))));
     let (words, before, limit) = (signed(&query.words), bound(query.before), bound(query.limit));
-    let rows = connections.query(TIME_LIMIT, &sql, &[&words, &trees, &before, &limit]).await?;
+    let rows = connections.query(BULK_LIMIT, &sql, &[&words, &trees, &before, &limit]).await?;
     rows.iter().map(|row| placed_entry(row).map(|(place, entry)| (place.cast_unsigned(), entry))).collect()
 }
