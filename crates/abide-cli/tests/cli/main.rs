@@ -29,5 +29,6 @@ mod serve;
 mod service;
 mod skills;
 mod slack;
+mod soak;
 mod terminal;
 mod world;
