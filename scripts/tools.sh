@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs the programs that the checks need. Source it from the root of the checkout.
+# Finds and installs what the checks need. Source it from the root of the checkout.
 
 # Usage: need PROGRAM DEBIAN_PACKAGE HOMEBREW_FORMULA
 need() {
@@ -20,6 +20,19 @@ install_package() {
     echo "Install $1, then run this again." >&2
     return 2
   fi
+}
+
+target_directory() {
+  cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
+}
+
+# Prints the path of Chrome or Chromium, if there is one. On Ubuntu, Chromium may be a snap that cannot read /tmp.
+find_browser() {
+  local browser
+  for browser in google-chrome /Applications/{"Google Chrome.app","Chromium.app"}/Contents/MacOS/* chromium{,-browser}; do
+    command -v "$browser" && return
+  done
+  return 1
 }
 
 # Usage: npm_program PACKAGE@VERSION PROGRAM. Prints the program's path.

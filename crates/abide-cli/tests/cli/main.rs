@@ -13,6 +13,7 @@ mod doctor;
 mod erase;
 mod failures;
 mod imessage;
+mod installed;
 mod kills;
 mod listening;
 mod mcp;
