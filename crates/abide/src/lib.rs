@@ -172,3 +172,16 @@ pub mod view {
         WatchEnd, patch,
     };
 }
+
+/// Makes doctests of the manual's Rust, so that it cannot drift from the API.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../../../docs/library.md")]
+    struct Library;
+
+    #[doc = include_str!("../../../docs/outbox.md")]
+    struct Outbox;
+}
