@@ -237,7 +237,6 @@ impl Letter {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Counters {
-    messages: u64,
     aside: u64,
 }
 
@@ -249,7 +248,9 @@ impl Document for Counters {
 
 impl Counters {
     pub(super) fn next_id(tx: &mut Tx<'_>) -> Result<String, Error> {
-        let number = tx.edit(Self::doc(), |counters| take(&mut counters.messages))? + tx.skipped_numbers()?;
+        // That the document exists shows that the store has messages.
+        tx.edit(Self::doc(), |_| {})?;
+        let number = tx.unique_number();
         Ok(format!("m_{:x}-{number}", tx.conversation().tree.0))
     }
 }

@@ -50,6 +50,18 @@ async fn messages_that_the_original_may_have_sent_become_unknown_and_no_key_is_u
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_message_from_before_the_decision_has_no_key_of_the_original_s() {
+    let (stage, service) = (Stage::new(), Service::new());
+    let original = stage.start().await.attach(&service);
+    enqueue(&original, "one").await;
+    let copy = stage.copy().await;
+    enqueue(&original, "two").await;
+    enqueue(&copy.start().await.attach(&service), "three").await;
+    let keys = std::collections::BTreeSet::from_iter(service.taken.lock().iter().map(|taken| taken.key.clone()));
+    assert_eq!(keys.len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_a_move_waiting_messages_are_sent_once() {
     let (_stage, original, copy, service) = with_waiting_messages().await;
     original.kill().await;

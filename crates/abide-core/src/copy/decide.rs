@@ -3,7 +3,10 @@
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::marks::{Gap, HOLD, HeldMail, Restoration, Stage, is_held};
+use super::{
+    LEAST_GAP,
+    marks::{Gap, HOLD, HeldMail, Restoration, Stage, is_held},
+};
 use crate::{
     Document, Engine, Error, Failure, Json, MailId, Outcome, Request, SubmissionState, TaskRecord, TreeId, Tx,
     storage::{Mail, Page},
@@ -12,9 +15,6 @@ use crate::{
 
 /// How many trees are settled at once.
 const PAGE: usize = 256;
-
-/// A tree's counter skips this many numbers, and one more for each millisecond since the copy was taken.
-const LEAST_GAP: u64 = 1_000_000;
 
 /// What became of the store that a copy was taken from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +102,7 @@ impl Engine {
         }
         let settle = match original {
             Original::Stopped => Settle::Release,
+            // The import could not know for how long the original would run.
             Original::WentOn => Settle::Stop { gap: LEAST_GAP + self.now().since(taken_at).as_millis() as u64 },
         };
         let (mut count, mut page) = (0, Page { after: None, limit: PAGE });

@@ -5,7 +5,10 @@
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
-use super::marks::{self, HeldMail, Restoration, Stage};
+use super::{
+    LEAST_GAP,
+    marks::{self, HeldMail, Restoration, Stage},
+};
 use crate::{
     Address, BlobId, Change, ConversationId, Document, Error, Json, Revision, Scope, TaskRecord, TaskState, Timestamp,
     TreeId,
@@ -101,7 +104,9 @@ impl<'a> Importer<'a> {
                 }
                 self.ended += u64::from(id.tree != TreeId::STORE);
                 let write = self.write(id.tree);
-                (write.version, write.next_number, write.due) = (version, next_number, due);
+                (write.version, write.due) = (version, due);
+                // New work may come before the decision.
+                write.next_number = next_number.saturating_add(LEAST_GAP);
                 write.activity = Activity::Stated(active);
             }
         }

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Document, DocumentScope, Error, Failure, ForkPolicy, Json, Reader, TaskRecord, Timestamp};
+use crate::{Document, DocumentScope, Error, Failure, ForkPolicy, Json, TaskRecord, Timestamp};
 
 /// The [code](Failure::code) of work that was stopped because the original may have done it. A task that can safely go
 /// on starts a successor when it is [abandoned](crate::Task::abandoned) with this.
@@ -89,7 +89,7 @@ impl Document for HeldMail {
     const LISTED: bool = true;
 }
 
-/// On a tree's root: how many numbers were left to originals.
+/// On a tree's root: how many numbers decisions have skipped. A commit that changed only the counter would not be stored.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Gap {
     pub(super) numbers: u64,
@@ -98,12 +98,4 @@ pub(super) struct Gap {
 impl Document for Gap {
     const KIND: &str = "abide.gap";
     const FORK: ForkPolicy = ForkPolicy::Fresh;
-}
-
-impl Reader<'_> {
-    /// What to add to a counter of this tree's from which idempotency keys are made, so that a restored store does not
-    /// give out a key that its original has used for something else. Ids have this built in.
-    pub fn skipped_numbers(&self) -> Result<u64, Error> {
-        Ok(self.document(Gap::doc().of(self.conversation().tree.root()))?.map_or(0, |gap| gap.numbers))
-    }
 }

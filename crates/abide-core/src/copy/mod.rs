@@ -44,6 +44,9 @@ use crate::{
     storage::{Item, Storage},
 };
 
+/// How many numbers of each tree a copy leaves to its original, so that the two give out no id or idempotency key alike.
+pub(crate) const LEAST_GAP: u64 = 1_000_000;
+
 /// How far reading may run ahead. An item can be as large as a blob.
 const ITEMS_AHEAD: usize = 32;
 

@@ -89,6 +89,12 @@ impl<'a> Tx<'a> {
         self.commit.undo(keep, self.reader.records, &mut self.reader.store_documents);
     }
 
+    /// A number for an id or an idempotency key that this commit stores. It is higher than any that the tree has given
+    /// out, and a [copy](crate::copy) of the store gives out others than its original.
+    pub fn unique_number(&mut self) -> u64 {
+        self.reader.records.take_number()
+    }
+
     /// Stores bytes once, by content. They can be read once the commit is flushed.
     pub fn put_blob(&mut self, bytes: Arc<[u8]>) -> Result<BlobId, Error> {
         check_size("the blob", bytes.len())?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Fixture, Process, sample::*};
 use crate::{
     Change, ConversationRecord, Entry, Error, Scope, TaskId, Timestamp, TreeId,
-    copy::{ExportReader, ExportWriter, Importer, each_item},
+    copy::{ExportReader, ExportWriter, Importer, LEAST_GAP, each_item},
     storage::{Erasure, Item, Memory, Page, ProgressWrite, Storage},
 };
 
@@ -88,7 +88,7 @@ pub async fn a_dump_is_everything_at_one_moment(fixture: &impl Fixture) {
     assert!(dumped.iter().rev().take(3).all(|item| matches!(item, Item::Tree { .. })));
 }
 
-/// An export comes back whole. Only live tasks and mail differ, in being held back.
+/// An export comes back whole. Only live tasks and mail differ, in being held back, and counters, in being ahead.
 pub async fn an_import_keeps_everything_and_needs_an_empty_store(fixture: &impl Fixture) {
     let original = Process::new(Memory::new());
     fill(&original).await;
@@ -116,6 +116,8 @@ pub async fn an_import_keeps_everything_and_needs_an_empty_store(fixture: &impl 
     for item in &mut found {
         if let Item::Task(task) = item {
             assert_eq!(Arc::make_mut(task).memos.pop_first().is_some(), task.id == LIVE_TASK);
+        } else if let Item::Tree { next_number, .. } = item {
+            *next_number -= LEAST_GAP;
         }
     }
     expected.retain(|item| !matches!(item, Item::Mail { .. }));

@@ -195,3 +195,20 @@ async fn a_run_that_keeps_killing_the_process_fails_and_the_next_one_works() {
     latch.open();
     assert_eq!(chat.ask("again").await.unwrap().text, "hi");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_store_gives_out_no_key_of_its_original_before_or_after_the_decision() {
+    let (world, model) = (World::new(), calling(calls(["key"])));
+    let key = || kit([Tool::new("key", "", |_: Nothing, call: abide::Call| async move { Ok(call.key()) })]);
+    let (_original, chat) = start(&world, &model, [key()]).await;
+    chat.ask("before the backup").await.unwrap();
+    let (restored, same) = start(&world.backup().await, &model, [key()]).await;
+    for conversation in [&chat, &chat, &same] {
+        conversation.ask("after the backup").await.unwrap();
+    }
+    restored.harness.engine().decide_restoration(abide::copy::Original::WentOn).await.unwrap();
+    same.ask("after the decision").await.unwrap();
+
+    let (old, new) = (texts(&results(&chat).await), texts(&results(&same).await));
+    assert_eq!(new.iter().map(|key| old.contains(key)).collect::<Vec<_>>(), [true, false, false]);
+}
