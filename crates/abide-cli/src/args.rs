@@ -2,16 +2,19 @@
 
 use std::{num::NonZeroU64, path::PathBuf};
 
-use abide::{
-    EntryId, TaskId,
-    models::{ModelId, Thinking},
-};
+use abide::models::{ModelId, Thinking};
 use clap::{
     Parser, Subcommand,
     builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
 };
 
-use crate::setup::Dollars;
+use crate::{
+    commands::{
+        approve, chat, r#continue, copy, demo, doctor, env, erase, extension, fork, prune, restored, run, search,
+        serve, service, token,
+    },
+    setup::Dollars,
+};
 
 /// A durable agent. Kill it at any moment, and the same command finishes the work.
 #[derive(Parser)]
@@ -37,17 +40,17 @@ pub(crate) struct Places {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Answer one prompt. Repeat the command to resume it after an interruption
-    Run(Run),
+    Run(run::Run),
     /// Chat in the terminal, on the store or on a server
-    Chat(crate::commands::chat::Chat),
+    Chat(chat::Chat),
     /// See a holiday planner survive a kill, in the browser. It needs no key
-    Demo(crate::commands::demo::Demo),
+    Demo(demo::Demo),
     /// Finish all interrupted work
     Resume,
     /// Carry on a run that stopped without an answer
-    Continue(Continue),
+    Continue(r#continue::Continue),
     /// Decide a call that waits for approval
-    Approve(Approve),
+    Approve(approve::Approve),
     /// List conversations
     Ls {
         /// Print one object a line
@@ -63,33 +66,33 @@ pub(crate) enum Command {
         json: bool,
     },
     /// Start a new conversation from an entry of another
-    Fork(Fork),
+    Fork(fork::Fork),
     /// Serve the HTTP API and the web inspector, and run whatever falls due
-    Serve(crate::commands::serve::Serve),
+    Serve(serve::Serve),
     /// Give the agent new tools, written in JavaScript
     #[command(subcommand)]
-    Extension(crate::commands::extension::Action),
+    Extension(extension::Action),
     /// Let other people and programs use the server
     #[command(subcommand)]
-    Token(crate::commands::token::Action),
+    Token(token::Action),
     /// Have launchd or systemd keep `abide serve` running
-    Service(crate::commands::service::Service),
+    Service(service::Service),
     /// Find entries in all conversations
-    Search(crate::commands::search::Search),
+    Search(search::Search),
     /// Erase a conversation or one of its entries, for good
-    Erase(crate::commands::erase::Erase),
+    Erase(erase::Erase),
     /// Remove what is old, and that nothing needs
-    Prune(crate::commands::erase::Prune),
+    Prune(prune::Prune),
     /// Copy the store into one SQLite file, while it is in use
-    Backup(crate::commands::copy::Backup),
+    Backup(copy::Backup),
     /// Write the store as JSON Lines
-    Export(crate::commands::copy::Export),
+    Export(copy::Export),
     /// Fill an empty store from an export
-    Import(crate::commands::copy::Import),
+    Import(copy::Import),
     /// Decide what becomes of the unfinished work in a backup or an imported store
-    Restored(crate::commands::restored::Restored),
+    Restored(restored::Restored),
     /// Check the store, configuration, providers and channels, or one conversation
-    Doctor(crate::commands::doctor::Doctor),
+    Doctor(doctor::Doctor),
     /// List the models that can be used with the keys at hand
     Models {
         /// Print one object a line
@@ -98,13 +101,7 @@ pub(crate) enum Command {
     },
     /// Let a harness on another machine use this one
     #[command(subcommand)]
-    Env(Env),
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Env {
-    /// Serve files and a shell over standard input and output, as in: ssh HOST abide env serve
-    Serve,
+    Env(env::Action),
 }
 
 /// The settings that `run`, `continue` and `chat` can change. The conversation keeps them.
@@ -124,8 +121,10 @@ pub(crate) struct Tuning {
     pub(crate) budget_dollars: Option<Dollars>,
 }
 
+pub(crate) const THINKING_LEVELS: [&str; 4] = ["off", "low", "medium", "high"];
+
 fn thinking() -> impl TypedValueParser<Value = Thinking> {
-    PossibleValuesParser::new(["off", "low", "medium", "high"]).try_map(|level| serde_json::from_value(level.into()))
+    PossibleValuesParser::new(THINKING_LEVELS).try_map(|level| serde_json::from_value(level.into()))
 }
 
 /// Where and with what the agent works. The conversation keeps these too.
@@ -142,60 +141,6 @@ pub(crate) struct Workplace {
     pub(crate) tools: Option<String>,
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Run {
-    /// What to do, or - to read that from standard input
-    pub(crate) prompt: String,
-    /// The conversation, which is created on first use [default: a new one]
-    #[arg(short, long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) conversation: Option<String>,
-    /// Do this at most once: the same id gives the same answer again
-    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) request_id: Option<String>,
-    #[command(flatten)]
-    pub(crate) tuning: Tuning,
-    #[command(flatten)]
-    pub(crate) workplace: Workplace,
-    /// Print one event a line, and then the outcome
-    #[arg(long)]
-    pub(crate) json: bool,
-    /// Abort an interrupted run of this command, and start afresh
-    #[arg(long, conflicts_with = "request_id")]
-    pub(crate) new: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Continue {
-    /// The conversation's name or id
-    pub(crate) name: String,
-    #[command(flatten)]
-    pub(crate) tuning: Tuning,
-    /// Print one event a line, and then the outcome
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Approve {
-    /// The approval's id, as run, resume and show give it
-    pub(crate) id: TaskId,
-    /// Refuse the call
-    #[arg(long)]
-    pub(crate) deny: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Fork {
-    /// The conversation's name or id
-    pub(crate) name: String,
-    /// The last entry to keep, by the id that show gives
-    #[arg(long, value_name = "ENTRY")]
-    pub(crate) at: EntryId,
-    /// The new conversation's name
-    #[arg(long = "as", value_name = "NEW", value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) new_name: String,
-}
-
 impl Command {
     pub(crate) fn runs_agent(&self) -> bool {
         matches!(self, Self::Run(_) | Self::Resume | Self::Continue(_) | Self::Serve(_) | Self::Chat(_))
@@ -203,6 +148,6 @@ impl Command {
 
     /// Whether standard output must end in a line of JSON with the outcome, whatever happens.
     pub(crate) fn ends_in_outcome(&self) -> bool {
-        matches!(self, Self::Run(Run { json: true, .. }) | Self::Continue(Continue { json: true, .. }))
+        matches!(self, Self::Run(run::Run { json: true, .. }) | Self::Continue(r#continue::Continue { json: true, .. }))
     }
 }

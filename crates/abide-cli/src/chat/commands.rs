@@ -9,7 +9,11 @@ use super::{
     transcript::Item,
     worker::Job,
 };
-use crate::{args::Tuning, exit::nearest, terminal::text};
+use crate::{
+    args::{THINKING_LEVELS, Tuning},
+    exit::nearest,
+    terminal::text,
+};
 
 pub(super) struct Command {
     pub(super) name: &'static str,
@@ -110,15 +114,15 @@ fn model(app: &mut App, model: Option<String>) -> Result<()> {
 }
 
 fn thinking(app: &mut App, level: Option<String>) -> Result<()> {
-    const LEVELS: [&str; 4] = ["off", "low", "medium", "high"];
     let job = |level: &str| {
-        let thinking = serde_json::from_value(level.into()).map_err(|_| anyhow!("Choose {}.", LEVELS.join(", ")))?;
+        let thinking =
+            serde_json::from_value(level.into()).map_err(|_| anyhow!("Choose {}.", THINKING_LEVELS.join(", ")))?;
         anyhow::Ok(Job::Tune(Tuning { thinking, ..Tuning::default() }))
     };
     if let Some(level) = level {
         return ask(app, job(&level)?);
     }
-    let choices = LEVELS.into_iter().map(|level| Ok(Choice::new(level, "", job(level)?)));
+    let choices = THINKING_LEVELS.into_iter().map(|level| Ok(Choice::new(level, "", job(level)?)));
     app.pick(Picker::new("Thinking", choices.collect::<Result<_>>()?));
     Ok(())
 }

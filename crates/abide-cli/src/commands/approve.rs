@@ -1,15 +1,23 @@
 //! `abide approve`. It only decides: the answer belongs to the command that asked, or to the one that resumes it.
 
-use abide::{Decision, Error};
+use abide::{Decision, Error, TaskId};
 use anyhow::Result;
 
 use crate::{
-    args::Approve,
     exit::misuse,
     session::Session,
     setup::{Access, Setup},
     terminal::{self, approval::OPERATOR, text},
 };
+
+#[derive(clap::Args)]
+pub(crate) struct Approve {
+    /// The approval's id, as run, resume and show give it
+    id: TaskId,
+    /// Refuse the call
+    #[arg(long)]
+    deny: bool,
+}
 
 pub(super) async fn approve(setup: Setup, args: Approve) -> Result<()> {
     let session = Session::open(setup, Access::Write).await?;

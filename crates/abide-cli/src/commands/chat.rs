@@ -9,7 +9,6 @@ use abide::ConversationId;
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 
-use super::run::check_flags;
 use crate::{
     args::{Tuning, Workplace},
     chat::{self, Backend, Local, Parting, Remote},
@@ -17,6 +16,7 @@ use crate::{
     session::Session,
     setup::{OperatorToken, Setup},
     terminal,
+    work::Changes,
 };
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub(super) async fn chat(setup: Setup, args: Chat) -> Result<()> {
 }
 
 async fn on_store(setup: Setup, Chat { name, tuning, workplace, new, .. }: Chat) -> Result<()> {
-    let (directory, changes) = check_flags(&setup, tuning, workplace).await?;
+    let (directory, changes) = Changes::from_flags(&setup, tuning, workplace).await?;
     if setup.store.missing().is_some() {
         changes.first_settings(&setup, &directory)?;
     }

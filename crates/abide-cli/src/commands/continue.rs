@@ -10,13 +10,24 @@ use anyhow::{Result, bail};
 
 use super::{resumable, stopped};
 use crate::{
-    args::Continue,
+    args::Tuning,
     session::Session,
     setup::{Access, Setup},
     signals::{self, Stop},
     terminal::{self, Screen},
     work::{Changes, Follower},
 };
+
+#[derive(clap::Args)]
+pub(crate) struct Continue {
+    /// The conversation's name or id
+    name: String,
+    #[command(flatten)]
+    tuning: Tuning,
+    /// Print one event a line, and then the outcome
+    #[arg(long)]
+    pub(crate) json: bool,
+}
 
 pub(super) async fn carry_on(setup: Setup, args: Continue) -> Result<ExitCode> {
     setup.check_agent().await?;

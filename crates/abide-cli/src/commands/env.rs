@@ -10,6 +10,12 @@ use anyhow::{Context, Result};
 
 use crate::{exit::misuse, setup::Home};
 
+#[derive(clap::Subcommand)]
+pub(crate) enum Action {
+    /// Serve files and a shell over standard input and output, as in: ssh HOST abide env serve
+    Serve,
+}
+
 pub(super) async fn serve() -> Result<ExitCode> {
     if io::stdin().is_terminal() {
         return Err(misuse(

@@ -1,15 +1,27 @@
 //! `abide fork`.
 
-use abide::{Error, NewConversation};
+use abide::{EntryId, Error, NewConversation};
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 
 use crate::{
-    args::Fork,
     exit::misuse,
     session::Session,
     setup::{Access, Setup},
     terminal,
 };
+
+#[derive(clap::Args)]
+pub(crate) struct Fork {
+    /// The conversation's name or id
+    name: String,
+    /// The last entry to keep, by the id that show gives
+    #[arg(long, value_name = "ENTRY")]
+    at: EntryId,
+    /// The new conversation's name
+    #[arg(long = "as", value_name = "NEW", value_parser = NonEmptyStringValueParser::new())]
+    new_name: String,
+}
 
 pub(super) async fn fork(setup: Setup, args: Fork) -> Result<()> {
     let session = Session::open(setup, Access::Write).await?;

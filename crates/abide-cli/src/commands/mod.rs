@@ -1,20 +1,21 @@
 //! One module for each command.
 
-mod approve;
+pub(crate) mod approve;
 pub(crate) mod chat;
-mod r#continue;
+pub(crate) mod r#continue;
 pub(crate) mod copy;
 pub(crate) mod demo;
 pub(crate) mod doctor;
-mod env;
+pub(crate) mod env;
 pub(crate) mod erase;
 pub(crate) mod extension;
-mod fork;
+pub(crate) mod fork;
 mod ls;
 mod models;
+pub(crate) mod prune;
 pub(crate) mod restored;
 mod resume;
-mod run;
+pub(crate) mod run;
 pub(crate) mod search;
 pub(crate) mod serve;
 pub(crate) mod service;
@@ -26,7 +27,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::{
-    args::{Args, Command, Env},
+    args::{Args, Command},
     setup::Setup,
     signals,
 };
@@ -34,7 +35,7 @@ use crate::{
 pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
     signals::survive_size_limit()?;
     // It needs no home, and a fault in the configuration there must not stop it.
-    if let Command::Env(Env::Serve) = args.command {
+    if let Command::Env(env::Action::Serve) = args.command {
         return env::serve().await;
     }
     crate::log::start(matches!(args.command, Command::Serve(_) | Command::Demo(_)))?;
@@ -60,13 +61,13 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Service(service) => service::service(setup, &args.places, service).await?,
         Command::Search(args) => search::search(setup, args).await?,
         Command::Erase(args) => erase::erase(setup, args).await?,
-        Command::Prune(args) => erase::prune(setup, args).await?,
+        Command::Prune(args) => prune::prune(setup, args).await?,
         Command::Models { json } => models::models(&setup, json)?,
         Command::Backup(args) => copy::backup(&setup, args).await?,
         Command::Export(args) => copy::export(&setup, args).await?,
         Command::Import(args) => copy::import(&setup, args).await?,
         Command::Restored(args) => restored::restored(setup, args).await?,
-        Command::Env(Env::Serve) | Command::Doctor(_) => {}
+        Command::Env(env::Action::Serve) | Command::Doctor(_) => {}
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -34,7 +34,7 @@ pub(super) async fn restored(setup: Setup, Restored { original }: Restored) -> R
         Fate::WentOn => Original::WentOn,
         Fate::Stopped => Original::Stopped,
     };
-    let decided = super::erase::with_progress("Deciding", session.harness.engine().decide_restoration(original)).await;
+    let decided = terminal::with_progress("Deciding", session.harness.engine().decide_restoration(original)).await;
     let count = session.close_after(decided.map_err(Into::into)).await?;
     let command = |word| session.setup.command(&[word]);
     terminal::print_line(&terminal::text::safe(&match original {

@@ -8,7 +8,6 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{
-    exit::misuse,
     session::{Session, label},
     setup::{Access, Setup},
     terminal::{self, BOLD, CYAN, DIM, Reader, YELLOW, paint, text},
@@ -44,10 +43,7 @@ async fn print(session: &Session, Search { text, conversation, limit, json }: Se
         search = search.within([session.find(&name).await?.id().tree]);
     }
     catch_up(&session.setup).await;
-    let hits = session.harness.search(search).await.map_err(|error| match error {
-        Error::Invalid(_) => misuse(error),
-        error => error.into(),
-    })?;
+    let hits = session.harness.search(search).await?;
     for hit in &hits.items {
         let name = match session.harness.conversation_by_id(hit.conversation).record().await {
             // A tombstone that forks inherit outlives its conversation.

@@ -60,12 +60,18 @@ impl Person {
             MID_LINE.store(true, Ordering::Relaxed);
             let line = lines.recv().await?;
             MID_LINE.store(false, Ordering::Relaxed);
-            match line.trim().to_lowercase().as_str() {
-                "y" | "yes" => return Some(true),
-                "n" | "no" => return Some(false),
-                _ => {}
+            if let Some(answer) = yes_or_no(&line) {
+                return Some(answer);
             }
         }
+    }
+}
+
+pub(crate) fn yes_or_no(line: &str) -> Option<bool> {
+    match line.trim().to_lowercase().as_str() {
+        "y" | "yes" => Some(true),
+        "n" | "no" => Some(false),
+        _ => None,
     }
 }
 

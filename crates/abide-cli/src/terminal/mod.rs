@@ -11,6 +11,7 @@ use std::{
         Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use anstyle::{AnsiColor, Style};
@@ -61,6 +62,19 @@ pub(crate) fn error(message: impl Display) {
 fn tell(painted: &str) {
     let start = if io::stderr().is_terminal() && MID_LINE.swap(false, Ordering::Relaxed) { "\n" } else { "" };
     let _ = anstream::stderr().write_all(format!("{start}{painted}\n").as_bytes());
+}
+
+/// Tells every few seconds that slow work is going on.
+pub(crate) async fn with_progress<T>(doing: &str, work: impl Future<Output = T>) -> T {
+    const PACE: Duration = Duration::from_secs(3);
+    let (mut work, mut spent) = (std::pin::pin!(work), Duration::ZERO);
+    loop {
+        if let Ok(done) = tokio::time::timeout(PACE, &mut work).await {
+            return done;
+        }
+        spent += PACE;
+        note(format_args!("{doing}: {} s so far", spent.as_secs()));
+    }
 }
 
 /// Notes that the terminal has echoed something, such as `^C`.

@@ -3,8 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use abide::{Budget, Document, Error, Settings, Tx, tools::remote::LOCAL};
+use anyhow::Result;
 
-use crate::{args::Tuning, exit::misuse, setup::Setup};
+use crate::{
+    args::{Tuning, Workplace},
+    exit::misuse,
+    setup::{Setup, absolute, agent::Toolbox},
+};
 
 /// The flags that were given, and the configuration's guard. All else stays as the conversation has it.
 #[derive(Clone, Default)]
@@ -23,6 +28,18 @@ impl From<Tuning> for Changes {
 }
 
 impl Changes {
+    /// The directory of a new conversation, and what the flags change.
+    pub(crate) async fn from_flags(setup: &Setup, tuning: Tuning, workplace: Workplace) -> Result<(PathBuf, Self)> {
+        let toolbox = setup.check_agent().await?;
+        let tools = workplace.tools.map(|list| tools(&list, &toolbox)).transpose()?;
+        let (environment, named) = (workplace.environment, workplace.cwd.as_deref().unwrap_or(Path::new(".")));
+        environment.iter().try_for_each(|name| setup.check_environment(name))?;
+        let is_remote = environment.as_ref().is_some_and(|name| name != LOCAL);
+        let directory = if is_remote { named.into() } else { working_directory(named)? };
+        let cwd = workplace.cwd.map(|_| directory.clone());
+        Ok((directory, Self { tuning, cwd, environment, tools, guarded: Some(setup.guarded()) }))
+    }
+
     pub(crate) fn applied_to(&self, old: &Settings) -> Settings {
         let (Self { tuning, cwd, environment, tools, guarded }, old) = (self.clone(), old.clone());
         let budget = Budget {
@@ -42,7 +59,7 @@ impl Changes {
     }
 
     /// The settings of a new conversation. Fails if it could not use its model.
-    pub(crate) fn first_settings(&self, setup: &Setup, directory: &Path) -> anyhow::Result<Settings> {
+    pub(crate) fn first_settings(&self, setup: &Setup, directory: &Path) -> Result<Settings> {
         let model = self.tuning.model.clone().map_or_else(|| setup.default_model(), Ok)?;
         setup.check_model(&model)?;
         let tuning = Tuning { model: Some(model), ..setup.tuning() };
@@ -51,7 +68,7 @@ impl Changes {
     }
 
     /// The changes for a conversation with these settings. A directory belongs to one machine, so it is left behind.
-    pub(crate) fn suited_to(&self, settings: &Settings, directory: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn suited_to(&self, settings: &Settings, directory: &Path) -> Result<Self> {
         let now = settings.environment.as_deref().unwrap_or(LOCAL);
         match self.environment.as_deref() {
             Some(new) if new != now => Ok(Self { cwd: Some(directory.into()), ..self.clone() }),
@@ -72,4 +89,22 @@ impl Changes {
     pub(crate) fn apply(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
         tx.edit(Settings::doc(), |settings| *settings = self.applied_to(settings))
     }
+}
+
+fn tools(list: &str, toolbox: &Toolbox) -> Result<Vec<String>> {
+    let mut names: Vec<_> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    names.iter().try_for_each(|name| toolbox.check(name)).map_err(|why| misuse(format_args!("--tools: {why}")))?;
+    names.sort_unstable();
+    names.dedup();
+    Ok(names.into_iter().map(Into::into).collect())
+}
+
+pub(crate) fn working_directory(path: &Path) -> Result<PathBuf> {
+    let why = match absolute(path)?.canonicalize() {
+        Ok(found) if !found.is_dir() => "it is not a directory".into(),
+        Ok(found) if found.to_str().is_none() => "its name is not UTF-8".into(),
+        Ok(found) => return Ok(found),
+        Err(error) => error.to_string(),
+    };
+    Err(misuse(format_args!("cannot work in {}: {why}; name another directory with --cwd", path.display())))
 }

@@ -11,7 +11,7 @@ mod undelivered;
 
 pub(crate) use self::{
     background::{abort, is_at_rest},
-    changes::Changes,
+    changes::{Changes, working_directory},
     follow::{Follower, how_to_carry_on},
     locks::{Lock, Locks},
     outcome::Outcome,

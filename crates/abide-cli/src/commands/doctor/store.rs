@@ -13,10 +13,10 @@ use anyhow::Result;
 
 use super::{Check, Checks, conversation};
 use crate::{
-    commands::{erase::with_progress, restored},
+    commands::restored,
     session::label,
     setup::{Access, Setup, StoreAddress},
-    terminal::text::local_time,
+    terminal::{text::local_time, with_progress},
     work::Subagents,
 };
 

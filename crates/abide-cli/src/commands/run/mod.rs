@@ -10,12 +10,12 @@ use abide::{
     tools::schedules::Schedule,
 };
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 
 use self::order::Order;
-pub(super) use self::order::{check_flags, directory};
 use super::{resumable, stopped};
 use crate::{
-    args::Run,
+    args::{Tuning, Workplace},
     exit::misuse,
     session::{Session, label},
     setup::Setup,
@@ -23,6 +23,28 @@ use crate::{
     terminal::{self, Screen},
     work::{self, Changes, Follower, Lock, Ticket, Undelivered},
 };
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// What to do, or - to read that from standard input
+    prompt: String,
+    /// The conversation, which is created on first use [default: a new one]
+    #[arg(short, long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    conversation: Option<String>,
+    /// Do this at most once: the same id gives the same answer again
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    request_id: Option<String>,
+    #[command(flatten)]
+    tuning: Tuning,
+    #[command(flatten)]
+    workplace: Workplace,
+    /// Print one event a line, and then the outcome
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Abort an interrupted run of this command, and start afresh
+    #[arg(long, conflicts_with = "request_id")]
+    new: bool,
+}
 
 pub(super) async fn run(setup: Setup, args: Run) -> Result<ExitCode> {
     let order = Order::check(&setup, args).await?;

@@ -2,19 +2,15 @@
 
 use std::{
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use abide::{Settings, core::MAX_RECORD_BYTES, tools::remote::LOCAL};
+use abide::{Settings, core::MAX_RECORD_BYTES};
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use crate::{
-    args::{Run, Tuning, Workplace},
-    exit::misuse,
-    setup::{Setup, absolute, agent::Toolbox},
-    work::Changes,
-};
+use super::Run;
+use crate::{exit::misuse, setup::Setup, work::Changes};
 
 /// Half of what a record may hold, which leaves room for JSON's escapes.
 const MAX_PROMPT_BYTES: usize = MAX_RECORD_BYTES / 2;
@@ -32,7 +28,7 @@ pub(super) struct Order {
 
 impl Order {
     pub(super) async fn check(setup: &Setup, args: Run) -> Result<Self> {
-        let (directory, changes) = check_flags(setup, args.tuning, args.workplace).await?;
+        let (directory, changes) = Changes::from_flags(setup, args.tuning, args.workplace).await?;
         // In a store that exists, the conversation may have a model of its own, or the answer may be there already.
         if setup.store.missing().is_some() || (changes.tuning.model.is_some() && args.request_id.is_none()) {
             changes.first_settings(setup, &directory)?;
@@ -49,18 +45,6 @@ impl Order {
         let parts = serde_json::to_vec(&(&self.prompt, &self.directory, &self.conversation, options))?;
         Ok(Sha256::digest(parts)[..16].iter().map(|byte| format!("{byte:02x}")).collect())
     }
-}
-
-/// The directory of a new conversation, and what the flags change.
-pub(crate) async fn check_flags(setup: &Setup, tuning: Tuning, workplace: Workplace) -> Result<(PathBuf, Changes)> {
-    let toolbox = setup.check_agent().await?;
-    let tools = workplace.tools.map(|list| tools(&list, &toolbox)).transpose()?;
-    let (environment, named) = (workplace.environment, workplace.cwd.as_deref().unwrap_or(Path::new(".")));
-    environment.iter().try_for_each(|name| setup.check_environment(name))?;
-    let is_remote = environment.as_ref().is_some_and(|name| name != LOCAL);
-    let directory = if is_remote { named.into() } else { directory(named)? };
-    let cwd = workplace.cwd.map(|_| directory.clone());
-    Ok((directory, Changes { tuning, cwd, environment, tools, guarded: Some(setup.guarded()) }))
 }
 
 fn prompt(argument: String) -> Result<String> {
@@ -82,22 +66,4 @@ fn prompt(argument: String) -> Result<String> {
         return Err(misuse("the prompt is empty; say what to do, or pass - and give it on standard input"));
     }
     Ok(prompt)
-}
-
-fn tools(list: &str, toolbox: &Toolbox) -> Result<Vec<String>> {
-    let mut names: Vec<_> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
-    names.iter().try_for_each(|name| toolbox.check(name)).map_err(|why| misuse(format_args!("--tools: {why}")))?;
-    names.sort_unstable();
-    names.dedup();
-    Ok(names.into_iter().map(Into::into).collect())
-}
-
-pub(crate) fn directory(path: &Path) -> Result<PathBuf> {
-    let why = match absolute(path)?.canonicalize() {
-        Ok(found) if !found.is_dir() => "it is not a directory".into(),
-        Ok(found) if found.to_str().is_none() => "its name is not UTF-8".into(),
-        Ok(found) => return Ok(found),
-        Err(error) => error.to_string(),
-    };
-    Err(misuse(format_args!("cannot work in {}: {why}; name another directory with --cwd", path.display())))
 }

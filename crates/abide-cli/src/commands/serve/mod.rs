@@ -1,14 +1,14 @@
 //! `abide serve`.
 
 mod host;
+mod upkeep;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 pub(crate) use self::host::Host;
-use super::run::directory;
-use crate::{session::Session, setup::Setup, signals, terminal};
+use crate::{session::Session, setup::Setup, signals, terminal, work::working_directory};
 
 pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:7750";
 
@@ -23,7 +23,7 @@ pub(crate) struct Serve {
 }
 
 pub(super) async fn serve(setup: Setup, args: Serve) -> Result<()> {
-    let cwd = directory(args.cwd.as_deref().unwrap_or(Path::new(".")))?;
+    let cwd = working_directory(args.cwd.as_deref().unwrap_or(Path::new(".")))?;
     setup.check_agent().await?;
     if let Err(why) = setup.default_model().and_then(|model| setup.check_model(&model)) {
         terminal::warning(format_args!("New conversations cannot be answered yet: {why}"));
@@ -33,7 +33,7 @@ pub(super) async fn serve(setup: Setup, args: Serve) -> Result<()> {
     let served = tokio::select! {
         served = run(&session, host, cwd) => served,
         never = super::search::keep_indexing(&session.harness) => match never {},
-        never = super::erase::keep_pruning(&session.harness, session.setup.retention()) => match never {},
+        never = upkeep::keep_pruning(&session.harness, session.setup.retention()) => match never {},
     };
     // Unlike a command that has finished, this does not wait for running tools: they go on at the next start.
     let closed = session.harness.close().await;

@@ -14,7 +14,11 @@ use crate::{
     args::Places,
     exit::misuse,
     setup::Setup,
-    terminal::{self, BOLD, approval::Person, paint},
+    terminal::{
+        self, BOLD,
+        approval::{Person, yes_or_no},
+        paint,
+    },
 };
 
 /// Saves what the service would lack, if the flags or the person at the terminal agree.
@@ -46,10 +50,8 @@ fn agrees(question: &str) -> bool {
     loop {
         let _ = write!(anstream::stderr(), "{} ", paint(BOLD, question));
         let Some(Ok(line)) = lines.next() else { return false };
-        match line.trim().to_lowercase().as_str() {
-            "y" | "yes" => return true,
-            "n" | "no" => return false,
-            _ => {}
+        if let Some(answer) = yes_or_no(&line) {
+            return answer;
         }
     }
 }
