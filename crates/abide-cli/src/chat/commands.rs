@@ -39,16 +39,16 @@ pub(super) static COMMANDS: [Command; 16] = [
     command("/back", "", "Return from a subagent", back),
     command("/model", "[PROVIDER/ID]", "Change the model", model),
     command("/thinking", "[LEVEL]", "Change how hard the model thinks", thinking),
-    command("/compact", "[FOCUS]", "Summarize the older part of the context", |app, focus| {
-        ask(app, Job::Compact(focus))
+    command("/compact", "[INSTRUCTIONS]", "Summarize the older part of the context", |app, instructions| {
+        ask(app, Job::Compact(instructions))
     }),
     command("/fork", "[NAME]", "Go on in a copy of this conversation", fork),
     command("/rewind", "[NAME]", "Fork from an earlier answer", rewind),
-    command("/allow", "", "Let the call that waits run", |app, _| decide(app, true, None)),
-    command("/deny", "[REASON]", "Refuse the call that waits", |app, note| decide(app, false, note)),
+    command("/approve", "", "Let the call that waits run", |app, _| decide(app, true, None)),
+    command("/deny", "[NOTE]", "Deny the call that waits", |app, note| decide(app, false, note)),
     command("/withdraw", "", "Take back the message that was queued last", withdraw),
     command("/stop", "", "Stop the run, and background subagents too", stop),
-    command("/continue", "", "Carry on a run that has no answer", |app, _| ask(app, Job::Continue)),
+    command("/continue", "", "Continue a run that has no answer", |app, _| ask(app, Job::Continue)),
     command("/quit", "", "Leave. Unfinished work is kept", quit),
 ];
 

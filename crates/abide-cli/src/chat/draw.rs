@@ -96,7 +96,7 @@ fn draw_transcript(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
 
 fn draw_composer(app: &App, frame: &mut Frame<'_>, area: Rect) {
     let (border, placeholder) = match app.status() {
-        Some(status) if !status.approvals.is_empty() => (Style::new().yellow(), "Type /allow or /deny"),
+        Some(status) if !status.approvals.is_empty() => (Style::new().yellow(), "Type /approve or /deny"),
         Some(Status { run: Some(_), .. }) => (Style::new().dim(), "Enter steers this run, and Tab queues a follow-up"),
         _ => (Style::new().dim(), "Say something, or / for commands"),
     };
@@ -137,7 +137,7 @@ fn activity(app: &App) -> Option<Line<'static>> {
     if let [approval, others @ ..] = &status.approvals[..] {
         let more = if others.is_empty() { String::new() } else { format!(" · {} more to come", others.len()) };
         let start = if app.transcript.approval_is_cut() { " · PgUp shows its start" } else { "" };
-        let aside = format!("{start} · /allow runs it, and /deny refuses{more}");
+        let aside = format!("{start} · /approve or /deny{more}");
         return Some(vec![format!("? {} waits for you", one_line(&approval.tool)).yellow().bold(), aside.dim()].into());
     }
     let subagents = match app.working_subagents().count() {
@@ -169,7 +169,7 @@ fn activity(app: &App) -> Option<Line<'static>> {
 fn completions(app: &App) -> Vec<Line<'static>> {
     let line = |command: &commands::Command| {
         let usage = format!("{} {}", command.name, command.argument);
-        Line::from(vec![format!("   {usage:22}").cyan(), command.purpose.dim()])
+        Line::from(vec![format!("   {usage:24}").cyan(), command.purpose.dim()])
     };
     commands::starting_with(app.composer.first_line()).take(MAX_COMMANDS).map(line).collect()
 }

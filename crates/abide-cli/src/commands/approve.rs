@@ -14,7 +14,7 @@ use crate::{
 pub(crate) struct Approve {
     /// The approval's id, as run, resume and show give it
     id: TaskId,
-    /// Refuse the call
+    /// Deny the call instead
     #[arg(long)]
     deny: bool,
 }
@@ -34,7 +34,7 @@ async fn decide(session: &Session, Approve { id, deny }: Approve) -> Result<()> 
         )),
         error => error.into(),
     })?;
-    let (verdict, arguments) = (if deny { "Refused" } else { "Allowed" }, approval.arguments.to_string());
+    let (verdict, arguments) = (if deny { "Denied" } else { "Approved" }, approval.arguments.to_string());
     terminal::print_line(&format!("{verdict} {} {}", text::safe(&approval.tool), text::unambiguous(&arguments)))?;
     if !is_attended {
         let resume = session.setup.command(&["resume"]);

@@ -27,7 +27,7 @@ pub(crate) enum Action {
         name: String,
     },
     /// Load every script, and list its tools or its error. Fails if any is broken
-    #[command(visible_alias = "list")]
+    #[command(visible_alias = "ls")]
     Check {
         /// Print one object a line
         #[arg(long)]

@@ -23,7 +23,7 @@ async fn list(session: &Session, json: bool) -> Result<()> {
     let mut page = session.conversations_after(&[]).await?;
     let width = page.iter().map(|record| name(record).width()).max().unwrap_or(0).clamp(12, 40);
     if !json && page.iter().any(|record| is_shown(&record)) {
-        let heading = format!("{:width$}  {:11}  {:16}  LAST INPUT", "CONVERSATION", "STATE", "UPDATED");
+        let heading = format!("{:width$}  {:11}  {:16}  LAST INPUT", "CONVERSATION", "STATE", "ACTIVE");
         terminal::print_line(&paint(BOLD, heading))?;
     }
     while !page.is_empty() {
@@ -83,7 +83,7 @@ fn name(record: &ConversationRecord) -> String {
     format!("{indent}{}", text::safe(&label(record).replace(['\n', '\t'], " ")))
 }
 
-fn updated_at(record: &ConversationRecord, view: &View) -> abide::Timestamp {
+fn active_at(record: &ConversationRecord, view: &View) -> abide::Timestamp {
     view.entries.last().map_or(record.created_at, |entry| entry.at.max(record.created_at))
 }
 
@@ -95,7 +95,7 @@ fn row(record: &ConversationRecord, view: &View, state: State, width: usize) -> 
         "{name}{}  {}  {}  {}",
         " ".repeat(width.saturating_sub(name.width())),
         paint(style, format_args!("{word:11}")),
-        text::local_time(updated_at(record, view)),
+        text::local_time(active_at(record, view)),
         text::safe(&text::glimpse(&input, terminal::width().saturating_sub(width + 34).max(20))),
     )
 }
@@ -106,13 +106,13 @@ fn object(record: &ConversationRecord, view: &View, state: State) -> serde_json:
         "name": record.name,
         "state": state.look().0,
         "created_at": record.created_at,
-        "updated_at": updated_at(record, view),
+        "active_at": active_at(record, view),
         "model": view.status.settings.model,
         "thinking": view.status.settings.thinking,
         "budget": view.status.settings.budget,
         "cwd": view.status.settings.cwd,
         "environment": view.status.settings.environment,
-        "owner": record.owner.as_ref().map(|owner| owner.conversation),
+        "owner": record.owner.as_ref().map(|owner| json!({ "conversation": owner.conversation, "task": owner.task })),
         "fork": record.fork.map(|fork| json!({ "parent": fork.parent, "at": fork.at })),
         "approvals": view.status.approvals,
         "failure": view.status.failure,

@@ -13,8 +13,8 @@ use tokio::sync::mpsc;
 use super::{BOLD, MID_LINE, YELLOW, paint, tell, text};
 use crate::setup::Setup;
 
-/// Who decides on the command line.
-pub(crate) const OPERATOR: &str = "the operator";
+/// The author of what is done on the command line. The server has the same name for its operator.
+pub(crate) const OPERATOR: &str = "operator";
 
 /// The call with all its arguments, exactly.
 fn describe(approval: &Approval) -> String {
@@ -27,7 +27,7 @@ fn describe(approval: &Approval) -> String {
 /// The call, and the command that decides it.
 pub(crate) fn with_command(approval: &Approval, setup: &Setup) -> String {
     let command = paint(BOLD, setup.command(&["approve", &approval.id.to_string()]));
-    format!("{}\nTo allow it (or, with --deny, refuse it): {command}", describe(approval))
+    format!("{}\nTo approve it (or, with --deny, deny it): {command}", describe(approval))
 }
 
 pub(crate) fn announce(approval: &Approval, setup: &Setup) {
@@ -47,7 +47,7 @@ impl Person {
         io::stdin().is_terminal() && io::stderr().is_terminal() && !in_background
     }
 
-    /// Whether they allow the call. Gives nothing once input has ended.
+    /// Whether they approve the call. Gives nothing once input has ended.
     pub(crate) async fn ask(&mut self, approval: &Approval) -> Option<bool> {
         // What was typed before the call was shown is no answer to it.
         let _ = tcflush(io::stdin(), QueueSelector::IFlush);
@@ -56,7 +56,7 @@ impl Person {
 
         tell(&describe(approval));
         loop {
-            let _ = write!(anstream::stderr(), "{} ", paint(BOLD, "Allow it? [y/n]"));
+            let _ = write!(anstream::stderr(), "{} ", paint(BOLD, "Approve it? [y/n]"));
             MID_LINE.store(true, Ordering::Relaxed);
             let line = lines.recv().await?;
             MID_LINE.store(false, Ordering::Relaxed);

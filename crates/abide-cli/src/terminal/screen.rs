@@ -141,7 +141,7 @@ impl Screen {
                 end_line()?;
                 self.shown.extend((streamed >= reply.text().len()).then_some(entry.id));
                 if matches!(reply.stop, Stop::Aborted | Stop::Error(_)) {
-                    note("(That reply was broken off.)");
+                    note("(That reply was cut short.)");
                 }
             }
         } else if let Some(result) = entry.result().filter(|_| self.shows_activity) {

@@ -60,7 +60,7 @@ async fn a_terminal_is_asked_with_the_exact_arguments() {
     for (keys, effects) in [("what?\ny\n", "ran\n"), ("n\n", "")] {
         let world = guarded().await;
         let mut run = Process::on_terminal(world.command(&["run", "go"]));
-        let screen = run.says("Allow it?").await;
+        let screen = run.says("Approve it?").await;
         assert!(screen.contains(r#""command": "echo ran | tee -a effects # \u001b[2K\u009b\u202e\u200b""#), "{screen}");
         run.type_in(keys);
         run.end().await.ok();

@@ -157,19 +157,19 @@ async fn an_approval_shows_all_arguments_and_no_stray_key_gives_it() {
     world.configure("", "[approval]\ntools = [\"bash\"]");
     let mut screen = chat(&world, &[]).await;
     screen.after("go", "Thinking").await;
-    screen.press("/allo");
-    screen.shows("│ › /allo").await;
+    screen.press("/appro");
+    screen.shows("│ › /appro").await;
     gate.release();
     let shown = screen.shows("bash waits for you").await.replace("\n ┃ ", "");
     assert!(shown.contains(&format!("{}\\u200bthe-end", "x".repeat(300))));
 
-    screen.after("w", "came up while you were typing").await;
+    screen.after("ve", "came up while you were typing").await;
     screen.press("\r\t");
     screen.after("y", "steer: y").await;
     screen.after("/deny too risky", "answer 2").await;
     assert!(world.server.requests()[1].tool_results()[0].contains("too risky") && !world.path("work/ran").exists());
     screen.after("once more", "bash waits for you").await;
-    screen.after("/allow", "answer 4").await;
+    screen.after("/approve", "answer 4").await;
     assert!(world.path("work/ran").exists());
 }
 
@@ -182,7 +182,7 @@ async fn arguments_that_outgrow_the_screen_are_pointed_out_and_can_be_scrolled()
     let mut screen = chat(&world, &[]).await;
     screen.after("go", "PgUp shows its start").await;
     scroll_to(&mut screen, "\"command\": \"touch ran;").await;
-    screen.after("/allow", "It ran.").await;
+    screen.after("/approve", "It ran.").await;
 }
 
 #[tokio::test]

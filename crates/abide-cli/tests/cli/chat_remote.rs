@@ -32,7 +32,7 @@ async fn two_people_share_a_run_and_its_approval() {
     first.after("start", "bash waits for you").await;
     let mut second = chat(&world, &server.url(), &["周末 a/b?"]).await;
     second.shows("bash waits for you").await;
-    second.after("/allow", "│ live-42").await;
+    second.after("/approve", "│ live-42").await;
     second.after("a mistake", "steer: a mistake").await;
     second.enter("/withdraw");
     second.shows("│ › a mistake").await;

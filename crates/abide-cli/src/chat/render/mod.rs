@@ -161,7 +161,7 @@ fn reply(reply: &Reply, look: Look) -> Rows {
     }
     rows.extend(answer(&reply.text(), look));
     rows.extend(match &reply.stop {
-        Stop::Aborted if !reply.blocks.is_empty() => note("Interrupted", look),
+        Stop::Aborted if !reply.blocks.is_empty() => note("Cut short by a stop or a restart", look),
         Stop::Length => note("Cut short by the output limit", look),
         Stop::Error(why) => marked("✗ ".red(), look.text(why, RED)),
         _ => Vec::new(),
@@ -199,7 +199,7 @@ pub(super) fn approval(view: &View, look: Look) -> Rows {
 }
 
 fn help(look: Look) -> Rows {
-    const NAMES: usize = 22;
+    const NAMES: usize = 24;
     let keys = KEYS.iter().map(|(key, purpose)| (key.to_string(), *purpose));
     let commands = COMMANDS.iter().map(|command| (format!("{} {}", command.name, command.argument), command.purpose));
     let row = |(name, purpose): (String, &str)| {
