@@ -75,11 +75,13 @@ pub(super) struct Worker {
     backend: Arc<dyn Backend>,
     post: Post,
     current: Option<(ConversationId, AbortOnDropHandle<()>)>,
+    /// What was sent from here, and may still be queued. An author would not do, since several chats can share one.
+    queued: Vec<(ConversationId, SubmissionId)>,
 }
 
 impl Worker {
     pub(super) fn new(backend: Arc<dyn Backend>, post: Post) -> Self {
-        Self { backend, post, current: None }
+        Self { backend, post, current: None, queued: Vec::new() }
     }
 
     pub(super) async fn run(mut self, first: Option<ConversationId>, mut jobs: mpsc::UnboundedReceiver<Job>) {
@@ -134,7 +136,7 @@ impl Worker {
                 ensure!(backend.withdraw(self.current()?, submission).await?, "the model has that message already");
                 self.tell(News::Withdrawn(text));
             }
-            Job::Abort { background } => backend.abort(self.current()?, background).await?,
+            Job::Abort { background } => self.abort(background).await?,
             Job::Continue => backend.carry_on(self.current()?).await?,
             Job::Decide { approval, allow, note } => backend.decide(approval, allow, note).await?,
             // It takes a model's time, for which nothing else should wait.
@@ -168,10 +170,10 @@ impl Worker {
     /// Tries for as long as the server is away. The request id keeps a message that did arrive from counting twice.
     async fn send(&mut self, text: String, when_busy: WhenBusy) -> Result<()> {
         let request_id = format!("{REQUEST_PREFIX}{:016x}", RandomState::new().hash_one(()));
-        let (backend, message) = (self.backend.clone(), Outgoing { text, request_id, when_busy });
+        let message = Outgoing { text, request_id, when_busy };
         let mut has_told = false;
         loop {
-            match async { backend.send(self.current_or_new().await?, &message).await }.await {
+            match self.try_to_send(&message).await {
                 Err(error) if error.is::<Unreachable>() => {
                     if !std::mem::replace(&mut has_told, true) {
                         self.tell(News::Note(format!("The message waits, because {error}")));
@@ -181,6 +183,26 @@ impl Worker {
                 result => return result,
             }
         }
+    }
+
+    async fn try_to_send(&mut self, message: &Outgoing) -> Result<()> {
+        let id = self.current_or_new().await?;
+        self.queued.extend(self.backend.send(id, message).await?.map(|submission| (id, submission)));
+        Ok(())
+    }
+
+    /// Withdraws what this chat has queued, and then stops the run. Other people's inputs run next.
+    async fn abort(&mut self, background: bool) -> Result<()> {
+        let id = self.current()?;
+        for (_, submission) in self.queued.iter().filter(|(conversation, _)| *conversation == id) {
+            match self.backend.withdraw(id, *submission).await {
+                Err(error) if error.is::<Unreachable>() => return Err(error),
+                // It may have been pruned since, which must not keep the run from stopping.
+                _ => {}
+            }
+        }
+        self.queued.retain(|(conversation, _)| *conversation != id);
+        self.backend.abort(id, background).await
     }
 }
 

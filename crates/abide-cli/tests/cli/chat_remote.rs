@@ -14,6 +14,7 @@ use tokio::{
 
 use crate::{
     chat::{ESC, SLOW, scroll_to, write_long_conversation},
+    kills::stalling,
     listening::Listening,
     screen::Screen,
     world::{World, bash, echo},
@@ -44,6 +45,20 @@ async fn two_people_share_a_run_and_its_approval() {
     world.write("work/go", "");
     first.shows("re: a mistake mended").await;
     first.shows("tokens · context").await;
+}
+
+#[tokio::test]
+async fn escape_withdraws_only_what_that_chat_has_queued() {
+    let world = stalling().await;
+    let server = Listening::start(&world, &["serve"]).await;
+    let mut screen = chat(&world, &server.url(), &["a"]).await;
+    screen.after("start", "Half an").await;
+    screen.after("mine", "steer: mine").await;
+    server.post("conversations/a/submissions", json!({ "text": "from the browser" })).await;
+    screen.shows("follow-up: from the browser").await;
+    screen.press(ESC);
+    screen.shows("re: from the browser").await;
+    assert_eq!(world.server.requests().last().unwrap().texts("user"), ["start", "from the browser"]);
 }
 
 #[tokio::test]

@@ -7,10 +7,10 @@ use std::{
 
 use abide::{
     Abort, Compacted, Conversation, ConversationId, Decision, Entry, EntryId, EntryRange, Error, Input,
-    NewConversation, Reader, SubmissionId, TaskId, Timestamp, Watch, Withdrawal,
+    NewConversation, SubmissionId, TaskId, Timestamp, Watch, Withdrawal,
     channels::Channels,
     kind,
-    record::TreeId,
+    record::{SubmissionState, TreeId},
     storage::{Order, Page},
 };
 use anyhow::Result;
@@ -38,13 +38,11 @@ pub(crate) struct Local {
     directory: PathBuf,
     /// The trees that this process runs until it ends, unless another does.
     attended: Mutex<BTreeMap<TreeId, (Lock, AbortOnDropHandle<()>)>>,
-    /// What was sent from here, and may still be queued.
-    sent: Mutex<Vec<SubmissionId>>,
 }
 
 impl Local {
     pub(crate) fn new(session: Session, changes: Changes, directory: PathBuf) -> Self {
-        Self { session, changes, directory, attended: Mutex::default(), sent: Mutex::default() }
+        Self { session, changes, directory, attended: Mutex::default() }
     }
 
     /// The latest chat in this directory that was left with work to do, and that no process has taken up.
@@ -215,14 +213,13 @@ impl Backend for Local {
         Ok((entries, has_more))
     }
 
-    async fn send(&self, id: ConversationId, message: &Outgoing) -> Result<()> {
+    async fn send(&self, id: ConversationId, message: &Outgoing) -> Result<Option<SubmissionId>> {
         self.attend(id).await?;
         let conversation = self.conversation(id);
         let input = Input::text(&message.text).request_id(&message.request_id).when_busy(message.when_busy);
         let guard = self.guard().for_input(&*conversation.settings().await?);
         let submission = conversation.submit(input.settings(guard)).await?;
-        self.sent.lock().await.push(submission.id());
-        Ok(())
+        Ok(matches!(submission.record().await?.state, SubmissionState::Queued { .. }).then(|| submission.id()))
     }
 
     async fn withdraw(&self, _: ConversationId, submission: SubmissionId) -> Result<bool> {
@@ -230,13 +227,8 @@ impl Backend for Local {
     }
 
     async fn abort(&self, id: ConversationId, background: bool) -> Result<()> {
-        let (conversation, sent) = (self.conversation(id), self.sent.lock().await);
-        let open = |reader: &Reader<'_>| Ok(Vec::from_iter(reader.open_submissions().map(|input| input.id)));
-        for submission in conversation.read(open).await?.into_iter().filter(|open| sent.contains(open)) {
-            self.withdraw(id, submission).await?;
-        }
-        // No input has this author, so those that other commands have queued stay.
-        Ok(conversation.abort_with(Abort { author: Some(REQUEST_PREFIX.into()), background }).await?)
+        // No input has this author, so all that are queued stay.
+        Ok(self.conversation(id).abort_with(Abort { author: Some(REQUEST_PREFIX.into()), background }).await?)
     }
 
     async fn carry_on(&self, id: ConversationId) -> Result<()> {

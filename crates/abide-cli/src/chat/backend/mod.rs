@@ -48,12 +48,13 @@ pub(crate) trait Backend: Send + Sync + 'static {
     /// A page of entries that ends just before this one, and whether there are more.
     async fn entries_before(&self, id: ConversationId, entry: EntryId) -> Result<(Vec<Entry>, bool)>;
 
-    /// It is safe to repeat with the same message.
-    async fn send(&self, id: ConversationId, message: &Outgoing) -> Result<()>;
+    /// Gives the submission if it has to wait its turn. It is safe to repeat with the same message.
+    async fn send(&self, id: ConversationId, message: &Outgoing) -> Result<Option<SubmissionId>>;
 
     /// Gives whether the submission was still queued.
     async fn withdraw(&self, id: ConversationId, submission: SubmissionId) -> Result<bool>;
 
+    /// Stops the run, and leaves all queued inputs to run next.
     async fn abort(&self, id: ConversationId, background: bool) -> Result<()>;
 
     async fn carry_on(&self, id: ConversationId) -> Result<()>;

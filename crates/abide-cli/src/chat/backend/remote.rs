@@ -46,6 +46,12 @@ struct Identified<T> {
 }
 
 #[derive(Deserialize)]
+struct Receipt {
+    id: SubmissionId,
+    status: String,
+}
+
+#[derive(Deserialize)]
 struct List<T> {
     items: Vec<T>,
     next: Option<String>,
@@ -222,9 +228,14 @@ impl Backend for Remote {
         Ok((items, next.is_some()))
     }
 
-    async fn send(&self, id: ConversationId, Outgoing { text, request_id, when_busy }: &Outgoing) -> Result<()> {
+    async fn send(
+        &self,
+        id: ConversationId,
+        Outgoing { text, request_id, when_busy }: &Outgoing,
+    ) -> Result<Option<SubmissionId>> {
         let body = json!({ "text": text, "request_id": request_id, "when_busy": when_busy });
-        self.order(&format!("conversations/{id}/submissions"), body).await
+        let Receipt { id, status } = self.post(&format!("conversations/{id}/submissions"), body).await?;
+        Ok((status == "queued").then_some(id))
     }
 
     async fn withdraw(&self, id: ConversationId, submission: SubmissionId) -> Result<bool> {
@@ -236,7 +247,7 @@ impl Backend for Remote {
     }
 
     async fn abort(&self, id: ConversationId, background: bool) -> Result<()> {
-        self.order(&format!("conversations/{id}/abort"), json!({ "background": background })).await
+        self.order(&format!("conversations/{id}/abort"), json!({ "background": background, "keep_queued": true })).await
     }
 
     async fn carry_on(&self, id: ConversationId) -> Result<()> {
