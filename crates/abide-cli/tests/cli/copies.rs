@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     listening::Listening,
+    screen::Screen,
     scripts::obey,
     world::{Process, World, until},
 };
@@ -56,8 +57,13 @@ async fn a_backup_does_not_repeat_an_effect_that_came_after_it(store: &str) {
     world.run(&["resume"]).await;
     assert_eq!(world.listing().await[0]["state"], "failed");
     assert_eq!(world.read("work/effects"), "ran\n");
-    let advice = world.run(&["show", "job"]).await.ok();
-    assert!(advice.contains("abide run --conversation job") && !advice.contains("abide continue"), "{advice}");
+    // Without the provider, the doctor has no server to ask.
+    world.write("empty.toml", "");
+    for command in [&["show", "job"][..], &["doctor", "job"], &["doctor", "--config", "~/empty.toml"]] {
+        let advice = world.run(command).await.out;
+        assert!(advice.contains("abide run --conversation job") && !advice.contains("abide continue"), "{advice}");
+    }
+    assert!(!Screen::chat(world.command(&["chat", "job"])).await.shows("tell the agent").await.contains("/continue"));
     world.run(&WENT_ON).await.with(2, &["nothing to decide"]);
 }
 

@@ -6,7 +6,9 @@ mod table;
 pub(super) mod wrap;
 
 use abide::{
-    ConversationId, Entry, kind,
+    ConversationId, Entry,
+    copy::RESTORED,
+    kind,
     message::{Block, Content, Message, Reply, Stop},
     view::View,
 };
@@ -183,6 +185,7 @@ pub(super) fn live(view: &View, look: Look) -> Rows {
         let is_shown = view.entries.last().and_then(Entry::reply).is_some_and(|it| matches!(it.stop, Stop::Error(_)));
         rows.extend(match failure.code.as_str() {
             "aborted" => note("Stopped. /continue carries on.", look),
+            RESTORED => note("A restore stopped this run. Find out what the original did, and tell the agent.", look),
             _ if is_shown => note("/continue tries again, and /model changes the model.", look),
             _ => marked("✗ ".red(), look.text(&format!("{}\n/continue tries again.", failure.message), RED)),
         });

@@ -1,6 +1,10 @@
 //! The library's findings about a conversation, with the commands that act on them.
 
-use abide::operations::{Cause, Finding};
+use abide::{
+    Harness,
+    copy::RESTORED,
+    operations::{Cause, Finding},
+};
 use anyhow::Result;
 
 use super::{Check, Checks};
@@ -21,7 +25,7 @@ pub(super) async fn explain(setup: Setup, name: &str, checks: &mut Checks) -> Re
         for finding in abide::channels::diagnose(&conversation).await? {
             checks.add(match finding.cause {
                 Cause::Unattended if is_attended => Check::ok(&name, "A live command is about to run it."),
-                _ => check(&session.setup, &name, finding),
+                _ => check(&session.setup, &session.harness, &name, finding).await?,
             });
         }
         Ok(())
@@ -29,28 +33,35 @@ pub(super) async fn explain(setup: Setup, name: &str, checks: &mut Checks) -> Re
     session.close_after(explained.await).await
 }
 
-pub(super) fn check(setup: &Setup, name: &str, finding: Finding) -> Check {
-    let Finding { cause, task, needs_person, mut summary, remedy, detail, until, .. } = finding;
+pub(super) async fn check(setup: &Setup, harness: &Harness, name: &str, finding: Finding) -> Result<Check> {
+    let Finding { cause, conversation, task, needs_person, mut summary, remedy, detail, until, .. } = finding;
     summary.extend(until.map(|until| format!(" That ends at {}.", local_time(until))));
     summary.extend(detail.map(|detail| format!("\n{detail}")));
     let (task, command) =
         (task.map(|task| task.to_string()).unwrap_or_default(), |words: &[&str]| setup.command(words));
     let how = match cause {
-        Cause::Restored => return Check::problem(name, summary, restored::choice(setup)),
+        Cause::Restored => return Ok(Check::problem(name, summary, restored::choice(setup))),
         Cause::Unattended => command(&["resume"]),
         Cause::Approval => format!("{} [--deny]", command(&["approve", &task])),
         Cause::Budget => format!("{} --budget-tokens N, or --budget-dollars AMOUNT", command(&["continue", name])),
         Cause::NoModel | Cause::Retry => format!("{} --model PROVIDER/ID", command(&["continue", name])),
-        Cause::FailedRun => format!("{}; {}", command(&["show", name]), command(&["continue", name])),
+        Cause::FailedRun => {
+            let next = match harness.conversation_by_id(conversation).view().await?.status.failure {
+                // Continuing could repeat what the original went on to do.
+                Some(failure) if failure.code == RESTORED => command(&["run", "--conversation", name, "PROMPT"]),
+                _ => command(&["continue", name]),
+            };
+            format!("{}; {next}", command(&["show", name]))
+        }
         Cause::MissingExtension => command(&["doctor"]),
         Cause::UnknownEffect | Cause::Undelivered | Cause::BlockedTask if needs_person => {
             format!("The inspector of `{}` does that.", command(&["serve"]))
         }
         _ => String::new(),
     };
-    match remedy.map(|remedy| format!("{remedy}\n{how}").trim_end().to_owned()) {
+    Ok(match remedy.map(|remedy| format!("{remedy}\n{how}").trim_end().to_owned()) {
         Some(remedy) if needs_person => Check::problem(name, summary, remedy),
         None => Check::ok(name, summary),
         remedy => Check::note(name, summary, remedy),
-    }
+    })
 }

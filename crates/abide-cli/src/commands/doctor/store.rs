@@ -151,7 +151,8 @@ pub(super) async fn examine_work(setup: &Setup, harness: &Harness, checks: &mut 
         checks.add(Check::ok("conversations", "none needs a person"));
     }
     for finding in findings {
-        checks.add(conversation::check(setup, &name_of(harness, finding.conversation).await?, finding));
+        let name = name_of(harness, finding.conversation).await?;
+        checks.add(conversation::check(setup, harness, &name, finding).await?);
     }
     Ok(())
 }
