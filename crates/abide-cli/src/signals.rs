@@ -1,6 +1,6 @@
 //! Signals. The first asks the command to stop, and a second ends the process, which is as safe as any crash.
 
-use std::{fs, io, process, time::Duration};
+use std::{io, mem, process, ptr, time::Duration};
 
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -71,9 +71,12 @@ impl Signals {
     }
 }
 
-/// Whether the process was started by `nohup`, which catching SIGHUP would undo. Only Linux tells.
+/// Whether the process was started by `nohup`, which catching SIGHUP would undo.
+#[expect(unsafe_code, reason = "neither Tokio nor rustix tells how a signal is handled")]
 fn ignores_hangup() -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|ignored| ignored & 1 != 0)
+    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(libc::SIGHUP, ptr::null(), &raw mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
 }

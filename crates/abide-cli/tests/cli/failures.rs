@@ -1,7 +1,7 @@
 //! Stores, keys and servers that fail.
 
 use abide::models::testing::{ChatServer, Script};
-use tokio::net::TcpSocket;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::{
     kills::stalling,
@@ -48,13 +48,15 @@ async fn a_wrong_key_is_named_and_the_input_is_kept() {
     assert_eq!(world.server.refusals().len(), 1);
 }
 
-/// Points the configuration at a port that is bound but not listening, and so refuses and cannot be anyone else's.
-fn cut_off(world: &World, top: &str) -> (TcpSocket, String) {
-    let socket = TcpSocket::new_v4().unwrap();
+/// Points the configuration at the port of a connection's client, which refuses and cannot be anyone else's. A port that
+/// is only bound would not answer at all on macOS.
+async fn cut_off(world: &World, top: &str) -> ((TcpListener, TcpStream), String) {
+    let (peer, socket) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), TcpSocket::new_v4().unwrap());
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let socket = socket.connect(peer.local_addr().unwrap()).await.unwrap();
     let url = format!("http://{}/v1", socket.local_addr().unwrap());
     world.write("home/config.toml", &world.config(top, "").replace(&world.server.base_url(), &url));
-    (socket, url)
+    ((peer, socket), url)
 }
 
 /// Makes this many attempts, without the waits between them: a repeated command tries again at once.
@@ -70,7 +72,7 @@ async fn fail_to_connect(world: &World, args: &[&str], attempts: usize) {
 async fn a_server_that_has_never_answered_is_not_waited_for_and_the_run_is_kept() {
     for args in WITH_AND_WITHOUT_ID {
         let world = World::echo().await;
-        let (_port, url) = cut_off(&world, "");
+        let (_port, url) = cut_off(&world, "").await;
         fail_to_connect(&world, args, 2).await;
         // A slow machine may have fitted more than one attempt into a start.
         let ended = loop {
@@ -97,7 +99,7 @@ async fn an_outage_is_waited_out_once_the_server_has_answered_or_if_the_configur
         if top.is_empty() {
             world.run(&["run", "hello", "-c", "a"]).await.ok();
         }
-        let _port = cut_off(&world, top);
+        let _port = cut_off(&world, top).await;
         fail_to_connect(&world, &["run", "go", "-c", "a"], 7).await;
         world.configure("", "");
         assert_eq!(world.run(&["continue", "a"]).await.ok(), "re: go");
@@ -107,7 +109,7 @@ async fn an_outage_is_waited_out_once_the_server_has_answered_or_if_the_configur
 #[tokio::test]
 async fn a_run_fails_once_its_time_for_retries_is_over() {
     let world = World::echo().await;
-    let (_port, url) = cut_off(&world, "retry_for = \"0s\"");
+    let (_port, url) = cut_off(&world, "retry_for = \"0s\"").await;
     world.run(&["run", "go", "-c", "a"]).await.with(1, &[&url, "abide continue a"]);
     world.configure("", "");
     assert_eq!(world.run(&["continue", "a"]).await.ok(), "re: go");

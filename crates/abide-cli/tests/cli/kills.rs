@@ -9,7 +9,7 @@ use abide::{
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;
 
-use crate::world::{Process, WITH_AND_WITHOUT_ID, World, bash, echo, until};
+use crate::world::{BINARY, Process, WITH_AND_WITHOUT_ID, World, bash, echo, until};
 
 /// A world whose first reply never ends.
 pub(crate) async fn stalling() -> World {
@@ -172,6 +172,17 @@ async fn sigterm_and_sighup_leave_the_run_to_be_resumed() {
         assert_eq!(world.run(&["run", "go", "-c", "a"]).await.with(0, &["Resuming"]).out, "re: go");
         assert_eq!(world.entries("user").await.len(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_hangup_that_nohup_ignores_stays_ignored() {
+    let world = stalling().await;
+    let run = Process::start(world.program("sh").args(["-c", "trap '' HUP; exec \"$0\" run go", BINARY]));
+    world.server.wait_for_requests(1).await;
+    run.signal(Signal::HUP);
+    assert_eq!(world.listing().await[0]["state"], "busy");
+    run.signal(Signal::INT);
+    run.end().await.with(1, &["Aborted"]);
 }
 
 #[tokio::test]

@@ -13,8 +13,12 @@ use serde_json::json;
 
 use crate::world::{BINARY, Process, World, bash, echo, until};
 
-/// Leaves a process behind in a session of its own, and waits.
-const LINGER: &str = "setsid sleep 300 & echo $! >> pid; wait";
+/// Leaves a process behind, and waits. Only on Linux is one found in a session of its own.
+const LINGER: &str = if cfg!(target_os = "linux") {
+    "setsid sleep 300 & echo $! >> pid; wait"
+} else {
+    "sleep 300 & echo $! >> pid; wait"
+};
 
 /// Its model runs the prompt as a command, or reads it if it is a skill's path.
 async fn world() -> World {

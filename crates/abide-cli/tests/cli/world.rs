@@ -19,7 +19,7 @@ use abide::{
     view::View,
 };
 use rustix::{
-    process::{Pid, Signal, kill_process},
+    process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid},
     pty::{self, OpenptFlags},
 };
 use serde_json::{Value, json};
@@ -53,7 +53,9 @@ impl World {
     }
 
     pub(crate) fn on(server: ChatServer) -> Self {
-        let world = Self { root: TempDir::new().unwrap(), server, expects_refusals: false };
+        // On macOS that directory is behind a link, which the binary resolves in some paths.
+        let root = TempDir::new_in(std::env::temp_dir().canonicalize().unwrap()).unwrap();
+        let world = Self { root, server, expects_refusals: false };
         fs::create_dir(world.path("home")).unwrap();
         fs::create_dir(world.path("work")).unwrap();
         world.configure("", "");
@@ -233,7 +235,12 @@ impl Process {
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        let pid = Pid::from_child(&self.child);
+        kill_process(pid, signal).unwrap();
+        if signal == Signal::STOP {
+            // Its threads run on for a moment after the signal is sent.
+            waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        }
     }
 
     pub(crate) async fn kill(self) -> Ended {
