@@ -4,21 +4,22 @@ use std::{num::NonZeroU64, path::PathBuf};
 
 use abide::models::{ModelId, Thinking};
 use clap::{
-    Parser, Subcommand,
+    Parser, Subcommand, ValueHint,
     builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
 };
 
 use crate::{
     commands::{
-        approve, chat, r#continue, copy, demo, doctor, env, erase, extension, fork, prune, restored, run, search,
-        serve, service, token,
+        approve, chat, completions, r#continue, copy, demo, doctor, env, erase, extension, fork, prune, restored, run,
+        search, serve, service, token,
     },
+    help,
     setup::Dollars,
 };
 
 /// A durable agent. Kill it at any moment, and the same command finishes the work.
 #[derive(Parser)]
-#[command(name = "abide", version)]
+#[command(name = "abide", version, max_term_width = 100)]
 pub(crate) struct Args {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -29,27 +30,31 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]
 pub(crate) struct Places {
-    /// The configuration file [env: ABIDE_CONFIG] [default: ~/.abide/config.toml]
-    #[arg(long, global = true, value_name = "FILE")]
+    /// The configuration file [env: ABIDE_CONFIG] [default: config.toml in the home]
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) config: Option<PathBuf>,
-    /// A SQLite path, a postgres:// URL, jsonl:DIR or memory: [env: ABIDE_STORE] [default: ~/.abide/store.db]
-    #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
+    /// A SQLite path, a postgres:// URL, jsonl:DIR or memory: [env: ABIDE_STORE] [default: store.db in the home]
+    #[arg(long, global = true, value_hint = ValueHint::FilePath, value_parser = NonEmptyStringValueParser::new())]
     pub(crate) store: Option<String>,
 }
 
+/// In the order of the help, whose headings are in [`help`].
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Answer one prompt. Repeat the command to resume it after an interruption
+    /// Answer one prompt. After an interruption, repeat it to resume
+    #[command(after_help = help::examples(help::RUN))]
     Run(run::Run),
     /// Chat in the terminal, on the store or on a server
     Chat(chat::Chat),
-    /// See a holiday planner survive a kill, in the browser. It needs no key
+    /// Serve the web inspector, the HTTP API, channels and schedules
+    Serve(serve::Serve),
+    /// See a holiday planner survive a kill. It needs no key
     Demo(demo::Demo),
-    /// Finish all interrupted work
+    /// Finish all work that a kill or a crash interrupted
     Resume,
-    /// Carry on a run that stopped without an answer
+    /// Continue a run that failed, was aborted, or spent its budget
     Continue(r#continue::Continue),
-    /// Decide a call that waits for approval
+    /// Approve or deny a tool call that waits
     Approve(approve::Approve),
     /// List conversations
     Ls {
@@ -65,10 +70,20 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Find entries in all conversations
+    Search(search::Search),
     /// Start a new conversation from an entry of another
     Fork(fork::Fork),
-    /// Serve the HTTP API and the web inspector, and run whatever falls due
-    Serve(serve::Serve),
+    /// Erase a conversation or one of its entries, for good
+    Erase(erase::Erase),
+    /// Check the setup, or say why a conversation is not moving
+    Doctor(doctor::Doctor),
+    /// List the models that can be used with the keys at hand
+    Models {
+        /// Print one object a line
+        #[arg(long)]
+        json: bool,
+    },
     /// Give the agent new tools, written in JavaScript
     #[command(subcommand)]
     Extension(extension::Action),
@@ -77,31 +92,22 @@ pub(crate) enum Command {
     Token(token::Action),
     /// Have launchd or systemd keep `abide serve` running
     Service(service::Service),
-    /// Find entries in all conversations
-    Search(search::Search),
-    /// Erase a conversation or one of its entries, for good
-    Erase(erase::Erase),
-    /// Remove what is old, and that nothing needs
-    Prune(prune::Prune),
+    /// Let a harness on another machine use this one
+    #[command(subcommand)]
+    Env(env::Action),
+    /// Print the script that completes this command in a shell
+    #[command(after_help = help::examples(help::COMPLETIONS))]
+    Completions(completions::Completions),
     /// Copy the store into one SQLite file, while it is in use
     Backup(copy::Backup),
     /// Write the store as JSON Lines
     Export(copy::Export),
     /// Fill an empty store from an export
     Import(copy::Import),
-    /// Decide what becomes of the unfinished work in a backup or an imported store
+    /// Stop or release the unfinished work in a backup or an import
     Restored(restored::Restored),
-    /// Check the store, configuration, providers and channels, or one conversation
-    Doctor(doctor::Doctor),
-    /// List the models that can be used with the keys at hand
-    Models {
-        /// Print one object a line
-        #[arg(long)]
-        json: bool,
-    },
-    /// Let a harness on another machine use this one
-    #[command(subcommand)]
-    Env(env::Action),
+    /// Remove conversations and records that are old and unused
+    Prune(prune::Prune),
 }
 
 /// The settings that `run`, `continue` and `chat` can change. The conversation keeps them.
@@ -114,7 +120,7 @@ pub(crate) struct Tuning {
     #[arg(long, value_name = "LEVEL", value_parser = thinking())]
     pub(crate) thinking: Option<Thinking>,
     /// The most tokens that the conversation may use in its life, subagents included
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     pub(crate) budget_tokens: Option<NonZeroU64>,
     /// The most US dollars that it may spend
     #[arg(long, value_name = "AMOUNT")]
@@ -122,6 +128,10 @@ pub(crate) struct Tuning {
 }
 
 pub(crate) const THINKING_LEVELS: [&str; 4] = ["off", "low", "medium", "high"];
+
+fn count(text: &str) -> Result<NonZeroU64, &'static str> {
+    text.parse().map_err(|_| "write a whole number above 0, such as 200000")
+}
 
 fn thinking() -> impl TypedValueParser<Value = Thinking> {
     PossibleValuesParser::new(THINKING_LEVELS).try_map(|level| serde_json::from_value(level.into()))
@@ -131,7 +141,7 @@ fn thinking() -> impl TypedValueParser<Value = Thinking> {
 #[derive(clap::Args)]
 pub(crate) struct Workplace {
     /// Where tools work [default: here, for new conversations]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub(crate) cwd: Option<PathBuf>,
     /// The machine that tools work on: one of the configuration's [environments], or `local`
     #[arg(long = "env", value_name = "NAME")]

@@ -3,8 +3,10 @@
 mod args;
 mod chat;
 mod commands;
+mod decode;
 mod demo;
 mod exit;
+mod help;
 mod log;
 mod session;
 mod setup;
@@ -15,12 +17,14 @@ mod work;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
 
 use self::args::Args;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = help::parse();
     let ends_in_outcome = args.command.ends_in_outcome();
     run(args).unwrap_or_else(|error| {
         if ends_in_outcome {

@@ -48,7 +48,7 @@ impl Session {
     /// Opens a store that exists.
     pub(crate) async fn open(setup: Setup, access: Access) -> Result<Self> {
         let session = Self::open_if_used(setup, access).await?;
-        session.ok_or_else(|| misuse("there are no conversations yet; start one with `abide run`"))
+        session.ok_or_else(|| misuse("there are no conversations yet; start one with `abide run` or `abide chat`"))
     }
 
     async fn start(setup: Setup, access: Access) -> Result<Self> {
@@ -116,6 +116,12 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// How to speak of a conversation out of context. A subagent's id alone would tell nothing.
+pub(crate) async fn title(harness: &Harness, id: ConversationId) -> Result<String> {
+    let top = label(&*harness.conversation_by_id(id.tree.root()).record().await?);
+    Ok(if id == id.tree.root() { top } else { format!("{top} (subagent {id})") })
 }
 
 /// What people call a conversation.

@@ -137,7 +137,7 @@ impl Worker {
                 self.tell(News::Withdrawn(text));
             }
             Job::Abort { background } => self.abort(background).await?,
-            Job::Continue => backend.carry_on(self.current()?).await?,
+            Job::Continue => backend.continue_run(self.current()?).await?,
             Job::Decide { approval, allow, note } => backend.decide(approval, allow, note).await?,
             // It takes a model's time, for which nothing else should wait.
             Job::Compact(instructions) => {

@@ -1,31 +1,57 @@
 //! `abide approve`. It only decides: the answer belongs to the command that asked, or to the one that resumes it.
 
-use abide::{Decision, Error, TaskId};
+use abide::{
+    Approval, Decision, Error, TaskId,
+    operations::{Attention, Need},
+};
 use anyhow::Result;
 
 use crate::{
     exit::misuse,
-    session::Session,
+    session::{PAGE, Session, title},
     setup::{Access, Setup},
-    terminal::{self, approval::OPERATOR, text},
+    terminal::{
+        self,
+        approval::{self, OPERATOR},
+        text,
+    },
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Approve {
-    /// The approval's id, as run, resume and show give it
-    id: TaskId,
+    /// The approval's id. Without one, the calls that wait are listed
+    id: Option<TaskId>,
     /// Deny the call instead
-    #[arg(long)]
+    #[arg(long, requires = "id")]
     deny: bool,
 }
 
-pub(super) async fn approve(setup: Setup, args: Approve) -> Result<()> {
-    let session = Session::open(setup, Access::Write).await?;
-    let result = decide(&session, args).await;
+pub(super) async fn approve(setup: Setup, Approve { id, deny }: Approve) -> Result<()> {
+    let session = Session::open(setup, if id.is_some() { Access::Write } else { Access::Read }).await?;
+    let result = match id {
+        Some(id) => decide(&session, id, deny).await,
+        None => list(&session).await,
+    };
     session.close_after(result).await
 }
 
-async fn decide(session: &Session, Approve { id, deny }: Approve) -> Result<()> {
+/// It ends in an error, so that a script whose id was empty does not take the call for approved.
+async fn list(session: &Session) -> Result<()> {
+    let mut count = 0;
+    for Attention { task, need, .. } in session.harness.attention(PAGE).await? {
+        if let Need::Approval { .. } = need
+            && let Some(pending) = Approval::of(&*session.harness.task(task).await?)
+        {
+            let top = title(&session.harness, pending.conversation.tree.root()).await?;
+            let call = approval::with_command(&pending, &session.setup);
+            terminal::print_line(&format!("In {}, {call}\n", text::safe(&top)))?;
+            count += 1;
+        }
+    }
+    Err(misuse(if count == 0 { "no call waits for approval" } else { "nothing was decided; give one of these ids" }))
+}
+
+async fn decide(session: &Session, id: TaskId, deny: bool) -> Result<()> {
     let is_attended = session.is_attended(id.tree).await?;
     let decision = if deny { Decision::deny(OPERATOR) } else { Decision::approve(OPERATOR) };
     let approval = session.harness.decide(id, decision).await.map_err(|error| match error {
@@ -35,7 +61,8 @@ async fn decide(session: &Session, Approve { id, deny }: Approve) -> Result<()> 
         error => error.into(),
     })?;
     let (verdict, arguments) = (if deny { "Denied" } else { "Approved" }, approval.arguments.to_string());
-    terminal::print_line(&format!("{verdict} {} {}", text::safe(&approval.tool), text::unambiguous(&arguments)))?;
+    let what = format!("{} in {}", approval.tool, title(&session.harness, approval.conversation).await?);
+    terminal::print_line(&format!("{verdict} {}: {}", text::safe(&what), text::unambiguous(&arguments)))?;
     if !is_attended {
         let resume = session.setup.command(&["resume"]);
         terminal::note(format_args!("Nothing is running that conversation. Repeat its command, or run: {resume}"));

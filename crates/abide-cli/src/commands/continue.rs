@@ -29,7 +29,7 @@ pub(crate) struct Continue {
     pub(crate) json: bool,
 }
 
-pub(super) async fn carry_on(setup: Setup, args: Continue) -> Result<ExitCode> {
+pub(super) async fn continue_run(setup: Setup, args: Continue) -> Result<ExitCode> {
     setup.check_agent().await?;
     let session = Session::open(setup, Access::Write).await?;
     let result = follow(&session, args).await.map_err(resumable);

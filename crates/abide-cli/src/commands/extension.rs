@@ -111,7 +111,7 @@ fn is_misnamed(path: &Path) -> bool {
 fn describe(ScriptStatus { name, tools, error, .. }: &ScriptStatus) -> String {
     let state = match error {
         Some(error) => paint(RED, error),
-        None if tools.is_empty() => "no tools".into(),
+        None if tools.is_empty() => "loads, and has no tools".into(),
         None => tools.join(", "),
     };
     format!("{}  {state}", paint(BOLD, name))

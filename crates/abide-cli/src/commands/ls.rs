@@ -1,6 +1,6 @@
 //! `abide ls`.
 
-use abide::{Entry, channels::Channels, kind, record::ConversationRecord, view::View};
+use abide::{channels::Channels, kind, record::ConversationRecord, view::View};
 use anyhow::Result;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
@@ -11,8 +11,13 @@ use crate::{
     terminal::{self, BOLD, CYAN, DIM, RED, Reader, YELLOW, paint, text},
 };
 
+pub(super) const NONE_YET: &str = "There are no conversations yet. `abide run` or `abide chat` starts one.";
+
 pub(super) async fn ls(setup: Setup, json: bool) -> Result<()> {
-    let Some(session) = Session::open_if_used(setup, Access::Read).await? else { return Ok(()) };
+    let Some(session) = Session::open_if_used(setup, Access::Read).await? else {
+        terminal::note(NONE_YET);
+        return Ok(());
+    };
     let result = list(&session, json).await;
     session.close_after(result).await
 }
@@ -21,6 +26,9 @@ async fn list(session: &Session, json: bool) -> Result<()> {
     let readers = Channels::new(&session.harness).readers().await?;
     let is_shown = |record: &&ConversationRecord| !readers.contains(&record.id);
     let mut page = session.conversations_after(&[]).await?;
+    if page.is_empty() {
+        terminal::note(NONE_YET);
+    }
     let width = page.iter().map(|record| name(record).width()).max().unwrap_or(0).clamp(12, 40);
     if !json && page.iter().any(|record| is_shown(&record)) {
         let heading = format!("{:width$}  {:11}  {:16}  LAST INPUT", "CONVERSATION", "STATE", "ACTIVE");
@@ -88,12 +96,11 @@ fn active_at(record: &ConversationRecord, view: &View) -> abide::Timestamp {
 }
 
 fn row(record: &ConversationRecord, view: &View, state: State, width: usize) -> String {
-    let input = view.entries.iter().rfind(|entry| entry.kind == kind::USER).map(Entry::text).unwrap_or_default();
+    let input = view.entries.iter().rfind(|entry| entry.kind == kind::USER).map(text::said).unwrap_or_default();
     let (word, style) = state.look();
-    let name = name(record);
     format!(
-        "{name}{}  {}  {}  {}",
-        " ".repeat(width.saturating_sub(name.width())),
+        "{}  {}  {}  {}",
+        text::padded(&name(record), width),
         paint(style, format_args!("{word:11}")),
         text::local_time(active_at(record, view)),
         text::safe(&text::glimpse(&input, terminal::width().saturating_sub(width + 34).max(20))),

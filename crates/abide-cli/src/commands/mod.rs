@@ -2,6 +2,7 @@
 
 pub(crate) mod approve;
 pub(crate) mod chat;
+pub(crate) mod completions;
 pub(crate) mod r#continue;
 pub(crate) mod copy;
 pub(crate) mod demo;
@@ -34,40 +35,35 @@ use crate::{
 
 pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
     signals::survive_size_limit()?;
-    // It needs no home, and a fault in the configuration there must not stop it.
-    if let Command::Env(env::Action::Serve) = args.command {
-        return env::serve().await;
-    }
     crate::log::start(matches!(args.command, Command::Serve(_) | Command::Demo(_)))?;
-    // A fault in the configuration is one of its findings.
-    if let Command::Doctor(doctor) = args.command {
-        return doctor::doctor(&args.places, doctor).await;
-    }
-    let mut setup = Setup::load(&args.places)?;
-    setup.runs_agent = args.command.runs_agent();
+    // Not every command may be stopped by a fault in the configuration.
+    let (places, runs_agent) = (&args.places, args.command.runs_agent());
+    let setup = || Setup::load(places).map(|setup| setup.running_agent(runs_agent));
     match args.command {
-        Command::Run(args) => return run::run(setup, args).await,
-        Command::Resume => return resume::resume(setup).await,
-        Command::Continue(args) => return r#continue::carry_on(setup, args).await,
-        Command::Chat(args) => chat::chat(setup, args).await?,
-        Command::Demo(demo) => demo::demo(setup, &args.places, demo).await?,
-        Command::Extension(action) => return extension::extension(&setup, action).await,
-        Command::Approve(args) => approve::approve(setup, args).await?,
-        Command::Ls { json } => ls::ls(setup, json).await?,
-        Command::Show { name, json } => show::show(setup, &name, json).await?,
-        Command::Fork(args) => fork::fork(setup, args).await?,
-        Command::Serve(args) => serve::serve(setup, args).await?,
-        Command::Token(action) => token::token(setup, action).await?,
-        Command::Service(service) => service::service(setup, &args.places, service).await?,
-        Command::Search(args) => search::search(setup, args).await?,
-        Command::Erase(args) => erase::erase(setup, args).await?,
-        Command::Prune(args) => prune::prune(setup, args).await?,
-        Command::Models { json } => models::models(&setup, json)?,
-        Command::Backup(args) => copy::backup(&setup, args).await?,
-        Command::Export(args) => copy::export(&setup, args).await?,
-        Command::Import(args) => copy::import(&setup, args).await?,
-        Command::Restored(args) => restored::restored(setup, args).await?,
-        Command::Env(env::Action::Serve) | Command::Doctor(_) => {}
+        Command::Completions(args) => return completions::completions(args),
+        Command::Env(env::Action::Serve) => return env::serve().await,
+        Command::Doctor(args) => return doctor::doctor(places, args).await,
+        Command::Run(args) => return run::run(setup()?, args).await,
+        Command::Resume => return resume::resume(setup()?).await,
+        Command::Continue(args) => return r#continue::continue_run(setup()?, args).await,
+        Command::Chat(args) => chat::chat(setup()?, args).await?,
+        Command::Demo(demo) => demo::demo(setup()?, places, demo).await?,
+        Command::Extension(action) => return extension::extension(&setup()?, action).await,
+        Command::Approve(args) => approve::approve(setup()?, args).await?,
+        Command::Ls { json } => ls::ls(setup()?, json).await?,
+        Command::Show { name, json } => show::show(setup()?, &name, json).await?,
+        Command::Fork(args) => fork::fork(setup()?, args).await?,
+        Command::Serve(args) => serve::serve(setup()?, args).await?,
+        Command::Token(action) => token::token(setup()?, action).await?,
+        Command::Service(service) => service::service(setup()?, places, service).await?,
+        Command::Search(args) => search::search(setup()?, args).await?,
+        Command::Erase(args) => erase::erase(setup()?, args).await?,
+        Command::Prune(args) => prune::prune(setup()?, args).await?,
+        Command::Models { json } => models::models(&setup()?, json)?,
+        Command::Backup(args) => copy::backup(&setup()?, args).await?,
+        Command::Export(args) => copy::export(&setup()?, args).await?,
+        Command::Import(args) => copy::import(&setup()?, args).await?,
+        Command::Restored(args) => restored::restored(setup()?, args).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

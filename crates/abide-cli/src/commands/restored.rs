@@ -43,6 +43,7 @@ pub(super) async fn restored(setup: Setup, Restored { original }: Restored) -> R
         }
         Original::WentOn => format!(
             "Tasks stopped: {count}. `{}` lists what to look into.\n\
+             Reminders and schedules keep their times that are still to come.\n\
              What the original erased, and tokens that it revoked, are back in this store; do that again.",
             command("doctor")
         ),

@@ -32,7 +32,10 @@ pub(crate) struct Search {
 }
 
 pub(super) async fn search(setup: Setup, args: Search) -> Result<()> {
-    let Some(session) = Session::open_if_used(setup, Access::Read).await? else { return Ok(()) };
+    let Some(session) = Session::open_if_used(setup, Access::Read).await? else {
+        terminal::note(super::ls::NONE_YET);
+        return Ok(());
+    };
     let result = print(&session, args).await;
     session.close_after(result).await
 }

@@ -13,7 +13,7 @@ use crate::{
     session::{PAGE, Session},
     setup::{Access, Setup},
     terminal::{self, BOLD, CYAN, DIM, RED, Reader, YELLOW, approval, paint, text},
-    work::how_to_carry_on,
+    work::how_to_continue,
 };
 
 /// How many lines of a tool's result are shown without `--json`.
@@ -36,7 +36,10 @@ async fn print(session: &Session, name: &str, json: bool) -> Result<()> {
     let conversation = session.find(name).await?;
     // Stopping where this view does gives one moment's transcript, however fast another process writes.
     let view = conversation.view().await?;
-    let Some(newest) = view.entries.last().map(|entry| entry.id) else { return Ok(()) };
+    let Some(newest) = view.entries.last().map(|entry| entry.id) else {
+        terminal::note(format_args!("{name} has no entries yet."));
+        return Ok(());
+    };
     let mut last = None;
     loop {
         let page = conversation.entries(EntryRange::ALL.after(last).through(newest).first(PAGE)).await?;
@@ -87,6 +90,12 @@ fn render(entry: &Entry) -> String {
     }
     if entry.kind == kind::REPAIR {
         lines.extend(text::repair(entry).lines().map(text::safe));
+    } else if entry.kind == kind::APPROVAL
+        && let Some(tool) = entry.data["tool"].as_str()
+    {
+        let arguments = text::unambiguous(&entry.data["arguments"].to_string());
+        lines.push(format!("{} {arguments}", paint(CYAN, format_args!("● {tool}"))));
+        lines.extend(entry.data["note"].as_str().into_iter().flat_map(str::lines).map(text::safe));
     } else if !entry.data.is_null() {
         lines.push(text::unambiguous(&entry.data.to_string()));
     }
@@ -129,7 +138,7 @@ async fn unfinished(session: &Session, name: &str, view: &View) -> Result<Vec<St
             Some(format!("The run was interrupted. To finish it: {}", setup.command(&["resume"])))
         }
         (_, Some(failure)) => {
-            let advice = how_to_carry_on(session, &session.harness.conversation_by_id(view.id), name, failure).await?;
+            let advice = how_to_continue(session, &session.harness.conversation_by_id(view.id), name, failure).await?;
             Some(format!("No answer: {}\n{advice}", failure.message))
         }
         _ => None,

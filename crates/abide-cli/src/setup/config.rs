@@ -1,7 +1,7 @@
 //! The configuration file.
 
 use std::{
-    collections::BTreeMap, fmt::Display, fs, io::ErrorKind, num::NonZeroU64, path::PathBuf, str::FromStr,
+    collections::BTreeMap, fmt::Display, fs::File, io::ErrorKind, num::NonZeroU64, path::PathBuf, str::FromStr,
     time::Duration,
 };
 
@@ -13,7 +13,10 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use crate::exit::{misuse, nearest};
+use crate::{
+    decode::{self, CURLY_QUOTES},
+    exit::{misuse, nearest},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -91,10 +94,11 @@ impl Config {
     }
 
     pub(super) fn load(path: PathBuf) -> Result<Self> {
-        let text = fs::read_to_string(&path).map_err(|error| {
-            let remedy = if error.kind() == ErrorKind::InvalidData { "save it as UTF-8" } else { "check the path" };
-            misuse(format_args!("cannot read the configuration {}: {error}; {remedy}", path.display()))
-        })?;
+        let text = File::open(&path).and_then(decode::read);
+        let text =
+            text.map_err(|error| misuse(format_args!("cannot read the configuration {}: {error}", path.display())))?;
+        // The parser would keep them inside a string of several lines.
+        let text = text.replace("\r\n", "\n");
         match toml::from_str(&text) {
             Ok(config) => Ok(Self { path, text, ..config }),
             Err(error) => Err(Self { path, text, ..Self::default() }.explain(&error)),
@@ -129,23 +133,55 @@ impl Config {
         format!("{}:{}", self.path.display(), self.before(offset).matches('\n').count() + 1)
     }
 
-    /// Unlike the parser's own rendering, this does not quote the line, where someone may have pasted a key.
+    /// Unlike the parser's own rendering, this quotes neither the line nor a value, where someone may have pasted a key.
     fn explain(&self, error: &toml::de::Error) -> anyhow::Error {
-        let (offset, message) = (error.span().map_or(0, |span| span.start), error.message());
-        let place = self.place_at(offset);
+        let (span, message) = (error.span().unwrap_or_default(), error.message());
+        let before = self.before(span.start);
+        let start = before.rsplit('\n').next().unwrap_or_default();
+        let unquoted = self.text[before.len()..].split(['\n', '"', '\'', '#']).next().unwrap_or_default();
         let mut names = message.split('`').skip(1).step_by(2);
-        misuse(match names.next().filter(|_| message.starts_with("unknown field")) {
-            Some(key @ ("api_key" | "app_token" | "bot_token")) => {
-                format!("{place}: keys do not belong in this file; name a variable that holds it in `{key}_env`")
+        let why = if let Some(key) = names.next().filter(|_| message.starts_with(UNKNOWN_KEY)) {
+            unknown_key(key, names)
+        } else if message.starts_with("duplicate key") {
+            format!("`{}` is given twice; keep one of the two", self.text.get(span.clone()).unwrap_or_default())
+        } else if self.text.contains('\r') {
+            "lines end in a lone carriage return; save the file with LF or CRLF".into()
+        } else if unquoted.contains(CURLY_QUOTES) {
+            "this line has curly quotes; use straight ones".into()
+        } else if let Some(space) = unquoted.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+            format!("this line has an unusual space (U+{:04X}); type a plain one", u32::from(space))
+        } else {
+            let message =
+                match message.strip_prefix("invalid type: string ").and_then(|it| it.rsplit_once("\", expected ")) {
+                    Some((_, expected)) => &format!("this is a string; expected {expected}"),
+                    None => message,
+                };
+            let is_key = |key: &&str| key.chars().all(|c| c.is_ascii_lowercase() || "_.".contains(c));
+            match start.split_once('=').map(|(key, _)| key.trim()).filter(is_key) {
+                Some(key) => format!("bad value for `{key}`: {message}"),
+                None => message.into(),
             }
-            Some(key) => {
-                let valid = nearest(key, names).unwrap_or_default();
-                format!("{place}: unknown key `{key}`; the nearest valid key here is `{valid}`")
-            }
-            None => match self.before(offset).rsplit('\n').next().and_then(|line| line.split_once('=')) {
-                Some((key, _)) => format!("{place}: bad value for `{}`: {message}", key.trim()),
-                None => format!("{place}: {message}"),
-            },
-        })
+        };
+        misuse(format_args!("{}: {why}", self.place_at(span.start)))
+    }
+}
+
+/// How Serde's message about an unknown key starts.
+const UNKNOWN_KEY: &str = "unknown field";
+
+fn unknown_key<'a>(key: &str, valid: impl Iterator<Item = &'a str>) -> String {
+    if ["api_key", "app_token", "bot_token", "bearer_token"].contains(&key) {
+        return format!("keys do not belong in this file; name a variable that holds it in `{key}_env`");
+    }
+    if key.contains('_') && !key.contains(char::is_lowercase) {
+        return format!("variables do not belong in this file; export {key}, or add it to secrets.env");
+    }
+    let advice =
+        format!("unknown key `{key}`; the nearest valid key here is `{}`", nearest(key, valid).unwrap_or_default());
+    // In TOML, a line that is added at the end of the file falls into its last section.
+    let at_top = toml::Table::from_iter([(key.to_owned(), false.into())]).try_into::<Config>();
+    match at_top.is_err_and(|error| error.message().starts_with(UNKNOWN_KEY)) {
+        true => advice,
+        false => format!("{advice}. For the general `{key}`, move it above the first section"),
     }
 }

@@ -23,6 +23,10 @@ impl Home {
         self.0.join(name)
     }
 
+    pub(crate) fn secrets(&self) -> PathBuf {
+        self.join("secrets.env")
+    }
+
     pub(crate) fn default_store(&self) -> PathBuf {
         self.join("store.db")
     }

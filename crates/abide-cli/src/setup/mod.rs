@@ -46,7 +46,7 @@ pub(crate) struct Setup {
     providers: Providers,
     machines: OnceLock<Machines>,
     /// Whether the command runs the agent, and so needs its MCP servers.
-    pub(crate) runs_agent: bool,
+    runs_agent: bool,
     /// The flags that a suggested command needs to reach the same store.
     flags: String,
 }
@@ -54,7 +54,7 @@ pub(crate) struct Setup {
 impl Setup {
     pub(crate) fn load(places: &Places) -> Result<Self> {
         let home = Home::locate()?;
-        let variables = Variables::load(&home.join("secrets.env"))?;
+        let variables = Variables::load(&home.secrets())?;
         let config = match places.config.clone().or_else(|| variables.get("ABIDE_CONFIG").map(PathBuf::from)) {
             Some(path) => Config::load(absolute(&path)?)?,
             None => Config::load_if_present(home.join("config.toml"))?,
@@ -66,7 +66,7 @@ impl Setup {
     pub(crate) fn load_what_loads(places: &Places) -> Result<(Self, Option<anyhow::Error>)> {
         Self::load(places).map(|setup| (setup, None)).or_else(|fault| {
             let home = Home::locate()?;
-            let variables = Variables::load(&home.join("secrets.env")).unwrap_or_default();
+            let variables = Variables::load(&home.secrets()).unwrap_or_default();
             Ok((Self::assemble(places, home, variables, Config::default())?, Some(fault)))
         })
     }
@@ -82,11 +82,15 @@ impl Setup {
             .into_iter()
             .filter_map(|(flag, value)| Some(format!(" --{flag} {}", quote(value?))))
             .collect();
-        let (providers, machines) = (Providers::new(&config, &variables)?, OnceLock::new());
+        let (providers, machines) = (Providers::new(&config, &variables, &home.secrets())?, OnceLock::new());
         let (scripts, schedules) = (scripts::scripts(&home), scripts::schedules(&config)?);
         let setup =
             Self { providers, machines, scripts, schedules, runs_agent: false, home, store, config, variables, flags };
         setup.check_environments().and_then(|()| setup.check_mcp()).map(|()| setup)
+    }
+
+    pub(crate) fn running_agent(self, runs_agent: bool) -> Self {
+        Self { runs_agent, ..self }
     }
 
     /// The settings that the configuration gives a new conversation.

@@ -1,6 +1,6 @@
 //! Model providers: the well-known ones, and those in the configuration.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use abide::models::{self, ModelId, ModelInfo, Models, Provider, ProviderConfig};
 use anyhow::Result;
@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{Setup, config::Config, variables::Variables};
 use crate::{
     demo::{self, Planner},
-    exit::misuse,
+    exit::{misuse, nearest},
     terminal,
 };
 
@@ -19,10 +19,10 @@ const DEFAULT_MAX_WINDOW: u64 = 200_000;
 pub(super) struct Providers(BTreeMap<String, Result<Provider, String>>);
 
 impl Providers {
-    pub(super) fn new(config: &Config, variables: &Variables) -> Result<Self> {
+    pub(super) fn new(config: &Config, variables: &Variables, secrets: &Path) -> Result<Self> {
         let build = |name: &str, settings: &ProviderConfig| {
             let provider = settings.build(name, |variable| variables.get(variable))?;
-            Ok::<_, abide::Error>(with_key(provider.max_default_window(DEFAULT_MAX_WINDOW), settings))
+            Ok::<_, abide::Error>(with_key(provider.max_default_window(DEFAULT_MAX_WINDOW), settings, secrets))
         };
         let mut providers = BTreeMap::new();
         for (name, _) in models::well_known_providers() {
@@ -53,11 +53,11 @@ impl Providers {
 }
 
 /// The provider, unless it lacks a key that it needs. A server that stands in for a well-known one may need none.
-fn with_key(provider: Provider, settings: &ProviderConfig) -> Result<Provider, String> {
+fn with_key(provider: Provider, settings: &ProviderConfig, secrets: &Path) -> Result<Provider, String> {
     let may_do_without = settings.base_url.is_some() && settings.api_key_env.is_none();
     match provider.missing_key().filter(|_| !may_do_without) {
         Some(variable) => {
-            Err(format!("a key in {variable}, which is not set; export it, or add it to secrets.env in Abide's home"))
+            Err(format!("a key in {variable}, which is not set; export it, or add it to {}", secrets.display()))
         }
         None => Ok(provider),
     }
@@ -92,7 +92,8 @@ impl Setup {
                 "no model is chosen; pass --model {name}/MODEL, or put model = \"{name}/MODEL\" at the top of {path}"
             ),
             None => format!(
-                "no model is configured. Set one of {},\n\
+                "no model is configured; `abide demo` needs none.\n\
+                 Set one of {},\n\
                  or name a server of your own in {path}:\n\n\
                  model = \"local/MODEL\"\n\n\
                  [providers.local]\n\
@@ -111,10 +112,11 @@ impl Setup {
             Some(Err(need)) => need.clone(),
             None if name == demo::PROVIDER => return Ok(ModelInfo::default()),
             None => {
-                let known = self.providers.usable().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
-                let known = if known.is_empty() { known } else { format!(", or use one of: {known}") };
+                let nearest = nearest(name, self.providers.0.keys().map(String::as_str)).unwrap_or_default();
                 let path = self.config.path.display();
-                format!("the unknown provider {name:?}; add [providers.{name}] to {path}{known}")
+                format!(
+                    "the unknown provider `{name}`; the nearest is `{nearest}`, or add [providers.{name}] to {path}"
+                )
             }
         };
         let message = format!("the model {model} needs {need}");

@@ -21,7 +21,7 @@ use crate::{terminal, work::Subagents};
 pub(crate) type Watching = AbortOnDropHandle<()>;
 
 pub(super) fn scripts(home: &Home) -> Scripts {
-    let secrets = home.join("secrets.env");
+    let secrets = home.secrets();
     Scripts::builder(home.join("extensions"))
         // The file is read at each use, so that a new script's secret needs no restart either.
         .secrets(move |name| Ok(Variables::load(&secrets)?.get(name)))

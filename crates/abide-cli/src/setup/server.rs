@@ -1,7 +1,7 @@
 //! The server's section of the configuration, its operator's token, and what its conversations start with.
 
 use std::{
-    fs::{self, OpenOptions},
+    fs::{self, File, OpenOptions},
     io::{self, ErrorKind, Write},
     num::NonZeroU8,
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
@@ -17,7 +17,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Setup;
-use crate::{args::Tuning, demo, exit::misuse, work::Changes};
+use crate::{args::Tuning, decode, demo, exit::misuse, work::Changes};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "the section [server]")]
@@ -50,9 +50,9 @@ impl Setup {
             return Ok(Some(OperatorToken::Given(secret.trim().into())));
         }
         let path = self.home.join("token");
-        let text = match fs::read_to_string(&path) {
+        let text = match File::open(&path).and_then(decode::read) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            text => text.with_context(|| format!("cannot read {}", path.display()))?,
+            text => text.map_err(|error| misuse(format_args!("cannot read {}: {error}", path.display())))?,
         };
         if fs::metadata(&path)?.permissions().mode() & 0o077 != 0 {
             return Err(misuse(format_args!(
@@ -60,7 +60,7 @@ impl Setup {
                 path.display()
             )));
         }
-        let secret = text.trim_start_matches('\u{feff}').trim();
+        let secret = text.trim();
         Ok((!secret.is_empty()).then(|| OperatorToken::Generated(secret.into())))
     }
 
@@ -75,7 +75,7 @@ impl Setup {
             let mut file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path)?;
             // Two servers that start together must agree on one.
             file.lock()?;
-            if io::read_to_string(&file)?.trim_start_matches('\u{feff}').trim().is_empty() {
+            if decode::read(&file)?.trim().is_empty() {
                 file.write_all(format!("{secret}\n").as_bytes())?;
             }
             file.sync_all()

@@ -30,7 +30,7 @@ impl Setup {
             if !variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
                 return Err(error(key, format!("`{key}` takes the name of a variable that holds the token")));
             }
-            let secrets = self.home.join("secrets.env");
+            let secrets = self.home.secrets();
             let missing = || error(key, format!("Slack needs {variable}; set it, or add it to {}", secrets.display()));
             self.variables.get(variable).ok_or_else(missing)
         };

@@ -1,17 +1,13 @@
 //! The environment's variables, and those that `secrets.env` adds. The latter never enter the environment.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    fs::File,
-    io::{self, ErrorKind},
-    os::unix::fs::PermissionsExt,
-    path::Path,
-};
+use std::{collections::BTreeMap, env, fs::File, io::ErrorKind, os::unix::fs::PermissionsExt, path::Path};
 
 use anyhow::Result;
 
-use crate::exit::misuse;
+use crate::{
+    decode::{self, CURLY_QUOTES},
+    exit::misuse,
+};
 
 #[derive(Default)]
 pub(super) struct Variables {
@@ -30,15 +26,16 @@ impl Variables {
             let word = super::quote(&name.to_string());
             return Err(misuse(format_args!("{name} is open to other users; run: chmod 600 {word}")));
         }
-        let text = io::read_to_string(file).map_err(unreadable)?;
+        let text = decode::read(file).map_err(unreadable)?;
 
-        let mut secrets = BTreeMap::new();
-        // The parser's own errors quote the line, secret and all, and give no number.
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-            for pair in dotenvy::from_read_iter(line.trim().as_bytes()) {
-                let malformed = |_| misuse(format_args!("{name}:{number}: write this line as NAME='value'"));
-                secrets.extend([pair.map_err(malformed)?]);
+        let (mut secrets, mut lines) = (BTreeMap::new(), BTreeMap::new());
+        for (number, line) in (1..).zip(text.lines()) {
+            let fault = |why: &str| misuse(format_args!("{name}:{number}: {why}"));
+            let Some((variable, value)) = assignment(line.trim()).map_err(fault)? else { continue };
+            if let Some(first) = lines.insert(variable.clone(), number) {
+                return Err(fault(&format!("this variable is set on line {first} too; keep one of the two")));
             }
+            secrets.insert(variable, value);
         }
         Ok(Self { secrets })
     }
@@ -58,4 +55,23 @@ impl Variables {
     pub(super) fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.secrets.keys().map(String::as_str)
     }
+}
+
+/// The name and value that a line sets, if any. Unlike the parser's own errors, these do not quote the line.
+fn assignment(line: &str) -> Result<Option<(String, String)>, &'static str> {
+    if line.contains('\r') {
+        return Err("lines end in a lone carriage return; save the file with LF or CRLF");
+    }
+    let Some(parsed) = dotenvy::from_read_iter(line.as_bytes()).next() else { return Ok(None) };
+    let (_, typed) = line.split_once('=').unwrap_or_default();
+    if typed.trim_start().starts_with(CURLY_QUOTES) {
+        return Err("the value is in curly quotes; use straight ones, as in NAME='value'");
+    }
+    let (name, value) = parsed.map_err(|_| "write this line as NAME='value'")?;
+    // The parser takes the rest of a password such as ab$cd for a variable, and drops it.
+    let before_comment = typed.split(" #").next().unwrap_or_default();
+    if value.matches('$').count() < before_comment.matches('$').count() {
+        return Err("variables are not expanded here; put a value with a $ in single quotes, as in NAME='value'");
+    }
+    Ok(Some((name, value)))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use abide::{Entry, Timestamp, hooks::ToolUse, message::CallError};
 use serde_json::Value;
-use unicode_width::UnicodeWidthChar;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Replaces whatever could move the cursor, start a sequence or reorder a line. It goes character by character, so a
 /// sequence that is split between two pieces of a stream is caught too.
@@ -48,6 +48,18 @@ pub(crate) fn glimpse(text: &str, width: usize) -> String {
         }
     }
     start
+}
+
+/// A text with spaces after it, up to `width` columns. Formatting would count characters instead.
+pub(crate) fn padded(text: &str, width: usize) -> String {
+    format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
+}
+
+/// An input's own words. A channel, whose authors are named `channel:address`, quotes them below a heading.
+pub(crate) fn said(input: &Entry) -> String {
+    let (text, is_from_channel) = (input.text(), input.author.as_ref().is_some_and(|author| author.contains(':')));
+    let quoted: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("> ")).collect();
+    if is_from_channel && !quoted.is_empty() { quoted.join("\n") } else { text }
 }
 
 /// A line of a command's output, without its colours, and as it stands after any carriage returns.

@@ -157,7 +157,7 @@ impl Follower {
                 terminal::error(&reason.message);
                 if input.record().await?.state.entry().is_some() {
                     let name = label(&*self.conversation.record().await?);
-                    terminal::note(how_to_carry_on(&self.session, &self.conversation, &name, &reason).await?);
+                    terminal::note(how_to_continue(&self.session, &self.conversation, &name, &reason).await?);
                 }
                 self.outcome.fail(reason);
             }
@@ -272,7 +272,7 @@ impl Follower {
 }
 
 /// The command that takes up a run after this failure.
-pub(crate) async fn how_to_carry_on(
+pub(crate) async fn how_to_continue(
     session: &Session,
     conversation: &Conversation,
     name: &str,
@@ -288,5 +288,5 @@ pub(crate) async fn how_to_carry_on(
         words.extend(budget.tokens.iter().flat_map(|_| ["--budget-tokens", "N"]));
         words.extend(budget.dollars.iter().flat_map(|_| ["--budget-dollars", "AMOUNT"]));
     }
-    Ok(format!("To carry on: {}", session.setup.command(&words)))
+    Ok(format!("To continue: {}", session.setup.command(&words)))
 }

@@ -12,7 +12,7 @@ mod undelivered;
 pub(crate) use self::{
     background::{abort, is_at_rest},
     changes::{Changes, working_directory},
-    follow::{Follower, how_to_carry_on},
+    follow::{Follower, how_to_continue},
     locks::{Lock, Locks},
     outcome::Outcome,
     retries::{NeverReached, hasten},

@@ -28,7 +28,7 @@ async fn approval_id(process: &Process) -> String {
 
 #[tokio::test]
 async fn without_a_terminal_another_process_decides() {
-    for (flags, answer, effects) in [(&[][..], "ran", "ran\n"), (&["--deny"], "refused", "")] {
+    for (flags, answer, effects) in [(&[][..], "ran", "ran\n"), (&["--deny"], "denied", "")] {
         let world = guarded().await;
         let run = world.start(&["run", "go"]);
         let id = approval_id(&run).await;
@@ -78,11 +78,18 @@ async fn the_guard_holds_in_a_subagent_resumed_without_that_configuration() {
     })
     .await;
     world.write("strict.toml", &world.config("", GUARD));
-    let run = world.start(&["run", "go", "--config", "~/strict.toml"]);
+    let run = world.start(&["run", "go", "-c", "job", "--config", "~/strict.toml"]);
     world.server.wait_for_requests(1).await;
     run.kill().await;
     world.run(&["resume"]).await.with(0, &["bash needs approval in subagent"]);
     assert!(!world.path("work/effects").exists());
+
+    let waiting = world.run(&["approve"]).await.with(2, &["nothing was decided"]).out;
+    assert!(waiting.starts_with("In job, bash needs approval in subagent"), "{waiting}");
+    assert!(world.run(&["doctor", "job"]).await.out.contains("job (subagent c_"));
+    let denied = world.run(&["approve", waiting.split_whitespace().last().unwrap(), "--deny"]).await.ok();
+    assert!(denied.starts_with("Denied bash in job (subagent c_"), "{denied}");
+    world.run(&["approve"]).await.with(2, &["no call waits"]);
 }
 
 #[tokio::test]

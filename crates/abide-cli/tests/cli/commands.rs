@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use abide::models::testing::Script;
+use abide::{Harness, Input, models::testing::Script, storage::Sqlite, testing::ScriptedModel};
 
 use crate::world::{Process, World, echo};
 
@@ -73,10 +73,26 @@ async fn continue_carries_on_a_failed_run_and_no_other() {
 }
 
 #[tokio::test]
+async fn a_listing_shows_the_words_of_a_chats_message_without_its_heading() {
+    let world = World::echo().await;
+    let store = Sqlite::open(world.path("home/store.db")).await.unwrap();
+    let model = ScriptedModel::new(|_| abide::testing::Script::text("Noon."));
+    let harness = Harness::builder(store).scripted(model).open().await.unwrap();
+    let input = Input::text("[Fri 2027-01-01 03:59 UTC, from UADA]\n> Lunch?").author("slack:UADA");
+    harness.conversation("slack:DADA").await.unwrap().ask(input).await.unwrap();
+    harness.close().await.unwrap();
+    assert!(world.run(&["ls"]).await.ok().ends_with("  Lunch?"));
+}
+
+#[tokio::test]
 async fn only_run_creates_a_store() {
     let world = World::echo().await;
     fs::remove_dir_all(world.path("home")).unwrap();
-    assert_eq!(world.run(&["ls"]).await.ok() + &world.run(&["resume"]).await.ok(), "");
+    for args in [&["ls"][..], &["resume"], &["search", "a"], &["token", "ls"]] {
+        let ended = world.run(args).await.with(0, &[]);
+        assert!(ended.out.is_empty() && !ended.err.is_empty(), "{ended:?}");
+    }
+    world.run(&["token", "revoke", "ann"]).await.with(2, &["no token"]);
     world.run(&["show", "a"]).await.with(2, &["no conversations"]);
     world.run(&["ls", "--store", "typo.db"]).await.with(2, &["no store at", "typo.db"]);
     assert!(!world.path("home").exists() && !world.path("work/typo.db").exists());

@@ -231,7 +231,7 @@ impl Backend for Local {
         Ok(self.conversation(id).abort_with(Abort { author: Some(REQUEST_PREFIX.into()), background }).await?)
     }
 
-    async fn carry_on(&self, id: ConversationId) -> Result<()> {
+    async fn continue_run(&self, id: ConversationId) -> Result<()> {
         self.change(id, &self.guard()).await?;
         self.attend(id).await?;
         Ok(self.conversation(id).continue_run().await.map(drop)?)

@@ -57,7 +57,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
     /// Stops the run, and leaves all queued inputs to run next.
     async fn abort(&self, id: ConversationId, background: bool) -> Result<()>;
 
-    async fn carry_on(&self, id: ConversationId) -> Result<()>;
+    async fn continue_run(&self, id: ConversationId) -> Result<()>;
 
     async fn decide(&self, approval: TaskId, allow: bool, note: Option<String>) -> Result<()>;
 

@@ -250,7 +250,7 @@ impl Backend for Remote {
         self.order(&format!("conversations/{id}/abort"), json!({ "background": background, "keep_queued": true })).await
     }
 
-    async fn carry_on(&self, id: ConversationId) -> Result<()> {
+    async fn continue_run(&self, id: ConversationId) -> Result<()> {
         self.order(&format!("conversations/{id}/continue"), json!({})).await
     }
 

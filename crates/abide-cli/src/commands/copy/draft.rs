@@ -2,6 +2,7 @@
 
 use std::{
     fs::{File, Permissions},
+    io::ErrorKind,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -23,7 +24,12 @@ impl Draft {
         let mut builder = tempfile::Builder::new();
         let builder = builder.prefix("abide-unfinished-").permissions(Permissions::from_mode(0o700));
         let directory = builder.tempdir_in(target.parent().unwrap_or(target)).map_err(|error| {
-            misuse(format_args!("cannot create {}: {}; check its directory", target.display(), error.kind()))
+            // The error itself names the draft, which would mean nothing to the user.
+            let why = match error.kind() {
+                ErrorKind::NotFound => "its directory does not exist".into(),
+                kind => format!("{kind}; check its directory"),
+            };
+            misuse(format_args!("cannot create {}: {why}", target.display()))
         })?;
         Ok(Self { directory, target: target.into() })
     }

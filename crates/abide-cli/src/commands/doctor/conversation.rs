@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::{Check, Checks};
 use crate::{
     commands::restored,
-    session::{Session, label},
+    session::{Session, label, title},
     setup::{Access, Setup},
     terminal::text::local_time,
 };
@@ -25,7 +25,7 @@ pub(super) async fn explain(setup: Setup, name: &str, checks: &mut Checks) -> Re
         for finding in abide::channels::diagnose(&conversation).await? {
             checks.add(match finding.cause {
                 Cause::Unattended if is_attended => Check::ok(&name, "A live command is about to run it."),
-                _ => check(&session.setup, &session.harness, &name, finding).await?,
+                _ => check(&session.setup, &session.harness, finding).await?,
             });
         }
         Ok(())
@@ -33,14 +33,18 @@ pub(super) async fn explain(setup: Setup, name: &str, checks: &mut Checks) -> Re
     session.close_after(explained.await).await
 }
 
-pub(super) async fn check(setup: &Setup, harness: &Harness, name: &str, finding: Finding) -> Result<Check> {
+pub(super) async fn check(setup: &Setup, harness: &Harness, finding: Finding) -> Result<Check> {
     let Finding { cause, conversation, task, needs_person, mut summary, remedy, detail, until, .. } = finding;
     summary.extend(until.map(|until| format!(" That ends at {}.", local_time(until))));
     summary.extend(detail.map(|detail| format!("\n{detail}")));
     let (task, command) =
         (task.map(|task| task.to_string()).unwrap_or_default(), |words: &[&str]| setup.command(words));
+    // A budget is the top-level conversation's.
+    let concerned = if cause == Cause::Budget { conversation.tree.root() } else { conversation };
+    let name = &label(&*harness.conversation_by_id(concerned).record().await?);
+    let subject = title(harness, conversation).await?;
     let how = match cause {
-        Cause::Restored => return Ok(Check::problem(name, summary, restored::choice(setup))),
+        Cause::Restored => return Ok(Check::problem(subject, summary, restored::choice(setup))),
         Cause::Unattended => command(&["resume"]),
         Cause::Approval => format!("{} [--deny]", command(&["approve", &task])),
         Cause::Budget => format!("{} --budget-tokens N, or --budget-dollars AMOUNT", command(&["continue", name])),
@@ -51,7 +55,7 @@ pub(super) async fn check(setup: &Setup, harness: &Harness, name: &str, finding:
                 Some(failure) if failure.code == RESTORED => command(&["run", "--conversation", name, "PROMPT"]),
                 _ => command(&["continue", name]),
             };
-            format!("{}; {next}", command(&["show", name]))
+            format!("{}\n{next}", command(&["show", name]))
         }
         Cause::MissingExtension => command(&["doctor"]),
         Cause::UnknownEffect | Cause::Undelivered | Cause::BlockedTask if needs_person => {
@@ -60,8 +64,8 @@ pub(super) async fn check(setup: &Setup, harness: &Harness, name: &str, finding:
         _ => String::new(),
     };
     Ok(match remedy.map(|remedy| format!("{remedy}\n{how}").trim_end().to_owned()) {
-        Some(remedy) if needs_person => Check::problem(name, summary, remedy),
-        None => Check::ok(name, summary),
-        remedy => Check::note(name, summary, remedy),
+        Some(remedy) if needs_person => Check::problem(subject, summary, remedy),
+        None => Check::ok(subject, summary),
+        remedy => Check::note(subject, summary, remedy),
     })
 }

@@ -30,8 +30,8 @@ pub(super) async fn doctor(places: &Places, Doctor { name, json }: Doctor) -> Re
         return checks.conclude();
     }
     Home::locate()?.examine(&mut checks);
-    let (mut setup, fault) = Setup::load_what_loads(places)?;
-    setup.runs_agent = true;
+    let (setup, fault) = Setup::load_what_loads(places)?;
+    let setup = setup.running_agent(true);
     let harness = store::examine(&setup, &mut checks).await;
     match fault {
         None => setup.examine(&mut checks).await,

@@ -3,7 +3,7 @@
 use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use abide::{
-    ConversationId, Harness, Page,
+    Harness, Page,
     channels::{Channels, Delivery, Health, Outbox},
     copy::Stage,
     operations::{Cause, Finding},
@@ -14,7 +14,6 @@ use anyhow::Result;
 use super::{Check, Checks, conversation};
 use crate::{
     commands::restored,
-    session::label,
     setup::{Access, Setup, StoreAddress},
     terminal::{text::local_time, with_progress},
     work::Subagents,
@@ -151,12 +150,7 @@ pub(super) async fn examine_work(setup: &Setup, harness: &Harness, checks: &mut 
         checks.add(Check::ok("conversations", "none needs a person"));
     }
     for finding in findings {
-        let name = name_of(harness, finding.conversation).await?;
-        checks.add(conversation::check(setup, harness, &name, finding).await?);
+        checks.add(conversation::check(setup, harness, finding).await?);
     }
     Ok(())
-}
-
-async fn name_of(harness: &Harness, conversation: ConversationId) -> Result<String> {
-    Ok(label(&*harness.conversation_by_id(conversation).record().await?))
 }

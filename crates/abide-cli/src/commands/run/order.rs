@@ -1,16 +1,17 @@
 //! Checking what `abide run` was asked, before anything is created.
 
 use std::{
-    io::{self, Read},
+    io::{self, IsTerminal, Read},
     path::PathBuf,
 };
 
 use abide::{Settings, core::MAX_RECORD_BYTES};
 use anyhow::Result;
+use rustix::io::ioctl_fionread;
 use sha2::{Digest, Sha256};
 
 use super::Run;
-use crate::{exit::misuse, setup::Setup, work::Changes};
+use crate::{decode, exit::misuse, setup::Setup, terminal, work::Changes};
 
 /// Half of what a record may hold, which leaves room for JSON's escapes.
 const MAX_PROMPT_BYTES: usize = MAX_RECORD_BYTES / 2;
@@ -48,22 +49,26 @@ impl Order {
 }
 
 fn prompt(argument: String) -> Result<String> {
-    let mut prompt = argument;
-    if prompt == "-" {
-        let mut bytes = Vec::new();
-        io::stdin()
-            .take(MAX_PROMPT_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(|error| misuse(format_args!("cannot read the prompt from standard input: {error}")))?;
-        if bytes.len() > MAX_PROMPT_BYTES {
-            let limit = MAX_PROMPT_BYTES >> 20;
-            return Err(misuse(format_args!("the prompt is over {limit} MiB; name a file for the agent to read")));
-        }
-        let text = String::from_utf8(bytes).map_err(|_| misuse("standard input is not UTF-8 text; convert it"))?;
-        prompt = text.trim_start_matches('\u{feff}').into();
-    }
+    let prompt = if argument == "-" { read_prompt()? } else { argument.clone() };
     if prompt.trim().is_empty() {
         return Err(misuse("the prompt is empty; say what to do, or pass - and give it on standard input"));
     }
+    // Reading it unasked would hang a script whose input stays open, or eat the lines of its loop.
+    if argument != "-" && !io::stdin().is_terminal() && ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0) {
+        terminal::warning("Standard input is not sent. To send it, pass - in place of the prompt.");
+    }
     Ok(prompt)
+}
+
+fn read_prompt() -> Result<String> {
+    if io::stdin().is_terminal() {
+        terminal::note("Type the prompt, and end it with Ctrl-D on a line of its own.");
+    }
+    let mut input = io::stdin().take(MAX_PROMPT_BYTES as u64 + 1);
+    let prompt = decode::read(&mut input);
+    if input.limit() == 0 {
+        let limit = MAX_PROMPT_BYTES >> 20;
+        return Err(misuse(format_args!("the prompt is over {limit} MiB; name a file for the agent to read")));
+    }
+    prompt.map_err(|error| misuse(format_args!("cannot read the prompt from standard input: {error}")))
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
+    fs::File,
     io::{self, ErrorKind, Write},
     path::Path,
 };
@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use super::replace;
 use crate::{
     args::Places,
+    decode,
     exit::misuse,
     setup::Setup,
     terminal::{
@@ -27,7 +28,7 @@ pub(super) fn offer(setup: &Setup, places: &Places, choice: Option<bool>) -> Res
     if unsaved.is_empty() {
         return Ok(());
     }
-    let (path, names) = (setup.home.join("secrets.env"), unsaved.keys().cloned().collect::<Vec<_>>().join(", "));
+    let (path, names) = (setup.home.secrets(), unsaved.keys().cloned().collect::<Vec<_>>().join(", "));
     let question = format!("The service cannot see this shell's {names}. Save to {}? [y/n]", path.display());
     if choice.unwrap_or_else(|| Person::is_present() && agrees(&question)) {
         save(&path, &unsaved)?;
@@ -58,13 +59,14 @@ fn agrees(question: &str) -> bool {
 
 /// Sets these variables, and keeps every other line.
 fn save(path: &Path, variables: &BTreeMap<String, String>) -> Result<()> {
-    let old = match fs::read_to_string(path) {
+    let old = match File::open(path).and_then(decode::read) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         old => old.with_context(|| format!("cannot read {}", path.display()))?,
     };
-    let is_replaced =
-        |line: &str| dotenvy::from_read_iter(line.as_bytes()).flatten().any(|(name, _)| variables.contains_key(&name));
-    let kept = old.trim_start_matches('\u{feff}').lines().filter(|line| !is_replaced(line));
+    let is_replaced = |line: &str| {
+        dotenvy::from_read_iter(line.trim().as_bytes()).flatten().any(|(name, _)| variables.contains_key(&name))
+    };
+    let kept = old.lines().filter(|line| !is_replaced(line));
     let mut new: String = kept.flat_map(|line| [line, "\n"]).collect();
     for (name, value) in variables {
         let escaped = value.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$").replace('\n', r"\n");
