@@ -110,7 +110,7 @@ async fn skills_are_listed_by_name_and_the_nearest_of_a_name_wins() {
     desk.skill("home/skills/deploy", "Far.");
     desk.skill("home/skills/audit", "Use when: someone's asking");
     desk.skill("repo/.agents/skills/deploy", ">\n  Folded\n  lines.");
-    desk.write("repo/app/.claude/skills/翻译/SKILL.md", "\u{feff}---\r\ndescription: \"翻译文件\"\r\n---");
+    desk.write("repo/app/.claude/skills/翻译/SKILL.md", "\u{feff}---\r\ndescription:\u{a0}\"翻译文件\"\r\n---");
     desk.skill("home/skills/manual", "Hidden.\ndisable-model-invocation: true");
     desk.skill("repo/.claude/skills/deploy", ">\n  Folded\n  lines.");
     desk.write("home/skills/README.md", "Not a skill.");

@@ -21,6 +21,8 @@ pub(super) struct FrontMatter {
 impl FrontMatter {
     /// Only what makes a skill unusable is an error. Without a name it takes its folder's.
     pub(super) fn parse(text: &str, folder: &str) -> Result<Self, String> {
+        // Text that is copied from a web page has no-break spaces, which YAML takes for letters.
+        let text = text.replace('\u{a0}', " ");
         let lines: Vec<_> = text.trim_start().lines().collect();
         let is_fence = |line: &&str| line.trim_end() == "---";
         let (_, rest) = lines.split_first().filter(|(first, _)| is_fence(first)).ok_or("it does not start with ---")?;
