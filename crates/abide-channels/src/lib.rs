@@ -18,12 +18,12 @@ use abide_agent::HarnessBuilder;
 
 pub use self::{
     chat::{
-        Channel, Channels, Chat, ChatKind, ChatOptions, ChatSummary, Health, Incoming, Options, Problem, Quote,
+        Channel, ChannelHealth, Channels, Chat, ChatKind, ChatOptions, ChatSummary, Incoming, Options, Problem, Quote,
         READER_TASK, Reception, Respond, Root, Rules, Ruling, SEND_FILE_TOOL, Sender, Thread,
     },
     outbox::{
-        Check, Delivery, Destination, ERASURE_TASKS, File, MAX_FILE_BYTES, Outbox, OutboxTx, Outgoing, Parcel, Policy,
-        Prepared, SendError, State, diagnose,
+        Check, Destination, ERASURE_TASKS, File, MAX_FILE_BYTES, Outbox, OutboxMessage, OutboxTx, Outgoing, Parcel,
+        Policy, Prepared, SendError, State, diagnose,
     },
     registry::Running,
     webhook::Webhook,

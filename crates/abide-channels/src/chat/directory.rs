@@ -19,6 +19,7 @@ const ACTIVITY_STEP: Duration = Duration::from_mins(1);
 
 /// A chat that has been heard from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ChatSummary {
     /// The name of its channel.
     pub channel: String,

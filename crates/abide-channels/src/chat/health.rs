@@ -49,8 +49,8 @@ impl fmt::Display for Problem {
 
 /// How a channel is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "ChannelHealth")]
-pub struct Health {
+#[non_exhaustive]
+pub struct ChannelHealth {
     /// The channel's name.
     pub name: String,
     /// Whether some process is reading it without trouble.
@@ -80,7 +80,7 @@ impl Document for Condition {
     const LISTED: bool = true;
 }
 
-pub(super) async fn all(harness: &Harness) -> Result<Vec<Health>, Error> {
+pub(super) async fn all(harness: &Harness) -> Result<Vec<ChannelHealth>, Error> {
     let mut all = Vec::new();
     for (address, condition) in harness.listed::<Condition>(Page::ALL).await? {
         let problem = match is_read(harness, &condition).await? {
@@ -90,7 +90,7 @@ pub(super) async fn all(harness: &Harness) -> Result<Vec<Health>, Error> {
         };
         let (problem, remedy) = problem.map_or((None, None), |it| (Some(it.problem), it.remedy));
         let (name, healthy, checked_at) = (address.key, problem.is_none(), condition.checked_at);
-        all.push(Health { name, healthy, problem, remedy, checked_at });
+        all.push(ChannelHealth { name, healthy, problem, remedy, checked_at });
     }
     Ok(all)
 }

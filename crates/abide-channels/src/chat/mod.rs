@@ -29,7 +29,7 @@ pub use self::{
     approvals::Ruling,
     directory::ChatSummary,
     extension::SEND_FILE_TOOL,
-    health::{Health, Problem},
+    health::{ChannelHealth, Problem},
     message::{Chat, ChatKind, Incoming, Quote, Sender},
     reader::READER_TASK,
     reception::Reception,
@@ -101,7 +101,7 @@ impl Channels {
     }
 
     /// How each channel is that has ever run on this store.
-    pub async fn health(&self) -> Result<Vec<Health>, Error> {
+    pub async fn health(&self) -> Result<Vec<ChannelHealth>, Error> {
         health::all(&self.harness).await
     }
 

@@ -2,7 +2,7 @@
 
 use abide_agent::{Cause, Conversation, Error, Finding, Page};
 
-use super::{Delivery, Outbox, State, letter::Letter};
+use super::{Outbox, OutboxMessage, State, letter::Letter};
 
 /// How many messages are counted. Beyond that the exact number is of no interest.
 const MOST_COUNTED: usize = 2000;
@@ -23,12 +23,12 @@ impl Outbox {
 pub async fn diagnose(conversation: &Conversation) -> Result<Vec<Finding>, Error> {
     let mut findings = conversation.diagnose().await?;
     let messages = Outbox::new(conversation.harness()).messages(Some(conversation.id()), MOST_EXPLAINED).await?;
-    findings.extend(messages.into_iter().filter_map(Delivery::finding));
+    findings.extend(messages.into_iter().filter_map(OutboxMessage::finding));
     findings.sort_by_key(|finding| (!finding.needs_person, finding.cause));
     Ok(findings)
 }
 
-impl Delivery {
+impl OutboxMessage {
     /// Why it has not arrived, unless it has or was given up.
     pub fn finding(self) -> Option<Finding> {
         let Self { id, conversation, destination, state, error, .. } = self;

@@ -67,6 +67,7 @@ impl Default for Policy {
 
 /// A message, as its destination is given it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Parcel {
     /// The idempotency key, of letters, digits, `_` and `-`. It is the same at every attempt, and after a resend.
     pub key: String,

@@ -62,8 +62,8 @@ impl State {
 
 /// A message, and how far it has got.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "OutboxMessage")]
-pub struct Delivery {
+#[non_exhaustive]
+pub struct OutboxMessage {
     /// Its id, which is also its idempotency key.
     pub id: String,
     /// The root of the tree that it belongs to.
@@ -84,7 +84,7 @@ pub struct Delivery {
     pub error: Option<String>,
 }
 
-impl Delivery {
+impl OutboxMessage {
     /// Orders messages as they were enqueued.
     pub(super) fn position(&self) -> (Timestamp, ConversationId, Vec<u64>) {
         (self.at, self.conversation, self.id.split('-').skip(1).filter_map(|number| number.parse().ok()).collect())
@@ -153,8 +153,8 @@ impl Letter {
         Self::doc().key(key)
     }
 
-    pub(super) fn delivery(&self) -> Delivery {
-        Delivery {
+    pub(super) fn shown(&self) -> OutboxMessage {
+        OutboxMessage {
             id: self.id.clone(),
             conversation: tree_of(&self.id).unwrap_or(TreeId::STORE).root(),
             destination: self.destination.clone(),
@@ -195,14 +195,14 @@ impl Letter {
     }
 
     /// Remembers a message that needs nothing more. The caller has taken it from its place.
-    pub(super) fn close(self, tx: &mut Tx<'_>, state: State) -> Result<Delivery, Error> {
+    pub(super) fn close(self, tx: &mut Tx<'_>, state: State) -> Result<OutboxMessage, Error> {
         let error = self.error.clone().filter(|_| state != State::Sent);
-        let delivery = Self { state, error, ..self }.delivery();
+        let message = Self { state, error, ..self }.shown();
         tx.edit(Recent::doc(), |Recent { messages }| {
-            messages.push_back(delivery.clone());
+            messages.push_back(message.clone());
             messages.drain(..messages.len().saturating_sub(RECENT_MESSAGES));
         })?;
-        Ok(delivery)
+        Ok(message)
     }
 
     /// Keeps a message for a person, and gives its new key. The caller has taken it from its lane.
@@ -262,7 +262,7 @@ fn take(counter: &mut u64) -> u64 {
 /// A tree's latest settled messages, oldest first.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Recent {
-    pub(super) messages: VecDeque<Delivery>,
+    pub(super) messages: VecDeque<OutboxMessage>,
 }
 
 impl Document for Recent {

@@ -23,7 +23,7 @@ pub use self::{
     backlog::diagnose,
     destination::{Check, Destination, Parcel, Policy, Prepared, SendError},
     erasure::ERASURE_TASKS,
-    letter::{Delivery, State},
+    letter::{OutboxMessage, State},
     outgoing::{File, MAX_FILE_BYTES, OutboxTx, Outgoing},
 };
 use self::{
@@ -79,16 +79,20 @@ impl Outbox {
 
     /// Up to `limit` messages of one conversation's tree, or of the store, oldest first. Those that wait for a person
     /// are chosen first, then those on their way, then the latest that are settled.
-    pub async fn messages(&self, conversation: Option<ConversationId>, limit: usize) -> Result<Vec<Delivery>, Error> {
+    pub async fn messages(
+        &self,
+        conversation: Option<ConversationId>,
+        limit: usize,
+    ) -> Result<Vec<OutboxMessage>, Error> {
         let tree = conversation.map(|conversation| conversation.tree);
         let mut found = Vec::new();
-        let keep_best = |found: &mut Vec<Delivery>| {
+        let keep_best = |found: &mut Vec<OutboxMessage>| {
             found.sort_by_key(|message| (message.state.urgency(), std::cmp::Reverse(message.position())));
             found.truncate(limit);
         };
         let mut letters = Letters::of(&self.harness, tree);
         while let Some(page) = letters.next().await? {
-            found.extend(page.iter().map(|(_, letter)| letter.delivery()));
+            found.extend(page.iter().map(|(_, letter)| letter.shown()));
             keep_best(&mut found);
         }
 
@@ -107,21 +111,21 @@ impl Outbox {
             }
             keep_best(&mut found);
         }
-        found.sort_by_key(Delivery::position);
+        found.sort_by_key(OutboxMessage::position);
         Ok(found)
     }
 
     /// Queues again a message that is unknown, dead or expired, under its old idempotency key.
-    pub async fn resend(&self, id: &str) -> Result<Delivery, Error> {
+    pub async fn resend(&self, id: &str) -> Result<OutboxMessage, Error> {
         self.settle(id, Action::Resend).await
     }
 
     /// Gives up a message that is not sent, unless it is being sent just now.
-    pub async fn dismiss(&self, id: &str) -> Result<Delivery, Error> {
+    pub async fn dismiss(&self, id: &str) -> Result<OutboxMessage, Error> {
         self.settle(id, Action::Dismiss).await
     }
 
-    async fn settle(&self, id: &str, action: Action) -> Result<Delivery, Error> {
+    async fn settle(&self, id: &str, action: Action) -> Result<OutboxMessage, Error> {
         let tree = letter::tree_of(id).ok_or_else(|| settle::not_found(id))?;
         let mut letters = Letters::of(&self.harness, Some(tree));
         while let Some(page) = letters.next().await? {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use abide_agent::{Error, Request, Tx};
 use serde::{Deserialize, Serialize};
 
-use super::{Delivery, State, lane::Lane, letter::Letter};
+use super::{OutboxMessage, State, lane::Lane, letter::Letter};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,18 +28,18 @@ pub(super) fn not_found(id: &str) -> Error {
 
 impl Request for Settle {
     const KIND: &str = "outbox.settle";
-    type Verdict = Delivery;
+    type Verdict = OutboxMessage;
 
-    fn admit(&self, tx: &mut Tx<'_>) -> Result<Delivery, Error> {
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<OutboxMessage, Error> {
         let place = Letter::at(&self.key);
         let letter = tx.document(place.clone())?.filter(|letter| letter.id == self.id);
         let letter = letter.map(Arc::unwrap_or_clone).ok_or_else(|| not_found(&self.id))?;
         match (self.action, letter.state) {
             (Action::Resend, state) if state.needs_person() => {
                 let letter = Letter { expires_at: tx.now() + letter.lifetime, error: None, ..letter.again() };
-                let delivery = letter.delivery();
+                let message = letter.shown();
                 tx.retire(place)?;
-                Lane::push(tx, letter).map(|()| delivery)
+                Lane::push(tx, letter).map(|()| message)
             }
             (Action::Dismiss, state) if state.needs_person() => {
                 tx.retire(place)?;
@@ -50,7 +50,7 @@ impl Request for Settle {
                 Lane::wake_courier(tx, &Lane::name_for(&letter))?;
                 tx.edit(place, |letter| {
                     letter.state = State::Dismissed;
-                    letter.delivery()
+                    letter.shown()
                 })
             }
             (_, State::Dismissed) => Err(not_found(&self.id)),

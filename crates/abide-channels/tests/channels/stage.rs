@@ -12,7 +12,7 @@ use std::{
 
 use abide_agent::{Harness, HarnessBuilder, ManualClock, ScriptedModel};
 use abide_channels::{
-    Channel, Channels, Chat, Check, Delivery, Destination, Incoming, Outbox, Parcel, Policy, Prepared, Problem,
+    Channel, Channels, Chat, Check, Destination, Incoming, Outbox, OutboxMessage, Parcel, Policy, Prepared, Problem,
     Reception, Rules, Running, SendError, State, markdown,
 };
 use abide_core::storage::{Faults, Faulty, Memory};
@@ -136,7 +136,7 @@ impl Process {
         Channels::new(&self.harness)
     }
 
-    pub(crate) async fn messages(&self) -> Vec<Delivery> {
+    pub(crate) async fn messages(&self) -> Vec<OutboxMessage> {
         self.outbox().messages(None, 10_000).await.unwrap()
     }
 

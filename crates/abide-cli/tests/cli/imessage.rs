@@ -15,7 +15,7 @@ use std::{
 
 use abide::{
     Harness, Timestamp,
-    channels::{Channels, Delivery, Health, Outbox, State},
+    channels::{ChannelHealth, Channels, Outbox, OutboxMessage, State},
     models::testing::{ChatRequest, Gate, Script},
     storage::Sqlite,
 };
@@ -66,12 +66,12 @@ impl Home {
         seen
     }
 
-    async fn until_health(&self, holds: impl Fn(&Health) -> bool) {
+    async fn until_health(&self, holds: impl Fn(&ChannelHealth) -> bool) {
         let read = async |harness: &Harness| Channels::new(harness).health().await.unwrap();
         until("the channel's health", async || self.inspect(read).await.iter().any(&holds)).await;
     }
 
-    async fn deliveries(&self) -> Vec<Delivery> {
+    async fn deliveries(&self) -> Vec<OutboxMessage> {
         self.inspect(async |harness| Outbox::new(harness).messages(None, 1000).await.unwrap()).await
     }
 
@@ -97,7 +97,7 @@ impl Home {
     }
 }
 
-fn has_polled(health: &Health) -> bool {
+fn has_polled(health: &ChannelHealth) -> bool {
     health.healthy && health.checked_at > Timestamp::default()
 }
 

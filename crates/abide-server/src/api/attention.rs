@@ -18,7 +18,7 @@ const MOST_TREES: usize = 1000;
 pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/approvals", Role::Viewer, approvals, "List the calls that wait for approval"),
-        Route::post("/v1/approvals/{approval}", Role::Operator, decide, "Allow or refuse a call"),
+        Route::post("/v1/approvals/{approval}", Role::Operator, decide, "Approve or deny a call"),
         Route::get("/v1/attention", Role::Viewer, list, "List what needs a person: up to 500, approvals first"),
         Route::delete("/v1/attention/{task}", Role::Operator, dismiss, "Dismiss an unknown effect or a failed run"),
     ]

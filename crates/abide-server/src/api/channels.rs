@@ -1,6 +1,6 @@
 //! Channels and their chats. All of it is read from the store, so it does not matter which process runs them.
 
-use abide_channels::{Channels, ChatSummary, Health};
+use abide_channels::{ChannelHealth, Channels, ChatSummary};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,7 +26,7 @@ struct AllowChat {
     allowed: bool,
 }
 
-async fn health(app: App) -> Result<Json<List<Health>>> {
+async fn health(app: App) -> Result<Json<List<ChannelHealth>>> {
     Ok(Json(Channels::new(&app.harness).health().await?.into_iter().collect()))
 }
 

@@ -20,7 +20,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::post(
             "/v1/conversations/{conversation}/continue",
             Role::Member,
-            resume,
+            r#continue,
             "Start a run without a new input, as after a failure",
         ),
         Route::post(
@@ -39,14 +39,16 @@ async fn abort(
     Visible(conversation): Visible,
     Json(body): Json<Abort>,
 ) -> Result<Json<Done>> {
-    let author = (!caller.is_operator()).then(|| caller.name.clone());
+    // No input has an empty author.
+    let author =
+        if body.keep_queued { Some(String::new()) } else { (!caller.is_operator()).then(|| caller.name.clone()) };
     caller
         .wait_for(&app, conversation.abort_with(abide_agent::Abort { author, background: body.background }))
         .await??;
     Ok(Json(Done {}))
 }
 
-async fn resume(target: Writable) -> Result<Json<Submission>> {
+async fn r#continue(target: Writable) -> Result<Json<Submission>> {
     let conversation = target.open().await?;
     receipt(&target.caller, conversation, conversation.continue_run().await?.id()).await
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     access::{Caller, Visible},
     http::{App, Json, Query, Refusal, Result, Route},
-    wire::{Create, Details, Fork, List, Role, Summary},
+    wire::{ConversationDetails, ConversationSummary, Create, Fork, List, Role},
 };
 
 const MOST_SUBAGENTS: usize = 200;
@@ -39,9 +39,13 @@ fn read_cursor(text: &str) -> Result<Cursor> {
     text.split_once('.').and_then(parse).ok_or_else(|| Refusal::invalid("before must be the `next` of an earlier page"))
 }
 
-async fn list(app: App, caller: Caller, Query(paging): Query<Paging<String>>) -> Result<Json<List<Summary>>> {
+async fn list(
+    app: App,
+    caller: Caller,
+    Query(paging): Query<Paging<String>>,
+) -> Result<Json<List<ConversationSummary>>> {
     let (limit, before) = (paging.limit.get()?, paging.before.as_deref().map(read_cursor).transpose()?);
-    let place = |summary: &Summary| (summary.active_at, summary.id.tree);
+    let place = |summary: &ConversationSummary| (summary.active_at, summary.id.tree);
     let Some(own) = caller.conversations else {
         let readers = Channels::new(&app.harness).readers().await?;
         let page = Page { after: before, limit: limit + readers.len() + 1 };
@@ -60,15 +64,15 @@ async fn list(app: App, caller: Caller, Query(paging): Query<Paging<String>>) ->
     Ok(Json(List { items, next }))
 }
 
-async fn read(app: App, Visible(conversation): Visible) -> Result<Json<Details>> {
+async fn read(app: App, Visible(conversation): Visible) -> Result<Json<ConversationDetails>> {
     let all = app.harness.engine().conversations(Some(conversation.id().tree), Page::ALL).await?;
     let newest = all.iter().skip(all.len().saturating_sub(MOST_SUBAGENTS));
     let subagents = newest.filter(|record| record.owner.is_some()).map(|record| record.id).collect();
     let subagents = summarize_all(&app.harness, subagents).await?;
-    Ok(Json(Details { summary: summarize(&conversation).await?, subagents }))
+    Ok(Json(ConversationDetails { summary: summarize(&conversation).await?, subagents }))
 }
 
-async fn create(app: App, caller: Caller, Json(Create { name }): Json<Create>) -> Result<Json<Summary>> {
+async fn create(app: App, caller: Caller, Json(Create { name }): Json<Create>) -> Result<Json<ConversationSummary>> {
     if let Some(name) = &name
         && let Some(existing) = caller.find(&app, name).await?
     {
@@ -83,7 +87,11 @@ async fn create(app: App, caller: Caller, Json(Create { name }): Json<Create>) -
     Ok(Json(summarize(&app.harness.find_or_create(new).await?).await?))
 }
 
-async fn fork(caller: Caller, Visible(parent): Visible, Json(Fork { at, name }): Json<Fork>) -> Result<Json<Summary>> {
+async fn fork(
+    caller: Caller,
+    Visible(parent): Visible,
+    Json(Fork { at, name }): Json<Fork>,
+) -> Result<Json<ConversationSummary>> {
     let is_operator = caller.is_operator();
     let mut new = new_for(caller, name)?;
     if !is_operator {

@@ -58,7 +58,7 @@ impl Page {
         self.part("_bucket", &[("le", &"+Inf")], engine.flushes);
         self.part("_sum", &[], engine.flush_time.as_secs_f64());
         self.part("_count", &[], engine.flushes);
-        self.family("abide_storage_errors_total", "counter", "Failed reads and writes.");
+        self.family("abide_store_errors_total", "counter", "Failed reads and writes.");
         self.sample(&[], engine.storage_errors);
         self.gauge("abide_resident_trees", "Trees in memory.", engine.resident_trees);
         self.gauge("abide_held_trees", "Trees that this process holds.", engine.held_trees);

@@ -1,6 +1,6 @@
 //! Outgoing messages, and what a person can do about those that were not delivered.
 
-use abide_channels::{Delivery, Outbox};
+use abide_channels::{Outbox, OutboxMessage};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -32,7 +32,7 @@ struct Filter {
     limit: Limit,
 }
 
-async fn list(app: App, Query(filter): Query<Filter>) -> Result<Json<List<Delivery>>> {
+async fn list(app: App, Query(filter): Query<Filter>) -> Result<Json<List<OutboxMessage>>> {
     let mut conversation = None;
     if let Some(name) = &filter.conversation {
         conversation = Some(app.harness.find(name).await?.id());
@@ -40,10 +40,10 @@ async fn list(app: App, Query(filter): Query<Filter>) -> Result<Json<List<Delive
     Ok(Json(Outbox::new(&app.harness).messages(conversation, filter.limit.get()?).await?.into_iter().collect()))
 }
 
-async fn resend(app: App, Path(id): Path<String>) -> Result<Json<Delivery>> {
+async fn resend(app: App, Path(id): Path<String>) -> Result<Json<OutboxMessage>> {
     Ok(Json(Outbox::new(&app.harness).resend(&id).await?))
 }
 
-async fn dismiss(app: App, Path(id): Path<String>) -> Result<Json<Delivery>> {
+async fn dismiss(app: App, Path(id): Path<String>) -> Result<Json<OutboxMessage>> {
     Ok(Json(Outbox::new(&app.harness).dismiss(&id).await?))
 }

@@ -13,7 +13,7 @@ use crate::{
         cookie::{self, SetCookie},
     },
     http::{App, Documented, Json, Operation, Refusal, Result, Route, read_json},
-    wire::{Done, ModelChoice, Role, Session, SignIn, Summary},
+    wire::{ConversationSummary, Done, ModelChoice, Role, Session, SignIn},
 };
 
 const RESTORED: &str = "This store was restored from a copy. Nothing from before runs, and no channel is read, until the \
@@ -78,7 +78,7 @@ async fn sign_out(headers: HeaderMap) -> (SetCookie, Json<Done>) {
     (cookie::clear(&headers), Json(Done {}))
 }
 
-async fn demo(app: App) -> Result<Json<Summary>> {
+async fn demo(app: App) -> Result<Json<ConversationSummary>> {
     let start = app.options.demo.as_ref().ok_or_else(|| Refusal::not_found("demo in this server"))?;
     let id = start(app.harness.clone()).await.map_err(abide_agent::Error::from)?;
     Ok(Json(summarize(&app.harness.conversation_by_id(id)).await?))

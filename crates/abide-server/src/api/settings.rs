@@ -11,7 +11,7 @@ use super::summary::summarize;
 use crate::{
     access::{Visible, Writable},
     http::{App, Json, Refusal, Result, Route},
-    wire::{Role, Share, Summary},
+    wire::{ConversationSummary, Role, Share},
 };
 
 /// All other settings, present and future, are the operator's.
@@ -135,7 +135,7 @@ fn check_directory(cwd: Option<&Path>) -> Result<()> {
     if cwd.is_some_and(Path::is_relative) { Err(Refusal::invalid("cwd must be an absolute path")) } else { Ok(()) }
 }
 
-async fn share(Visible(conversation): Visible, Json(Share { cwd }): Json<Share>) -> Result<Json<Summary>> {
+async fn share(Visible(conversation): Visible, Json(Share { cwd }): Json<Share>) -> Result<Json<ConversationSummary>> {
     check_directory(cwd.as_deref())?;
     if cwd.is_some() {
         check_place(&conversation, &*conversation.settings().await?, Some(&Sharing { cwd: cwd.clone() })).await?;

@@ -3,7 +3,7 @@
 use abide_agent::{Conversation, ConversationId, EntryRange, Error, Harness, Sharing, kind};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::wire::{ForkedFrom, OwnedBy, Summary};
+use crate::wire::{ConversationSummary, ForkPoint, Owner};
 
 /// How many conversations are read at once.
 const AT_ONCE: usize = 8;
@@ -27,11 +27,11 @@ pub(super) async fn title(conversation: &Conversation) -> Result<String, Error> 
     Ok(input.map(|input| start_of(&input.text(), 80)).unwrap_or_default())
 }
 
-pub(super) async fn summarize(conversation: &Conversation) -> Result<Summary, Error> {
+pub(super) async fn summarize(conversation: &Conversation) -> Result<ConversationSummary, Error> {
     let id = conversation.id();
     let (record, sharing) = conversation.read(|reader| Ok((reader.record(id)?.clone(), Sharing::of(reader)?))).await?;
     let newest = conversation.harness().engine().entries(id, EntryRange::ALL.last(1)).await?.pop();
-    Ok(Summary {
+    Ok(ConversationSummary {
         id,
         name: record.name.clone(),
         title: title(conversation).await?,
@@ -39,13 +39,16 @@ pub(super) async fn summarize(conversation: &Conversation) -> Result<Summary, Er
         active_at: newest.map_or(record.created_at, |entry| entry.at.max(record.created_at)),
         busy: conversation.is_busy().await?,
         shared: sharing.is_some(),
-        fork: record.fork.map(|fork| ForkedFrom { parent: fork.parent, at: fork.at }),
-        owner: record.owner.as_ref().map(|owner| OwnedBy { conversation: owner.conversation, task: owner.task }),
+        fork: record.fork.map(|fork| ForkPoint { parent: fork.parent, at: fork.at }),
+        owner: record.owner.as_ref().map(|owner| Owner { conversation: owner.conversation, task: owner.task }),
     })
 }
 
 /// Those that have been erased since they were listed are left out.
-pub(super) async fn summarize_all(harness: &Harness, ids: Vec<ConversationId>) -> Result<Vec<Summary>, Error> {
+pub(super) async fn summarize_all(
+    harness: &Harness,
+    ids: Vec<ConversationId>,
+) -> Result<Vec<ConversationSummary>, Error> {
     let one = |id| async move {
         match summarize(&harness.conversation_by_id(id)).await {
             Err(Error::NotFound(_)) => Ok(None),

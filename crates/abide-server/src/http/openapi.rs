@@ -107,7 +107,7 @@ fn describe(route: &Route, replies: &mut SchemaGenerator) -> Value {
     let (function, module) = (path.next().unwrap_or_default(), path.next().unwrap_or_default());
     let error = json!({ "$ref": "#/components/responses/Error" });
     let mut described = json!({
-        "operationId": format!("{module}_{function}"),
+        "operationId": format!("{module}_{}", function.trim_start_matches("r#")),
         "tags": [module],
         "summary": route.summary,
         "parameters": operation.parameters,

@@ -37,6 +37,7 @@ pub struct SignIn {
 
 /// Who the caller is, and what the server offers them.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Session {
     /// The author of their inputs.
     pub name: String,
@@ -62,6 +63,7 @@ pub struct Session {
 
 /// A model on offer.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ModelChoice {
     /// Its name.
     pub id: ModelId,
@@ -83,6 +85,7 @@ pub struct NewToken {
 
 /// A token, without its secret.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Token {
     /// Who it is for.
     pub name: String,
@@ -96,6 +99,7 @@ pub struct Token {
 
 /// A new token, with its secret.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct IssuedToken {
     /// What is kept of it.
     #[serde(flatten)]

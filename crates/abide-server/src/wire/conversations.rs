@@ -10,7 +10,8 @@ use serde_json::Value;
 
 /// A conversation, as a list shows it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Summary {
+#[non_exhaustive]
+pub struct ConversationSummary {
     /// Its id.
     pub id: ConversationId,
     /// Its unique name.
@@ -26,14 +27,14 @@ pub struct Summary {
     /// Whether people other than the operator write to it.
     pub shared: bool,
     /// Where it branched off.
-    pub fork: Option<ForkedFrom>,
+    pub fork: Option<ForkPoint>,
     /// What started it, if it is a subagent.
-    pub owner: Option<OwnedBy>,
+    pub owner: Option<Owner>,
 }
 
 /// Where a fork branched off.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct ForkedFrom {
+pub struct ForkPoint {
     /// The conversation that was forked.
     pub parent: ConversationId,
     /// The last inherited entry.
@@ -42,7 +43,7 @@ pub struct ForkedFrom {
 
 /// What started a subagent.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct OwnedBy {
+pub struct Owner {
     /// The conversation above it.
     pub conversation: ConversationId,
     /// The task that owns it.
@@ -51,12 +52,13 @@ pub struct OwnedBy {
 
 /// A conversation, and the subagents of its tree.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Details {
+#[non_exhaustive]
+pub struct ConversationDetails {
     /// The conversation.
     #[serde(flatten)]
-    pub summary: Summary,
+    pub summary: ConversationSummary,
     /// The newest 200, oldest first.
-    pub subagents: Vec<Summary>,
+    pub subagents: Vec<ConversationSummary>,
 }
 
 /// Asks for a conversation.
@@ -83,6 +85,8 @@ pub struct Fork {
 pub struct Abort {
     /// Whether its background work stops too.
     pub background: bool,
+    /// Whether queued inputs stay, and run next.
+    pub keep_queued: bool,
 }
 
 /// Asks for a summary of the older part of the context.
@@ -118,6 +122,7 @@ pub struct Share {
 
 /// An entry, with its visible text.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct EntryItem {
     /// The entry.
     #[serde(flatten)]
@@ -134,6 +139,7 @@ impl From<Entry> for EntryItem {
 
 /// What a model was given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ModelContext {
     /// The system prompt.
     pub sections: Vec<PromptSection>,
@@ -147,6 +153,7 @@ pub struct ModelContext {
 
 /// What a conversation has spent, and how full its context is.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct UsageReport {
     /// Without its subagents.
     pub own: Spending,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// An extension that is installed, or a script that could not be.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ExtensionSummary {
     /// Its name.
     pub name: String,

@@ -43,6 +43,7 @@ pub enum SubmissionStatus {
 
 /// The receipt for something handed to a conversation.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Submission {
     /// Its id.
     pub id: SubmissionId,

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 /// A task, live or finished, without its checkpoint.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Task {
     /// Its id.
     pub id: TaskId,
@@ -71,12 +72,13 @@ pub struct Signalled {
 pub struct Decide {
     /// Whether the call may run.
     pub allow: bool,
-    /// A remark, which the model is given with a refusal.
+    /// A remark, which the model is given with a denial.
     pub note: Option<String>,
 }
 
 /// Something that needs a person.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct AttentionItem {
     /// What it is.
     #[serde(flatten)]

@@ -74,6 +74,16 @@ async fn a_member_withdraws_and_aborts_only_their_own_inputs() {
 }
 
 #[tokio::test]
+async fn an_abort_can_leave_the_queued_inputs_to_run() {
+    let world = World::new().await;
+    let chat = world.operator.create("a").await;
+    let (running, queued) = (world.operator.say(&chat, "hang").await, world.operator.say(&chat, "next").await);
+    world.operator.post(format!("{chat}/abort"), json!({ "keep_queued": true })).await.ok();
+    assert_eq!(world.operator.settled(&running).await["reason"], "aborted");
+    assert_eq!(world.operator.settled(&queued).await["answer"]["text"], "re: next");
+}
+
+#[tokio::test]
 async fn authors_come_from_tokens_and_request_ids_are_each_persons_own() {
     let world = World::new().await;
     let (ann, bob) = (world.person("ann", "member").await, world.person("波波", "member").await);

@@ -6,7 +6,7 @@ import { button, choose, inspector, link, send, sidebar, transcript, visit } fro
 import { eventually, sees } from "./support/waiting.js";
 import { world } from "./support/world.js";
 
-test("a call is refused in the chat, and another is approved from the list of what needs a person", async (t) => {
+test("a call is denied in the chat, and another is approved from the list of what needs a person", async (t) => {
   const { server, model, open } = await world(t, { config: '[approval]\ntools = ["bash"]' });
   const page = await open(`c/${await server.create("chores")}`);
   const approval = page.getByRole("region", { name: "Approval of bash" });
@@ -14,12 +14,12 @@ test("a call is refused in the chat, and another is approved from the list of wh
   (await model.next()).call("bash", { command: "touch refused # \u202Etxt.sgol" }).end();
   await sees(approval, "touch refused # \\u{202e}txt.sgol");
   await approval.getByLabel("Note").fill("Not that one");
-  await button(approval, "Refuse").click();
+  await button(approval, "Deny").click();
 
   const second = await model.next();
   assert.match(second.seen, /Not that one/);
   second.call("bash", { command: "touch approved" }).end();
-  await sees(transcript(page), "operator refused bash: Not that one");
+  await sees(transcript(page), "operator denied bash: Not that one");
   await link(sidebar(page), "Needs a person 1").click();
   await eventually(async () => assert.match(await page.title(), /^\(1\) Needs a person/));
   await sees(approval, "touch approved");
@@ -78,7 +78,7 @@ test("a double click approves one call, and not the one that takes its place", a
   (await model.next()).call("bash", { command: "touch unread" }).end();
   await sees(page.getByRole("region", { name: "Approval of bash" }), "touch unread");
   await button(page, "Approve").dispatchEvent("click", { detail: 2 });
-  await button(page, "Refuse").click();
+  await button(page, "Deny").click();
   await model.answer("Left it.");
   assert(!existsSync(join(server.folder, "unread")));
 });

@@ -104,6 +104,23 @@ test("a queued message can be withdrawn, and a run stopped and continued", async
   await sees(transcript(page), "At last.");
 });
 
+test("Stop withdraws one's own queued messages, and lets other people's run", async (t) => {
+  const { server, model, open } = await world(t);
+  const id = await server.create();
+  const [operator, member] = [await open(`c/${id}`), await open(`c/${id}`, { token: await server.issue("ann", "member") })];
+  await send(member, "First");
+  await model.next();
+  await send(operator, "Mine");
+  await send(member, "Theirs");
+  await counts(queue(operator).getByText("Queued"), 2);
+
+  await button(operator, "Stop").click();
+  const { seen } = await model.answer("Heard.");
+  assert.match(seen, /Theirs/);
+  assert.doesNotMatch(seen, /Mine/);
+  await counts(queue(operator), 0);
+});
+
 test("a fork keeps what came before its entry, and stands below its parent", async (t) => {
   const { model, open, talked } = await world(t);
   const page = await open(`c/${await talked("trunk", "Answer one", "Answer two")}`);

@@ -57,7 +57,7 @@ test("saving settings leaves another person's change alone, and the document sho
   const id = await server.create();
   const page = await open(`c/${id}/settings`);
   await page.getByLabel("Instructions").fill("Be brief.");
-  await page.getByLabel("Ask before bash").check();
+  await page.getByLabel("bash needs approval").check();
   await page.getByLabel("Dollar budget").pressSequentially("0.05");
   await server.api("PATCH", `/conversations/${id}/settings`, { thinking: "high" });
   await button(page, "Save changes").click();

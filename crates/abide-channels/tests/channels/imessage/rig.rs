@@ -7,7 +7,7 @@ use std::{
 
 use abide_agent::{Clock, Entry, EntryRange, Harness, ManualClock, Message, Script, ScriptedModel};
 use abide_channels::{
-    Channels, Delivery, Health, Outbox, OutboxTx, Outgoing, Rules, Running, State, imessage::Imessage,
+    ChannelHealth, Channels, Outbox, OutboxMessage, OutboxTx, Outgoing, Rules, Running, State, imessage::Imessage,
 };
 use abide_storage::Sqlite;
 use abide_tools::Local;
@@ -151,12 +151,12 @@ impl Rig {
         conversation.commit(|tx| tx.enqueue(message.clone())).await.unwrap();
     }
 
-    pub(super) async fn deliveries(&self) -> Vec<Delivery> {
+    pub(super) async fn deliveries(&self) -> Vec<OutboxMessage> {
         Outbox::new(self.harness()).messages(None, 1000).await.unwrap()
     }
 
     /// Waits until the outbox's messages are in these states, while `step` passes at every look.
-    pub(super) async fn delivered(&self, states: &[State], step: Duration) -> Vec<Delivery> {
+    pub(super) async fn delivered(&self, states: &[State], step: Duration) -> Vec<OutboxMessage> {
         until(&format!("{states:?}"), async || {
             self.pass(step);
             self.deliveries().await.iter().map(|delivery| &delivery.state).eq(states)
@@ -167,7 +167,7 @@ impl Rig {
 
     /// Waits until the channel is unhealthy with a remedy that has these words, or, without any, healthy.
     pub(super) async fn until_remedy(&self, words: &[&str]) {
-        let is_so = |health: &Health| {
+        let is_so = |health: &ChannelHealth| {
             let remedy = health.remedy.as_deref().unwrap_or_default();
             health.healthy == words.is_empty() && words.iter().all(|word| remedy.contains(word))
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide_channels::{Health, slack::Slack};
+use abide_channels::{ChannelHealth, slack::Slack};
 use serde_json::json;
 use tokio_tungstenite::tungstenite::Message;
 
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::stage::{Process, Stage, until};
 
-async fn health_when(process: &Process, holds: impl Fn(&Health) -> bool) -> Health {
+async fn health_when(process: &Process, holds: impl Fn(&ChannelHealth) -> bool) -> ChannelHealth {
     let mut found = None;
     until("the health", async || {
         found = process.channels().health().await.unwrap().into_iter().find(&holds);

@@ -4,7 +4,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use abide::{
     Harness, Page,
-    channels::{Channels, Delivery, Health, Outbox},
+    channels::{ChannelHealth, Channels, Outbox, OutboxMessage},
     copy::Stage,
     operations::{Cause, Finding},
     storage::Survey,
@@ -119,7 +119,7 @@ fn size(bytes: u64) -> String {
 pub(super) async fn examine_work(setup: &Setup, harness: &Harness, checks: &mut Checks) -> Result<()> {
     let engine = harness.engine();
     let mut unheard = setup.channel_names();
-    for Health { name, problem, remedy, .. } in Channels::new(harness).health().await? {
+    for ChannelHealth { name, problem, remedy, .. } in Channels::new(harness).health().await? {
         let (subject, is_configured) =
             (format!("channel {name}"), unheard.extract_if(.., |it| *it == name).count() > 0);
         checks.add(match problem {
@@ -138,7 +138,8 @@ pub(super) async fn examine_work(setup: &Setup, harness: &Harness, checks: &mut 
     let is_restored = engine.restoration().await?.is_pending();
     let mut findings = Vec::from_iter(harness.attention(MOST_NEEDS).await?.into_iter().map(Finding::from));
     findings.retain(|finding| !(is_restored && finding.cause == Cause::BlockedTask));
-    findings.extend(Outbox::new(harness).messages(None, MOST_NEEDS).await?.into_iter().filter_map(Delivery::finding));
+    findings
+        .extend(Outbox::new(harness).messages(None, MOST_NEEDS).await?.into_iter().filter_map(OutboxMessage::finding));
     // A live process takes what is due within moments.
     if engine.storage().survey().await?.processes.is_none_or(|count| count == 0) {
         for (_, tree, _) in engine.storage().due(engine.now(), Page { after: None, limit: MOST_NEEDS }).await?.trees {

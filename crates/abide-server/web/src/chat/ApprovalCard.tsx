@@ -35,7 +35,7 @@ export function ApprovalCard({ approval, children }: { approval: Approval; child
             value={note}
             onInput={(event) => setNote(event.currentTarget.value)}
           />
-          <Button onClick={() => decide(approval.id, false, note)}>Refuse</Button>
+          <Button onClick={() => decide(approval.id, false, note)}>Deny</Button>
           <Button look="primary" icon="check" onClick={() => decide(approval.id, true, note)}>
             Approve
           </Button>

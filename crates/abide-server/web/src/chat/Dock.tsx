@@ -14,7 +14,8 @@ import { Waiting } from "./Waiting";
 
 /** Everything below the transcript. */
 export function Dock({ onSent }: { onSent: () => void }) {
-  const { id, status } = useConversation();
+  const conversation = useConversation();
+  const { id, status } = conversation;
   const { run, settings, problem } = status.value ?? {};
   const draft = draftFor(id);
   const onSend = (whenBusy: WhenBusy) => {
@@ -40,7 +41,7 @@ export function Dock({ onSent }: { onSent: () => void }) {
           draft={draft}
           placeholder={run ? "Steer the run, or queue a message" : "Write a message"}
           onSend={onSend}
-          onStop={run ? () => stop(id) : undefined}
+          onStop={run ? () => stop(conversation) : undefined}
         >
           {settings && <ModelPicker model={settings.model} onChange={(model) => configure(id, { model })} />}
           <ContextGauge />

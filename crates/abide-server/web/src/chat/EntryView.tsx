@@ -88,7 +88,7 @@ const imagesIn = (entry: Entry) => imagesOf((entry.messages ?? []).flatMap(conte
 
 function Input({ entry }: { entry: Entry }) {
   const isSubagent = Boolean(useConversation().detail.value.value?.owner);
-  const [author, text] = [entry.author ?? (isSubagent ? "Parent agent" : "User"), textOf(entry)];
+  const [author, text] = [entry.author ?? (isSubagent ? "Owner" : "User"), textOf(entry)];
   return (
     <article class="message input">
       <header>
@@ -203,10 +203,9 @@ function FailedRequest({ entry, error }: { entry: Entry; error: string }) {
 
 function Decision({ entry }: { entry: Entry }) {
   const [outcome, tool, note] = ["outcome", "tool", "note"].map((field) => textField(entry.data, field));
-  const verdict = outcome === "allowed" ? "approved" : "refused";
   return (
-    <Aside icon={outcome === "allowed" ? "check" : "shield"}>
-      {outcome === "expired" ? "Nobody decided in time on" : `${entry.author} ${verdict}`} <code>{tool}</code>
+    <Aside icon={outcome === "approved" ? "check" : "shield"}>
+      {outcome === "expired" ? "Nobody decided in time on" : `${entry.author} ${outcome}`} <code>{tool}</code>
       {note && `: ${note}`}
     </Aside>
   );

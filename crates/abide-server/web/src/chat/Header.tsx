@@ -3,7 +3,7 @@ import { api } from "../api/client";
 import type { Status } from "../api/types";
 import { SidebarButton } from "../shell/Page";
 import { act, copy, toast } from "../state/actions";
-import { compact, fork, stop } from "../state/commands";
+import { compact, fork, stopEverything } from "../state/commands";
 import { useConversation } from "../state/conversation";
 import { titleOf, useOverview } from "../state/overview";
 import { isPanelOpen, togglePanel } from "../state/panel";
@@ -53,7 +53,7 @@ export function Header() {
           canWrite.value && { icon: "fork", label: "Fork from the end", run: forkAtEnd },
           canWrite.value && { icon: "compact", label: "Compact…", run: () => ask("compact") },
           canWrite.value && { icon: "repeat", label: "Reset context…", run: () => ask("reset") },
-          canWrite.value && { icon: "stop", label: "Stop, with background work", run: () => stop(id, true) },
+          canWrite.value && { icon: "stop", label: "Stop everything", run: () => stopEverything(id) },
           { icon: "info", label: "Why is it not moving?", run: () => ask("why") },
           { icon: "settings", label: "Settings", run: () => go(linkInto(id, "settings")) },
           isOperator.value && !owner && { icon: "erase", label: "Erase…", run: () => ask("erase") },

@@ -1,9 +1,8 @@
 import type { RunView } from "../api/types";
 import { StreamingMarkdown } from "../markdown/Markdown";
-import { carryOn } from "../state/commands";
+import { carryOn, mayContinue } from "../state/commands";
 import { useConversation } from "../state/conversation";
 import { linkInto } from "../state/route";
-import { canWrite } from "../state/session";
 import { Button } from "../ui/controls";
 import { Callout, Countdown } from "../ui/display";
 import { plural } from "../ui/format";
@@ -55,7 +54,7 @@ function Unanswered() {
   const { failure, failed_turn: turn } = status.value!;
   if (!failure) return null;
   const wasStopped = failure.code === "aborted" || failure.code === "reset";
-  const actions = canWrite.value && (
+  const actions = mayContinue(failure) && (
     <Button icon="play" onClick={() => carryOn(id)}>
       Continue
     </Button>

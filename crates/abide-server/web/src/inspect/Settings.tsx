@@ -179,7 +179,7 @@ function ToolTable({ shown, change }: { shown: Changes; change: (more: Changes) 
         <tr>
           <th>Tool</th>
           <th class="center">Offered</th>
-          <th class="center">Ask first</th>
+          <th class="center">Needs approval</th>
         </tr>
       </thead>
       <tbody>
@@ -197,7 +197,7 @@ function ToolTable({ shown, change }: { shown: Changes; change: (more: Changes) 
             <td class="center">
               <input
                 type="checkbox"
-                aria-label={`Ask before ${name}`}
+                aria-label={`${name} needs approval`}
                 checked={gated.includes(name)}
                 onChange={(event) => change({ needs_approval: withTool(gated, name, event.currentTarget.checked) })}
               />
@@ -237,7 +237,7 @@ function Sharing() {
             Its file tools will stay inside one directory, and tools that are not harmless will wait for you. Sharing
             cannot be undone.
           </p>
-          <Field label="Directory" hint="Leave it empty for a directory of its own.">
+          <Field label="Working directory" hint="Leave it empty for a directory of its own.">
             <input name="cwd" defaultValue={sharing?.cwd ?? ""} autocomplete="off" />
           </Field>
         </FormDialog>

@@ -20,7 +20,7 @@ export const CALL_ERRORS: Record<CallError, [Tone, string]> = {
   tool_unavailable: ["bad", "No such tool"],
   invalid_arguments: ["bad", "Invalid call"],
   invalid_park: ["bad", "Failed"],
-  blocked: ["neutral", "Refused"],
+  blocked: ["neutral", "Not run"],
   aborted: ["neutral", "Aborted"],
   interrupted: ["warn", "Effect unknown"],
   missing: ["neutral", "No result"],

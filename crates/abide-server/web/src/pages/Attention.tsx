@@ -4,10 +4,10 @@ import type { AttentionItem } from "../api/types";
 import { ApprovalCard } from "../chat/ApprovalCard";
 import { Page } from "../shell/Page";
 import { act } from "../state/actions";
-import { abortTask, carryOn } from "../state/commands";
+import { abortTask, carryOn, mayContinue } from "../state/commands";
 import { useOverview } from "../state/overview";
 import { linkInto, linkTo } from "../state/route";
-import { canWrite, isOperator } from "../state/session";
+import { isOperator } from "../state/session";
 import { Button } from "../ui/controls";
 import { Empty, Loaded, Time } from "../ui/display";
 import { Icon, type IconName } from "../ui/Icon";
@@ -98,12 +98,14 @@ function Item({ item }: { item: AttentionItem }) {
         </Need>
       );
     case "failed_run": {
-      const actions = canWrite.value && (
+      const actions = (
         <>
           {dismiss}
-          <Button look="primary" icon="play" onClick={() => carryOn(conversation)}>
-            Continue
-          </Button>
+          {mayContinue(item.failure) && (
+            <Button look="primary" icon="play" onClick={() => carryOn(conversation)}>
+              Continue
+            </Button>
+          )}
         </>
       );
       return (

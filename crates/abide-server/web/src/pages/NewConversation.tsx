@@ -1,6 +1,6 @@
 import { useRef, useState } from "preact/hooks";
 import { api, v1 } from "../api/client";
-import type { Summary } from "../api/types";
+import type { ConversationSummary } from "../api/types";
 import { Composer } from "../chat/Composer";
 import { ModelPicker } from "../chat/ModelPicker";
 import { Page } from "../shell/Page";
@@ -40,7 +40,7 @@ function FirstMessage() {
     if (starting.current) return;
     starting.current = true;
     await act(async () => {
-      const { id } = await api.post<Summary>(v1`/conversations`, { name: name.trim() || undefined });
+      const { id } = await api.post<ConversationSummary>(v1`/conversations`, { name: name.trim() || undefined });
       if (model) await api.patch(v1`/conversations/${id}/settings`, { model });
       send(id, draft.value, "follow_up");
       draft.value = NO_DRAFT;

@@ -1,4 +1,4 @@
-import type { Summary } from "../api/types";
+import type { ConversationSummary } from "../api/types";
 import { opened } from "../state/conversation";
 import { titleOf, useOverview, type Overview } from "../state/overview";
 import { linkInto, route } from "../state/route";
@@ -9,20 +9,20 @@ import { Icon, Spinner } from "../ui/Icon";
 
 const MOST_INDENT = 3;
 
-const parentOf = (summary: Summary) => summary.owner?.conversation ?? summary.fork?.parent;
+const parentOf = (summary: ConversationSummary) => summary.owner?.conversation ?? summary.fork?.parent;
 
 /** The conversations in the sidebar's order: forks, and the open tree's subagents, stand below their parents. */
-export function outline(overview: Overview): { summary: Summary; depth: number }[] {
+export function outline(overview: Overview): { summary: ConversationSummary; depth: number }[] {
   const known = new Map(overview.conversations.value);
   const open = opened.value?.detail.value.value;
   for (const summary of open ? [open, ...open.subagents] : []) known.set(summary.id, summary);
 
   const children = Map.groupBy(known.values(), parentOf);
-  const rootOf = (summary: Summary): Summary => {
+  const rootOf = (summary: ConversationSummary): ConversationSummary => {
     const parent = known.get(parentOf(summary) ?? "");
     return parent ? rootOf(parent) : summary;
   };
-  const family = (summary: Summary, depth: number): ReturnType<typeof outline> => [
+  const family = (summary: ConversationSummary, depth: number): ReturnType<typeof outline> => [
     { summary, depth },
     ...(children.get(summary.id) ?? []).flatMap((child) => family(child, depth + 1)),
   ];

@@ -54,7 +54,7 @@ type Command = (() => unknown) | undefined;
 function withModifier(key: string): Command {
   const conversation = opened.value;
   if (key === "k") return () => (overlay.value = "switcher");
-  if (key === "." && canWrite.value && conversation?.status.value?.run) return () => stop(conversation.id);
+  if (key === "." && canWrite.value && conversation?.status.value?.run) return () => stop(conversation);
 }
 
 function plain({ key, target }: KeyboardEvent, overview: Overview): Command {

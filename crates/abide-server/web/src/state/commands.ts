@@ -1,13 +1,26 @@
 // What a person can ask of a conversation, wherever the control for it stands.
 
 import { api, PATIENTLY, v1 } from "../api/client";
-import type { Compacted, Settings, Summary } from "../api/types";
+import type { Compacted, Failure, Settings, ConversationSummary } from "../api/types";
 import { act, toast } from "./actions";
+import type { LiveConversation } from "./conversation";
 import { go, linkInto } from "./route";
-import { readSession } from "./session";
+import { canWrite, readSession, session } from "./session";
 
-export const stop = (conversation: string, background = false) =>
-  act(() => api.post(v1`/conversations/${conversation}/abort`, { background }));
+/** Stops the run and withdraws one's own queued inputs. Other people's run next. */
+export const stop = ({ path, status }: LiveConversation) =>
+  act(async () => {
+    const own = status.value?.inbox.filter(({ author }) => author === session.value!.name) ?? [];
+    // One that has been placed meanwhile is stopped with the run.
+    await Promise.allSettled(own.map(({ id }) => api.delete(`${path}/submissions/${id}`)));
+    await api.post(`${path}/abort`, { keep_queued: true });
+  });
+
+export const stopEverything = (conversation: string) =>
+  act(() => api.post(v1`/conversations/${conversation}/abort`, { background: true }));
+
+/** After a restore, continuing could repeat what the original went on to do. */
+export const mayContinue = ({ code }: Failure) => canWrite.value && code !== "restored";
 
 export const carryOn = (conversation: string) => act(() => api.post(v1`/conversations/${conversation}/continue`));
 
@@ -43,7 +56,7 @@ export const abortTask = (task: string) => act(() => api.post(v1`/tasks/${task}/
 
 export const fork = (conversation: string, at: string) =>
   act(async () => {
-    const { id } = await api.post<Summary>(v1`/conversations/${conversation}/forks`, { at });
+    const { id } = await api.post<ConversationSummary>(v1`/conversations/${conversation}/forks`, { at });
     go(linkInto(id));
     toast("Forked. The original is unchanged.");
   });

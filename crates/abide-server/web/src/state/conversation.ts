@@ -5,7 +5,7 @@ import { api, asApiError, backOff, v1, type ApiError } from "../api/client";
 import { readEvents } from "../api/events";
 import { parseJson } from "../api/json";
 import { advance, patched } from "../api/patch";
-import type { Change, Details, Status, Stream, UsageReport, View } from "../api/types";
+import type { Change, ConversationDetails, Status, Stream, UsageReport, View } from "../api/types";
 import { isVisible } from "./browser";
 import { Resource } from "./resource";
 import { Transcript } from "./transcript";
@@ -17,7 +17,7 @@ const EXISTENCE_POLL_MS = 5000;
 export class LiveConversation {
   readonly path: string;
   readonly transcript: Transcript;
-  readonly detail: Resource<Details>;
+  readonly detail: Resource<ConversationDetails>;
   readonly usage: Resource<UsageReport>;
   readonly status = signal<Status | undefined>(undefined);
   readonly answer = signal("");

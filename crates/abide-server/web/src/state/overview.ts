@@ -4,16 +4,16 @@ import { computed, effect, untracked } from "@preact/signals";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { reachable, v1 } from "../api/client";
-import type { AttentionItem, ChannelHealth, ExtensionSummary, OutboxMessage, Summary } from "../api/types";
+import type { AttentionItem, ChannelHealth, ExtensionSummary, OutboxMessage, ConversationSummary } from "../api/types";
 import { listResource, PagedResource, POLL_MS } from "./resource";
 import { isOperator, readSession } from "./session";
 
-export const titleOf = (summary: Pick<Summary, "title">) => summary.title || "New conversation";
+export const titleOf = (summary: Pick<ConversationSummary, "title">) => summary.title || "New conversation";
 
 export const isUndelivered = (message: OutboxMessage) => ["unknown", "dead", "expired"].includes(message.state);
 
 export class Overview {
-  readonly list = new PagedResource<Summary>(v1`/conversations?limit=50`);
+  readonly list = new PagedResource<ConversationSummary>(v1`/conversations?limit=50`);
   readonly attention = listResource<AttentionItem>(v1`/attention`);
   readonly channels = listResource<ChannelHealth>(v1`/channels`);
   readonly outbox = listResource<OutboxMessage>(v1`/outbox?limit=100`);
