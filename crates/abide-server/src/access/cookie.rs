@@ -1,8 +1,12 @@
-//! The inspector's cookie. Browsers send it to every port of the host, so it holds a pass and never the token.
+//! The inspector's cookie. Browsers send it to every port of the host, so it is worth nothing alone: it holds only the
+//! seal of a pass. The page keeps the pass where no other port can read it, and sends it in a header.
 
+use abide_agent::BlobId;
 use axum::http::{HeaderMap, HeaderName, header, uri::Authority};
 
 use super::Pass;
+
+const PASS_HEADER: &str = "abide-pass";
 
 pub(crate) type SetCookie = [(HeaderName, String); 1];
 
@@ -12,18 +16,15 @@ fn name(request: &HeaderMap) -> String {
     port.map_or_else(|| "abide".into(), |port| format!("abide_{port}"))
 }
 
-pub(super) fn pass(request: &HeaderMap) -> Option<Pass> {
-    // A page on another port is the same site, and some of its requests carry the cookie but no origin.
-    if request.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
-        return None;
-    }
+pub(super) fn sealed_pass(request: &HeaderMap) -> Option<(Pass, BlobId)> {
     let start = name(request) + "=";
     let mut pairs = request.get_all(header::COOKIE).iter().flat_map(|all| all.as_bytes().split(|byte| *byte == b';'));
-    Pass::read(pairs.find_map(|pair| pair.trim_ascii().strip_prefix(start.as_bytes()))?)
+    let seal = str::from_utf8(pairs.find_map(|pair| pair.trim_ascii().strip_prefix(start.as_bytes()))?).ok()?;
+    Some((Pass::read(request.get(PASS_HEADER)?.as_bytes())?, seal.parse().ok()?))
 }
 
-pub(crate) fn set(request: &HeaderMap, pass: &str) -> SetCookie {
-    write(request, pass, Pass::LIFE.as_secs())
+pub(crate) fn set(request: &HeaderMap, seal: BlobId) -> SetCookie {
+    write(request, &seal.to_string(), Pass::LIFE.as_secs())
 }
 
 pub(crate) fn clear(request: &HeaderMap) -> SetCookie {

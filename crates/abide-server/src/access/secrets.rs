@@ -35,16 +35,16 @@ impl Fingerprint {
         self.of_secret.0.ct_eq(&BlobId::of(secret.as_bytes()).0).into()
     }
 
-    pub(super) fn admits(self, pass: &Pass, now: Timestamp) -> bool {
-        let is_genuine =
-            self.of_stub.0.ct_eq(&BlobId::of(&pass.stub.0).0) & self.seal(pass.until).0.ct_eq(&pass.seal.0);
+    pub(super) fn admits(self, pass: &Pass, seal: BlobId, now: Timestamp) -> bool {
+        let is_genuine = self.of_stub.0.ct_eq(&BlobId::of(&pass.stub.0).0) & self.seal(pass).0.ct_eq(&seal.0);
         now < pass.until && is_genuine.into()
     }
 
-    fn seal(self, until: Timestamp) -> BlobId {
+    pub(crate) fn seal(self, pass: &Pass) -> BlobId {
         let mut key = [0; 64];
         key[..32].copy_from_slice(&self.of_secret.0);
-        BlobId(Hmac::<Sha256>::new(&key.into()).chain_update(until.0.to_be_bytes()).finalize().into_bytes().into())
+        let mac = Hmac::<Sha256>::new(&key.into()).chain_update(pass.until.0.to_be_bytes()).chain_update(&pass.nonce);
+        BlobId(mac.finalize().into_bytes().into())
     }
 }
 
@@ -53,24 +53,27 @@ fn stub(secret: &str) -> BlobId {
     BlobId::of(format!("pass:{secret}").as_bytes())
 }
 
-/// Signs in a token's holder for a time. It works on every node, and ends when the token is revoked.
+/// With its seal, signs in a token's holder for a time. It works on every node, and ends when the token is revoked.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Pass {
     /// The token's name.
     pub(super) name: String,
     until: Timestamp,
     stub: BlobId,
-    seal: BlobId,
+    /// Keeps whoever has only the seal from trying guesses at the token against it.
+    nonce: String,
 }
 
 impl Pass {
     pub(super) const LIFE: Duration = Duration::from_hours(30 * 24);
 
-    /// A new pass, as text that is safe in a cookie.
-    pub(crate) fn issue(name: &str, secret: &str, now: Timestamp) -> Result<String, Error> {
-        let until = now + Self::LIFE;
-        let pass = Self { name: name.into(), until, stub: stub(secret), seal: Fingerprint::of(secret).seal(until) };
-        Ok(BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&pass)?))
+    pub(crate) fn new(name: &str, secret: &str, now: Timestamp) -> Result<Self, Error> {
+        Ok(Self { name: name.into(), until: now + Self::LIFE, stub: stub(secret), nonce: generate_secret()? })
+    }
+
+    /// As text that is safe in a header.
+    pub(crate) fn write(&self) -> Result<String, Error> {
+        Ok(BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(self)?))
     }
 
     pub(super) fn read(text: &[u8]) -> Option<Self> {

@@ -9,11 +9,11 @@ use axum::{
 use super::summary::summarize;
 use crate::{
     access::{
-        Caller, Pass,
+        Caller, Fingerprint, Pass,
         cookie::{self, SetCookie},
     },
     http::{App, Documented, Json, Operation, Refusal, Result, Route, read_json},
-    wire::{ConversationSummary, Done, ModelChoice, Role, Session, SignIn},
+    wire::{ConversationSummary, Done, ModelChoice, Role, Session, SignIn, SignedIn},
 };
 
 const RESTORED: &str = "This store was restored from a copy. Nothing from before runs, and no channel is read, until the \
@@ -22,7 +22,7 @@ const RESTORED: &str = "This store was restored from a copy. Nothing from before
 pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/session", Role::Viewer, read, "Learn who you are, and what the server offers"),
-        Route::post("/v1/session", None, sign_in, "Exchange a token for the inspector's cookie"),
+        Route::post("/v1/session", None, sign_in, "Exchange a token for the inspector's cookie and its pass"),
         Route::delete("/v1/session", None, sign_out, "Remove the cookie"),
         Route::post("/v1/demo", Role::Operator, demo, "Find or start the demo's conversation"),
     ]
@@ -67,11 +67,12 @@ impl Documented for Credentials {
     }
 }
 
-async fn sign_in(app: App, headers: HeaderMap, Credentials(body): Credentials) -> Result<(SetCookie, Json<Session>)> {
+async fn sign_in(app: App, headers: HeaderMap, Credentials(body): Credentials) -> Result<(SetCookie, Json<SignedIn>)> {
     let secret = body.token.trim();
     let caller = Caller::holding(&app, secret).await?;
-    let pass = Pass::issue(&caller.name, secret, app.harness.engine().now())?;
-    Ok((cookie::set(&headers, &pass), read(app, caller).await))
+    let pass = Pass::new(&caller.name, secret, app.harness.engine().now())?;
+    let (cookie, Json(session)) = (cookie::set(&headers, Fingerprint::of(secret).seal(&pass)), read(app, caller).await);
+    Ok((cookie, Json(SignedIn { session, pass: pass.write()? })))
 }
 
 async fn sign_out(headers: HeaderMap) -> (SetCookie, Json<Done>) {

@@ -35,6 +35,17 @@ pub struct SignIn {
     pub token: String,
 }
 
+/// The reply to a sign-in, beside its cookie.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SignedIn {
+    /// Who has signed in.
+    #[serde(flatten)]
+    pub session: Session,
+    /// What to send as the header `Abide-Pass`. The cookie counts only with it.
+    pub pass: String,
+}
+
 /// Who the caller is, and what the server offers them.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

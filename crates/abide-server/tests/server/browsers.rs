@@ -17,28 +17,35 @@ async fn get_with(client: &Client, headers: &[(&str, &str)]) -> Reply {
     send(headers.iter().fold(request, |request, (name, value)| request.header(*name, *value))).await
 }
 
-async fn cookie_of(browser: &Client, token: &str) -> String {
+/// Gives the cookie and its pass.
+async fn sign_in(browser: &Client, token: &str) -> (String, String) {
     let reply = browser.post("/v1/session", json!({ "token": token })).await;
     let (cookie, attributes) = reply.header("set-cookie").split_once(';').unwrap();
     assert!(attributes.contains("HttpOnly") && attributes.contains("SameSite=Strict"), "{attributes}");
-    cookie.into()
+    (cookie.into(), reply.ok()["pass"].as_str().unwrap().into())
+}
+
+async fn present(browser: &Client, cookie: &str, pass: &str) -> Reply {
+    get_with(browser, &[("cookie", cookie), ("abide-pass", pass)]).await
 }
 
 #[tokio::test]
-async fn a_cookie_signs_in_only_this_servers_page_and_ends_with_its_token() {
+async fn a_cookie_counts_only_with_its_own_pass_and_ends_with_its_token() {
     let (world, other) = (World::new().await, World::new().await);
-    let (browser, ann) = (world.stranger(), world.person("ann", "viewer").await);
+    let (browser, token) = (world.stranger(), world.person("ann", "viewer").await.token.unwrap());
     browser.post("/v1/session", json!({ "token": "wrong" })).await.refused(401, "unauthorized");
-    let (own, others) =
-        (cookie_of(&browser, ann.token.as_ref().unwrap()).await, cookie_of(&other.stranger(), OPERATOR_TOKEN).await);
+    let ((own, pass), (others, others_pass)) =
+        (sign_in(&browser, &token).await, sign_in(&other.stranger(), OPERATOR_TOKEN).await);
     let both = format!("{others}; {own}");
-    assert_eq!(get_with(&browser, &[("cookie", &both), ("origin", &browser.base)]).await.ok()["name"], "ann");
-    assert_eq!(get_with(&other.stranger(), &[("cookie", &both)]).await.ok()["name"], "operator");
+    assert_eq!(present(&browser, &both, &pass).await.ok()["name"], "ann");
+    assert_eq!(present(&other.stranger(), &both, &others_pass).await.ok()["name"], "operator");
 
-    get_with(&browser, &[("cookie", &both), ("sec-fetch-site", "same-site")]).await.refused(401, "unauthorized");
+    get_with(&browser, &[("cookie", &both)]).await.refused(401, "unauthorized");
+    get_with(&browser, &[("abide-pass", &pass)]).await.refused(401, "unauthorized");
+    present(&browser, &both, &sign_in(&browser, &token).await.1).await.refused(401, "unauthorized");
     assert!(browser.delete("/v1/session").await.header("set-cookie").contains("=; Max-Age=0"));
     world.operator.delete("/v1/tokens/ann").await.ok();
-    get_with(&browser, &[("cookie", &both)]).await.refused(401, "unauthorized");
+    present(&browser, &both, &pass).await.refused(401, "unauthorized");
 }
 
 /// Serves a harness on this address, and gives a client that reaches it over loopback.
@@ -55,19 +62,19 @@ async fn a_cookie_is_no_token_and_expires_whatever_its_holder_does() {
     let clock = ManualClock::at(Timestamp(1_000));
     let browser =
         serve(Harness::builder(Memory::new()).clock(clock.clone()).open().await.unwrap(), "127.0.0.1:0").await;
-    let cookie = cookie_of(&browser, "sesame").await;
-    let (name, value) = cookie.split_once('=').unwrap();
-    let mut pass: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(value).unwrap()).unwrap();
-    assert!(!pass.to_string().contains("sesame"));
-    browser.post("/v1/session", json!({ "token": value })).await.refused(401, "unauthorized");
-    pass["until"] = json!(i64::MAX);
-    let prolonged = format!("{name}={}", BASE64_URL_SAFE_NO_PAD.encode(pass.to_string()));
-    get_with(&browser, &[("cookie", &prolonged)]).await.refused(401, "unauthorized");
+    let (cookie, pass) = sign_in(&browser, "sesame").await;
+    let mut fields: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(&pass).unwrap()).unwrap();
+    assert!(!fields.to_string().contains("sesame"));
+    for half in [&pass, cookie.split_once('=').unwrap().1] {
+        browser.post("/v1/session", json!({ "token": half })).await.refused(401, "unauthorized");
+    }
+    fields["until"] = json!(i64::MAX);
+    present(&browser, &cookie, &BASE64_URL_SAFE_NO_PAD.encode(fields.to_string())).await.refused(401, "unauthorized");
 
     clock.advance(Duration::from_hours(29 * 24));
-    get_with(&browser, &[("cookie", &cookie)]).await.ok();
+    present(&browser, &cookie, &pass).await.ok();
     clock.advance(Duration::from_hours(24));
-    get_with(&browser, &[("cookie", &cookie)]).await.refused(401, "unauthorized");
+    present(&browser, &cookie, &pass).await.refused(401, "unauthorized");
 }
 
 #[tokio::test]

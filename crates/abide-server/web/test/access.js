@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { test } from "node:test";
 import { button, composer, link, openTab, queue, send, sidebar, transcript, visit } from "./support/page.js";
 import { counts, sees } from "./support/waiting.js";
@@ -21,6 +23,42 @@ test("signing in keeps the address that was asked for, and a wrong token is expl
   await sees(page, "Sign in to Abide");
   await page.reload();
   await sees(page, "Sign in to Abide");
+});
+
+test("a server on another port is sent the cookie, and can do nothing with it", async (t) => {
+  const { server, open, talked } = await world(t);
+  let cookie;
+  const neighbour = createServer((request, response) => {
+    cookie ??= request.headers.cookie;
+    response.writeHead(200, { "content-type": "text/html" }).end("Next door");
+  });
+  await once(neighbour.listen(0, "127.0.0.1"), "listening");
+  t.after(() => neighbour.close().closeAllConnections());
+  const alsoVisits = `http://127.0.0.1:${neighbour.address().port}/`;
+
+  const id = await talked("private", "Behind the door");
+  const page = await open("", { token: null, alsoVisits });
+  await page.goto(`${server.url}#token=${server.token}`);
+  await sees(transcript(page), "Behind the door");
+  await page.goto(`${alsoVisits}v1/`);
+  assert.match(cookie, /^abide_\d+=\w+$/);
+  assert.equal(await page.evaluate(() => localStorage.length), 0);
+  for (const path of ["session", `conversations/${id}/entries`, `conversations/${id}/watch`])
+    assert.equal((await fetch(`${server.url}v1/${path}`, { headers: { cookie } })).status, 401, path);
+
+  await page.goto(server.url);
+  await sees(transcript(page), "Behind the door");
+});
+
+test("all tabs follow a sign-in or a sign-out in one", async (t) => {
+  const { server, open } = await world(t);
+  const first = await open("attention");
+  await sees(first, "Nothing needs you");
+  const second = await first.context().newPage();
+  await second.goto(`${server.url}#token=${await server.issue("guest", "viewer")}`);
+  for (const page of [second, first]) await sees(sidebar(page), "guest");
+  await button(second, "Sign out").click();
+  await sees(first, "Sign in to Abide");
 });
 
 test("the operator makes a limited token, whose link works until it is revoked", async (t) => {

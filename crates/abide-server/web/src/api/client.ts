@@ -1,5 +1,6 @@
 import { signal } from "@preact/signals";
 import { parseJson } from "./json";
+import { currentPass } from "./pass";
 
 /** A refusal by the server or, with status 0, no answer at all. */
 export class ApiError extends Error {
@@ -22,7 +23,7 @@ export const asApiError = (error: unknown) =>
 /** Whether the server answered the last request. */
 export const reachable = signal(true);
 
-/** Set once the server has rejected the cookie. */
+/** Set once the server has rejected the sign-in. */
 export const signedOut = signal(false);
 
 /** The server allows a request's body two minutes. */
@@ -46,14 +47,17 @@ export function v1(parts: TemplateStringsArray, ...values: (string | number)[]) 
 
 /** Fetches, and turns every status but success into an error. */
 export async function respond(path: string, init: RequestInit): Promise<Response> {
-  const response = await fetch(path, { cache: "no-store", ...init }).catch((error: unknown) => {
+  const pass = currentPass();
+  const headers = { ...init.headers, ...(pass && { "abide-pass": pass }) };
+  const response = await fetch(path, { cache: "no-store", ...init, headers }).catch((error: unknown) => {
     if (!init.signal?.aborted) reachable.value = false;
     throw asApiError(error);
   });
   reachable.value = true;
   noteClock(response);
   if (response.ok) return response;
-  if (response.status === 401) signedOut.value = true;
+  // A new sign-in may have overtaken this request.
+  if (response.status === 401 && pass === currentPass()) signedOut.value = true;
   const body = await response.json().catch(() => null);
   const message: string = body?.error?.message ?? `the server answered with status ${response.status}`;
   throw new ApiError(

@@ -1,13 +1,14 @@
 import type { Signal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { MODIFIER } from "../shell/shortcuts";
 import { toast } from "../state/actions";
 import { bytesOf, forget, IMAGE_TYPES, keep, type Attachment } from "../state/attachments";
 import { isTouch } from "../state/browser";
 import { isEmpty, type Draft } from "../state/drafts";
 import type { WhenBusy } from "../state/unsent";
 import { Button, isComposing } from "../ui/controls";
-import { MODIFIER } from "../shell/shortcuts";
+import { Picture } from "../ui/Picture";
 
 interface Props {
   draft: Signal<Draft>;
@@ -83,7 +84,7 @@ export function Composer({ draft, placeholder, onSend, onStop, children }: Props
         <ul class="attachments" aria-label="Attachments">
           {images.map((image) => (
             <li key={image.id}>
-              <Thumbnail image={image} />
+              <Picture id={image.id} read={() => bytesOf(image)} alt={image.name} title={image.name} />
               <Button icon="close" label={`Remove ${image.name}`} onClick={() => detach(image)} />
             </li>
           ))}
@@ -141,14 +142,4 @@ export function Composer({ draft, placeholder, onSend, onStop, children }: Props
       </div>
     </div>
   );
-}
-
-function Thumbnail({ image }: { image: Attachment }) {
-  const [source, setSource] = useState<string>();
-  useEffect(() => {
-    const url = bytesOf(image).then((bytes) => bytes && URL.createObjectURL(bytes));
-    void url.then(setSource);
-    return () => void url.then((made) => made && URL.revokeObjectURL(made));
-  }, [image.id]);
-  return <img src={source} alt={image.name} title={image.name} />;
 }

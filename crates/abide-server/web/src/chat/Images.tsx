@@ -1,8 +1,12 @@
 import { useState } from "preact/hooks";
-import { v1 } from "../api/client";
+import { respond, v1 } from "../api/client";
 import type { ImageRef } from "../api/types";
 import { useConversation } from "../state/conversation";
 import { Dialog } from "../ui/overlays";
+import { Picture } from "../ui/Picture";
+
+/** An `img` could not send the pass. */
+const reader = (path: string) => async () => (await respond(path, { cache: "default" })).blob();
 
 /** Naming the `entry` that holds them spares the server a search. */
 export function Images({ images, entry }: { images: ImageRef[]; entry?: string }) {
@@ -14,12 +18,12 @@ export function Images({ images, entry }: { images: ImageRef[]; entry?: string }
     <div class="images">
       {sources.map((source, index) => (
         <button key={index} title="Enlarge" onClick={() => enlarge(source)}>
-          <img src={source} alt={`Attachment ${index + 1}`} />
+          <Picture id={source} read={reader(source)} alt={`Attachment ${index + 1}`} />
         </button>
       ))}
       {enlarged && (
         <Dialog title="Image" class="lightbox" onClose={() => enlarge(undefined)}>
-          <img src={enlarged} alt="The attachment, enlarged" />
+          <Picture id={enlarged} read={reader(enlarged)} alt="The attachment, enlarged" />
         </Dialog>
       )}
     </div>

@@ -1,6 +1,7 @@
 import { batch, computed, signal } from "@preact/signals";
 import { api, asApiError, backOff, signedOut, v1 } from "../api/client";
-import type { Session } from "../api/types";
+import { keepPass } from "../api/pass";
+import type { Session, SignedIn } from "../api/types";
 import { redirect } from "./route";
 
 export const session = signal<Session | undefined>(undefined);
@@ -22,17 +23,23 @@ function begin(read: Session) {
 
 export const readSession = async () => begin(await api.get(v1`/session`));
 
-export const signIn = async (token: string) => begin(await api.post(v1`/session`, { token }));
+
+export async function signIn(token: string) {
+  const { pass, ...read } = await api.post<SignedIn>(v1`/session`, { token });
+  keepPass(pass);
+  begin(read);
+}
 
 export async function signOut() {
   await api.delete(v1`/session`);
+  keepPass(undefined);
   signedOut.value = true;
 }
 
 /** The token in a sign-in link. */
 export const tokenIn = (link: string) => new URLSearchParams(link.split("#")[1]).get("token");
 
-/** Signs in with the address's token, or else with the cookie, and keeps trying until the server answers. */
+/** Signs in with the address's token, or else as before, and keeps trying until the server answers. */
 export async function startSession() {
   const token = tokenIn(location.href);
   // The token must not stay in the address bar or the history.

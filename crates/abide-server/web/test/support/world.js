@@ -44,7 +44,7 @@ export async function world(t, { command = ["serve"], config = "", hasModel = tr
   await server.start();
 
   /** Opens a browser with cookies of its own, signed in unless `token` is null, at the address after `#/`. */
-  async function open(address, { token = server.token, ...options } = {}) {
+  async function open(address, { token = server.token, alsoVisits, ...options } = {}) {
     const context = await (
       await browser()
     ).newContext({ viewport: { width: 1360, height: 850 }, reducedMotion: "reduce", ...options });
@@ -56,20 +56,20 @@ export async function world(t, { command = ["serve"], config = "", hasModel = tr
       if (message.type() === "error" && !message.text().startsWith("Failed to load")) faults.push(message.text());
     });
     context.on("request", (request) => {
-      if (
-        !request
-          .url()
-          .replace(/^blob:/, "")
-          .startsWith(server.url)
-      )
-        faults.push(`a request for ${request.url()}`);
+      const url = request.url().replace(/^blob:/, "");
+      if (!url.startsWith(server.url) && !(alsoVisits && url.startsWith(alsoVisits))) faults.push(`a request for ${url}`);
     });
     // Spares a Rust build after each change to the page.
     if (process.env.ABIDE_FRESH_ASSETS) {
       const path = (route) => join(import.meta.dirname, "../../../assets", new URL(route.request().url()).pathname);
       await context.route(/\/app\.(js|css)$/, (route) => route.fulfill({ path: path(route) }));
     }
-    if (token) assert((await context.request.post(`${server.url}v1/session`, { data: { token } })).ok());
+    if (token) {
+      const { pass } = await (await context.request.post(`${server.url}v1/session`, { data: { token } })).json();
+      const cookies = await context.cookies();
+      const localStorage = [{ name: "abide.pass/", value: JSON.stringify(pass) }];
+      await context.setStorageState({ cookies, origins: [{ origin: new URL(server.url).origin, localStorage }] });
+    }
     const page = await context.newPage();
     await page.goto(`${server.url}#/${address}`);
     return page;
