@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use abide_agent::{ConversationId, Doc, Document, DocumentScope, Error, Harness, Page, Reader, Timestamp, Tx};
+use abide_agent::{
+    Address, ConversationId, Doc, Document, DocumentScope, Error, Harness, Page, Reader, Scope, Timestamp, TreeId, Tx,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -71,14 +73,30 @@ impl Document for Strangers {
     const LISTED: bool = true;
 }
 
-/// The name of a chat's conversation, and the key of its record.
+/// The name of a chat's conversation.
 pub(super) fn name_of(channel: &str, chat: &str) -> String {
     format!("{channel}:{chat}")
 }
 
+/// The key of the record for that name. Threads, whose ids are `CHAT/ROOT`, come last, as they could bury the chats.
+fn key_of(name: &str) -> String {
+    if name.contains('/') { format!("~{name}") } else { name.into() }
+}
+
+impl ChatSummary {
+    /// The name that its conversation has, or would have.
+    pub fn name(&self) -> String {
+        name_of(&self.channel, &self.id)
+    }
+}
+
 impl Record {
     pub(super) fn at(channel: &str, chat: &str) -> Doc<Self> {
-        Self::doc().key(name_of(channel, chat))
+        Self::doc().key(key_of(&name_of(channel, chat)))
+    }
+
+    fn name(&self) -> String {
+        name_of(&self.channel, &self.chat.id)
     }
 
     /// Notes that the chat was heard from just now. Its switch stays as it is.
@@ -114,9 +132,10 @@ impl Record {
         self.switch.unwrap_or(self.by_config)
     }
 
-    fn summary(&self, parent: Option<&Self>) -> ChatSummary {
-        let parent_is_on = parent.is_none_or(Self::is_on);
-        ChatSummary {
+    fn summary(&self, reader: &Reader<'_>) -> Result<ChatSummary, Error> {
+        let parent = self.parent.as_ref().map(|parent| reader.document(Self::at(&self.channel, parent)));
+        let parent_is_on = parent.transpose()?.flatten().is_none_or(|parent| parent.is_on());
+        Ok(ChatSummary {
             channel: self.channel.clone(),
             id: self.chat.id.clone(),
             title: self.chat.title.clone(),
@@ -125,27 +144,26 @@ impl Record {
             allowed_by_config: self.by_config && parent_is_on,
             conversation: self.conversation,
             last_at: self.last_at,
-        }
+        })
     }
+}
 
-    fn summarize(&self, reader: &Reader<'_>) -> Result<ChatSummary, Error> {
-        let parent = self.parent.as_ref().map(|parent| reader.document(Self::at(&self.channel, parent)));
-        Ok(self.summary(parent.transpose()?.flatten().as_deref()))
-    }
+/// The chat whose conversation has this name, if it is or was allowed.
+pub(super) async fn named(harness: &Harness, name: &str) -> Result<Option<ChatSummary>, Error> {
+    let find = |reader: &Reader<'_>| {
+        reader.document(Record::doc().key(key_of(name)))?.map(|record| record.summary(reader)).transpose()
+    };
+    harness.engine().read(TreeId::STORE.root(), find).await
 }
 
 /// Whether a chat that has a conversation is answered now.
 pub(super) async fn is_allowed(harness: &Harness, channel: &str, chat: &str) -> Result<bool, Error> {
-    let read = |reader: &Reader<'_>| match reader.document(Record::at(channel, chat))? {
-        Some(record) => Ok(record.summarize(reader)?.allowed),
-        None => Ok(false),
-    };
-    harness.engine().read(abide_agent::TreeId::STORE.root(), read).await
+    Ok(named(harness, &name_of(channel, chat)).await?.is_some_and(|chat| chat.allowed))
 }
 
 pub(super) async fn records(harness: &Harness) -> Result<BTreeMap<String, Arc<Record>>, Error> {
     let listed = harness.listed::<Record>(Page::ALL).await?;
-    Ok(listed.into_iter().map(|(address, record)| (address.key, record)).collect())
+    Ok(listed.into_iter().map(|(_, record)| (record.name(), record)).collect())
 }
 
 /// Lets go of conversations that were erased or pruned. A chat stays listed for its switch, and a thread need not.
@@ -155,7 +173,7 @@ pub(super) async fn forget_erased(harness: &Harness, channel: &str) -> Result<()
             continue;
         }
         let forget = |tx: &mut Tx<'_>| {
-            let place = Record::doc().key(&name);
+            let place = Record::at(channel, &record.chat.id);
             match tx.document(place.clone())?.filter(|now| now.conversation == record.conversation) {
                 Some(now) if now.parent.is_some() && now.switch.is_none() => tx.retire(place).map(drop),
                 Some(_) => tx.edit(place, |record| record.conversation = None),
@@ -167,15 +185,16 @@ pub(super) async fn forget_erased(harness: &Harness, channel: &str) -> Result<()
     Ok(())
 }
 
-pub(super) async fn summaries(harness: &Harness) -> Result<Vec<ChatSummary>, Error> {
-    let records = records(harness).await?;
-    let parent = |record: &Record| records.get(&name_of(&record.channel, record.parent.as_ref()?)).map(Arc::as_ref);
-    let mut all: Vec<_> = records.values().map(|record| record.summary(parent(record))).collect();
-    for (_, strangers) in harness.listed::<Strangers>(Page::ALL).await? {
-        all.extend(strangers.chats.iter().rev().map(|stranger| stranger.summary(None)));
-    }
-    all.sort_by_key(|chat| std::cmp::Reverse(chat.last_at));
-    Ok(all)
+pub(super) async fn page(harness: &Harness, Page { after, limit }: Page<String>) -> Result<Vec<ChatSummary>, Error> {
+    let after = after.as_deref().map(key_of);
+    let start = after.clone().map(|key| Address { scope: Scope::Store, kind: Record::KIND.into(), key });
+    let known = harness.listed::<Record>(Page { after: start, limit }).await?;
+    let strangers = harness.listed::<Strangers>(Page::ALL).await?;
+    let all = known.iter().map(|(_, record)| &**record).chain(strangers.iter().flat_map(|(_, it)| &it.chats));
+    let mut by_key: BTreeMap<_, _> = all.map(|record| (key_of(&record.name()), record)).collect();
+    by_key.retain(|key, _| Some(key) > after.as_ref());
+    let summarize = |reader: &Reader<'_>| by_key.values().take(limit).map(|record| record.summary(reader)).collect();
+    harness.engine().read(TreeId::STORE.root(), summarize).await
 }
 
 pub(super) fn switch(tx: &mut Tx<'_>, channel: &str, id: &str, allowed: bool) -> Result<ChatSummary, Error> {
@@ -189,7 +208,7 @@ pub(super) fn switch(tx: &mut Tx<'_>, channel: &str, id: &str, allowed: bool) ->
     };
     // Switching on what the configuration allows must not outlast its removal from there.
     record.switch = (allowed != record.by_config).then_some(allowed);
-    let summary = record.summarize(tx)?;
+    let summary = record.summary(tx)?;
     tx.edit(Record::at(channel, id), |stored| *stored = record)?;
     Ok(summary)
 }

@@ -19,7 +19,8 @@ mod threads;
 
 use std::{convert::Infallible, sync::Arc};
 
-use abide_agent::{ConversationId, Error, Harness, HarnessBuilder, Timestamp};
+use abide_agent::{ConversationId, Error, Harness, HarnessBuilder, Page, Timestamp};
+use abide_core::ConversationRecord;
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -110,9 +111,16 @@ impl Channels {
         health::readers(&self.harness).await
     }
 
-    /// The chats that have been heard from, most recently active first.
-    pub async fn chats(&self) -> Result<Vec<ChatSummary>, Error> {
-        directory::summaries(&self.harness).await
+    /// A page of the chats that have been heard from, in the order of their [names](ChatSummary::name), and then of
+    /// their threads.
+    pub async fn chats(&self, page: Page<String>) -> Result<Vec<ChatSummary>, Error> {
+        directory::page(&self.harness, page).await
+    }
+
+    /// The chat that a conversation's answers are sent to, if there is one.
+    pub async fn chat_of(&self, conversation: &ConversationRecord) -> Result<Option<ChatSummary>, Error> {
+        let Some(name) = conversation.name.as_ref().filter(|name| name.contains(':')) else { return Ok(None) };
+        Ok(directory::named(&self.harness, name).await?.filter(|chat| chat.conversation == Some(conversation.id)))
     }
 
     /// Allows or silences a chat that has been heard from, whatever the configuration says.

@@ -1,8 +1,8 @@
 //! Reading what was written while nobody listened. Slack gives up on an event after a few minutes.
 
-use std::{collections::BTreeSet, convert::Infallible, time::Duration};
+use std::{cmp::Reverse, collections::BTreeSet, convert::Infallible, time::Duration};
 
-use abide_agent::{Error, Timestamp};
+use abide_agent::{Error, Page, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -60,8 +60,9 @@ pub(super) async fn keep_up(listener: &Listener<'_>) -> Result<Infallible, Error
 }
 
 async fn read_since(listener: &Listener<'_>, since: Timestamp) -> Result<(), Error> {
-    let mut known = Channels::new(listener.reception.harness()).chats().await?;
+    let mut known = Channels::new(listener.reception.harness()).chats(Page::ALL).await?;
     known.retain(|chat| chat.channel == NAME && chat.allowed);
+    known.sort_by_key(|chat| Reverse(chat.last_at));
     let (threads, chats): (Vec<_>, Vec<_>) = known.into_iter().partition(|chat| chat.kind == ChatKind::Thread);
     let mut threads: BTreeSet<_> = threads.into_iter().take(MAX_THREADS).map(|thread| thread.id).collect();
     let configured = listener.reception.rules().allow.iter().filter(|id| id.starts_with(['C', 'G', 'D'])).cloned();

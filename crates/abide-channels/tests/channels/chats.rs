@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use abide_agent::{
-    Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Script, ScriptedModel, Thinking,
+    Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Page, Script, ScriptedModel, Thinking,
     Timestamp, Tool,
 };
 use abide_channels::{Chat, ChatKind, ChatOptions, File, Incoming, Options, Quote, Respond, Sender};
@@ -132,10 +132,11 @@ async fn strangers_cost_a_bounded_list_until_a_person_allows_one() {
     for number in 0..120 {
         service.deliver(&stranger(number), vec![says("/help"), says("/approve 1"), says("my secret")], None).await;
     }
-    let chats = process.channels().chats().await.unwrap();
-    assert_eq!((chats.len(), chats[0].id.as_str(), service.texts().len()), (100, "stranger 119", 0));
+    let chats = process.channels().chats(Page::ALL).await.unwrap();
+    assert_eq!((chats.len(), service.texts().len()), (100, 0));
+    assert!((20..120).all(|number| chats.iter().any(|chat| chat.id == stranger(number).id)));
     assert!(chats.iter().all(|chat| !chat.allowed && chat.conversation.is_none()));
-    assert_eq!(process.harness.conversations(abide_agent::Page::ALL).await.unwrap().len(), 1, "only the reader's");
+    assert_eq!(process.harness.conversations(Page::ALL).await.unwrap().len(), 1, "only the reader's");
 
     let elsewhere = stage.start().await.channels();
     elsewhere.allow("fake", "stranger 0", true).await.unwrap_err();
@@ -186,7 +187,7 @@ async fn a_name_that_existed_is_shared_and_new_rules_reach_it_without_a_message(
     assert_eq!(status.sharing.unwrap().cwd, Some("/srv/ada".into()));
     assert_eq!((status.settings.tools, status.settings.thinking), (Some(vec!["read".into()]), Some(Thinking::High)));
     assert_eq!(status.settings.instructions.as_deref(), Some("Be kind."));
-    assert!(!process.channels().chats().await.unwrap()[0].allowed);
+    assert!(!process.channels().chats(Page::ALL).await.unwrap()[0].allowed);
 }
 
 #[tokio::test(start_paused = true)]
@@ -197,7 +198,7 @@ async fn a_chat_starts_afresh_after_its_conversation_or_its_readers_is_erased() 
     conversation(&process, "ada").await.erase("root").await.unwrap();
     process.harness.find("channel:fake").await.unwrap().erase("root").await.unwrap();
     settle().await;
-    let chat = process.channels().chats().await.unwrap().remove(0);
+    let chat = process.channels().chats(Page::ALL).await.unwrap().remove(0);
     assert_eq!((chat.allowed, chat.conversation), (true, None));
 
     service.deliver(&ada(), vec![says("two")], None).await;
@@ -322,4 +323,21 @@ async fn a_channel_that_is_only_listened_to_keeps_a_bounded_context() {
     let heard = heard(&stage);
     assert!((7..=14).contains(&heard.len()) && heard.ends_with(&["49".into(), "so?".into()]), "{heard:?}");
     assert!(stage.model.requests()[0].prompt.sections.iter().any(|section| section.text.contains("in a test")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn chats_come_a_page_at_a_time_with_strangers_among_them_and_threads_last() {
+    let stage = Stage::new();
+    let mut service = service();
+    service.rules.allow.push("ada/1".into());
+    let process = stage.start().await.run(service.clone()).await;
+    for id in ["zoe", "ada/1", "family", "bob", "ada"] {
+        service.deliver(&Chat::new(id, ChatKind::Direct), vec![says("hello")], None).await;
+    }
+    let mut after = None;
+    for expected in [&["ada", "bob"][..], &["family", "zoe"], &["ada/1"], &[]] {
+        let page = process.channels().chats(Page { after, limit: 2 }).await.unwrap();
+        assert_eq!(page.iter().map(|chat| &chat.id).collect::<Vec<_>>(), expected);
+        after = page.last().map(|chat| chat.name());
+    }
 }

@@ -1,20 +1,20 @@
 //! Channels and their chats. All of it is read from the store, so it does not matter which process runs them.
 
+use abide_agent::Page;
 use abide_channels::{ChannelHealth, Channels, ChatSummary};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::paging::{Paging, cut};
 use crate::{
-    http::{App, Json, Path, Result, Route},
+    http::{App, Json, Path, Query, Result, Route},
     wire::{List, Role},
 };
-
-const MOST_CHATS: usize = 1000;
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/channels", Role::Operator, health, "List the channels, with their health"),
-        Route::get("/v1/chats", Role::Operator, chats, "List up to 1,000 chats, most recently active first"),
+        Route::get("/v1/chats", Role::Operator, chats, "List chats by name, and then their threads"),
         Route::put("/v1/channels/{name}/chats/{chat}", Role::Operator, allow, "Allow or silence a chat"),
     ]
 }
@@ -30,8 +30,11 @@ async fn health(app: App) -> Result<Json<List<ChannelHealth>>> {
     Ok(Json(Channels::new(&app.harness).health().await?.into_iter().collect()))
 }
 
-async fn chats(app: App) -> Result<Json<List<ChatSummary>>> {
-    Ok(Json(Channels::new(&app.harness).chats().await?.into_iter().take(MOST_CHATS).collect()))
+async fn chats(app: App, Query(paging): Query<Paging<String>>) -> Result<Json<List<ChatSummary>>> {
+    let limit = paging.limit.get()?;
+    let mut items = Channels::new(&app.harness).chats(Page { after: paging.before, limit: limit + 1 }).await?;
+    let next = cut(&mut items, limit, ChatSummary::name);
+    Ok(Json(List { items, next }))
 }
 
 async fn allow(

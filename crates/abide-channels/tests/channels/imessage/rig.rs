@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use abide_agent::{Clock, Entry, EntryRange, Harness, ManualClock, Message, Script, ScriptedModel};
+use abide_agent::{Clock, Entry, EntryRange, Harness, ManualClock, Message, Page, Script, ScriptedModel};
 use abide_channels::{
     ChannelHealth, Channels, Outbox, OutboxMessage, OutboxTx, Outgoing, Rules, Running, State, imessage::Imessage,
 };
@@ -107,7 +107,7 @@ impl Rig {
     /// Waits until what has arrived is read and answered, and the answers are sent.
     pub(super) async fn rest(&self) {
         self.poll().await;
-        for chat in Channels::new(self.harness()).chats().await.unwrap() {
+        for chat in Channels::new(self.harness()).chats(Page::ALL).await.unwrap() {
             let Some(conversation) = chat.conversation.map(|id| self.harness().conversation_by_id(id)) else {
                 continue;
             };

@@ -1,6 +1,6 @@
 //! Channels, threads and direct messages as conversations.
 
-use abide_agent::{Latch, Script, ScriptedModel};
+use abide_agent::{Latch, Page, Script, ScriptedModel};
 use abide_channels::{ChatKind, ChatOptions, Options, Respond};
 use serde_json::json;
 
@@ -139,9 +139,9 @@ async fn other_channels_and_people_are_only_listed() {
     let root = slack.say("CELSE", "UADA", &format!("<@{BOT}> hello"), None).await;
     slack.say("CELSE", "UADA", &format!("<@{BOT}> hello?"), Some(&root)).await;
     slack.say("DEVE", "UEVE", "hello", None).await;
-    let chats = process.channels().chats().await.unwrap();
+    let chats = process.channels().chats(Page::ALL).await.unwrap();
     let listed: Vec<_> = chats.iter().map(|chat| (&*chat.title, chat.kind, chat.allowed, chat.conversation)).collect();
-    assert_eq!(listed, [("eve", ChatKind::Direct, false, None), ("#else", ChatKind::Channel, false, None)]);
+    assert_eq!(listed, [("#else", ChatKind::Channel, false, None), ("eve", ChatKind::Direct, false, None)]);
 
     process.channels().allow("slack", "CELSE", true).await.unwrap();
     slack.say("CELSE", "UADA", &format!("<@{BOT}> now?"), None).await;

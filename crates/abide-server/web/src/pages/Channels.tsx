@@ -3,7 +3,7 @@ import type { ChannelHealth, ChatSummary, DeliveryState, OutboxMessage } from ".
 import { Page } from "../shell/Page";
 import { act } from "../state/actions";
 import { isUndelivered, useOverview } from "../state/overview";
-import { POLL_MS, useList } from "../state/resource";
+import { POLL_MS, usePages } from "../state/resource";
 import { linkInto } from "../state/route";
 import { Button, Switch } from "../ui/controls";
 import { Badge, Callout, Empty, Loaded, Section, Time, type Tone } from "../ui/display";
@@ -29,7 +29,8 @@ const TONES: Record<DeliveryState, Tone> = {
 
 export function ChannelsPage() {
   const overview = useOverview();
-  const chats = useList<ChatSummary>(v1`/chats`, { everyMs: POLL_MS }).value.value ?? [];
+  const list = usePages<ChatSummary>(v1`/chats?limit=200`, { everyMs: POLL_MS });
+  const chats = list.value.value?.pages.flat().toSorted((a, b) => b.last_at - a.last_at) ?? [];
 
   const messages = overview.outbox.value.value ?? [];
   return (
@@ -59,6 +60,7 @@ export function ChannelsPage() {
               <ChatRow key={`${chat.channel}/${chat.id}`} chat={chat} />
             ))}
           </ul>
+          {list.value.value?.more && <Button onClick={list.readMore}>Show more</Button>}
         </Section>
       )}
       {messages.length > 0 && (
