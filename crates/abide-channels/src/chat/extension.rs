@@ -8,7 +8,7 @@ use abide_agent::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{binding::Binding, directory};
+use super::{binding::Binding, directory, relay::reply_with};
 use crate::{File, MAX_FILE_BYTES, OutboxTx, Outgoing};
 
 pub(super) const EXTENSION: &str = "chat";
@@ -58,7 +58,8 @@ async fn send_file(SendFile { path }: SendFile, call: Call) -> Result<ToolOutput
         bytes: bytes.into(),
     };
     let done = format!("{} is on its way to the chat.", file.name);
-    let message = Outgoing::file(terms.channel, terms.address, file);
+    let reply = reply_with(call.conversation(), call.task()).await?;
+    let message = Outgoing::file(terms.channel, terms.address, file).copy_of(reply);
     call.once("chat.send_file", |tx| tx.enqueue(message.clone())).await?;
     Ok(done.into())
 }

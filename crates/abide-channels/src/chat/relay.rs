@@ -2,8 +2,8 @@
 //! started the run, and needs nothing of the channel's own code.
 
 use abide_agent::{
-    Approval, Conversation, EntryId, EntryRange, Error, Failure, News, Reader, Result, Step, Task, TaskContext, Wait,
-    copy::RESTORED,
+    Approval, Conversation, EntryId, EntryRange, Error, Failure, News, Reader, Result, Step, Task, TaskContext, TaskId,
+    Wait, copy::RESTORED,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -82,14 +82,18 @@ impl Relay {
                     conversation.read(|reader| Ok(reader.task(*call)?.and_then(|it| Approval::of(it)))).await?;
                 let record = harness.document(Record::at(&terms.channel, &terms.chat)).await?.unwrap_or_default();
                 let Some(approval) = approval else { return Ok(Vec::new()) };
-                let before_call = EntryRange::ALL.before(EntryId { tree: call.tree, number: call.number }).last(ROUND);
-                let entries = harness.conversation_by_id(approval.conversation).entries(before_call).await?;
-                let reply = entries.iter().rfind(|entry| entry.reply().is_some()).map(|entry| entry.id);
+                let reply = reply_with(&harness.conversation_by_id(approval.conversation), *call).await?;
                 let notices = approvals::notices(terms, &record.chat.title, &approval);
                 notices.into_iter().map(|notice| notice.copy_of(reply)).collect()
             }
         })
     }
+}
+
+/// The reply that made a call.
+pub(super) async fn reply_with(conversation: &Conversation, call: TaskId) -> Result<Option<EntryId>, Error> {
+    let before_call = EntryRange::ALL.before(EntryId { tree: call.tree, number: call.number }).last(ROUND);
+    Ok(conversation.entries(before_call).await?.iter().rfind(|entry| entry.reply().is_some()).map(|entry| entry.id))
 }
 
 /// It goes by the code alone, since a failure's message can quote a provider, a path or a key.

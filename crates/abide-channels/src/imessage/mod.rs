@@ -18,6 +18,7 @@ mod queries;
 mod reader;
 mod row;
 mod sender;
+mod staging;
 mod typedstream;
 
 use std::{
@@ -48,7 +49,7 @@ use crate::{Channel, Problem, Reception, Rules};
 const NAME: &str = "imessage";
 
 pub(crate) fn install(builder: HarnessBuilder) -> HarnessBuilder {
-    builder.before_erasure(ledger::forget_contents)
+    builder.before_erasure(ledger::forget_contents).before_erasure(staging::erase_copies)
 }
 
 /// The iMessage channel, for [`Channels::start`](crate::Channels::start).

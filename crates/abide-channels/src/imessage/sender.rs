@@ -1,14 +1,9 @@
 //! The channel as a destination of the outbox.
 
-use std::{
-    io::{self, ErrorKind},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{io::ErrorKind, time::Duration};
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tokio::fs;
 
 use super::{
     Imessage,
@@ -41,12 +36,8 @@ impl Destination for Imessage {
         let turn = turn.ok_or_else(|| SendError::retry("an osascript of an earlier process is still running"))?;
         // What could not be confirmed is not sent.
         let after = self.database.read(|db| db.end()).await.map_err(|problem| SendError::retry(problem.problem))?;
-        if let Some(file) = &parcel.file {
-            let path = self.staged(parcel);
-            let staged = stage(&path, &file.bytes).await;
-            staged.map_err(|error| SendError::retry(format!("cannot write {}: {error}", path.display())))?;
-        }
-
+        let unwritten = |error| SendError::retry(format!("cannot write {}: {error}", self.staged(parcel).display()));
+        self.stage(parcel).await.map_err(unwritten)?;
         let harness = parcel.conversation.harness();
         let (key, at, contents) =
             (parcel.key.clone(), harness.engine().now(), confirm::contents(parcel, &self.staged(parcel)));
@@ -123,26 +114,4 @@ impl Imessage {
         *self.send_problem.lock() = Some(problem);
         error
     }
-
-    /// Where a message's file is put. Messages can read files only among its own attachments.
-    pub(super) fn staged(&self, parcel: &Parcel) -> PathBuf {
-        let name = parcel.file.as_ref().and_then(|file| Path::new(&file.name).file_name());
-        self.staging(parcel).join(name.unwrap_or("file".as_ref()))
-    }
-
-    fn staging(&self, parcel: &Parcel) -> PathBuf {
-        self.database.folder().join("Attachments/Abide").join(&parcel.key)
-    }
-
-    pub(super) async fn unstage(&self, parcel: &Parcel) {
-        if parcel.file.is_some() {
-            // A copy that stays only takes up room.
-            let _ = fs::remove_dir_all(self.staging(parcel)).await;
-        }
-    }
-}
-
-async fn stage(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path)).await?;
-    fs::write(path, bytes).await
 }

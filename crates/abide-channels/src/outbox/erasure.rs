@@ -27,6 +27,7 @@ impl Request for Retract {
     fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
         for (key, id) in &self.0 {
             let Some(letter) = tx.document(Letter::at(key))?.filter(|letter| letter.id == *id) else { continue };
+            letter.release_file(tx)?;
             let (text, data, file, error) = (MARK.into(), serde_json::Value::Null, None, None);
             let blank =
                 Letter { text, data, file, error, source: None, state: State::Dismissed, ..Letter::clone(&letter) };

@@ -3,14 +3,14 @@
 use std::{collections::VecDeque, time::Duration};
 
 use abide_agent::{
-    BlobId, Conversation, ConversationId, Doc, Document, EntryId, Error, ForkPolicy, TaskContext, Timestamp, TreeId, Tx,
+    Conversation, ConversationId, Doc, Document, EntryId, Error, ForkPolicy, TaskContext, Timestamp, TreeId, Tx,
 };
 use abide_core::is_default;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{File, Parcel};
+use super::{Parcel, file::Attached};
 use crate::markdown::clip;
 
 /// How many settled messages a tree remembers.
@@ -92,7 +92,7 @@ impl OutboxMessage {
 }
 
 /// The tree that an id names. An id is `m_TREE-NUMBER`, and a piece of a split text adds its own number.
-pub(super) fn tree_of(id: &str) -> Option<TreeId> {
+pub(crate) fn tree_of(id: &str) -> Option<TreeId> {
     let (tree, _) = id.strip_prefix("m_")?.split_once('-')?;
     Some(TreeId(i64::from_str_radix(tree, 16).ok()?.try_into().ok()?))
 }
@@ -133,12 +133,6 @@ impl Document for Letter {
     const LISTED: bool = true;
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Attached {
-    pub(super) media_type: String,
-    pub(super) blob: BlobId,
-}
-
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Attempt {
     pub(super) note: Value,
@@ -168,12 +162,10 @@ impl Letter {
     }
 
     pub(super) async fn parcel(&self, task: &TaskContext) -> Result<Parcel, Error> {
-        let mut file = None;
-        if let Some(Attached { media_type, blob }) = self.file.clone() {
-            let bytes = task.engine().blob(blob).await?;
-            let bytes = bytes.ok_or_else(|| Error::NotFound(format!("file {:?} in the store", self.text)))?;
-            file = Some(File { name: self.text.clone(), media_type, bytes });
-        }
+        let file = match &self.file {
+            Some(file) => Some(file.load(task.engine(), &self.text, &self.id).await?),
+            None => None,
+        };
         let Attempt { note, started_at, doubted_at, .. } = self.attempt.clone().unwrap_or_default();
         Ok(Parcel {
             key: self.id.clone(),
@@ -189,6 +181,10 @@ impl Letter {
         })
     }
 
+    pub(super) fn release_file(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        self.file.iter().try_for_each(|file| file.release(tx))
+    }
+
     /// The same message, ready for a new attempt at once.
     pub(super) fn again(self) -> Self {
         Self { state: State::Pending, attempt: None, not_before: Timestamp::default(), ..self }
@@ -196,6 +192,7 @@ impl Letter {
 
     /// Remembers a message that needs nothing more. The caller has taken it from its place.
     pub(super) fn close(self, tx: &mut Tx<'_>, state: State) -> Result<OutboxMessage, Error> {
+        self.release_file(tx)?;
         let error = self.error.clone().filter(|_| state != State::Sent);
         let message = Self { state, error, ..self }.shown();
         tx.edit(Recent::doc(), |Recent { messages }| {
@@ -213,6 +210,7 @@ impl Letter {
         letter.report(tx);
         let oldest = tx.edit(Self::at(&key), |place| std::mem::replace(place, letter))?;
         if oldest.state.needs_person() {
+            oldest.release_file(tx)?;
             tx.report("outbox", format!("message {} is dropped: {ASIDE_MESSAGES} later ones failed too", oldest.id));
         }
         Ok(key)

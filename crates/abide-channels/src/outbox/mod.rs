@@ -7,6 +7,7 @@ mod backlog;
 mod courier;
 mod destination;
 mod erasure;
+mod file;
 mod inquiry;
 mod lane;
 mod letter;
@@ -19,12 +20,15 @@ use std::sync::Arc;
 use abide_agent::{Address, ConversationId, Document, Error, Harness, HarnessBuilder, Page, Scope, Timestamp, TreeId};
 use tokio_util::task::AbortOnDropHandle;
 
+#[cfg(feature = "imessage")]
+pub(crate) use self::letter::tree_of;
 pub use self::{
     backlog::diagnose,
     destination::{Check, Destination, Parcel, Policy, Prepared, SendError},
     erasure::ERASURE_TASKS,
+    file::{File, MAX_FILE_BYTES},
     letter::{OutboxMessage, State},
-    outgoing::{File, MAX_FILE_BYTES, OutboxTx, Outgoing},
+    outgoing::{OutboxTx, Outgoing},
 };
 use self::{
     courier::Courier,

@@ -1,18 +1,16 @@
 //! Adding a message to a commit.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use abide_agent::{Document, DocumentScope, EntryId, Error, TreeId, Tx};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
+    file::{Attached, File},
     lane::Lane,
-    letter::{Attached, Counters, Letter},
+    letter::{Counters, Letter},
 };
-
-/// The largest file that a message can carry.
-pub const MAX_FILE_BYTES: usize = 50 << 20;
 
 const DEFAULT_LIFETIME: Duration = Duration::from_hours(24);
 
@@ -30,23 +28,6 @@ pub struct Outgoing {
     file: Option<File>,
     lifetime: Duration,
     source: Option<EntryId>,
-}
-
-/// A file to send.
-#[derive(Clone, PartialEq, Eq)]
-pub struct File {
-    /// The name that the recipient sees.
-    pub name: String,
-    /// Such as `image/png`.
-    pub media_type: String,
-    /// Its content.
-    pub bytes: Arc<[u8]>,
-}
-
-impl fmt::Debug for File {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} ({}, {} bytes)", self.name, self.media_type, self.bytes.len())
-    }
 }
 
 impl Outgoing {
@@ -92,26 +73,21 @@ impl OutboxTx for Tx<'_> {
     fn enqueue(&mut self, message: Outgoing) -> Result<(), Error> {
         self.attempt(|tx| {
             let Outgoing { destination, address, text, data, file, lifetime, source } = message;
-            let file = file.map(|file| attach(tx, file)).transpose()?;
-            let mut letter = Letter { destination, address, text, data, file, lifetime, source, ..Letter::default() };
+            let mut letter = Letter { destination, address, text, data, lifetime, source, ..Letter::default() };
             (letter.at, letter.expires_at) = (tx.now(), tx.now() + lifetime);
             if tx.conversation().tree == TreeId::STORE {
                 check_room(tx.document(Unfiled::doc())?.map_or(0, |unfiled| unfiled.letters.len()), &letter)?;
+                letter.file = file.map(|file| Attached::store(tx, file, "")).transpose()?;
                 return tx.edit(Unfiled::doc(), |unfiled| unfiled.letters.push(letter));
             }
             tx.within(tx.conversation().tree.root(), |tx| {
                 check_room(Lane::length(tx, &Lane::name_for(&letter))?, &letter)?;
-                post(tx, letter)
+                letter.id = Counters::next_id(tx)?;
+                letter.file = file.map(|file| Attached::store(tx, file, &letter.id)).transpose()?;
+                Lane::push(tx, letter)
             })
         })
     }
-}
-
-fn attach(tx: &mut Tx<'_>, File { name, media_type, bytes }: File) -> Result<Attached, Error> {
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(Error::invalid(format!("{name:?} has {} bytes, and the limit is {MAX_FILE_BYTES}", bytes.len())));
-    }
-    Ok(Attached { media_type, blob: tx.put_blob(bytes)? })
 }
 
 fn check_room(waiting: usize, letter: &Letter) -> Result<(), Error> {
@@ -120,12 +96,6 @@ fn check_room(waiting: usize, letter: &Letter) -> Result<(), Error> {
     }
     let Letter { destination, address, .. } = letter;
     Err(Error::invalid(format!("{MAX_BACKLOG} messages already wait for {address:?} at {destination}; is it running?")))
-}
-
-/// Gives a new message its id, and queues it.
-pub(super) fn post(tx: &mut Tx<'_>, letter: Letter) -> Result<(), Error> {
-    let id = Counters::next_id(tx)?;
-    Lane::push(tx, Letter { id, ..letter })
 }
 
 /// Messages from commits that have no conversation, and so no place for a task. They are moved to one of their own.

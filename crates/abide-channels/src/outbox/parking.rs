@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Destination,
+    lane::Lane,
     letter::{Counters, Letter},
-    outgoing::{Unfiled, post},
+    outgoing::Unfiled,
 };
 use crate::registry::Registry;
 
@@ -76,10 +77,10 @@ async fn file_unfiled(harness: &Harness) -> Result<(), Error> {
     }
     let file = |tx: &mut Tx<'_>| {
         let unfiled = tx.document(Unfiled::doc())?.unwrap_or_default();
-        unfiled.letters.iter().try_for_each(|letter| match restoration.may_have_handled(letter.at) {
-            true => Letter { id: Counters::next_id(tx)?, ..letter.clone() }.doubt(tx),
-            false => post(tx, letter.clone()),
-        })?;
+        for letter in &unfiled.letters {
+            let letter = Letter { id: Counters::next_id(tx)?, ..letter.clone() };
+            if restoration.may_have_handled(letter.at) { letter.doubt(tx) } else { Lane::push(tx, letter) }?;
+        }
         tx.retire(Unfiled::doc()).map(drop)
     };
     harness.conversation(UNFILED_CONVERSATION).await?.commit(file).await

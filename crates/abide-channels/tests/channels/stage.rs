@@ -10,12 +10,12 @@ use std::{
     time::Duration,
 };
 
-use abide_agent::{Harness, HarnessBuilder, ManualClock, ScriptedModel};
+use abide_agent::{Error, Harness, HarnessBuilder, ManualClock, ScriptedModel};
 use abide_channels::{
     Channel, Channels, Chat, Check, Destination, Incoming, Outbox, OutboxMessage, Parcel, Policy, Prepared, Problem,
     Reception, Rules, Running, SendError, State, markdown,
 };
-use abide_core::storage::{Faults, Faulty, Memory};
+use abide_core::storage::{Faults, Faulty, Item, Memory};
 use abide_core::{
     Clock,
     copy::{Importer, each_item},
@@ -86,6 +86,19 @@ impl Stage {
         each_item(&self.store, async |item| importer.add(item).await).await.unwrap();
         importer.finish().await.unwrap();
         copy
+    }
+
+    /// The blobs in the store.
+    pub(crate) async fn blobs(&self) -> Vec<Arc<[u8]>> {
+        let mut blobs = Vec::new();
+        let keep = async |item| {
+            if let Item::Blob { bytes, .. } = item {
+                blobs.push(bytes);
+            }
+            Ok::<_, Error>(())
+        };
+        each_item(&self.store, keep).await.unwrap();
+        blobs
     }
 
     /// Moves both clocks on, a second at a time.

@@ -166,6 +166,16 @@ async fn a_file_is_kept_during_its_transfer_and_a_silent_failure_is_reported(rig
     assert!(rig.delivered(&[State::Dead; 2], STILL).await[1].error.as_ref().unwrap().contains("25"));
 }
 
+async fn erasing_a_conversation_removes_its_files_from_among_the_attachments(rig: &mut Rig) {
+    start(rig, Behaviour { transfer_state: Some(3), ..Behaviour::default() }).await;
+    rig.send(picture("a.png")).await;
+    rig.delivered(&[State::Unknown], SECOND).await;
+    rig.harness().conversation("other").await.unwrap().erase("operator").await.unwrap();
+    assert!(fs::exists(&rig.mac.bodies()[0]).unwrap());
+    rig.harness().find("application").await.unwrap().erase("operator").await.unwrap();
+    assert!(!fs::exists(&rig.mac.bodies()[0]).unwrap());
+}
+
 async fn denied_automation_shows_the_remedy_and_the_message_waits(rig: &mut Rig) {
     start(rig, Behaviour { writes_no_row: true, error: Some(-1743), ..Behaviour::default() }).await;
     rig.mac.says(ANN, "ping").arrives();
@@ -237,6 +247,7 @@ cases! {
     one_row_confirms_one_send,
     a_row_counts_only_once_messages_has_sent_it,
     a_file_is_staged_where_messages_can_read_it,
+    erasing_a_conversation_removes_its_files_from_among_the_attachments,
     a_file_is_kept_during_its_transfer_and_a_silent_failure_is_reported,
     denied_automation_shows_the_remedy_and_the_message_waits,
     erasing_a_chat_leaves_no_digest_of_its_answers,
