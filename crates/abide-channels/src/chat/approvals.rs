@@ -35,9 +35,7 @@ fn code_of(call: TaskId) -> String {
 pub(super) fn notices(terms: &Terms, title: &str, approval: &Approval) -> Vec<Outgoing> {
     let (tool, data) = (&approval.tool, json!({ "approval": approval.id }));
     if terms.operators.is_empty() {
-        return vec![
-            terms.say(format!("I am waiting for approval to use `{tool}`. It can be given in the inspector.")),
-        ];
+        return vec![terms.say(format!("I am waiting for approval to use `{tool}`. Only the operator can give it."))];
     }
     // In JSON a backtick can only be inside a string, where its escape means the same and cannot end the block.
     let arguments = format!("{:#}", approval.arguments).replace('`', "\\u0060");

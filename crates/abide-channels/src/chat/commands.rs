@@ -1,5 +1,7 @@
 //! What people can tell the harness in a chat. A command runs in the commit that records its message, and so once.
 
+use std::collections::BTreeSet;
+
 use abide_agent::{
     Abort, AgentTx, Approval, Compacted, Conversation, Document, Error, Result, Settings, Spending, Step,
     SubmissionState, Task, TaskContext, Thinking, Tx, Write,
@@ -59,13 +61,12 @@ impl Command {
         let reply = match self {
             Self::Help | Self::Decide { .. } => HELP.into(),
             Self::New => {
-                tx.abort_conversation(&Abort::default())?;
+                stop(tx)?;
                 tx.write(Write::reset())?;
                 "Starting afresh.".into()
             }
             Self::Status => status(tx)?,
-            Self::Stop if tx.abort_conversation(&Abort::default())?.is_empty() => "There is nothing to stop.".into(),
-            Self::Stop => "Stopped.".into(),
+            Self::Stop => if stop(tx)? { "Stopped." } else { "There is nothing to stop." }.into(),
             Self::Compact(_) if tx.live_tasks().any(|task| task.kind == Compacting::KIND) => {
                 "I am already summarizing.".into()
             }
@@ -75,6 +76,20 @@ impl Command {
         };
         tx.enqueue(terms.say(reply))
     }
+}
+
+/// Stops the run and the subagents in the background, but no reminder. Returns whether there was anything to stop.
+fn stop(tx: &mut Tx<'_>) -> Result<bool, Error> {
+    let mut has_stopped = !tx.abort_conversation(&Abort::default())?.is_empty();
+    let working = tx.live_tasks_of_tree().filter(|task| !task.background).map(|task| task.conversation);
+    for conversation in working.collect::<BTreeSet<_>>() {
+        let Some(owner) = tx.record(conversation)?.owner.as_ref().map(|owner| owner.task) else { continue };
+        // Its owner would otherwise report the stop, and so start a run.
+        tx.abort_task(owner)?;
+        tx.within(conversation, |tx| tx.abort_conversation(&Abort::default()))?;
+        has_stopped = true;
+    }
+    Ok(has_stopped)
 }
 
 const LEVELS: [(&str, Option<Thinking>); 5] = [

@@ -19,8 +19,7 @@ mod threads;
 
 use std::{convert::Infallible, sync::Arc};
 
-use abide_agent::{ConversationId, Error, Harness, HarnessBuilder, Page, Timestamp};
-use abide_core::ConversationRecord;
+use abide_agent::{ConversationId, ConversationRecord, Error, Harness, HarnessBuilder, Page, Timestamp};
 use async_trait::async_trait;
 use serde_json::Value;
 

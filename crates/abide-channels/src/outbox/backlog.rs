@@ -34,7 +34,8 @@ impl OutboxMessage {
         let Self { id, conversation, destination, state, error, .. } = self;
         let fate = match state {
             State::Sent | State::Dismissed => return None,
-            State::Pending | State::Sending => "waits to be sent to",
+            State::Pending => "waits to be sent to",
+            State::Sending => "waits to be confirmed by",
             State::Unknown => "may not have reached",
             State::Dead => "was refused by",
             State::Expired => "ran out of time before it reached",
@@ -43,7 +44,9 @@ impl OutboxMessage {
         let finding = Finding { detail: error, ..finding };
         Some(match state.needs_person() {
             true => finding.needs("Resend or dismiss it in the outbox."),
-            false => Finding { remedy: Some(format!("See that a server runs {destination}.")), ..finding },
+            false => {
+                Finding { remedy: Some(format!("It goes on by itself while a server runs {destination}.")), ..finding }
+            }
         })
     }
 }

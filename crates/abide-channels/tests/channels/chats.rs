@@ -7,7 +7,7 @@ use abide_agent::{
     Timestamp, Tool,
 };
 use abide_channels::{Chat, ChatKind, ChatOptions, File, Incoming, Options, Quote, Respond, Sender};
-use abide_tools::Local;
+use abide_tools::{Local, extensions::subagent, schedules::Schedules};
 use serde_json::{Value, json};
 
 use crate::stage::*;
@@ -339,5 +339,30 @@ async fn chats_come_a_page_at_a_time_with_strangers_among_them_and_threads_last(
         let page = process.channels().chats(Page { after, limit: 2 }).await.unwrap();
         assert_eq!(page.iter().map(|chat| &chat.id).collect::<Vec<_>>(), expected);
         after = page.last().map(|chat| chat.name());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stop_and_new_reach_a_subagent_in_the_background_and_leave_reminders() {
+    for (command, reply) in [("/stop", "Stopped."), ("/new", "Starting afresh.")] {
+        let stage = Stage::with(ScriptedModel::new(|request| match last_words(&request.last_text()) {
+            "go" => Script::call("subagent", json!({ "task": "ship", "background": true }))
+                .and_call("schedule", json!({ "text": "tea", "after": "1h" })),
+            "ship" => Script::call("deploy", json!({})),
+            _ => "Fine.".into(),
+        }));
+        let kit = Extension::new("kit").tool(Tool::new("deploy", "", |_: Value, _| async { Ok("deployed") }));
+        let equip = |builder| Schedules::local().install(builder).install(subagent()).install(kit);
+        let service = service();
+        let process = stage.start_with(equip).await.run(service.clone()).await;
+        service.deliver(&ada(), vec![says("go")], None).await;
+        let before = service.texts().len();
+        assert_eq!(process.harness.attention(10).await.unwrap().len(), 1);
+
+        service.deliver(&ada(), vec![says(command)], None).await;
+        assert_eq!(process.harness.attention(10).await.unwrap(), []);
+        stage.clock.advance(Duration::from_hours(1));
+        settle().await;
+        assert_eq!(service.texts()[before..], [reply, "Fine."]);
     }
 }

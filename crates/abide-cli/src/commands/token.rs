@@ -98,7 +98,7 @@ async fn table(session: &Session, tokens: &[Token]) -> Result<()> {
         return Ok(());
     };
     terminal::print_line(&paint(BOLD, format!("{:width$}  {:8}  {:16}  CONVERSATIONS", "NAME", "ROLE", "ISSUED")))?;
-    for Token { name, role, conversations, created_at } in tokens {
+    for Token { name, role, conversations, created_at, .. } in tokens {
         let mut names = Vec::new();
         for id in conversations.iter().flatten() {
             // A token outlives a conversation that is erased.

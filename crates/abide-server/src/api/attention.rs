@@ -2,18 +2,25 @@
 
 use std::cmp::Reverse;
 
-use abide_agent::{Approval, Attention, Decision, Error, Need, TaskId};
+use abide_agent::{Approval, Attention, Decision, Error, Need, Reader, SubmissionRecord, SubmissionState, TaskId};
+use abide_core::storage::{Order, Page};
 
-use super::summary::title;
+use super::{
+    submissions::describe,
+    summary::{summarize, title},
+};
 use crate::{
     access::Caller,
     http::{App, Json, Path, Result, Route},
-    wire::{AttentionItem, Decide, Done, List, Role},
+    wire::{AttentionItem, Decide, Done, List, Origin, Role},
 };
 
 const MOST_ITEMS: usize = 500;
 /// How many trees are read for each sort of need.
 const MOST_TREES: usize = 1000;
+
+/// How far back the input that led to a task is looked for.
+const MOST_SUBMISSIONS: usize = 50;
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -56,9 +63,41 @@ async fn list(app: App, caller: Caller) -> Result<Json<List<AttentionItem>>> {
     let mut items = Vec::new();
     for attention in all.into_iter().take(MOST_ITEMS) {
         let conversation_title = title(&app.harness.conversation_by_id(attention.conversation)).await?;
-        items.push(AttentionItem { attention, conversation_title });
+        items.push(AttentionItem { origin: origin(&app, &caller, &attention).await?, attention, conversation_title });
     }
     Ok(Json(List { items, next: None }))
+}
+
+async fn origin(app: &App, caller: &Caller, item: &Attention) -> Result<Origin> {
+    let root = app.harness.conversation_by_id(item.task.tree.root());
+    let topmost_task = |reader: &Reader<'_>| {
+        let (mut conversation, mut task) = (item.conversation, item.task);
+        while let Some(owner) = &reader.record(conversation)?.owner {
+            (conversation, task) = (owner.conversation, owner.task);
+        }
+        Ok(task)
+    };
+    let task = app.harness.engine().read(item.conversation, topmost_task).await?;
+    // A tree numbers all its records from one counter.
+    let earlier = Page { after: Some(task.number), limit: MOST_SUBMISSIONS };
+    let led_to_it = |record: &SubmissionRecord| {
+        // What a chat's bystanders say is only written down, and so is done without an answer.
+        record.conversation == root.id()
+            && record.state.entry().is_some_and(|entry| entry.number < task.number)
+            && !matches!(record.state, SubmissionState::Done { answer: None, .. })
+    };
+    let input = match app
+        .harness
+        .engine()
+        .submissions(task.tree, Order::NewestFirst, earlier)
+        .await?
+        .into_iter()
+        .find(led_to_it)
+    {
+        Some(record) => Some(describe(caller, &root, &record).await?),
+        None => None,
+    };
+    Ok(Origin { conversation: summarize(&root).await?, input })
 }
 
 async fn dismiss(app: App, Path(id): Path<TaskId>) -> Result<Json<Done>> {

@@ -157,7 +157,11 @@ pub(super) async fn receipt(
     describe(caller, conversation, &*find(conversation, id).await?).await.map(Json)
 }
 
-async fn describe(caller: &Caller, conversation: &Conversation, record: &SubmissionRecord) -> Result<Submission> {
+pub(super) async fn describe(
+    caller: &Caller,
+    conversation: &Conversation,
+    record: &SubmissionRecord,
+) -> Result<Submission> {
     let (status, answer, failure) = match &record.state {
         SubmissionState::Queued { .. } => (SubmissionStatus::Queued, None, None),
         SubmissionState::Placed { .. } => (SubmissionStatus::Placed, None, None),

@@ -1,6 +1,7 @@
 //! Conversations and texts in brief.
 
 use abide_agent::{Conversation, ConversationId, EntryRange, Error, Harness, Sharing, kind};
+use abide_channels::Channels;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::wire::{ConversationSummary, ForkPoint, Owner};
@@ -19,22 +20,32 @@ pub(super) fn start_of(text: &str, length: usize) -> String {
 }
 
 pub(super) async fn title(conversation: &Conversation) -> Result<String, Error> {
-    if let Some(name) = &conversation.record().await?.name {
-        return Ok(name.clone());
+    Ok(title_and_channel(conversation).await?.0)
+}
+
+async fn title_and_channel(conversation: &Conversation) -> Result<(String, Option<String>), Error> {
+    let record = conversation.record().await?;
+    if let Some(chat) = Channels::new(conversation.harness()).chat_of(&record).await? {
+        return Ok((chat.title, Some(chat.channel)));
+    }
+    if let Some(name) = &record.name {
+        return Ok((name.clone(), None));
     }
     let opening = conversation.entries(EntryRange::ALL.first(OPENING)).await?;
     let input = opening.iter().find(|entry| entry.kind == kind::USER);
-    Ok(input.map(|input| start_of(&input.text(), 80)).unwrap_or_default())
+    Ok((input.map(|input| start_of(&input.text(), 80)).unwrap_or_default(), None))
 }
 
 pub(super) async fn summarize(conversation: &Conversation) -> Result<ConversationSummary, Error> {
     let id = conversation.id();
     let (record, sharing) = conversation.read(|reader| Ok((reader.record(id)?.clone(), Sharing::of(reader)?))).await?;
     let newest = conversation.harness().engine().entries(id, EntryRange::ALL.last(1)).await?.pop();
+    let (title, channel) = title_and_channel(conversation).await?;
     Ok(ConversationSummary {
         id,
         name: record.name.clone(),
-        title: title(conversation).await?,
+        title,
+        channel,
         created_at: record.created_at,
         active_at: newest.map_or(record.created_at, |entry| entry.at.max(record.created_at)),
         busy: conversation.is_busy().await?,

@@ -16,8 +16,10 @@ pub struct ConversationSummary {
     pub id: ConversationId,
     /// Its unique name.
     pub name: Option<String>,
-    /// Its name, or else the start of its first input. Empty if it has neither.
+    /// The title of its chat, or else its name, or else the start of its first input. Empty if it has none of these.
     pub title: String,
+    /// The channel that its answers are sent to, if it is a chat's.
+    pub channel: Option<String>,
     /// When it was created.
     pub created_at: Timestamp,
     /// When its newest entry was written.

@@ -3,6 +3,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{ConversationSummary, Submission};
+
 /// A task, live or finished, without its checkpoint.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -85,4 +87,16 @@ pub struct AttentionItem {
     pub attention: Attention,
     /// The title of its conversation.
     pub conversation_title: String,
+    /// Whose work it is.
+    pub origin: Origin,
+}
+
+/// The top-level conversation that a task works for, and the input there that led to it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The conversation.
+    pub conversation: ConversationSummary,
+    /// The last input before the task, or before the subagent that it is in.
+    pub input: Option<Submission>,
 }

@@ -107,7 +107,10 @@ test("a queued message can be withdrawn, and a run stopped and continued", async
 test("Stop withdraws one's own queued messages, and lets other people's run", async (t) => {
   const { server, model, open } = await world(t);
   const id = await server.create();
-  const [operator, member] = [await open(`c/${id}`), await open(`c/${id}`, { token: await server.issue("ann", "member") })];
+  const [operator, member] = [
+    await open(`c/${id}`),
+    await open(`c/${id}`, { token: await server.issue("ann", "member") }),
+  ];
   await send(member, "First");
   await model.next();
   await send(operator, "Mine");

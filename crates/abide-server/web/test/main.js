@@ -13,5 +13,6 @@ import "./inspect.js";
 import "./long.js";
 import "./pages.js";
 import "./restart.js";
+import "./story.js";
 
 after(closeBrowser);

@@ -1,3 +1,4 @@
+import { channelName } from "../api/chats";
 import { configure, stop } from "../state/commands";
 import { useConversation } from "../state/conversation";
 import { draftFor, NO_DRAFT } from "../state/drafts";
@@ -17,6 +18,7 @@ export function Dock({ onSent }: { onSent: () => void }) {
   const conversation = useConversation();
   const { id, status } = conversation;
   const { run, settings, problem } = status.value ?? {};
+  const channel = conversation.detail.value.value?.channel;
   const draft = draftFor(id);
   const onSend = (whenBusy: WhenBusy) => {
     send(id, draft.value, whenBusy);
@@ -36,6 +38,9 @@ export function Dock({ onSent }: { onSent: () => void }) {
         </Callout>
       )}
       <Waiting />
+      {channel && canWrite.value && (
+        <p class="hint">Every answer here is sent to the {channelName(channel)} chat. To talk in private, fork it.</p>
+      )}
       {canWrite.value ? (
         <Composer
           draft={draft}

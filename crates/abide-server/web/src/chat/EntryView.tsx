@@ -1,4 +1,5 @@
 import type { ComponentChildren } from "preact";
+import { speech } from "../api/chats";
 import {
   contentOf,
   imagesOf,
@@ -88,7 +89,7 @@ const imagesIn = (entry: Entry) => imagesOf((entry.messages ?? []).flatMap(conte
 
 function Input({ entry }: { entry: Entry }) {
   const isSubagent = Boolean(useConversation().detail.value.value?.owner);
-  const [author, text] = [entry.author ?? (isSubagent ? "Owner" : "User"), textOf(entry)];
+  const { who: author = isSubagent ? "Owner" : "User", said: text } = speech(entry.author, textOf(entry));
   return (
     <article class="message input">
       <header>

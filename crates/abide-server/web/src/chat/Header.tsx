@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { channelName } from "../api/chats";
 import { api } from "../api/client";
 import type { Status } from "../api/types";
 import { SidebarButton } from "../shell/Page";
@@ -42,8 +43,14 @@ export function Header() {
           {overview.conversations.value.has(owner) ? overview.title(owner) : "Owner"}
         </a>
       )}
-      <h1 class="truncate">{summary && titleOf(summary)}</h1>
-      {summary?.shared && <Badge icon="people">Shared</Badge>}
+      <h1 class="truncate" title={summary?.name ?? undefined}>
+        {summary && titleOf(summary)}
+      </h1>
+      {summary?.channel ? (
+        <Badge icon="channels">{channelName(summary.channel)}</Badge>
+      ) : (
+        summary?.shared && <Badge icon="people">Shared</Badge>
+      )}
       <span role="status">{status.value && <Standing status={status.value} />}</span>
       <span class="spacer" />
       <Menu

@@ -1,5 +1,6 @@
 // What stands between the transcript and the composer: what holds work up, approvals, the queue, and messages not yet confirmed.
 
+import { speech } from "../api/chats";
 import { reachable } from "../api/client";
 import type { InboxItem } from "../api/types";
 import { withdraw } from "../state/commands";
@@ -43,6 +44,7 @@ export function Waiting() {
 function Queued({ item }: { item: InboxItem }) {
   const { id } = useConversation();
   const isMine = item.author === session.value!.name;
+  const { who, said } = speech(item.author, item.text);
   const takeBack = async () => {
     if ((await withdraw(id, item.id)) && isMine && isEmpty(draftFor(id).value))
       restoreDraft(id, { text: item.text, images: [] });
@@ -53,9 +55,9 @@ function Queued({ item }: { item: InboxItem }) {
         {{ steer: "Steering", follow_up: "Queued", write: words(item.kind) }[item.role]}
       </Badge>
       <a class="queue-text truncate" href={linkInto(id, "submissions", item.id)}>
-        {excerpt(item.text) || "No text"}
+        {excerpt(said) || "No text"}
       </a>
-      <bdi class="meta truncate">{item.author}</bdi>
+      <bdi class="meta truncate">{who}</bdi>
       {(isMine || isOperator.value) && <Button icon="close" label="Withdraw" onClick={takeBack} />}
     </li>
   );

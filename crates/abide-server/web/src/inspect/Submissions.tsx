@@ -1,4 +1,5 @@
 import { useMemo } from "preact/hooks";
+import { speech } from "../api/chats";
 import { isConversationId, shortId } from "../api/entries";
 import type { Submission } from "../api/types";
 import { withdraw } from "../state/commands";
@@ -61,6 +62,7 @@ function Receipt({ submission, selected }: { submission: Submission; selected: b
   const conversation = useConversation();
   const { id, status, author, entry, answer } = submission;
   const mayWithdraw = status === "queued" && (isOperator.value || author === session.value!.name);
+  const { who, said } = speech(author, submission.text);
   const isSettled = status === "done" || status === "unanswered";
   return (
     <article class={classes("receipt", selected && "selected")} data-status={status}>
@@ -72,8 +74,8 @@ function Receipt({ submission, selected }: { submission: Submission; selected: b
         >
           {shortId(id)}
         </a>
-        <span class="receipt-text truncate">{excerpt(submission.text) || "No text"}</span>
-        <bdi class="meta truncate">{author && isConversationId(author) ? "subagent" : author}</bdi>
+        <span class="receipt-text truncate">{excerpt(said) || "No text"}</span>
+        <bdi class="meta truncate">{author && isConversationId(author) ? "subagent" : who}</bdi>
         <Time at={submission.at} />
         {mayWithdraw && <Button onClick={() => withdraw(conversation.id, id)}>Withdraw</Button>}
       </header>

@@ -1,4 +1,5 @@
 import { useMemo } from "preact/hooks";
+import { speech } from "../api/chats";
 import { isConversationId, ordinal } from "../api/entries";
 import type { Submission, Task } from "../api/types";
 import { useConversation } from "../state/conversation";
@@ -83,7 +84,9 @@ function Heading({ group: { first }, axis, submissions }: { group: Group; axis: 
   const fallback = first.kind === TURN ? "Run" : `${nameOf(first)}${first.background ? ", in the background" : ""}`;
   return (
     <h3 class="timeline-heading">
-      <span class="truncate">{isReport ? "Subagent’s report" : excerpt(input?.text ?? "") || fallback}</span>
+      <span class="truncate">
+        {isReport ? "Subagent’s report" : excerpt(speech(input?.author, input?.text ?? "").said) || fallback}
+      </span>
       {axis.restarts.length > 0 && (
         <Badge tone="bad" icon="bolt">
           Restarted

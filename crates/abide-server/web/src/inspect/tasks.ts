@@ -13,6 +13,8 @@ const BUILT_IN: Record<string, [IconName, string]> = {
   [CALL]: ["tool", "Tool call"],
   "abide.compaction": ["compact", "Compaction"],
   "abide.subagent": ["subagent", "Subagent"],
+  "chat.relay": ["channels", "News for the chat"],
+  "outbox.courier": ["channels", "Delivery"],
 };
 
 export const CALL_ERRORS: Record<CallError, [Tone, string]> = {

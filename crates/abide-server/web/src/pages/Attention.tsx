@@ -1,11 +1,13 @@
 import type { ComponentChildren } from "preact";
+import { channelName, speech } from "../api/chats";
 import { api, v1 } from "../api/client";
-import type { AttentionItem } from "../api/types";
+import { isConversationId } from "../api/entries";
+import type { AttentionItem, Origin } from "../api/types";
 import { ApprovalCard } from "../chat/ApprovalCard";
 import { Page } from "../shell/Page";
 import { act } from "../state/actions";
 import { abortTask, carryOn, mayContinue } from "../state/commands";
-import { useOverview } from "../state/overview";
+import { titleOf, useOverview } from "../state/overview";
 import { linkInto, linkTo } from "../state/route";
 import { isOperator } from "../state/session";
 import { Button } from "../ui/controls";
@@ -65,9 +67,13 @@ export function AttentionPage() {
 
 function Item({ item }: { item: AttentionItem }) {
   const { task, conversation, at } = item;
+  const { origin } = item;
   const links = (
     <>
-      <a href={linkInto(conversation)}>{item.conversation_title || "Conversation"}</a>
+      <a href={linkInto(origin.conversation.id)}>{titleOf(origin.conversation)}</a>
+      {conversation !== origin.conversation.id && (
+        <a href={linkInto(conversation)}>Subagent: {item.conversation_title}</a>
+      )}
       <a href={linkInto(conversation, "tasks", task)}>Task</a>
     </>
   );
@@ -78,6 +84,7 @@ function Item({ item }: { item: AttentionItem }) {
     case "approval":
       return (
         <ApprovalCard approval={{ ...item, id: task }}>
+          <Cause origin={origin} />
           <p class="actions links">{links}</p>
         </ApprovalCard>
       );
@@ -95,6 +102,7 @@ function Item({ item }: { item: AttentionItem }) {
             It was interrupted, and is not safe to repeat. It may have done all, part or none of its work.
           </p>
           <Arguments value={item.arguments} />
+          <Cause origin={origin} />
         </Need>
       );
     case "failed_run": {
@@ -133,6 +141,22 @@ function Item({ item }: { item: AttentionItem }) {
         </Need>
       );
   }
+}
+
+function Cause({ origin: { conversation, input } }: { origin: Origin }) {
+  if (!input) return null;
+  const { who = "someone", said } = speech(input.author, input.text);
+  return (
+    <div>
+      <p class="hint">
+        After this, from <bdi>{isConversationId(who) ? "a subagent" : who}</bdi>
+        {conversation.channel && ` in ${channelName(conversation.channel)}`}:
+      </p>
+      <blockquote class="quoted">
+        <PlainText text={said} />
+      </blockquote>
+    </div>
+  );
 }
 
 interface NeedProps {

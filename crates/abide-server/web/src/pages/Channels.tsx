@@ -1,3 +1,4 @@
+import { channelName } from "../api/chats";
 import { api, v1 } from "../api/client";
 import type { ChannelHealth, ChatSummary, DeliveryState, OutboxMessage } from "../api/types";
 import { Page } from "../shell/Page";
@@ -10,12 +11,6 @@ import { Badge, Callout, Empty, Loaded, Section, Time, type Tone } from "../ui/d
 import { excerpt, plural, words } from "../ui/format";
 import { Icon } from "../ui/Icon";
 import { Sentence } from "../ui/values";
-
-const NAMES = new Map([
-  ["imessage", "iMessage"],
-  ["slack", "Slack"],
-]);
-const nameOf = (channel: string) => NAMES.get(channel) ?? channel;
 
 const TONES: Record<DeliveryState, Tone> = {
   pending: "neutral",
@@ -88,7 +83,7 @@ function Health({ channel: { name, healthy, problem, remedy, checked_at: checked
     <div class="record">
       <Icon name="channels" />
       <div class="record-text">
-        <h3>{nameOf(name)}</h3>
+        <h3>{channelName(name)}</h3>
         {checked && (
           <p class="hint">
             Checked <Time at={checked} />
@@ -119,7 +114,7 @@ function ChatRow({ chat }: { chat: ChatSummary }) {
       <div class="record-text">
         <h3 class="truncate">{chat.conversation ? <a href={linkInto(chat.conversation)}>{title}</a> : title}</h3>
         <p class="hint">
-          {nameOf(chat.channel)} · {words(chat.kind)} · <Time at={chat.last_at} />
+          {channelName(chat.channel)} · {words(chat.kind)} · <Time at={chat.last_at} />
           {chat.kind !== "direct" && title !== chat.id && ` · ${chat.id}`}
         </p>
       </div>
@@ -139,7 +134,7 @@ function Delivery({ message, to }: { message: OutboxMessage; to: string }) {
           <a href={linkInto(message.conversation)}>{excerpt(message.text) || "A file"}</a>
         </h3>
         <p class="hint">
-          {nameOf(message.destination)} · <span title={message.address}>{to}</span> · <Time at={message.at} />
+          {channelName(message.destination)} · <span title={message.address}>{to}</span> · <Time at={message.at} />
           {message.attempts > 1 && ` · ${plural(message.attempts, "attempt")}`}
         </p>
         {message.error && <p class="problem">{message.error}</p>}

@@ -36,6 +36,8 @@ export function ConversationList() {
   const rows = outline(overview);
   const stuck = [...(overview.attention.value.value ?? []), ...unsent.value.filter(({ problem }) => problem)];
   const needy = new Set(stuck.map(({ conversation }) => conversation));
+  // A subagent has a row only while its tree is open.
+  for (const { origin } of overview.attention.value.value ?? []) needy.add(origin.conversation.id);
   return (
     <section class="sidebar-list" aria-label="Conversations">
       <h2>Conversations</h2>
@@ -50,6 +52,7 @@ export function ConversationList() {
           aria-current={route.value[1] === summary.id ? "page" : undefined}
         >
           {parentOf(summary) && <Icon name={summary.owner ? "subagent" : "fork"} />}
+          {summary.channel && !parentOf(summary) && <Icon name="channels" />}
           <span class="truncate">{titleOf(summary)}</span>
           {needy.has(summary.id) ? (
             <span class="dot warn" role="img" aria-label="Needs a person" />

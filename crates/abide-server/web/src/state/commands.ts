@@ -10,7 +10,8 @@ import { canWrite, readSession, session } from "./session";
 /** Stops the run and withdraws one's own queued inputs. Other people's run next. */
 export const stop = ({ path, status }: LiveConversation) =>
   act(async () => {
-    const own = status.value?.inbox.filter(({ author }) => author === session.value!.name) ?? [];
+    const own =
+      status.value?.inbox.filter(({ role, author }) => role !== "write" && author === session.value!.name) ?? [];
     // One that has been placed meanwhile is stopped with the run.
     await Promise.allSettled(own.map(({ id }) => api.delete(`${path}/submissions/${id}`)));
     await api.post(`${path}/abort`, { keep_queued: true });

@@ -23,7 +23,6 @@ function begin(read: Session) {
 
 export const readSession = async () => begin(await api.get(v1`/session`));
 
-
 export async function signIn(token: string) {
   const { pass, ...read } = await api.post<SignedIn>(v1`/session`, { token });
   keepPass(pass);

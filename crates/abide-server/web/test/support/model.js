@@ -49,10 +49,13 @@ class Turn {
 }
 
 export class Model {
+  /** If set, it is given each request as it comes, however often a restart repeats that. */
+  rule;
   #turns = [];
   #server = createServer(async (request, response) => {
     const body = await json(request).catch(() => null);
     if (!body) return response.writeHead(400).end();
+    if (this.rule) return this.rule(new Turn(body, response));
     this.#turns.push(new Turn(body, response));
     this.#server.emit("turn");
   });

@@ -1,11 +1,12 @@
 // The real `abide` binary, in a home of its own.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { eventually } from "./waiting.js";
 
 const BINARY = process.env.ABIDE_BINARY ?? join(import.meta.dirname, "../../../../../target/debug/abide");
@@ -15,6 +16,8 @@ export class Server {
   /** Holds the home, and is where tools work. */
   folder = mkdtempSync(join(tmpdir(), "abide-web-"));
   home = join(this.folder, "home");
+  /** What every command is given. */
+  flags = [];
   #address = "127.0.0.1:0";
   #process;
   #environment = { PATH: process.env.PATH, HOME: this.folder, ABIDE_HOME: this.home, ABIDE_TOKEN: this.token };
@@ -36,7 +39,7 @@ export class Server {
   /** Starts it, on the same port as before if it has run already. */
   async start() {
     let [printed, logged] = ["", ""];
-    this.#process = spawn(BINARY, [...this.command, "--listen", this.#address], {
+    this.#process = spawn(BINARY, [...this.command, ...this.flags, "--listen", this.#address], {
       cwd: this.folder,
       env: this.#environment,
     });
@@ -54,10 +57,17 @@ export class Server {
     if (this.#process?.kill("SIGKILL")) await once(this.#process, "exit");
   }
 
+  /** Runs another command in the same home, and gives what it prints. */
+  async run(...command) {
+    return (
+      await promisify(execFile)(BINARY, [...command, ...this.flags], { cwd: this.folder, env: this.#environment })
+    ).stdout;
+  }
+
   /** Takes a backup, waits for `meanwhile`, and starts again from that backup. */
   async restoreFromBackup(meanwhile) {
     const [backup, store] = [join(this.folder, "backup.db"), join(this.home, "store.db")];
-    execFileSync(BINARY, ["backup", backup], { env: this.#environment, stdio: "pipe" });
+    await this.run("backup", backup);
     await meanwhile?.();
     await this.kill();
     for (const suffix of ["-wal", "-shm"]) rmSync(store + suffix, { force: true });

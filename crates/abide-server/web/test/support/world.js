@@ -57,7 +57,8 @@ export async function world(t, { command = ["serve"], config = "", hasModel = tr
     });
     context.on("request", (request) => {
       const url = request.url().replace(/^blob:/, "");
-      if (!url.startsWith(server.url) && !(alsoVisits && url.startsWith(alsoVisits))) faults.push(`a request for ${url}`);
+      if (!url.startsWith(server.url) && !(alsoVisits && url.startsWith(alsoVisits)))
+        faults.push(`a request for ${url}`);
     });
     // Spares a Rust build after each change to the page.
     if (process.env.ABIDE_FRESH_ASSETS) {
