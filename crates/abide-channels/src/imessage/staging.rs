@@ -65,7 +65,7 @@ pub(super) async fn erase_copies(erasing: Erasing, root: Conversation) -> Result
         if let Err(error) = remove_from(folder, root.id().tree, is_erased).await
             && error.kind() != ErrorKind::NotFound
         {
-            harness.engine().report(Some(root.id()), &format!("removing its files from {}", folder.display()), error);
+            harness.engine().report(Some(root.id()), format!("removing its files from {}", folder.display()), error);
         }
     }
     Ok(())

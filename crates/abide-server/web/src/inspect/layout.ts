@@ -2,11 +2,12 @@
 
 import { ordinal } from "../api/entries";
 import type { Submission, Task } from "../api/types";
-import { isLive, stepsOf, TURN, type Step } from "./tasks";
+import { COURIER, isLive, RELAY, stepsOf, TURN, type Step } from "./tasks";
 
 /** A pause is drawn at most this long, as a share of the time in which steps ran. */
 const PAUSE_SHARE = 0.25;
 const SHORTEST_PAUSE_MS = 100;
+const MOMENT_MS = 1000;
 
 export interface Group {
   /** The first task, which names it. */
@@ -14,6 +15,12 @@ export interface Group {
   /** Its tasks, each after its owner. */
   members: { task: Task; depth: number }[];
 }
+
+/** A reply to a command, or a resend, comes long after the run above it. */
+const followsAtOnce = (task: Task, { members }: Group) =>
+  members.some((member) =>
+    stepsOf(member.task, 0).some(({ end }) => Math.abs((task.trail[0]?.at ?? 0) - end) < MOMENT_MS),
+  );
 
 /** Groups the work of `conversation`: its own tasks, and all that they own. */
 export function groupsOf(tasks: Task[], conversation: string, isRoot: boolean): Group[] {
@@ -31,8 +38,11 @@ export function groupsOf(tasks: Task[], conversation: string, isRoot: boolean): 
   for (const task of sorted) {
     const owner = task.owner ? byId.get(task.owner) : undefined;
     const isTop = isRoot ? !owner : task.conversation === conversation && owner?.conversation !== conversation;
-    if (!isTop) continue;
+    // A relay that has done its work only handed a text to the courier, whose delivery belongs with the run before it.
+    if (!isTop || (task.kind === RELAY && task.outcome?.status === "completed")) continue;
     let group = task.kind === TURN ? openRuns.get(task.conversation) : undefined;
+    if (task.kind === COURIER && groups.at(-1)?.first.kind === TURN && followsAtOnce(task, groups.at(-1)!))
+      group = groups.at(-1);
     if (!group) groups.push((group = { first: task, members: [] }));
     group.members.push(...below(task, 0));
     if (task.kind !== TURN) continue;

@@ -7,14 +7,16 @@ import type { IconName } from "../ui/Icon";
 
 export const TURN = "abide.generation";
 export const CALL = "abide.tool";
+export const RELAY = "chat.relay";
+export const COURIER = "outbox.courier";
 
 const BUILT_IN: Record<string, [IconName, string]> = {
   [TURN]: ["spark", "Model turn"],
   [CALL]: ["tool", "Tool call"],
   "abide.compaction": ["compact", "Compaction"],
   "abide.subagent": ["subagent", "Subagent"],
-  "chat.relay": ["channels", "News for the chat"],
-  "outbox.courier": ["channels", "Delivery"],
+  [RELAY]: ["channels", "News for the chat"],
+  [COURIER]: ["channels", "Delivery"],
 };
 
 export const CALL_ERRORS: Record<CallError, [Tone, string]> = {

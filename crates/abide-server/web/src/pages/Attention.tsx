@@ -51,7 +51,7 @@ export function AttentionPage() {
                 actions={<DeliveryActions message={message} />}
               >
                 <p class="hint">
-                  To {message.address}, by {message.destination}. {message.error}
+                  To {message.address}, by {channelName(message.destination)}. {message.error}
                 </p>
                 <blockquote class="quoted">
                   <PlainText text={message.text} />
@@ -149,7 +149,7 @@ function Cause({ origin: { conversation, input } }: { origin: Origin }) {
   return (
     <div>
       <p class="hint">
-        After this, from <bdi>{isConversationId(who) ? "a subagent" : who}</bdi>
+        It follows this input from <bdi>{isConversationId(who) ? "a subagent" : who}</bdi>
         {conversation.channel && ` in ${channelName(conversation.channel)}`}:
       </p>
       <blockquote class="quoted">
