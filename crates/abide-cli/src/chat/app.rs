@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::{
     Parting,
-    backend::{Details, Summary},
+    backend::{Backend, Details, Summary},
     composer::Composer,
     picker::Picker,
     transcript::{Item, Transcript},
@@ -19,6 +19,7 @@ use super::{
 
 pub(super) struct App {
     pub(super) place: String,
+    pub(super) is_operator: bool,
     pub(super) default_model: Option<String>,
     pub(super) id: Option<ConversationId>,
     pub(super) view: Option<View>,
@@ -41,9 +42,10 @@ pub(super) struct App {
 }
 
 impl App {
-    pub(super) fn new(place: String, jobs: mpsc::UnboundedSender<Job>) -> Self {
+    pub(super) fn new(backend: &dyn Backend, jobs: mpsc::UnboundedSender<Job>) -> Self {
         Self {
-            place,
+            place: backend.place(),
+            is_operator: backend.is_operator(),
             default_model: None,
             id: None,
             view: None,

@@ -96,7 +96,9 @@ fn draw_transcript(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
 
 fn draw_composer(app: &App, frame: &mut Frame<'_>, area: Rect) {
     let (border, placeholder) = match app.status() {
-        Some(status) if !status.approvals.is_empty() => (Style::new().yellow(), "Type /approve or /deny"),
+        Some(status) if app.is_operator && !status.approvals.is_empty() => {
+            (Style::new().yellow(), "Type /approve or /deny")
+        }
         Some(Status { run: Some(_), .. }) => (Style::new().dim(), "Enter steers this run, and Tab queues a follow-up"),
         _ => (Style::new().dim(), "Say something, or / for commands"),
     };
@@ -137,8 +139,11 @@ fn activity(app: &App) -> Option<Line<'static>> {
     if let [approval, others @ ..] = &status.approvals[..] {
         let more = if others.is_empty() { String::new() } else { format!(" · {} more to come", others.len()) };
         let start = if app.transcript.approval_is_cut() { " · PgUp shows its start" } else { "" };
-        let aside = format!("{start} · /approve or /deny{more}");
-        return Some(vec![format!("? {} waits for you", one_line(&approval.tool)).yellow().bold(), aside.dim()].into());
+        let (whom, how) = if app.is_operator { ("you", " · /approve or /deny") } else { ("the operator", "") };
+        let aside = format!("{start}{how}{more}");
+        return Some(
+            vec![format!("? {} waits for {whom}", one_line(&approval.tool)).yellow().bold(), aside.dim()].into(),
+        );
     }
     let subagents = match app.working_subagents().count() {
         0 => None,

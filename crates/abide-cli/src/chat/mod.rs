@@ -54,7 +54,7 @@ pub(crate) struct Parting {
 pub(crate) async fn run(backend: Arc<dyn Backend>, conversation: Option<ConversationId>) -> Result<Parting> {
     let stop = signals::catch()?;
     let ((jobs, queue), (post, mut news)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-    let mut app = App::new(backend.place(), jobs);
+    let mut app = App::new(&*backend, jobs);
     let mut tty = Tty::take(post.clone()).context("cannot take over the terminal")?;
     let mut worker = tokio::spawn(Worker::new(backend, post).run(conversation, queue));
     let result = tokio::select! {

@@ -48,6 +48,17 @@ async fn two_people_share_a_run_and_its_approval() {
 }
 
 #[tokio::test]
+async fn a_member_is_not_asked_to_decide() {
+    let world = World::running("true").await;
+    let server = Listening::start(&world, &["serve"]).await;
+    let member = server.post("tokens", json!({ "name": "ann", "role": "member" })).await;
+    let mut command = world.command(&["chat", "a", "--server", &server.url()]);
+    command.env("ABIDE_TOKEN", member["token"].as_str().unwrap());
+    let shown = Screen::chat(command).await.after("go", "bash waits for the operator").await;
+    assert!(!shown.contains("/approve"), "{shown}");
+}
+
+#[tokio::test]
 async fn escape_withdraws_only_what_that_chat_has_queued() {
     let world = stalling().await;
     let server = Listening::start(&world, &["serve"]).await;

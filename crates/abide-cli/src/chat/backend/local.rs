@@ -130,6 +130,10 @@ impl Backend for Local {
         self.directory.display().to_string()
     }
 
+    fn is_operator(&self) -> bool {
+        true
+    }
+
     fn default_model(&self) -> Option<String> {
         self.changes.tuning.model.clone().or_else(|| self.session.setup.default_model().ok()).map(Into::into)
     }

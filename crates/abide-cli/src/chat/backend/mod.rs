@@ -24,6 +24,9 @@ pub(crate) trait Backend: Send + Sync + 'static {
     /// Where the conversations are, in a few words.
     fn place(&self) -> String;
 
+    /// Whether this person may decide approvals.
+    fn is_operator(&self) -> bool;
+
     /// The model of conversations that name none.
     fn default_model(&self) -> Option<String>;
 

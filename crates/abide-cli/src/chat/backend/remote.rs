@@ -36,6 +36,7 @@ pub(crate) struct Remote {
 #[derive(Default, Deserialize)]
 struct SessionReply {
     name: String,
+    role: String,
     default_model: Option<String>,
     models: Vec<Identified<String>>,
 }
@@ -162,6 +163,10 @@ fn read_event(event: Sse) -> Result<Option<Seen>> {
 impl Backend for Remote {
     fn place(&self) -> String {
         format!("{} on {}", self.session.name, self.url.as_str().trim_end_matches('/'))
+    }
+
+    fn is_operator(&self) -> bool {
+        self.session.role == "operator"
     }
 
     fn default_model(&self) -> Option<String> {

@@ -141,7 +141,8 @@ fn input(entry: &Entry, look: Look) -> Rows {
         return marked("‹ ".magenta().bold(), look.head(&entry.text(), DIM, BRIEF_ROWS));
     }
     let mut rows: Rows = entry.author.iter().map(|author| one_line(author).cyan().dim().into()).collect();
-    rows.extend(look.head(&entry.text(), PLAIN.cyan().bold(), INPUT_ROWS));
+    let words = if look.is_detailed { entry.text() } else { text::said(entry) };
+    rows.extend(look.head(&words, PLAIN.cyan().bold(), INPUT_ROWS));
     for message in &entry.messages {
         if let Message::User(content) = message {
             rows.extend(images(content));
