@@ -11,6 +11,7 @@ mod mail;
 mod meters;
 mod observer;
 mod poller;
+mod queue;
 mod residents;
 mod shared;
 mod step;

@@ -19,7 +19,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{EngineBuilder, Report, mail::Admit, meters::Meters, poller::Poller, residents::Residents, writer::Queue};
+use super::{EngineBuilder, Report, mail::Admit, meters::Meters, poller::Poller, queue::Queue, residents::Residents};
 use crate::{
     Clock, Error, TaskDefinition, TaskRecord, TreeId,
     storage::{Lease, Storage, StorageError},

@@ -1,183 +1,20 @@
 //! Group commit: one writer gathers the staged writes of all trees into one flush.
 
-use std::{
-    collections::{BTreeMap, VecDeque, btree_map},
-    panic::AssertUnwindSafe,
-    sync::Arc,
-    time::Duration,
-};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, oneshot},
-    time::Instant,
-};
+use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Report, Shared, enact::Deferred, shared::Backoff};
+use super::{Report, Shared, enact::Deferred, queue::Loose, shared::Backoff};
 use crate::{
-    Change, Error, MailId, SubmissionState, TreeId,
-    storage::{Batch, Mail, ProgressWrite, StorageError, TreeWrite, Verdict},
-    tree::{Memory, Passage, Queued, Tree},
+    Error,
+    storage::{Batch, ProgressWrite, StorageError, TreeWrite, Verdict},
+    tree::{Passage, Tree},
 };
-
-/// How long a staged write waits for the tree's running steps to add to it.
-const LINGER: Duration = Duration::from_millis(1);
 
 /// How long writes fail before waiting callers are told.
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
-
-/// The most ready trees in one flush, which bounds how long it holds the database. Those that lingered come on top.
-const MAX_TREES: usize = 512;
-
-/// A flush with this many bytes takes no more trees. It is retried unchanged, so it must not outgrow a database's limit.
-const MAX_BYTES: usize = 32 << 20;
-
-/// What waits for the writer. Its lock may be taken while a tree's is held, never the other way round.
-#[derive(Default)]
-pub(super) struct Queue {
-    waiting: Mutex<Waiting>,
-    wake: Notify,
-    /// The cause, once writes have failed for longer than [`PATIENCE`].
-    trouble: Mutex<Option<StorageError>>,
-}
-
-#[derive(Default)]
-struct Waiting {
-    ready: VecDeque<Arc<Tree>>,
-    lingering: VecDeque<(Instant, Arc<Tree>)>,
-    loose: Loose,
-    writing: bool,
-}
-
-/// What belongs to no tree's commit.
-#[derive(Default)]
-struct Loose {
-    posts: Vec<Mail>,
-    collected: Vec<(TreeId, MailId)>,
-    /// Callers waiting for all of the above, each with whether it is patient.
-    waiters: Vec<(oneshot::Sender<Result<(), Error>>, bool)>,
-}
-
-impl Loose {
-    fn is_empty(&self) -> bool {
-        self.posts.is_empty() && self.collected.is_empty() && self.waiters.is_empty()
-    }
-
-    fn tell_trouble(&mut self, cause: &StorageError) {
-        for (waiter, _) in self.waiters.extract_if(.., |(_, patient)| !*patient) {
-            let _ = waiter.send(Err(Error::OutcomeUnknown(cause.clone())));
-        }
-    }
-}
-
-impl Queue {
-    /// Queues a tree's staged write, if it has one. It lingers while any of the tree's steps is not at the gate, so
-    /// that a chain of quick steps shares a flush.
-    pub(super) fn offer(&self, tree: &Arc<Tree>, memory: &mut Memory) {
-        let line = &mut memory.line;
-        if line.staged.is_none() || line.queued == Queued::Ready {
-            return;
-        }
-        if memory.busy_steps == 0 || memory.tentative.is_some() {
-            line.queued = Queued::Ready;
-            self.waiting.lock().ready.push_back(tree.clone());
-            self.wake.notify_one();
-        } else if line.queued == Queued::No {
-            let deadline = Instant::now() + LINGER;
-            line.queued = Queued::Lingering(deadline);
-            let mut waiting = self.waiting.lock();
-            waiting.lingering.push_back((deadline, tree.clone()));
-            if waiting.lingering.len() == 1 {
-                self.wake.notify_one();
-            }
-        }
-    }
-
-    /// Stores mail, if any, and returns once it and everything loose before it is flushed.
-    pub(super) async fn flush(&self, mail: Option<Mail>, patient: bool) -> Result<(), Error> {
-        let (sender, receiver) = oneshot::channel();
-        {
-            let loose = &mut self.waiting.lock().loose;
-            loose.posts.extend(mail);
-            loose.waiters.push((sender, patient));
-        }
-        self.wake.notify_one();
-        receiver.await.unwrap_or(Err(Error::Closed))
-    }
-
-    /// Makes the writer go round once, even with nothing to write.
-    pub(super) fn nudge(&self) {
-        self.waiting.lock().loose.waiters.push((oneshot::channel().0, true));
-        self.wake.notify_one();
-    }
-
-    pub(super) fn collect(&self, tree: TreeId, mail: MailId) {
-        self.waiting.lock().loose.collected.push((tree, mail));
-        self.wake.notify_one();
-    }
-
-    pub(super) fn is_idle(&self) -> bool {
-        let waiting = self.waiting.lock();
-        !waiting.writing && waiting.ready.is_empty() && waiting.lingering.is_empty() && waiting.loose.is_empty()
-    }
-
-    pub(super) fn trouble(&self) -> Option<StorageError> {
-        self.trouble.lock().clone()
-    }
-
-    pub(super) fn clear(&self) {
-        let waiting = std::mem::take(&mut *self.waiting.lock());
-        drop(waiting);
-    }
-
-    /// Waits for something to write. A tree comes with the state that it must still be in to be taken.
-    async fn next(&self) -> (Vec<(Arc<Tree>, Queued)>, Loose) {
-        loop {
-            let deadline = {
-                let waiting = &mut *self.waiting.lock();
-                let count = waiting.ready.len().min(MAX_TREES);
-                let mut trees: Vec<_> = waiting.ready.drain(..count).map(|tree| (tree, Queued::Ready)).collect();
-                let now = Instant::now();
-                while let Some((at, tree)) = waiting.lingering.pop_front_if(|(at, _)| *at <= now) {
-                    trees.push((tree, Queued::Lingering(at)));
-                }
-                waiting.writing = !trees.is_empty() || !waiting.loose.is_empty();
-                if waiting.writing {
-                    return (trees, std::mem::take(&mut waiting.loose));
-                }
-                waiting.lingering.front().map(|(at, _)| *at)
-            };
-            match deadline {
-                Some(deadline) => drop(tokio::time::timeout_at(deadline, self.wake.notified()).await),
-                None => self.wake.notified().await,
-            }
-        }
-    }
-
-    /// At most one write for each tree, by id. The trees that do not fit are first in line for the next flush.
-    fn take_writes(&self, candidates: Vec<(Arc<Tree>, Queued)>) -> BTreeMap<TreeId, (Arc<Tree>, TreeWrite)> {
-        let (mut candidates, mut taken, mut bytes) = (candidates.into_iter(), BTreeMap::new(), 0);
-        while bytes < MAX_BYTES
-            && let Some((tree, expected)) = candidates.next()
-        {
-            if let btree_map::Entry::Vacant(place) = taken.entry(tree.id)
-                && let Some(write) = take_write(&tree, expected)
-            {
-                bytes += payload_bytes(&write);
-                place.insert((tree, write));
-            }
-        }
-        for (tree, queued) in candidates.rev() {
-            match queued {
-                Queued::Lingering(deadline) => self.waiting.lock().lingering.push_front((deadline, tree)),
-                _ => self.waiting.lock().ready.push_front(tree),
-            }
-        }
-        taken
-    }
-}
 
 impl Shared {
     pub(super) async fn write_forever(self: Arc<Self>) {
@@ -197,7 +34,7 @@ impl Shared {
                     self.residents.sweep();
                 }
             }
-            loose.waiters.into_iter().for_each(|(waiter, _)| drop(waiter.send(Ok(()))));
+            loose.tell_flushed();
         }
     }
 
@@ -210,7 +47,7 @@ impl Shared {
             let panicked = |panic| StorageError::Unusable(format!("the storage backend {}", Error::from_panic(panic)));
             let cause = match written.unwrap_or_else(|panic| Err(panicked(panic))) {
                 Ok(verdicts) if verdicts.len() == batch.writes.len() => {
-                    *self.queue.trouble.lock() = None;
+                    self.queue.set_trouble(None);
                     self.meters.count_flush(started.elapsed());
                     return verdicts;
                 }
@@ -226,16 +63,11 @@ impl Shared {
     }
 
     fn tell_trouble(&self, cause: StorageError, writing: &[Arc<Tree>], loose: &mut Loose) {
-        if self.queue.trouble.lock().replace(cause.clone()).is_none() {
+        if self.queue.set_trouble(Some(cause.clone())).is_none() {
             self.report(&Report::new(None, "storage", &cause));
         }
         loose.tell_trouble(&cause);
-        let queued: Vec<_> = {
-            let waiting = &mut *self.queue.waiting.lock();
-            waiting.loose.tell_trouble(&cause);
-            waiting.ready.iter().chain(waiting.lingering.iter().map(|(_, tree)| tree)).cloned().collect()
-        };
-        for tree in writing.iter().chain(&queued) {
+        for tree in writing.iter().chain(&self.queue.tell_trouble(&cause)) {
             if let Some(memory) = tree.state.lock().memory.as_deref_mut() {
                 memory.line.tell_trouble(&cause);
             }
@@ -298,33 +130,4 @@ fn only_saves_progress(write: &TreeWrite) -> bool {
     let appends = write.progress.iter().all(|change| matches!(change, ProgressWrite::Append { .. }));
     let records = write.conversations.len() + write.entries.len() + write.tasks.len() + write.submissions.len();
     appends && records + write.documents.len() == 0 && write.erasure.is_none()
-}
-
-/// The size of the parts of a write that can be large.
-fn payload_bytes(write: &TreeWrite) -> usize {
-    let documents = write.documents.iter().filter_map(|document| match &document.revision.change {
-        Change::Value(json) | Change::Patch(json) => Some(json),
-        Change::Retired => None,
-    });
-    let queued = write.submissions.iter().filter_map(|submission| match &submission.state {
-        SubmissionState::Queued { item } => Some(item),
-        _ => None,
-    });
-    let texts = documents
-        .chain(queued)
-        .chain(write.entries.iter().map(|entry| &entry.content))
-        .chain(write.tasks.iter().filter_map(|task| task.checkpoint.as_ref()))
-        .chain(write.posts.iter().map(|mail| &mail.body));
-    texts.map(|json| json.as_str().len()).chain(write.blobs.iter().map(|blob| blob.bytes.len())).sum()
-}
-
-fn take_write(tree: &Tree, expected: Queued) -> Option<TreeWrite> {
-    let mut state = tree.state.lock();
-    let memory = state.memory.as_deref_mut().filter(|memory| memory.line.queued == expected)?;
-    let mut write = memory.line.take()?;
-    // Streamed output would be lost with a write that is undone.
-    if memory.tentative.is_none() {
-        memory.records.lanes.save(&mut write.progress);
-    }
-    Some(write)
 }

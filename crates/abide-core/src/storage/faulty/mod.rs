@@ -1,47 +1,20 @@
 //! A storage that fails, stalls and crashes on demand.
 
-use std::{any::Any, fmt, fs::File, future::pending, sync::Arc, time::Duration};
+mod faults;
+
+use std::{fs::File, sync::Arc};
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use tokio::sync::watch;
 
+pub use self::faults::{Counts, Fate, Faults};
 use super::{
-    Batch, Due, EntryQuery, Holder, Items, Lease, Load, Loaded, Mail, MailState, Memory, Order, Page, Storage,
-    StorageError, Survey, Verdict, WordQuery, Words,
+    Batch, Due, EntryQuery, Holder, Items, Lease, Load, Loaded, Mail, MailState, Order, Page, Storage, StorageError,
+    Survey, Verdict, WordQuery, Words,
 };
 use crate::{
     Address, BlobId, ConversationId, ConversationRecord, Entry, MailId, Revision, SubmissionRecord, TaskRecord,
     Timestamp, TreeId,
 };
-
-/// What becomes of one call to [`Storage::write`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    /// It works.
-    Pass,
-    /// It fails, and nothing is stored.
-    Fail,
-    /// The batch is stored, but the call reports a failure.
-    StoreThenFail,
-    /// The process crashes, and nothing is stored.
-    CrashBefore,
-    /// The batch is stored, and the process crashes before it learns so.
-    CrashAfter,
-}
-
-/// What a [`Faulty`] storage has been asked so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
-    /// Calls to `write`, retries and held ones included.
-    pub writes: u64,
-    /// Batches that reached the inner storage, each counted once.
-    pub batches: u64,
-    /// Calls to the reading methods.
-    pub reads: u64,
-    /// Records that those calls returned.
-    pub records: u64,
-}
 
 /// Wraps a storage, and misbehaves as its [`Faults`] say.
 ///
@@ -58,161 +31,11 @@ pub struct Faulty<S> {
     faults: Faults,
 }
 
-/// Controls a [`Faulty`] storage. Clones control the same one.
-#[derive(Clone)]
-pub struct Faults(Arc<Control>);
-
-type Decide = Box<dyn FnMut(&Batch) -> Fate + Send>;
-
-struct Control {
-    /// Weak, so that dropping the storage still ends its process.
-    inner: std::sync::Weak<dyn Storage>,
-    /// The same storage, if it can be given a lease.
-    memory: Option<std::sync::Weak<Memory>>,
-    decide: Mutex<Decide>,
-    state: watch::Sender<State>,
-}
-
-#[derive(Debug, Default)]
-struct State {
-    counts: Counts,
-    latest_batch: Option<u64>,
-    delay: Duration,
-    fails_reads: bool,
-    holds_writes: bool,
-    is_write_held: bool,
-    /// No call returns any more.
-    is_killed: bool,
-    /// The inner storage is closed too.
-    is_dead: bool,
-    /// Stands in for the inner storage's lease.
-    lease: Option<Lease>,
-    leases_taken: u64,
-}
-
-impl Faults {
-    /// Lets `decide` choose the fate of each later call to `write`, retries included.
-    pub fn on_write(&self, decide: impl FnMut(&Batch) -> Fate + Send + 'static) {
-        *self.0.decide.lock() = Box::new(decide);
-    }
-
-    /// Makes writes wait, unstored, until [`release`](Self::release).
-    pub fn hold(&self) {
-        self.change(|state| state.holds_writes = true);
-    }
-
-    /// Returns once a write is being held back.
-    pub async fn held(&self) {
-        self.until(|state| state.is_write_held).await;
-    }
-
-    /// Lets held and later writes go on.
-    pub fn release(&self) {
-        self.change(|state| (state.holds_writes, state.is_write_held) = (false, false));
-    }
-
-    /// Makes each later read and write first wait this long on tokio's clock.
-    pub fn delay(&self, delay: Duration) {
-        self.change(|state| state.delay = delay);
-    }
-
-    /// Makes reads fail as unavailable, or work again.
-    pub fn fail_reads(&self, fail: bool) {
-        self.change(|state| state.fails_reads = fail);
-    }
-
-    /// Ends the lease as this process sees it. To others it still holds its trees.
-    pub fn lapse(&self) {
-        self.change(|state| state.lease = Some(Lease::Lapsed));
-    }
-
-    /// Ends the lease for others too, who may then take over.
-    ///
-    /// # Panics
-    ///
-    /// If the inner storage is not [`Memory`].
-    pub fn expire(&self) {
-        self.lapse();
-        let memory = self.0.memory.as_ref().expect("only the memory backend can be given a lease");
-        memory.upgrade().inspect(|memory| memory.lose_claims());
-    }
-
-    /// Lets the lease [expire](Self::expire), and gives the process a new one. Call it once before opening a harness,
-    /// to have a store with leases.
-    pub fn new_lease(&self) {
-        self.expire();
-        self.change(|state| {
-            state.leases_taken += 1;
-            state.lease = Some(Lease::Held(state.leases_taken));
-        });
-    }
-
-    /// Acts as if the process were killed now: others see it as dead, and none of its calls ever returns.
-    pub async fn crash(&self) {
-        self.change(|state| state.is_killed = true);
-        if let Some(inner) = self.0.inner.upgrade() {
-            // A killed process has nobody to report an error to.
-            let _ = inner.close().await;
-        }
-        self.change(|state| state.is_dead = true);
-    }
-
-    /// Returns once the process has crashed, and others can see that.
-    pub async fn crashed(&self) {
-        self.until(|state| state.is_dead).await;
-    }
-
-    /// Whether the process has crashed.
-    pub fn has_crashed(&self) -> bool {
-        self.0.state.borrow().is_dead
-    }
-
-    /// What the storage has been asked so far.
-    pub fn counts(&self) -> Counts {
-        self.0.state.borrow().counts
-    }
-
-    fn change(&self, change: impl FnOnce(&mut State)) {
-        self.0.state.send_modify(change);
-    }
-
-    async fn until(&self, condition: impl FnMut(&State) -> bool) {
-        // The sender lives in `self`, so the wait cannot fail.
-        let _ = self.0.state.subscribe().wait_for(condition).await;
-    }
-
-    async fn hang_if_killed(&self) {
-        if self.0.state.borrow().is_killed {
-            pending::<()>().await;
-        }
-    }
-
-    async fn begin_call(&self) {
-        let delay = self.0.state.borrow().delay;
-        if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
-        }
-        self.hang_if_killed().await;
-    }
-}
-
-impl fmt::Debug for Faults {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Faults").field(&*self.0.state.borrow()).finish()
-    }
-}
-
 impl<S: Storage> Faulty<S> {
     /// Wraps a storage. It behaves well until told otherwise.
     pub fn new(inner: S) -> Self {
         let inner = Arc::new(inner);
-        let control = Control {
-            inner: Arc::<S>::downgrade(&inner),
-            memory: (inner.clone() as Arc<dyn Any + Send + Sync>).downcast().ok().as_ref().map(Arc::downgrade),
-            decide: Mutex::new(Box::new(|_| Fate::Pass)),
-            state: watch::Sender::default(),
-        };
-        Self { inner, faults: Faults(Arc::new(control)) }
+        Self { faults: Faults::of(&inner), inner }
     }
 
     /// A handle that controls this storage, and stays usable once the storage has been handed to a harness.
@@ -221,7 +44,7 @@ impl<S: Storage> Faulty<S> {
     }
 
     async fn store(&self, mut batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError> {
-        let lease = self.faults.0.state.borrow().lease;
+        let lease = self.faults.state().lease;
         match lease {
             Some(Lease::Lapsed) => return Err(injected("write, for want of a lease")),
             // No tree has this version, so all are refused, unless the batch was stored before.
@@ -244,7 +67,7 @@ impl<S: Storage> Faulty<S> {
     ) -> Result<T, StorageError> {
         self.faults.begin_call().await;
         self.faults.change(|state| state.counts.reads += 1);
-        if self.faults.0.state.borrow().fails_reads {
+        if self.faults.state().fails_reads {
             return Err(injected("read"));
         }
         let result = call.await;
@@ -276,7 +99,7 @@ impl<S: Storage> Storage for Faulty<S> {
         faults.until(|state| !state.is_write_held).await;
         faults.hang_if_killed().await;
 
-        let fate = faults.0.decide.lock()(&batch);
+        let fate = faults.fate_of(&batch);
         let result = match fate {
             Fate::Pass | Fate::CrashAfter => self.store(batch).await,
             Fate::StoreThenFail => self.store(batch).await.and(Err(injected("write"))),
@@ -404,14 +227,14 @@ impl<S: Storage> Storage for Faulty<S> {
     }
 
     fn lease(&self) -> Lease {
-        self.faults.0.state.borrow().lease.unwrap_or_else(|| self.inner.lease())
+        self.faults.state().lease.unwrap_or_else(|| self.inner.lease())
     }
 
     async fn lease_changed(&self, from: Lease) {
         tokio::select! {
             biased;
             () = self.faults.until(|state| state.lease.is_some_and(|lease| lease != from)) => {}
-            () = self.inner.lease_changed(from), if self.faults.0.state.borrow().lease.is_none() => {}
+            () = self.inner.lease_changed(from), if self.faults.state().lease.is_none() => {}
         }
     }
 
