@@ -3,6 +3,7 @@
 //! The index only narrows down the entries to look at. Each is then checked against the query, so the result is the
 //! same however far the index has come.
 
+mod upkeep;
 mod words;
 
 use abide_core::{ConversationId, EntryId, Error, Timestamp, TreeId, storage::WordQuery};
@@ -106,7 +107,7 @@ impl Harness {
     }
 
     /// Adds a few hundred entries to the search index, and returns how many, which is 0 once it has caught up.
-    /// Commits never wait for the index to be current: call this whenever there is time.
+    /// Commits never wait for the index to be current. [`keep_indexed`](Self::keep_indexed) calls this for you.
     pub async fn index(&self) -> Result<usize, Error> {
         Ok(self.engine().storage().index(|entry| hashes(&folded(&searchable(entry)))).await?)
     }

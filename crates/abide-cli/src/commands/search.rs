@@ -1,8 +1,8 @@
-//! `abide search`, and the server's upkeep of the index.
+//! `abide search`.
 
-use std::{convert::Infallible, num::NonZeroUsize, time::Duration};
+use std::{num::NonZeroUsize, time::Duration};
 
-use abide::{Error, Harness, operations::Hit};
+use abide::{Error, operations::Hit};
 use anyhow::Result;
 use serde_json::json;
 use tokio::time::Instant;
@@ -84,20 +84,6 @@ async fn catch_up(setup: &Setup) {
         }
     }
     let _ = harness.close().await;
-}
-
-/// Keeps the index within a few seconds of the store, using at most half of the writer's time.
-pub(super) async fn keep_indexing(harness: &Harness) -> Infallible {
-    let mut has_failed = false;
-    loop {
-        let start = Instant::now();
-        let indexed = harness.index().await;
-        if let (Err(error), false) = (&indexed, has_failed) {
-            terminal::warning(format_args!("The search index is falling behind, which slows searches: {error}"));
-        }
-        has_failed = indexed.is_err();
-        tokio::time::sleep(if matches!(indexed, Ok(50..)) { start.elapsed() } else { PACE }).await;
-    }
 }
 
 fn object(hit: &Hit, name: &str) -> serde_json::Value {

@@ -32,7 +32,7 @@ pub(super) async fn serve(setup: Setup, args: Serve) -> Result<()> {
     let session = Session::create(setup).await?;
     let served = tokio::select! {
         served = run(&session, host, cwd) => served,
-        never = super::search::keep_indexing(&session.harness) => match never {},
+        never = session.harness.keep_indexed() => match never {},
         never = upkeep::keep_pruning(&session.harness, session.setup.retention()) => match never {},
     };
     // Unlike a command that has finished, this does not wait for running tools: they go on at the next start.
