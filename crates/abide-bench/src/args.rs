@@ -4,8 +4,20 @@ use anyhow::{Context, Result, bail, ensure};
 
 const USAGE: &str =
     "usage: abide-bench runs|long|sleepers|streams|watchers|http|nodes|search|floor STORE_DIR [key=value ...]";
-const KEYS: [&str; 11] =
-    ["backend", "cap", "conversations", "entries", "nodes", "pieces", "runs", "tasks", "tokens", "watchers", "window"];
+const KEYS: [&str; 12] = [
+    "backend",
+    "cap",
+    "conversations",
+    "entries",
+    "nodes",
+    "pieces",
+    "runs",
+    "tasks",
+    "tokens",
+    "tools",
+    "watchers",
+    "window",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Workload {

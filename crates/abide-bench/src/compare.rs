@@ -8,10 +8,12 @@ use anyhow::{Context, Result, ensure};
 const REPEATS: usize = 3;
 
 /// Each workload, and whether the peer runs it too.
-const WORKLOADS: [(&str, bool); 20] = [
+const WORKLOADS: [(&str, bool); 22] = [
     ("runs conversations=100 runs=20", true),
     ("runs conversations=1 runs=500", true),
     ("runs conversations=10000 runs=2", false),
+    ("runs tools=all conversations=100 runs=20", false),
+    ("runs tools=all conversations=1 runs=500", false),
     ("floor conversations=100 runs=20", false),
     ("floor conversations=1 runs=500", false),
     ("long runs=2000", true),

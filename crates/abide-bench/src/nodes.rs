@@ -106,7 +106,6 @@ pub(crate) async fn serve(args: &Args, storage: impl Storage) -> Result<Figures>
     let model = Instant { counts: counts.clone(), streams: false, window: None, sizes: Default::default() };
     let model = Capped { model, requests: Semaphore::new(args.count("cap", 25)?) };
     let bench = Bench::with_model(args, storage, model, counts).await?;
-    bench.harness.resume();
     println!("ready");
     let (mut lines, mut runs) = (BufReader::new(tokio::io::stdin()).lines(), JoinSet::new());
     let mut answered = 0;

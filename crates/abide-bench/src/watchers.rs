@@ -68,7 +68,7 @@ pub(crate) async fn measure(args: &Args, storage: impl Storage) -> Result<Figure
 
     let model = Timestamps { pieces: args.count("pieces", STREAMED_PIECES)? };
     let bench = Bench::with_model(args, storage, model, Arc::default()).await?;
-    let (conversation, mut limits) = (bench.harness.conversation("root").await?, Limits::default());
+    let (conversation, mut limits) = (bench.root().await?, Limits::default());
     limits.watchers = watchers;
     let viewer = NewToken { name: "audience".into(), role: Role::Viewer, conversations: None };
     let token = Tokens::new(&bench.harness).add(&viewer).await?.token;

@@ -9,11 +9,8 @@ use std::{
 };
 
 use abide::{
-    Conversation, EntryId, EntryRange, Extension, Harness, NewConversation, Sleep, Step, Task, TaskContext, Timestamp,
-    Watch,
-    models::{Model, Models},
-    storage::Storage,
-    view::Update,
+    Conversation, EntryId, EntryRange, Harness, NewConversation, Sleep, Step, Task, TaskContext, Timestamp, Watch,
+    models::Model, storage::Storage, view::Update,
 };
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
@@ -21,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Args, Figures,
+    agent::Agent,
     args::Workload,
     measure::{cpu_seconds, disk_bytes, quantile, rss_mb, timed, wall_ms},
     model::{self, Counts, Instant},
@@ -32,11 +30,12 @@ const STARTED_AT: &str = "ABIDE_BENCH_STARTED_AT";
 pub(crate) struct Bench<'a> {
     args: &'a Args,
     pub(crate) harness: Harness,
+    agent: Agent,
     counts: Arc<Counts>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Sleeper {
+pub(crate) enum Sleeper {
     Wait { at: Timestamp },
     Wake,
 }
@@ -91,20 +90,23 @@ impl<'a> Bench<'a> {
         model: impl Model,
         counts: Arc<Counts>,
     ) -> Result<Self> {
-        let builder = Harness::builder(storage).models(Models::new().with("bench", model)).model("bench/instant");
-        let extension = Extension::new("bench").tool(model::lookup(counts.clone())).task::<Sleeper>();
-        Ok(Self { args, harness: builder.install(extension).open().await?, counts })
+        let agent = Agent::open(args, storage, model, counts.clone()).await?;
+        Ok(Self { args, harness: agent.harness.clone(), agent, counts })
     }
 
     pub(crate) async fn create(&self, count: usize) -> Result<Vec<Conversation>> {
-        Ok(try_join_all((0..count).map(|_| self.harness.create(NewConversation::new()))).await?)
+        Ok(try_join_all((0..count).map(|_| self.harness.create(self.agent.equip(NewConversation::new())))).await?)
+    }
+
+    pub(crate) async fn root(&self) -> Result<Conversation> {
+        Ok(self.harness.create(self.agent.equip(NewConversation::named("root"))).await?)
     }
 
     /// Closes the harness, after checking that each run executed its two calls once.
-    pub(crate) async fn close(&self, runs: usize) -> Result<()> {
+    pub(crate) async fn close(self, runs: usize) -> Result<()> {
         let executions = self.counts.executions.load(Ordering::Relaxed);
         ensure!(executions == 2 * runs, "{runs} runs executed {executions} calls");
-        Ok(self.harness.close().await?)
+        self.agent.close().await
     }
 
     pub(crate) async fn runs(self) -> Result<Figures> {
@@ -113,6 +115,7 @@ impl<'a> Bench<'a> {
         let (results, ms) =
             timed(at_once(conversations.into_iter().map(|conversation| ask_in_turn(conversation, each)))).await?;
         let latencies: Vec<f64> = results.into_iter().flat_map(|(_, latencies)| latencies).collect();
+        let dir = &self.args.dir;
         self.close(latencies.len()).await?;
         let runs = latencies.len() as f64;
         Ok(Figures::default()
@@ -120,11 +123,11 @@ impl<'a> Bench<'a> {
             .with("runs_per_s", runs / ms * 1000.0)
             .with("p50_ms", quantile(&latencies, 0.5))
             .with("p99_ms", quantile(&latencies, 0.99))
-            .with("disk_bytes_per_run", disk_bytes(&self.args.dir)? as f64 / runs))
+            .with("disk_bytes_per_run", disk_bytes(dir)? as f64 / runs))
     }
 
     pub(crate) async fn long(self) -> Result<Figures> {
-        let (root, runs) = (self.harness.conversation("root").await?, self.args.count("runs", 2000)?);
+        let (root, runs) = (self.root().await?, self.args.count("runs", 2000)?);
         let (last, latencies) = tokio::spawn(ask_in_turn(root.clone(), runs)).await??;
         let mut forks = Vec::new();
         for _ in 0..100 {
@@ -146,13 +149,11 @@ impl<'a> Bench<'a> {
             let tokens = root.context(last).await?.tokens();
             figures = figures.with("compactions", compactions as f64).with("context_tokens", tokens as f64);
         }
-        self.close(runs).await?;
-        self.reopen_elsewhere(figures)
+        self.reopen_elsewhere(runs, figures).await
     }
 
     pub(crate) async fn sleepers(self) -> Result<Figures> {
-        let root = self.harness.conversation("root").await?;
-        self.harness.resume();
+        let root = self.root().await?;
         let park = async {
             let (mut left, mut last) = (self.args.count("tasks", 10_000)?.div_ceil(10), None);
             while left > 0 {
@@ -170,10 +171,8 @@ impl<'a> Bench<'a> {
         ensure!(asleep == 10, "{asleep} of a conversation's ten tasks are asleep");
 
         let (_, latencies) = tokio::spawn(ask_in_turn(root, 100)).await??;
-        self.close(100).await?;
-        self.reopen_elsewhere(
-            Figures::default().with("park_s", park_ms / 1000.0).with("p50_ms", quantile(&latencies, 0.5)),
-        )
+        let figures = Figures::default().with("park_s", park_ms / 1000.0).with("p50_ms", quantile(&latencies, 0.5));
+        self.reopen_elsewhere(100, figures).await
     }
 
     pub(crate) async fn streams(self) -> Result<Figures> {
@@ -199,8 +198,11 @@ impl<'a> Bench<'a> {
             .with("updates_per_stream", updates.load(Ordering::Relaxed) as f64 / count as f64))
     }
 
-    fn reopen_elsewhere(&self, mut figures: Figures) -> Result<Figures> {
-        let output = self.args.again("reopen")?.env(STARTED_AT, wall_ms()?.to_string()).output()?;
+    /// Closes the harness after its runs, and adds the figures of opening it in a new process.
+    async fn reopen_elsewhere(self, runs: usize, mut figures: Figures) -> Result<Figures> {
+        let mut reopen = self.args.again("reopen")?;
+        self.close(runs).await?;
+        let output = reopen.env(STARTED_AT, wall_ms()?.to_string()).output()?;
         ensure!(output.status.success(), "reopening failed: {}", String::from_utf8_lossy(&output.stderr));
         figures.0.append(&mut serde_json::from_slice(&output.stdout)?);
         Ok(figures)
@@ -208,7 +210,6 @@ impl<'a> Bench<'a> {
 
     pub(crate) async fn reopen(self) -> Result<Figures> {
         let started: f64 = std::env::var(STARTED_AT).context("`reopen` is run by `long` and `sleepers`")?.parse()?;
-        self.harness.resume();
         let root = self.harness.find("root").await.context("the store did not outlive its process")?;
         ask_in_turn(root, 1).await?;
         let figures = Figures::default().with("reopen_ms", wall_ms()? - started).with("reopen_rss_mb", rss_mb()?);

@@ -27,6 +27,7 @@ fn every_workload_prints_its_keys() {
     for (line, keys) in [
         ("runs conversations=3 runs=2", "runs runs_per_s p50_ms p99_ms disk_bytes_per_run"),
         ("runs conversations=3 runs=2 backend=jsonl", "runs runs_per_s p50_ms p99_ms disk_bytes_per_run"),
+        ("runs conversations=3 runs=2 tools=all", "runs runs_per_s p50_ms p99_ms disk_bytes_per_run"),
         (
             "long runs=60 window=8000",
             "early_ms late_ms mean_ms fork_ms compactions context_tokens reopen_ms reopen_rss_mb",
