@@ -5,7 +5,7 @@
 
 use std::{
     fs,
-    io::ErrorKind,
+    io::{ErrorKind, Seek, SeekFrom},
     ops::Deref,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -74,8 +74,10 @@ impl Database {
         path.into()
     }
 
+    /// This seeks, because once a file's times have been read, Linux stamps its next write exactly, and the flush must
+    /// then write the inode too. That makes a small flush half as slow again. SQLite holds no locks on this file.
     pub(super) fn wal_bytes(&self) -> u64 {
-        fs::metadata(self.sidecar("-wal")).map_or(0, |wal| wal.len())
+        fs::File::open(self.sidecar("-wal")).and_then(|mut wal| wal.seek(SeekFrom::End(0))).unwrap_or(0)
     }
 
     /// A connection that cannot change the store, and the store's version.
