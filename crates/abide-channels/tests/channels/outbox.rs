@@ -217,7 +217,7 @@ async fn aborting_background_work_loses_no_message_and_a_fork_sends_none_again()
     enqueue(&process, [text("one"), text("two")]).await;
     let app = process.harness.conversation("app").await.unwrap();
     app.fork(app.ask("hi").await.unwrap().id, NewConversation::new()).await.unwrap();
-    app.abort_with(Abort { background: true, author: None }).await.unwrap();
+    app.abort_with(Abort { background: true, ..Abort::default() }).await.unwrap();
     stage.pass(3).await;
     assert_eq!((process.states().await, service.texts()), (vec![Sent, Sent], vec!["one".into(), "two".into()]));
 }

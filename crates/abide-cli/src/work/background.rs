@@ -113,8 +113,7 @@ pub(crate) async fn abort(conversation: &Conversation, input: &Submission) -> Re
     loop {
         for input in inputs {
             if input.withdraw().await? == Withdrawal::AlreadyPlaced {
-                // No input has this author, so all that are queued stay.
-                conversation.abort_with(Abort { author: Some(input.id().to_string()), background: false }).await?;
+                conversation.abort_with(Abort { keep_queued: true, ..Abort::default() }).await?;
             }
             background.add(conversation, &*input.record().await?).await?;
         }

@@ -9,9 +9,12 @@ use crate::{ConversationId, Error, TaskId, TaskState, Tx, tree::AfterFlush, tx::
 
 /// How to abort a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Abort {
     /// Withdraws only this author's queued inputs; the others' then run.
     pub author: Option<String>,
+    /// Withdraws none of the conversation's queued inputs, whoever their author.
+    pub keep_queued: bool,
     /// Aborts background work too.
     pub background: bool,
 }
@@ -36,7 +39,9 @@ impl Tx<'_> {
     /// Withdraws the conversation's queued inputs and aborts its work. Returns the topmost tasks that were marked.
     pub fn abort_conversation(&mut self, abort: &Abort) -> Result<Vec<TaskId>, Error> {
         let conversation = self.record(self.conversation)?.id;
-        self.withdraw_queued(conversation.number, abort.author.as_deref())?;
+        if !abort.keep_queued {
+            self.withdraw_queued(conversation.number, abort.author.as_deref())?;
+        }
         let tasks = &self.records.tasks;
         let mut nodes: Vec<u64> = tasks.below(conversation.number).collect();
         if abort.background {

@@ -135,7 +135,10 @@ async fn background_work_is_passed_by_unless_it_is_named_or_included() {
         if directly {
             process.abort(background).await;
         } else {
-            process.commit(chat, |tx| tx.abort_conversation(&Abort { background: true, author: None })).await.unwrap();
+            process
+                .commit(chat, |tx| tx.abort_conversation(&Abort { background: true, ..Abort::default() }))
+                .await
+                .unwrap();
         }
         assert_eq!(process.outcome(background).await, Outcome::Aborted);
         assert_eq!(world.log.lines(), ["abort bottom", "abort middle", "abort top"]);
@@ -149,7 +152,7 @@ async fn an_abort_by_one_author_withdraws_only_that_authors_inputs() {
         let new = NewSubmission { author: Some(author.into()), ..Default::default() };
         process.commit(chat, |tx| queue(tx, new.clone())).await.unwrap();
     }
-    let abort = Abort { author: Some("ann".into()), background: false };
+    let abort = Abort { author: Some("ann".into()), ..Abort::default() };
     process.commit(chat, |tx| tx.abort_conversation(&abort)).await.unwrap();
     let left = process.read(chat, |reader| Ok(Vec::from_iter(reader.open_submissions().map(|s| s.author.clone()))));
     assert_eq!(left.await, Ok(vec![Some("bob".into())]));

@@ -52,7 +52,10 @@ async fn check(shape: Shape) {
 
         let process = world.open_with(EngineBuilder::task::<Node>).await;
         if aborts {
-            process.commit(chat, |tx| tx.abort_conversation(&Abort { background: true, author: None })).await.unwrap();
+            process
+                .commit(chat, |tx| tx.abort_conversation(&Abort { background: true, ..Abort::default() }))
+                .await
+                .unwrap();
         } else {
             world.clock.advance(SECOND);
         }

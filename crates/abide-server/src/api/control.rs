@@ -39,12 +39,8 @@ async fn abort(
     Visible(conversation): Visible,
     Json(body): Json<Abort>,
 ) -> Result<Json<Done>> {
-    // No input has an empty author.
-    let author =
-        if body.keep_queued { Some(String::new()) } else { (!caller.is_operator()).then(|| caller.name.clone()) };
-    caller
-        .wait_for(&app, conversation.abort_with(abide_agent::Abort { author, background: body.background }))
-        .await??;
+    let (Abort { background, keep_queued }, author) = (body, (!caller.is_operator()).then(|| caller.name.clone()));
+    caller.wait_for(&app, conversation.abort_with(abide_agent::Abort { author, keep_queued, background })).await??;
     Ok(Json(Done {}))
 }
 

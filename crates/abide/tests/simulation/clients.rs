@@ -262,7 +262,11 @@ impl Client {
         let (world, chat) = (&self.world, self.chat());
         let mut doomed = world.store.live_tasks(chat.tree);
         doomed.retain(|task| task.conversation == chat && task.owner.is_none() && !task.background);
-        let abort = Abort { author: world.chance(30).then(|| "ann".into()), background: world.chance(30) };
+        let abort = Abort {
+            author: world.chance(30).then(|| "ann".into()),
+            background: world.chance(30),
+            keep_queued: world.chance(10),
+        };
         world.ledger.lock().has_aborted = true;
         self.in_chat("abort", async |chat| chat.abort_with(abort.clone()).await).await.unwrap();
         for task in doomed {

@@ -231,8 +231,7 @@ impl Backend for Local {
     }
 
     async fn abort(&self, id: ConversationId, background: bool) -> Result<()> {
-        // No input has this author, so all that are queued stay.
-        Ok(self.conversation(id).abort_with(Abort { author: Some(REQUEST_PREFIX.into()), background }).await?)
+        Ok(self.conversation(id).abort_with(Abort { keep_queued: true, background, author: None }).await?)
     }
 
     async fn continue_run(&self, id: ConversationId) -> Result<()> {

@@ -137,7 +137,7 @@ async fn aborting_the_root_stops_every_level_and_background_ones_on_request() {
     soon(chat.abort()).await.unwrap();
     assert_eq!(busy().await, [true, false, false]);
     assert_eq!(errors(&results(&below[1]).await), [Some(Aborted)]);
-    soon(chat.abort_with(Abort { background: true, author: None })).await.unwrap();
+    soon(chat.abort_with(Abort { background: true, ..Abort::default() })).await.unwrap();
     assert_eq!(busy().await, [false; 3]);
     assert!(reports(&chat).await.is_empty());
 }
