@@ -19,21 +19,21 @@ impl Harness {
     /// Keeps the search index within a few seconds of the store, for as long as it is awaited.
     ///
     /// Indexing shares the writer with commits, and gives way to them: it takes at most half of an idle writer's
-    /// time, and a thirtieth of a busy one's. The first of a row of failures goes to the error callback.
+    /// time, and about a thirtieth of a busy one's. The first of a row of failures goes to the error callback.
     pub async fn keep_indexed(&self) -> Infallible {
-        let (mut has_failed, mut writer_load) = (false, 1.0_f64);
+        let (mut has_failed, mut pause) = (false, PACE);
         loop {
+            let writer_load = self.writer_load_during(pause).await;
             let started = Instant::now();
             let indexed = self.index().await;
             if let (Err(error), false) = (&indexed, has_failed) {
                 self.engine().report(None, "the search index is falling behind, which slows searches", error);
             }
             has_failed = indexed.is_err();
-            let pause = match indexed {
+            pause = match indexed {
                 Ok(BACKLOG..) => started.elapsed().mul_f64((MOST_PATIENCE * writer_load).max(1.0)).min(PACE),
                 _ => PACE,
             };
-            writer_load = self.writer_load_during(pause).await;
         }
     }
 

@@ -1,7 +1,7 @@
 //! Searching across conversations.
 
 use abide::{
-    Error, Harness, Write,
+    AgentTx, Error, Harness, Tx, Write,
     operations::Search,
     storage::Sqlite,
     testing::{Script, ScriptedModel},
@@ -82,4 +82,27 @@ async fn large_entries_are_read_a_few_at_a_time_and_all_are_found() {
     let query = abide::storage::WordQuery { words: vec![1], trees: None, before: u64::MAX, limit: 100 };
     assert_eq!(harness.engine().storage().candidates(query).await.unwrap().len(), 2);
     assert_eq!(found(&harness, Search::new("needle")).await.len(), 3);
+}
+
+#[tokio::test]
+async fn a_harness_that_is_kept_indexed_catches_up() {
+    let directory = tempfile::tempdir().unwrap();
+    let harness =
+        Harness::builder(Sqlite::open(directory.path().join("store.db")).await.unwrap()).open().await.unwrap();
+    let notes =
+        |tx: &mut Tx<'_>| (0..1200).try_for_each(|number| tx.write(Write::note(format!("n{number}"))).map(drop));
+    harness.conversation("notes").await.unwrap().commit(notes).await.unwrap();
+    let unindexed = async || harness.engine().storage().survey().await.unwrap().unindexed;
+    assert_eq!(unindexed().await, Some(1200));
+
+    tokio::time::pause();
+    let caught_up = async {
+        while unindexed().await != Some(0) {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        never = harness.keep_indexed() => match never {},
+        () = caught_up => assert_eq!(found(&harness, Search::new("n1199")).await, ["|n1199|"]),
+    }
 }
