@@ -1,5 +1,7 @@
 //! What people, models and tools say to each other, in a form that no provider owns.
 
+use std::sync::Arc;
+
 use abide_core::{BlobId, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -273,7 +275,7 @@ pub struct ToolSpec {
     /// What it does.
     pub description: String,
     /// The JSON Schema of its arguments, whose root is an object.
-    pub parameters: Value,
+    pub parameters: Arc<Value>,
 }
 
 /// The system prompt and the tools on offer.

@@ -8,7 +8,7 @@ use std::{
 
 use abide_core::{BlobId, EntryId};
 
-use super::{Weights, tokens};
+use super::{Weights, schemas, tokens};
 use crate::{
     CallError, Content, Entry, ImageRef, Message, Prompt, PromptChange, Reply, ToolResult, fit::read_rest::Pointer,
     kind,
@@ -169,7 +169,11 @@ impl Context {
                 reported = Some(reply.usage).filter(|usage| counts && usage.tokens() > usage.output);
                 self.add_reply(reply);
             }
-            (Message::System(change), _) => self.add_change(change),
+            (Message::System(change), _) => {
+                // The prompt holds its texts once more.
+                self.bytes += size.bytes;
+                self.add_change(change);
+            }
             (result, Some(place)) => Arc::make_mut(&mut self.messages)[place] = result,
             (input, None) => Arc::make_mut(&mut self.messages).push(input),
         }
@@ -198,7 +202,8 @@ impl Context {
         messages.extend(placeholders);
     }
 
-    fn add_change(&mut self, change: PromptChange) {
+    fn add_change(&mut self, mut change: PromptChange) {
+        schemas::share(&mut change.tools);
         Arc::make_mut(&mut self.prompt).apply(&change);
         self.weights.prompt = tokens::of_prompt(&self.prompt.sections, &self.prompt.tools).tokens();
         let leads = change.baseline && !std::mem::replace(&mut self.has_baseline, true);

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod prompt;
+pub(crate) mod schemas;
 mod size;
 pub(crate) mod tokens;
 mod weights;
@@ -9,11 +10,15 @@ mod weights;
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide_core::{Attachment, BlobId, ConversationId, Engine, EntryId, EntryRange, Error};
+use futures_util::future::try_join;
 use parking_lot::Mutex;
 
 pub(crate) use self::weights::Weights;
 pub use self::{assemble::Context, size::ContextSize};
 use crate::{Entry, Prompt, kind};
+
+/// How many entries are read at once.
+const PAGE: usize = 200;
 
 /// The entries that make up context at `cutoff`, in the order in which they count, with edits applied.
 pub(crate) async fn active_entries(
@@ -29,8 +34,7 @@ pub(crate) async fn active_entries(
         }
         newest => newest,
     };
-    let stored = engine.entries(conversation, head.map_or(range, |head| range.from(head.start))).await?;
-    let mut entries = stored.into_iter().map(|entry| Entry::read(&entry)).collect::<Result<Vec<_>, _>>()?;
+    let mut entries = read_all(engine, conversation, head.map_or(range, |head| range.from(head.start))).await?;
 
     // Collecting in order lets the newest edit of each target win.
     let edits = entries.iter().flat_map(|entry| entry.edits.iter().filter(|edit| edit.target.number < entry.id.number));
@@ -46,6 +50,22 @@ pub(crate) async fn active_entries(
         let outdated = |entry: &Entry| entry.kind == kind::SYSTEM && entry.id.number < head.entry.number;
         entries.retain(|entry| entry.id == head.entry || (entry.head.is_none() && !outdated(entry)));
         entries.sort_by_key(|entry| entry.id != head.entry);
+    }
+    Ok(entries)
+}
+
+/// Parses each page while storage reads the next, since the two take about as long.
+async fn read_all(engine: &Engine, conversation: ConversationId, range: EntryRange) -> Result<Vec<Entry>, Error> {
+    let (mut entries, mut page) = (Vec::new(), engine.entries(conversation, range.first(PAGE)).await?);
+    while !page.is_empty() {
+        let next = async {
+            match page.get(PAGE - 1) {
+                Some(last) => engine.entries(conversation, range.after(last.id).first(PAGE)).await,
+                None => Ok(Vec::new()),
+            }
+        };
+        let parse = async { page.iter().try_for_each(|entry| Entry::read(entry).map(|entry| entries.push(entry))) };
+        (page, ()) = try_join(next, parse).await?;
     }
     Ok(entries)
 }

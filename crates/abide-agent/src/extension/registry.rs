@@ -10,7 +10,7 @@ use abide_core::{Engine, Error, TaskDefinition};
 use parking_lot::Mutex;
 
 use super::{Extension, Hooks, Section, Wrapper};
-use crate::{Settings, Tool, ToolSpec, fit::read_rest};
+use crate::{Settings, Tool, ToolSpec, context::schemas, fit::read_rest};
 
 /// How many different selections are kept worked out.
 const CACHED_SELECTIONS: usize = 256;
@@ -137,6 +137,7 @@ impl Registry {
             wrap(&mut selection.sections, &extension.section_wrappers, Section::name, |_| Ok(()), report);
         }
         selection.specs = selection.tools.iter().map(|tool| tool.spec().clone()).collect();
+        schemas::share(&mut selection.specs);
         selection
     }
 }

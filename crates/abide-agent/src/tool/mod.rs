@@ -99,8 +99,11 @@ impl Tool {
         O: Into<ToolOutput> + 'static,
         F: Future<Output = Result<O>> + Send + 'static,
     {
-        let spec =
-            ToolSpec { name: name.into(), description: description.into(), parameters: arguments::schema_of::<A>() };
+        let spec = ToolSpec {
+            name: name.into(),
+            description: description.into(),
+            parameters: arguments::schema_of::<A>().into(),
+        };
         Self::build::<A>(spec, typed(execute))
     }
 

@@ -198,7 +198,8 @@ async fn alternatives_at_the_root_of_a_schema_are_merged() {
     offer.tools[0].parameters = json!({
         "oneOf": [{ "properties": { "kind": { "const": "a" }, "n": { "type": "integer" } } }, { "$ref": "#/$defs/b" }],
         "$defs": { "b": { "properties": { "kind": { "const": "b" } } } },
-    });
+    })
+    .into();
     let messages = vec![Message::System(offer), Message::user("hello")];
     for target in TARGETS {
         assert_eq!(target.sent(&target.request(messages.clone())).await.tools(), ["act"]);

@@ -57,7 +57,7 @@ async fn a_constant_becomes_an_enum_but_a_property_or_a_value_of_that_name_is_ke
         json!({ "type": "object", "properties": properties })
     };
     let mut offer = change(&[], &["act"]);
-    offer.tools[0].parameters = schema(json!({ "const": "a" }));
+    offer.tools[0].parameters = schema(json!({ "const": "a" })).into();
     let sent = GEMINI.sent(&GEMINI.request(vec![Message::System(offer), Message::user("hello")])).await;
     assert_eq!(
         sent.json["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"],

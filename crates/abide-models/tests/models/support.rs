@@ -32,8 +32,11 @@ pub(crate) fn hello() -> ModelRequest {
 }
 
 pub(crate) fn offering(names: &[&str]) -> Arc<Prompt> {
-    let spec =
-        |name: &&str| ToolSpec { name: name.to_string(), description: "A tool".into(), parameters: no_parameters() };
+    let spec = |name: &&str| ToolSpec {
+        name: name.to_string(),
+        description: "A tool".into(),
+        parameters: no_parameters().into(),
+    };
     Arc::new(Prompt { sections: Vec::new(), tools: names.iter().map(spec).collect() })
 }
 

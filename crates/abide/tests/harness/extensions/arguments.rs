@@ -60,7 +60,10 @@ fn a_generated_schema_holds_only_what_a_model_needs() {
         "sizes": { "type": "object", "additionalProperties": size },
         "extra": true,
     });
-    assert_eq!(order().spec().parameters, json!({ "type": "object", "properties": properties, "required": ["count"] }));
+    assert_eq!(
+        *order().spec().parameters,
+        json!({ "type": "object", "properties": properties, "required": ["count"] })
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -119,7 +122,7 @@ async fn bad_arguments_are_refused_with_their_place_and_cause() {
 async fn a_schema_given_at_run_time_is_enforced_and_keeps_the_nulls_that_it_allows() {
     let nullable = json!({ "anyOf": [{ "type": "string" }, { "type": "null" }] });
     let parameters = json!({ "type": "object", "properties": { "n": { "type": "integer" }, "owner": nullable } });
-    let spec = ToolSpec { name: "set".into(), description: String::new(), parameters };
+    let spec = ToolSpec { name: "set".into(), description: String::new(), parameters: parameters.into() };
     let tool = Tool::from_spec(spec, |arguments: Value, _| async move { Ok(arguments.to_string()) });
     assert_eq!(call_with(tool.clone(), r#"{"n":"1","owner":null}"#).await.text(), r#"{"n":1,"owner":null}"#);
     assert_eq!(call_with(tool, r#"{"n":"x"}"#).await.error, Some(InvalidArguments));

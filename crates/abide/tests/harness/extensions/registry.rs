@@ -35,7 +35,8 @@ async fn a_replacement_keeps_its_place_and_an_invalid_one_changes_nothing() {
     harness.install(kit([saying("new", "")])).unwrap();
 
     let with_schema = |parameters| {
-        let spec = ToolSpec { name: "odd".into(), description: String::new(), parameters };
+        let spec =
+            ToolSpec { name: "odd".into(), description: String::new(), parameters: std::sync::Arc::new(parameters) };
         kit([Tool::from_spec(spec, |_, _| async { Ok(()) })])
     };
     for (invalid, cause) in [
@@ -137,4 +138,28 @@ async fn a_running_call_finishes_on_its_old_code_and_the_next_uses_the_new() {
     latch.open();
     submission.answer().await.unwrap();
     assert_eq!(texts(&results(&chat).await), ["working\n", "new"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn conversations_share_a_schema_in_memory_unless_the_order_of_its_keys_differs() {
+    let texts = [r#"{"type":"object","title":"t"}"#, r#"{"title":"t","type":"object"}"#];
+    let tool = |(name, text): (&str, &str)| {
+        let parameters = serde_json::from_str(text).unwrap();
+        Tool::from_spec(ToolSpec { name: name.into(), description: String::new(), parameters }, |_, _| async { Ok(()) })
+    };
+    let extension = ["a", "b"].into_iter().zip(texts).map(tool).fold(Extension::new("kit"), Extension::tool);
+    let model = abide::testing::ScriptedModel::replies(["One.", "Two."]);
+    let builder = abide::Harness::builder(abide::storage::Memory::new());
+    let harness = builder.scripted(model).install(extension).open().await.unwrap();
+    let mut offered = Vec::new();
+    for name in ["one", "two"] {
+        let chat = harness.conversation(name).await.unwrap();
+        let answer = chat.ask("Hello").await.unwrap();
+        offered.push(chat.context(answer.id).await.unwrap().prompt().tools.clone());
+    }
+    for ((one, two), text) in offered[0].iter().zip(&offered[1]).zip(texts) {
+        assert!(std::sync::Arc::ptr_eq(&one.parameters, &two.parameters));
+        assert_eq!(one.parameters.to_string(), text);
+    }
+    assert_eq!(offered[0].len(), 2);
 }
