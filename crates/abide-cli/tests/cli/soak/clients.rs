@@ -1,7 +1,10 @@
 //! People who submit, approve, watch and search, and who try again when the server has gone.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -79,6 +82,7 @@ pub(super) struct Clients {
     submitters: JoinSet<()>,
     others: JoinSet<()>,
     stop: CancellationToken,
+    allows_new: Arc<AtomicBool>,
     jobs: Arc<Mutex<Vec<Job>>>,
 }
 
@@ -87,13 +91,15 @@ impl Clients {
         for number in 0..OLD_CONVERSATIONS {
             api.call("conversations", Some(json!({ "name": format!("old-{number}") }))).await;
         }
-        let (submitters, others, stop, jobs) = Default::default();
-        let mut clients = Self { submitters, others, stop, jobs };
+        let (submitters, others, stop, allows_new, jobs) = Default::default();
+        let mut clients = Self { submitters, others, stop, allows_new, jobs };
         for _ in 0..SUBMITTERS {
             let (api, stop, jobs) = (api.clone(), clients.stop.clone(), clients.jobs.clone());
+            let allows_new = clients.allows_new.clone();
             clients.submitters.spawn(async move {
                 while !stop.is_cancelled() {
-                    let (job, ()) = tokio::join!(submit(&api), pause(2000));
+                    let is_new = allows_new.load(Relaxed) && fastrand::u8(..10) == 0;
+                    let (job, ()) = tokio::join!(submit(&api, is_new), pause(2000));
                     jobs.lock().unwrap().push(job);
                 }
             });
@@ -104,6 +110,10 @@ impl Clients {
         clients.others.spawn(approve(api.clone()));
         clients.others.spawn(browse(api.clone()));
         clients
+    }
+
+    pub(super) fn allow_new_conversations(&self, allowed: bool) {
+        self.allows_new.store(allowed, Relaxed);
     }
 
     /// How many there have been. A client that has failed fails this.
@@ -127,9 +137,9 @@ fn old_conversation() -> String {
     format!("old-{}", fastrand::usize(..OLD_CONVERSATIONS))
 }
 
-async fn submit(api: &Api) -> Job {
+async fn submit(api: &Api, in_new_conversation: bool) -> Job {
     let (id, word) = (format!("job{:016x}", fastrand::u64(..)), fastrand::choice(WORDS).unwrap());
-    let conversation = if fastrand::u8(..10) == 0 { id.clone() } else { old_conversation() };
+    let conversation = if in_new_conversation { id.clone() } else { old_conversation() };
     api.call("conversations", Some(json!({ "name": conversation }))).await;
     let text = format!("{word} {id} {}", "and some more words ".repeat(fastrand::usize(..60)));
     let path = format!("conversations/{conversation}/submissions");

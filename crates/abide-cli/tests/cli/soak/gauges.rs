@@ -10,8 +10,9 @@ use crate::{
 
 /// Each gauge, and how much it may rise and still be level.
 const GAUGES: [(&str, u64); 8] = [
+    // SQLite's page caches fill as the store grows.
     ("memory KiB", 6 << 10),
-    ("trees", u64::MAX),
+    ("trees", 2),
     ("handles", 6),
     ("threads", 6),
     ("children", 2),
@@ -20,11 +21,6 @@ const GAUGES: [(&str, u64); 8] = [
     // It grows to the size at which it is checkpointed.
     ("log KiB", 8 << 10),
 ];
-const MEMORY: usize = 0;
-const TREES: usize = 1;
-
-/// A new conversation stays in memory until the cache of trees is full, which takes longer than a soak.
-const KIB_PER_TREE: u64 = 32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Gauges([u64; GAUGES.len()]);
@@ -51,10 +47,8 @@ impl Gauges {
     }
 
     pub(super) fn assert_level_with(self, earlier: Self) {
-        let rise = |gauge: usize| self.0[gauge].saturating_sub(earlier.0[gauge]);
-        for (gauge, (name, slack)) in GAUGES.into_iter().enumerate() {
-            let cached = if gauge == MEMORY { rise(TREES) * KIB_PER_TREE } else { 0 };
-            assert!(rise(gauge) <= slack + cached, "{name} rose from {} to {}", earlier.0[gauge], self.0[gauge]);
+        for (((name, slack), now), before) in GAUGES.into_iter().zip(self.0).zip(earlier.0) {
+            assert!(now <= before + slack, "{name} rose from {before} to {now}");
         }
     }
 
