@@ -12,6 +12,7 @@ mod demo;
 mod doctor;
 mod erase;
 mod failures;
+mod formats;
 mod help;
 mod imessage;
 mod installed;

@@ -2,6 +2,5 @@
 
 mod conversations;
 mod extensions;
-mod formats;
 mod stress;
 mod world;
