@@ -9,7 +9,7 @@ use crate::{
 #[ignore = "scripts/check-install runs it"]
 async fn it_runs_a_tool_and_serves_the_inspector() {
     let binary = std::env::var("ABIDE_BINARY").expect("run scripts/check-install");
-    let world = World::running("cat notes.txt; command -v node").await;
+    let world = World::running("cat notes.txt; command -v node || true").await;
     world.write("work/notes.txt", "Tuesday");
     let answer = Process::start(world.program(&binary).args(["run", "go"])).end().await.ok();
     assert!(answer.starts_with("re: Tuesday") && !answer.contains("node"), "{answer}");
