@@ -7,7 +7,7 @@ use std::{
 
 use abide::{
     Budget, Conversation, Decision, Document, Harness, Input, NewConversation, Write,
-    channels::{Outbox, OutboxTx, Outgoing, State},
+    channels::{File, Outbox, OutboxTx, Outgoing, State},
     kind,
     message::Image,
     models::Thinking,
@@ -152,10 +152,14 @@ async fn messages(harness: &Harness) {
     for (address, text) in [("a", "rejected"), ("b", "busy"), ("c", "unconfirmed"), ("c", "behind")] {
         chat.commit(|tx| tx.enqueue(Outgoing::text("desk", address, text))).await.unwrap();
     }
-    let expected = [(State::Dead, 1), (State::Pending, 1), (State::Sending, 1), (State::Pending, 0)];
+    let file = File { name: "notes.txt".into(), media_type: "text/plain".into(), bytes: b"Tuesday"[..].into() };
+    chat.commit(|tx| tx.enqueue(Outgoing::file("desk", "c", file.clone()))).await.unwrap();
+
+    let expected =
+        [(State::Pending, 0), (State::Pending, 1), (State::Pending, 0), (State::Dead, 1), (State::Sending, 1)];
     let have_been_tried = async || {
         let mut messages = Outbox::new(harness).messages(Some(chat.id()), 10).await.unwrap();
-        messages.sort_by(|a, b| a.id.cmp(&b.id));
+        messages.sort_by(|a, b| a.text.cmp(&b.text));
         messages.iter().map(|message| (message.state, message.attempts)).eq(expected)
     };
     until("the first attempts", have_been_tried).await;

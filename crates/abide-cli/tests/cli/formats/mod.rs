@@ -123,7 +123,7 @@ async fn reading(harness: &Harness) -> Vec<String> {
         json!({ "search": harness.search(Search::new("北京 swordfish")).await.unwrap().items }),
         json!({ "schedules": schedules::list(harness, None, 100).await.unwrap() }),
         json!({ "tokens": Tokens::new(harness).list().await.unwrap() }),
-        json!({ "chats": Channels::new(harness).chats().await.unwrap() }),
+        json!({ "chats": Channels::new(harness).chats(Page::ALL).await.unwrap() }),
         json!({ "outbox": Outbox::new(harness).messages(None, 100).await.unwrap() }),
     ]);
     read.iter().map(Value::to_string).collect()
@@ -159,8 +159,8 @@ async fn unfinished_work_finishes(agent: &Agent, clock: &ManualClock) {
     let compacting = harness.find("compacting").await.unwrap();
     let is_compacted = async || compacting.view().await.unwrap().entries.iter().any(|it| it.kind == "compaction");
     until("the summary", is_compacted).await;
-    until("the outbox", async || agent.sent().len() >= 3).await;
-    assert_eq!(agent.sent(), ["behind", "busy", "re: > second"]);
+    until("the outbox", async || agent.sent().len() >= 4).await;
+    assert_eq!(agent.sent(), ["behind", "busy", "notes.txt", "re: > second"]);
     harness.close().await.unwrap();
 }
 
