@@ -64,12 +64,10 @@ impl Agent {
             call.write("so far");
             Ok(pending::<String>().await)
         });
-        let mut limits = Limits::default();
-        limits.keep_recent = 10;
         let builder = abide::channels::install(Harness::builder(storage))
             .scripted(ScriptedModel::new(move |request| respond(request, life)))
             .clock(clock.clone())
-            .limits(limits)
+            .limits(Limits { keep_recent: 10, ..Limits::default() })
             .install(Extension::new("app").tool(act).tool(drag))
             .install(extensions::subagent());
         let harness = Schedules::in_zone("UTC").unwrap().install(builder).open().await.unwrap();
