@@ -84,9 +84,13 @@ fn stop(tx: &mut Tx<'_>) -> Result<bool, Error> {
     let working = tx.live_tasks_of_tree().filter(|task| !task.background).map(|task| task.conversation);
     for conversation in working.collect::<BTreeSet<_>>() {
         let Some(owner) = tx.record(conversation)?.owner.as_ref().map(|owner| owner.task) else { continue };
-        // Its owner would otherwise report the stop, and so start a run.
-        tx.abort_task(owner)?;
-        tx.within(conversation, |tx| tx.abort_conversation(&Abort::default()))?;
+        tx.within(conversation, |tx| {
+            // Whoever waits for it would otherwise report the stop, and so start a run.
+            let waiters = tx.open_submissions().filter_map(|input| Some(input.notify.as_ref()?.task));
+            let live: Vec<_> = waiters.chain([owner]).filter(|task| tx.is_live(*task)).collect();
+            live.into_iter().try_for_each(|task| tx.abort_task(task))?;
+            tx.abort_conversation(&Abort::default())
+        })?;
         has_stopped = true;
     }
     Ok(has_stopped)

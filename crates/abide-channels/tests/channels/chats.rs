@@ -366,3 +366,27 @@ async fn stop_and_new_reach_a_subagent_in_the_background_and_leave_reminders() {
         assert_eq!(service.texts()[before..], [reply, "Fine."]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn stopping_a_subagent_that_was_given_a_second_task_starts_no_run() {
+    let stage = Stage::with(ScriptedModel::new(|request| {
+        let text = request.last_text();
+        let reporter = text.split_once("Report from subagent ").and_then(|(_, rest)| Some(rest.split_once(':')?.0));
+        match (reporter, last_words(&text)) {
+            (Some(id), _) => Script::call("subagent", json!({ "task": "ship", "to": id, "background": true })),
+            (_, "go") => Script::call("subagent", json!({ "task": "plan", "background": true })),
+            (_, "ship") => Script::call("deploy", json!({})),
+            _ => "Fine.".into(),
+        }
+    }));
+    let kit = Extension::new("kit").tool(Tool::new("deploy", "", |_: Value, _| async { Ok("deployed") }));
+    let service = service();
+    let process = stage.start_with(|builder| builder.install(subagent()).install(kit)).await.run(service.clone()).await;
+    service.deliver(&ada(), vec![says("go")], None).await;
+    let before = service.texts().len();
+    assert_eq!(process.harness.attention(10).await.unwrap().len(), 1);
+
+    service.deliver(&ada(), vec![says("/stop")], None).await;
+    assert_eq!(process.harness.attention(10).await.unwrap(), []);
+    assert_eq!(service.texts()[before..], ["Stopped."]);
+}
