@@ -93,6 +93,10 @@ impl Task for Courier {
 
 fn give_up_head(tx: &mut Tx<'_>, lane: &str, why: &str) -> Result<(), Error> {
     let letter = Lane::pop(tx, lane)?;
+    // Dismissing it may have taken its file from under the step.
+    if letter.state == State::Dismissed {
+        return letter.close(tx, State::Dismissed).map(drop);
+    }
     let state = if letter.state == State::Sending { State::Unknown } else { State::Dead };
     Letter { error: Some(why.into()), ..letter }.set_aside(tx, state).map(drop)
 }
