@@ -38,10 +38,10 @@ impl Key {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        match &self.secret {
-            Some(secret) if secret.len() >= MIN_SECRET_BYTES => text.replace(secret, "[key]"),
-            _ => text.to_owned(),
-        }
+        // A header's value may be a scheme and a token, of which a server quotes only the token.
+        let parts = self.secret.iter().flat_map(|secret| [Some(&**secret), secret.split_whitespace().next_back()]);
+        let secrets = parts.flatten().filter(|secret| secret.len() >= MIN_SECRET_BYTES);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
     }
 
     /// What to do about a server that does not let us in.

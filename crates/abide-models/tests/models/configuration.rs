@@ -84,11 +84,12 @@ async fn extra_headers_and_fields_are_sent_in_every_format_and_a_secret_one_is_n
         .unwrap();
         assert!(config.secret_variables().eq(["GATE"]));
         let request = ModelRequest { max_output: Some(99), ..target.hello() };
-        let error = ask(&config.build("p", variables(&[("GATE", "gate-0123")])).unwrap(), &request).await.unwrap_err();
+        let error =
+            ask(&config.build("p", variables(&[("GATE", "Bearer gate-0123")])).unwrap(), &request).await.unwrap_err();
         assert_mentions(&error, &["[key] is not welcome"]);
 
         let sent = server.requests().pop().unwrap();
-        assert_eq!(sent.headers["x-gate"], "gate-0123");
+        assert_eq!(sent.headers["x-gate"], "Bearer gate-0123");
         assert!(sent.headers["anthropic-beta"].starts_with(if api == Api::Anthropic { "mine," } else { "mine" }));
         assert_eq!((&sent.json["temperature"], &sent.json["generationConfig"]["topK"]), (&json!(0.5), &json!(3)));
         assert_eq!(sent.json["generationConfig"]["maxOutputTokens"] == 99, api == Api::Gemini);
