@@ -69,9 +69,25 @@ fn assignment(line: &str) -> Result<Option<(String, String)>, &'static str> {
     }
     let (name, value) = parsed.map_err(|_| "write this line as NAME='value'")?;
     // The parser takes the rest of a password such as ab$cd for a variable, and drops it.
-    let before_comment = typed.split(" #").next().unwrap_or_default();
-    if value.matches('$').count() < before_comment.matches('$').count() {
+    if value.matches('$').count() < before_comment(typed).matches('$').count() {
         return Err("variables are not expanded here; put a value with a $ in single quotes, as in NAME='value'");
     }
     Ok(Some((name, value)))
+}
+
+/// A comment starts at a `#` that follows white space and is outside quotes.
+fn before_comment(typed: &str) -> &str {
+    let (mut quote, mut is_escaped, mut previous) = (None, false, '=');
+    for (offset, letter) in typed.char_indices() {
+        match letter {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' if quote != Some('\'') => is_escaped = true,
+            '"' | '\'' if quote.is_none() => quote = Some(letter),
+            _ if quote == Some(letter) => quote = None,
+            '#' if quote.is_none() && previous.is_whitespace() => return &typed[..offset],
+            _ => {}
+        }
+        previous = letter;
+    }
+    typed
 }

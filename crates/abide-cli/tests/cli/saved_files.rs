@@ -26,7 +26,7 @@ async fn a_home_with_spaces_and_chinese_in_its_path_and_files_from_windows_works
         "我的 家/config.toml",
         from_windows(&world.config("instructions = '''One.\nTwo.'''", "api_key_env = \"LOCAL_KEY\"")),
     );
-    save(&world, "我的 家/secrets.env", from_windows("# “keys”\nA=\"b\\$c\" # $5\nLOCAL_KEY = 'ses$ame'"));
+    save(&world, "我的 家/secrets.env", from_windows("# “keys”\nA=\"b\\$c\" # $5\nB=c\t# $5\nLOCAL_KEY = 'ses$ame'"));
     let run =
         async |args: &[&str]| Process::start(world.command(args).env("ABIDE_HOME", world.path("我的 家"))).end().await;
 
@@ -62,6 +62,7 @@ async fn a_doubtful_line_is_named_with_its_cause_and_without_its_secret() {
         ("secrets.env", "KEY=“sesame”", 1, "curly quotes"),
         ("secrets.env", "KEY=sesame\n\nexport KEY=sesame2", 3, "line 1 too"),
         ("secrets.env", "KEY=sesame$open", 1, "single quotes"),
+        ("secrets.env", "KEY=\"sesame #a$open\"", 1, "single quotes"),
         ("secrets.env", "KEY=\"sesame$open-1\"", 1, "single quotes"),
         ("secrets.env", "KEY：sesame", 1, "NAME='value'"),
         ("config.toml", "# mine\rmodel = \"a/b\"\r", 1, "carriage return"),
