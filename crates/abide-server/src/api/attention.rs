@@ -62,10 +62,18 @@ async fn list(app: App, caller: Caller) -> Result<Json<List<AttentionItem>>> {
     all.sort_by_key(|item| Reverse((matches!(item.need, Need::Approval { .. }), item.at)));
     let mut items = Vec::new();
     for attention in all.into_iter().take(MOST_ITEMS) {
-        let conversation_title = title(&app.harness.conversation_by_id(attention.conversation)).await?;
-        items.push(AttentionItem { origin: origin(&app, &caller, &attention).await?, attention, conversation_title });
+        match item(&app, &caller, attention).await {
+            // It was erased after it was listed.
+            Err(refusal) if refusal.is_not_found() => {}
+            item => items.push(item?),
+        }
     }
     Ok(Json(List { items, next: None }))
+}
+
+async fn item(app: &App, caller: &Caller, attention: Attention) -> Result<AttentionItem> {
+    let conversation_title = title(&app.harness.conversation_by_id(attention.conversation)).await?;
+    Ok(AttentionItem { origin: origin(app, caller, &attention).await?, attention, conversation_title })
 }
 
 async fn origin(app: &App, caller: &Caller, item: &Attention) -> Result<Origin> {

@@ -21,6 +21,10 @@ pub(crate) struct Refusal {
 }
 
 impl Refusal {
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.status == StatusCode::NOT_FOUND
+    }
+
     pub(crate) fn new(status: StatusCode, code: &str, message: impl Display) -> Self {
         Self { status, failure: Failure::new(code, message) }
     }
