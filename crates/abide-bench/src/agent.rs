@@ -51,7 +51,11 @@ impl Agent {
 
         let (mut upkeep, indexer) = (JoinSet::new(), harness.clone());
         upkeep.spawn(Scripts::builder(args.dir.join("project/extensions")).build().load(&harness).await?.watch());
-        upkeep.spawn(async move { match indexer.keep_indexed().await {} });
+        match args.text("index") {
+            None | Some("on") => drop(upkeep.spawn(async move { match indexer.keep_indexed().await {} })),
+            Some("off") => {}
+            Some(other) => bail!("index must be on or off, not {other:?}"),
+        }
         harness.resume();
         Ok(Self { harness, project, upkeep })
     }

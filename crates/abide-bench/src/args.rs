@@ -4,11 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 const USAGE: &str =
     "usage: abide-bench runs|long|sleepers|streams|watchers|http|nodes|search|floor STORE_DIR [key=value ...]";
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "backend",
     "cap",
     "conversations",
     "entries",
+    "index",
     "nodes",
     "pieces",
     "runs",

@@ -57,7 +57,8 @@ fn the_workloads_run_on_postgres_and_count_its_work() {
 
 #[test]
 fn a_run_takes_under_three_kilobytes_of_disk() {
-    let figures = bench(tempfile::tempdir().unwrap().path(), "runs conversations=100 runs=10");
+    // How far the index has come by the end depends on the machine's speed.
+    let figures = bench(tempfile::tempdir().unwrap().path(), "runs conversations=100 runs=20 index=off");
     let bytes = figures["disk_bytes_per_run"].as_f64().unwrap();
     assert!((1200.0..3000.0).contains(&bytes), "{bytes} bytes a run");
 }

@@ -62,7 +62,7 @@ async fn a_doubtful_line_is_named_with_its_cause_and_without_its_secret() {
         ("secrets.env", "KEY=“sesame”", 1, "curly quotes"),
         ("secrets.env", "KEY=sesame\n\nexport KEY=sesame2", 3, "line 1 too"),
         ("secrets.env", "KEY=sesame$open", 1, "single quotes"),
-        ("secrets.env", "KEY=\"sesame #a$open\"", 1, "single quotes"),
+        ("secrets.env", "KEY=\"sesame #a$open-1\"", 1, "single quotes"),
         ("secrets.env", "KEY=\"sesame$open-1\"", 1, "single quotes"),
         ("secrets.env", "KEY：sesame", 1, "NAME='value'"),
         ("config.toml", "# mine\rmodel = \"a/b\"\r", 1, "carriage return"),

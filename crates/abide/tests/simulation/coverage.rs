@@ -40,7 +40,7 @@ pub(crate) const REQUIRED: &[&str] = &[
     "result: Aborted",
     "result: Interrupted",
     "result: ToolError",
-    "approval: allowed",
+    "approval: approved",
     "approval: denied",
     "approval: expired",
     // Tasks, documents and readers.
