@@ -15,6 +15,9 @@ use crate::fault::{Fault, Result};
 /// The most recent places to keep unfiled: about 25 pages.
 const RECENT_LIMIT: i64 = 4096;
 
+/// The same while they are all of one tree: what fits in a page. Each of its lists would else have a page to rewrite.
+const LONE_TREE_LIMIT: i64 = 90;
+
 /// Records that are found by number.
 #[derive(Clone, Copy)]
 pub(super) enum List {
@@ -114,7 +117,9 @@ impl List {
 
 /// Files the recent places, if there are enough of them.
 pub(super) fn file(db: &Connection) -> Result<()> {
-    if db.first("SELECT count(*) FROM recent_places", [], |row| Ok(row.get(0)?))? > Some(RECENT_LIMIT) {
+    let count = db.first("SELECT count(*) FROM recent_places", [], |row| Ok(row.get(0)?))?;
+    let one_tree = "SELECT 1 WHERE (SELECT min(tree) FROM recent_places) = (SELECT max(tree) FROM recent_places)";
+    if count > Some(RECENT_LIMIT) || (count > Some(LONE_TREE_LIMIT) && db.exists(one_tree, [])?) {
         db.run("INSERT OR IGNORE INTO filed_places SELECT * FROM recent_places", [])?;
         db.run("DELETE FROM recent_places", [])?;
     }
