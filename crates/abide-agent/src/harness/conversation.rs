@@ -144,9 +144,10 @@ impl Conversation {
     /// Creates a conversation that shares this one's entries up to and including `at`. It starts idle, and
     /// is [shared](crate::Sharing) if this one is.
     pub async fn fork(&self, at: EntryId, mut new: NewConversation) -> Result<Self, Error> {
-        let point = self.engine().fork_point(self.id, at).await?;
+        let (point, sharing) =
+            futures_util::future::try_join(self.engine().fork_point(self.id, at), self.sharing()).await?;
         // The mark is on the tree's root, from which a fork of a subagent inherits nothing.
-        if let Some(sharing) = self.sharing().await? {
+        if let Some(sharing) = sharing {
             new.init.splice(..0, NewConversation::new().shared(Arc::unwrap_or_clone(sharing)).init);
         }
         new.create(&self.harness, Some(&point)).await

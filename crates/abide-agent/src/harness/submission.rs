@@ -78,11 +78,21 @@ impl Submission {
 
     /// Waits for its answer. If there will be none, the error is [`Error::Unanswered`], with the reason.
     pub async fn answer(&self) -> Result<Answer, Error> {
-        let record = self.settled().await?;
+        // Taking the entry with the receipt saves checking the tree against storage a second time.
+        let look = |reader: &Reader<'_>| {
+            let record = self.find(reader)?;
+            let entry = match record.state {
+                SubmissionState::Done { answer: Some(answer), .. } => reader.recent_entry(record.conversation, answer),
+                _ => None,
+            };
+            Ok(record.state.is_settled().then_some((record, entry.cloned())))
+        };
+        let (record, entry) = self.harness.engine().wait(self.id.tree.root(), look).await?;
         match &record.state {
-            SubmissionState::Done { answer: Some(answer), .. } => {
-                Ok(Answer::from(&self.harness.conversation_by_id(record.conversation).entry(*answer).await?))
-            }
+            SubmissionState::Done { answer: Some(answer), .. } => Ok(Answer::from(&match entry {
+                Some(entry) => Entry::read(&entry)?,
+                None => self.harness.conversation_by_id(record.conversation).entry(*answer).await?,
+            })),
             SubmissionState::Unanswered { reason, .. } => Err(Error::Unanswered(reason.clone())),
             _ => Err(Error::invalid(format!("submission {} is a write, which gets no answer", self.id))),
         }

@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use abide::{
     Harness,
-    storage::{Faulty, Memory, Sqlite},
+    storage::{Counts, Faulty, Memory, Sqlite},
     testing::ScriptedModel,
 };
 use abide_bench::Args;
@@ -63,7 +63,7 @@ fn a_run_takes_under_three_kilobytes_of_disk() {
     assert!((1200.0..3000.0).contains(&bytes), "{bytes} bytes a run");
 }
 
-async fn flushes(conversations: usize, runs: usize) -> u64 {
+async fn counts(conversations: usize, runs: usize) -> Counts {
     let (dir, storage) = (tempfile::tempdir().unwrap(), Faulty::new(Memory::new()));
     let faults = storage.faults();
     let words = [
@@ -73,13 +73,14 @@ async fn flushes(conversations: usize, runs: usize) -> u64 {
         format!("runs={runs}"),
     ];
     abide_bench::run(&Args::parse(words).unwrap(), async |_| Ok(storage)).await.unwrap();
-    faults.counts().batches
+    faults.counts()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_run_takes_four_flushes_and_conversations_share_them() {
-    assert_eq!(flushes(1, 20).await - flushes(1, 10).await, 4 * 10);
-    let shared = flushes(100, 10).await;
+async fn a_run_takes_four_flushes_and_reads_nothing_and_conversations_share_them() {
+    let (fewer, more) = (counts(1, 10).await, counts(1, 20).await);
+    assert_eq!((more.batches - fewer.batches, more.records - fewer.records), (4 * 10, 0));
+    let shared = counts(100, 10).await.batches;
     assert!(shared < 4 * 100 * 10 / 20, "{shared} flushes for 1,000 runs");
 }
 

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use futures_util::future::try_join;
+
 use super::{Engine, transact::Call};
 use crate::{
     Address, ConversationId, Doc, Document, Entry, EntryId, Error, Fork, ForkPoint, ForkPolicy, Head,
@@ -162,9 +164,16 @@ impl Engine {
     /// Gathers what a fork of `parent` at the entry `at` starts with. It reads only stored state.
     pub async fn fork_point(&self, parent: ConversationId, at: EntryId) -> Result<ForkPoint, Error> {
         let entry = self.entry(parent, at).await?;
-        self.gate(parent).await?;
-        let head = self.entries(parent, EntryRange::ALL.through(at).heads().last(1)).await?.pop();
-        let fork = Fork { parent, at, source: entry.conversation, head: head.and_then(|entry| Head::of(&entry)) };
+        // Reading the entry has just checked the tree against storage.
+        let flushed = Call { gated: true, fresh: false, ..self.call(parent)? };
+        let head = match self.run(&self.tree(parent), flushed, |tx| tx.head()).await? {
+            Some(newest) if newest.entry.number > at.number => {
+                let older = self.entries(parent, EntryRange::ALL.through(at).heads().last(1)).await?.pop();
+                older.and_then(|entry| Head::of(&entry))
+            }
+            newest => newest,
+        };
+        let fork = Fork { parent, at, source: entry.conversation, head };
 
         let mut documents = BTreeMap::new();
         let mut keep = |address: Address, slot: Slot, policy| {
@@ -172,16 +181,19 @@ impl Engine {
             documents.extend(content.map(|content| ((address.kind, address.key), content)));
         };
         let addresses = self.fetch(|storage| storage.addresses(parent)).await?;
-        let current = self.find(parent, addresses.iter().cloned().map(Key::Document).collect()).await?;
+        let current = self.find(parent, addresses.iter().cloned().map(Key::Document).collect());
+        let (current, mut source) =
+            try_join(current, self.find(fork.source, vec![Key::Conversation(fork.source)])).await?;
         // An erased conversation has no past documents. Defaults in their place could drop a guard.
-        let source = self.find(fork.source, vec![Key::Conversation(fork.source)]).await?.pop().flatten();
-        let has_no_past = matches!(source, Some(Found::Conversation(stored)) if stored.record.erased);
+        let has_no_past = matches!(source.pop().flatten(), Some(Found::Conversation(stored)) if stored.record.erased);
         let mut as_of = Vec::new();
         for (address, found) in addresses.into_iter().zip(current) {
             let Some(Found::Document(revisions)) = found else { continue };
-            as_of.extend(revisions.iter().any(|revision| revision.shape.history).then(|| address.clone()));
+            let has_history = revisions.iter().any(|revision| revision.shape.history);
             let slot = Slot::from_revisions(&address, revisions)?;
-            if has_no_past {
+            let is_unchanged = fork.source == parent && slot.revision <= entry.version;
+            as_of.extend((has_history && !is_unchanged).then(|| address.clone()));
+            if has_no_past || is_unchanged {
                 keep(address.clone(), slot.clone(), ForkPolicy::AsOf);
             }
             keep(address, slot, ForkPolicy::Current);

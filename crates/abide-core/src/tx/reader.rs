@@ -3,8 +3,8 @@
 use std::{any::Any, cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use crate::{
-    Address, Attachment, ConversationId, ConversationRecord, Doc, Document, EntryId, Error, Head, Lane, Outcome, Scope,
-    SubmissionId, SubmissionRecord, Task, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId,
+    Address, Attachment, ConversationId, ConversationRecord, Doc, Document, Entry, EntryId, Error, Head, Lane, Outcome,
+    Scope, SubmissionId, SubmissionRecord, Task, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId,
     document::Slot,
     engine::Shared,
     storage::Key,
@@ -106,6 +106,11 @@ impl Reader<'_> {
     /// The conversation's newest entry, inherited or not.
     pub fn newest_entry(&self) -> Result<Option<EntryId>, Error> {
         Ok(self.slot(self.conversation)?.newest)
+    }
+
+    /// An entry that a conversation of this tree wrote, if it is among the few in memory. This never needs storage.
+    pub fn recent_entry(&self, conversation: ConversationId, id: EntryId) -> Option<&Arc<Entry>> {
+        self.records.conversations.get(&conversation.number)?.recent.iter().rfind(|entry| entry.id == id)
     }
 
     /// The conversation's newest head, inherited or not.
