@@ -17,7 +17,8 @@ impl Engine {
         &'a self,
         read: impl Fn(&'a dyn Storage) -> F,
     ) -> Result<T, Error> {
-        self.shared.fetch(self.is_step(), || read(&*self.shared.storage)).await
+        let value = self.shared.fetch(self.is_step(), || read(&*self.shared.storage)).await?;
+        self.check_lease().map(|()| value)
     }
 
     /// The conversation that has this name.

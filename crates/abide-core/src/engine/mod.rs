@@ -225,6 +225,14 @@ impl Engine {
         matches!(self.caller, Caller::Step(_))
     }
 
+    /// Follows every wait: a step may act on the result, and its process may have been frozen meanwhile.
+    fn check_lease(&self) -> Result<(), Error> {
+        match &self.caller {
+            Caller::Host(_) => Ok(()),
+            Caller::Step(permit) => permit.check_lease(&self.shared),
+        }
+    }
+
     /// A read by this caller.
     fn call(&self, conversation: ConversationId) -> Result<Call<'_>, Error> {
         let call = Call::internal(conversation);
@@ -256,10 +264,7 @@ impl Engine {
             Ok(Reveal::Something)
         };
         self.shared.transact(tree, call, &mut keep_value).await?;
-        // The step may act on the result, and the process may have been frozen while it waited for that.
-        if let Caller::Step(permit) = &self.caller {
-            permit.check_lease(&self.shared)?;
-        }
+        self.check_lease()?;
         value.ok_or(Error::Cancelled)
     }
 

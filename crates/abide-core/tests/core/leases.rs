@@ -160,3 +160,22 @@ async fn outages_of_the_store_are_not_held_against_a_task() {
     soon(world.log.reaches("work", 7)).await;
     assert_eq!(world.stored(task).await.crashes, 1);
 }
+
+static READERS_FAULTS: std::sync::OnceLock<storage::Faults> = std::sync::OnceLock::new();
+
+task!(LapsingReader(()) -> (), |(), task| {
+    READERS_FAULTS.get().unwrap().lapse();
+    let read = task.engine().named("any").await;
+    task.service::<Log>()?.push(if read == Err(Error::Cancelled) { "stopped" } else { "effect" });
+    Ok(Step::done(()))
+});
+
+#[tokio::test(start_paused = true)]
+async fn a_read_from_storage_that_ends_after_the_lapse_starts_no_effect() {
+    let (world, process, chat) = start().await;
+    READERS_FAULTS.set(process.faults.clone()).unwrap();
+    process.install::<LapsingReader>();
+    process.start(chat, LapsingReader(())).await;
+    soon(world.log.until("stopped")).await;
+    assert!(stalls(world.log.until("effect")).await);
+}
