@@ -31,7 +31,7 @@ const START: Examples = &[
 pub(crate) const RUN: Examples = &[
     ("Go on talking in a conversation", "abide run -c trip \"And by train?\""),
     ("Send a program's output", "{ echo Review this:; git diff; } | abide run -"),
-    ("Do a job once, however often it is started", "abide run --request-id issue-17 \"Fix issue 17\""),
+    ("Do a job once, however often it is started", "abide run --request-id notes-1.2 \"Draft the 1.2 notes\""),
 ];
 
 pub(crate) const COMPLETIONS: Examples = &[
