@@ -181,7 +181,4 @@ mod manual {
 
     #[doc = include_str!("../../../docs/library.md")]
     struct Library;
-
-    #[doc = include_str!("../../../docs/outbox.md")]
-    struct Outbox;
 }
