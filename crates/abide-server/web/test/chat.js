@@ -185,6 +185,20 @@ test("the keyboard reaches conversations, tabs and its own help", async (t) => {
   await sees(transcript(page), "About pears");
 });
 
+test("a dialog that opens just as another closes stays open", async (t) => {
+  const { open } = await world(t);
+  const page = await open("attention");
+  await link(sidebar(page), "Search").waitFor();
+  await page.keyboard.press("?");
+  await page.getByRole("dialog", { name: "Keyboard shortcuts" }).evaluate(async (help) => {
+    const closed = new Promise((resolve) => help.addEventListener("close", resolve));
+    help.close();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "k", ctrlKey: true, bubbles: true }));
+    await closed;
+  });
+  await counts(page.getByRole("dialog", { name: "Go to" }), 1);
+});
+
 test("a phone reaches everything, and nothing is wider than its screen", async (t) => {
   const { model, open, talked } = await world(t);
   await talked("wide", `${"unbroken".repeat(40)}\n\n\`\`\`\n${"code ".repeat(80)}\n\`\`\``);

@@ -20,14 +20,17 @@ export function Dialog({ title, onClose, children, ...rest }: DialogProps) {
     (element.querySelector<HTMLElement>("input, textarea, select") ?? element).focus();
     return () => element.close();
   }, []);
+  // `close` comes late, when this dialog may be gone and another open. `cancel` comes at once, but not always.
+  const dismiss = (event: Event) => event.target === dialog.current && onClose();
   return (
     <dialog
       ref={dialog}
       class={classes("dialog", rest.class)}
       aria-label={title}
       tabIndex={-1}
-      onClose={onClose}
-      onMouseDown={(event) => event.target === dialog.current && onClose()}
+      onCancel={dismiss}
+      onClose={dismiss}
+      onMouseDown={dismiss}
     >
       <div class="dialog-body">
         <header>
