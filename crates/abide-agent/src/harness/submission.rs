@@ -73,7 +73,7 @@ impl Submission {
     /// Waits until it is done or unanswered, running its conversation unless another process does.
     pub async fn settled(&self) -> Result<Arc<SubmissionRecord>, Error> {
         let settled = |reader: &Reader<'_>| Ok(Some(self.find(reader)?).filter(|record| record.state.is_settled()));
-        self.harness.engine().wait(self.id.tree.root(), settled).await
+        self.harness.engine().wait_for_submission(self.id.tree.root(), settled).await
     }
 
     /// Waits for its answer. If there will be none, the error is [`Error::Unanswered`], with the reason.
@@ -87,7 +87,7 @@ impl Submission {
             };
             Ok(record.state.is_settled().then_some((record, entry.cloned())))
         };
-        let (record, entry) = self.harness.engine().wait(self.id.tree.root(), look).await?;
+        let (record, entry) = self.harness.engine().wait_for_submission(self.id.tree.root(), look).await?;
         match &record.state {
             SubmissionState::Done { answer: Some(answer), .. } => Ok(Answer::from(&match entry {
                 Some(entry) => Entry::read(&entry)?,

@@ -35,7 +35,7 @@ pub(crate) use self::{mail::Letter, shared::Shared, step::Permit};
 use crate::{
     ConversationId, Error, ForkPoint, Reader, TaskDefinition, Timestamp, Tx,
     storage::{Holder, Lease, Storage},
-    tree::{Memory, Records, Tree},
+    tree::{Memory, Pulse, Records, Tree},
 };
 
 /// An open store and the tasks that run on it. Clones share it; dropping the last one stops it as a crash would, so
@@ -181,14 +181,32 @@ impl Engine {
     pub async fn wait<T: Send>(
         &self,
         conversation: ConversationId,
+        body: impl FnMut(&Reader<'_>) -> Result<Option<T>, Error> + Send,
+    ) -> Result<T, Error> {
+        self.wait_on(|tree| &tree.changed, conversation, body).await
+    }
+
+    /// Like [`wait`](Self::wait), but sleeps through the commits that settle no submission.
+    pub async fn wait_for_submission<T: Send>(
+        &self,
+        conversation: ConversationId,
+        body: impl FnMut(&Reader<'_>) -> Result<Option<T>, Error> + Send,
+    ) -> Result<T, Error> {
+        self.wait_on(|tree| &tree.settled, conversation, body).await
+    }
+
+    async fn wait_on<T: Send>(
+        &self,
+        pulse: fn(&Tree) -> &Pulse,
+        conversation: ConversationId,
         mut body: impl FnMut(&Reader<'_>) -> Result<Option<T>, Error> + Send,
     ) -> Result<T, Error> {
         let observer = self.observe(conversation);
-        let tree = observer.tree();
+        let (tree, pulse) = (observer.tree(), pulse(observer.tree()));
         tree.state.lock().driven = true;
         let mut first = true;
         loop {
-            let seen = tree.changed.count();
+            let seen = pulse.count();
             let (mut found, mut polled) = (None, false);
             // The first look also claims the tree and starts what is due. After that the poller keeps it fresh.
             let call = Call { writes: first, fresh: first, refused_when_closing: false, ..self.call(conversation)? };
@@ -207,9 +225,9 @@ impl Engine {
             first = false;
             if polled {
                 // Store-wide documents change without any tree's knowing.
-                let _ = tokio::time::timeout(self.shared.poll_interval, tree.changed.after(seen)).await;
+                let _ = tokio::time::timeout(self.shared.poll_interval, pulse.after(seen)).await;
             } else {
-                tree.changed.after(seen).await;
+                pulse.after(seen).await;
             }
         }
     }

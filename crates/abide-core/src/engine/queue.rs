@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque, btree_map},
+    pin::Pin,
     sync::Arc,
     time::Duration,
 };
@@ -9,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot},
-    time::Instant,
+    time::{Instant, Sleep},
 };
 
 use crate::{
@@ -42,6 +43,8 @@ struct Waiting {
     lingering: VecDeque<(Instant, Arc<Tree>)>,
     loose: Loose,
     writing: bool,
+    /// Whether the writer waits with no alarm set. Otherwise it looks again before a new linger can end.
+    sleeping: bool,
 }
 
 /// What belongs to no tree's commit.
@@ -86,7 +89,7 @@ impl Queue {
             line.queued = Queued::Lingering(deadline);
             let mut waiting = self.waiting.lock();
             waiting.lingering.push_back((deadline, tree.clone()));
-            if waiting.lingering.len() == 1 {
+            if waiting.sleeping {
                 self.wake.notify_one();
             }
         }
@@ -142,7 +145,11 @@ impl Queue {
     }
 
     /// Waits for something to write. A tree comes with the state that it must still be in to be taken.
-    pub(super) async fn next(&self) -> (Vec<(Arc<Tree>, Queued)>, Loose) {
+    ///
+    /// Steps that a flush has let through usually commit at once, and are ready long before their linger ends. So
+    /// `alarm` is set ahead of them: moving it costs less than waking the writer, and another thread, for each.
+    pub(super) async fn next(&self, mut alarm: Pin<&mut Sleep>) -> (Vec<(Arc<Tree>, Queued)>, Loose) {
+        let alert_until = Instant::now() + LINGER;
         loop {
             let deadline = {
                 let waiting = &mut *self.waiting.lock();
@@ -153,14 +160,19 @@ impl Queue {
                     trees.push((tree, Queued::Lingering(at)));
                 }
                 waiting.writing = !trees.is_empty() || !waiting.loose.is_empty();
+                let deadline = waiting.lingering.front().map(|(at, _)| *at);
+                let deadline = deadline.or((now < alert_until).then_some(alert_until));
+                waiting.sleeping = !waiting.writing && deadline.is_none();
                 if waiting.writing {
                     return (trees, std::mem::take(&mut waiting.loose));
                 }
-                waiting.lingering.front().map(|(at, _)| *at)
+                deadline
             };
-            match deadline {
-                Some(deadline) => drop(tokio::time::timeout_at(deadline, self.wake.notified()).await),
-                None => self.wake.notified().await,
+            deadline.inspect(|&deadline| alarm.as_mut().reset(deadline));
+            tokio::select! {
+                biased;
+                () = self.wake.notified() => {}
+                () = &mut alarm, if deadline.is_some() => {}
             }
         }
     }

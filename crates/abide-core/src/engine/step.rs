@@ -208,7 +208,9 @@ async fn execute(
         engine.gate(record.conversation).await?;
     }
     let mut context = TaskContext::new(engine, permit, record.clone());
-    let error = match AssertUnwindSafe(runnable.run(&mut context, record.aborting)).catch_unwind().await {
+    // Starting the step is application code too, and may panic.
+    let run = async { runnable.run(&mut context, record.aborting).await };
+    let error = match AssertUnwindSafe(run).catch_unwind().await {
         Ok(Ok(_)) if context.is_concluded() => return Ok(()),
         Ok(Ok(transition)) => match context.conclude(|_| Ok(transition.clone())).await {
             Ok(()) => return Ok(()),

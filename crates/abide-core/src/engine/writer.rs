@@ -1,6 +1,6 @@
 //! Group commit: one writer gathers the staged writes of all trees into one flush.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::time::Instant;
@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::{Report, Shared, enact::Deferred, queue::Loose, shared::Backoff};
 use crate::{
     Error,
-    storage::{Batch, ProgressWrite, StorageError, TreeWrite, Verdict},
+    storage::{Batch, StorageError, TreeWrite, Verdict},
     tree::{Passage, Tree},
 };
 
@@ -18,9 +18,9 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Shared {
     pub(super) async fn write_forever(self: Arc<Self>) {
-        let mut number = 0;
+        let (mut number, mut alarm) = (0, pin!(tokio::time::sleep(Duration::ZERO)));
         loop {
-            let (candidates, mut loose) = self.queue.next().await;
+            let (candidates, mut loose) = self.queue.next(alarm.as_mut()).await;
             let lease = self.adopt_lease();
             let (trees, writes): (Vec<_>, Vec<_>) = self.queue.take_writes(candidates).into_values().unzip();
             let (posts, collected) = (std::mem::take(&mut loose.posts), std::mem::take(&mut loose.collected));
@@ -72,6 +72,7 @@ impl Shared {
                 memory.line.tell_trouble(&cause);
             }
             tree.changed.fire();
+            tree.settled.fire();
         }
     }
 
@@ -113,21 +114,14 @@ impl Shared {
 
         drop(dropped);
         deferred.run(self);
-        if verdict == Verdict::Stored && only_saves_progress(write) {
-            tree.changed.fire()
-        } else {
-            tree.wake_all()
-        }
         if verdict == Verdict::Stored {
+            tree.wake_for(write);
             self.poller.hint(write);
-        } else if carries_on {
-            self.poke_soon(tree);
+        } else {
+            tree.wake_all();
+            if carries_on {
+                self.poke_soon(tree);
+            }
         }
     }
-}
-
-fn only_saves_progress(write: &TreeWrite) -> bool {
-    let appends = write.progress.iter().all(|change| matches!(change, ProgressWrite::Append { .. }));
-    let records = write.conversations.len() + write.entries.len() + write.tasks.len() + write.submissions.len();
-    appends && records + write.documents.len() == 0 && write.erasure.is_none()
 }

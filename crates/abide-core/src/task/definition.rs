@@ -10,7 +10,7 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 
-use super::{Task, TaskContext, Transition};
+use super::{Step, Task, TaskContext, Transition};
 use crate::{Error, Failure, Json, Result, TaskRecord, Tx};
 
 /// The code of one kind of task.
@@ -109,10 +109,12 @@ pub(crate) trait Runnable: Send {
 
 impl<T: Task> Runnable for T {
     fn run(self: Box<Self>, context: &mut TaskContext, aborting: bool) -> BoxFuture<'_, Result<Transition>> {
+        // A step's future takes kilobytes, which an `async` block around it would copy once more.
+        let transition = |step: Result<Step<T>>| Ok(step?.transition?);
         if aborting {
-            async { Ok(Task::abort(*self, context).await?.transition?) }.boxed()
+            Task::abort(*self, context).map(transition).boxed()
         } else {
-            async { Ok(Task::step(*self, context).await?.transition?) }.boxed()
+            Task::step(*self, context).map(transition).boxed()
         }
     }
 }

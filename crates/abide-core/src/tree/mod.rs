@@ -19,7 +19,12 @@ pub(crate) use self::{
     records::{ConversationSlot, Conversations, Records},
 };
 pub use self::{progress::Lane, records::Attachment};
-use crate::{Report, Timestamp, TreeId, storage::Holder, task::Code, tx::Commit};
+use crate::{
+    Report, Timestamp, TreeId,
+    storage::{Holder, ProgressWrite, TreeWrite},
+    task::Code,
+    tx::Commit,
+};
 
 pub(crate) struct Tree {
     pub(crate) id: TreeId,
@@ -28,6 +33,8 @@ pub(crate) struct Tree {
     pub(crate) changed: Pulse,
     /// Fires with `changed`, except for a write that only stores streamed output, which observers have seen.
     pub(crate) revised: Pulse,
+    /// Fires with `revised`, except for a stored write that settles no submission.
+    pub(crate) settled: Pulse,
     /// Fires when streamed output grows.
     pub(crate) streamed: Pulse,
     /// Held while mail is admitted, so that none is admitted twice.
@@ -45,6 +52,7 @@ impl Tree {
             state: TreeLock::default(),
             changed: Pulse::default(),
             revised: Pulse::default(),
+            settled: Pulse::default(),
             streamed: Pulse::default(),
             mailbox: tokio::sync::Mutex::default(),
             following: tokio::sync::Mutex::default(),
@@ -56,7 +64,25 @@ impl Tree {
     pub(crate) fn wake_all(&self) {
         self.changed.fire();
         self.revised.fire();
+        self.settled.fire();
     }
+
+    /// Wakes those to whom a stored write is news.
+    pub(crate) fn wake_for(&self, write: &TreeWrite) {
+        self.changed.fire();
+        if !only_saves_progress(write) {
+            self.revised.fire();
+        }
+        if write.erasure.is_some() || write.submissions.iter().any(|submission| submission.state.is_settled()) {
+            self.settled.fire();
+        }
+    }
+}
+
+fn only_saves_progress(write: &TreeWrite) -> bool {
+    let appends = write.progress.iter().all(|change| matches!(change, ProgressWrite::Append { .. }));
+    let records = write.conversations.len() + write.entries.len() + write.tasks.len() + write.submissions.len();
+    appends && records + write.documents.len() == 0 && write.erasure.is_none()
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! Atomicity, group commit and the gate.
 
-use std::{pin::pin, sync::Arc};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use abide_core::{
     storage::{Order, Page, Storage},
@@ -127,6 +127,22 @@ async fn a_chain_of_effect_free_steps_shares_a_flush_and_each_effect_waits_for_o
     let turn = script("turn", [quick(), Op::Effect, quick(), Op::Effect, quick(), Op::Effect]);
     process.output(process.start(chat, turn).await).await;
     assert_eq!(batches.lock().len(), 1 + 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_never_reaches_the_gate_holds_up_a_flush_for_a_millisecond() {
+    task!(Stuck(()) -> (), |(), _task| std::future::pending().await, fn is_effect_free(&self) -> bool { true });
+
+    let (_world, process, chat) = World::with_conversation().await;
+    process.install::<Stuck>();
+    // The writer is still alert after a flush, or has gone to sleep.
+    for idle_ms in [0, 1, 2, 50] {
+        process.say(chat, "a flush").await;
+        tokio::time::sleep(Duration::from_millis(idle_ms)).await;
+        let started = tokio::time::Instant::now();
+        soon(process.start(chat, Stuck(()))).await;
+        assert_eq!(started.elapsed(), Duration::from_millis(1), "after {idle_ms} ms");
+    }
 }
 
 #[tokio::test(start_paused = true)]
