@@ -1,6 +1,7 @@
 //! Keeps blocking work off the async runtime.
 
 use std::{
+    iter,
     pin::pin,
     sync::mpsc,
     thread::{self, JoinHandle},
@@ -14,6 +15,12 @@ use crate::fault::{Fault, Result};
 
 /// How long a write or a close is waited for. It is well above the time that a write may wait for a lock.
 const HUNG_AFTER: Duration = Duration::from_secs(10);
+
+/// A job that comes this soon after the last one is part of a series, such as the flushes of a run.
+const SERIES_GAP: Duration = Duration::from_micros(500);
+
+/// How many such jobs make a series. The polls of an idle harness are fewer.
+const SERIES_LENGTH: u32 = 4;
 
 type Job<T> = Box<dyn FnOnce(&mut T) + Send>;
 
@@ -31,7 +38,7 @@ struct Running<T> {
 impl<T: Send + 'static> Worker<T> {
     pub(crate) fn start(name: &str, mut value: T) -> Result<Self> {
         let (jobs, queue) = mpsc::channel::<Job<T>>();
-        let work = move || queue.into_iter().for_each(|job| job(&mut value));
+        let work = move || attend(queue).for_each(|job| job(&mut value));
         let thread = thread::Builder::new().name(name.into()).spawn(work)?;
         Ok(Self(Mutex::new(Some(Running { jobs, thread }))))
     }
@@ -65,6 +72,24 @@ impl<T> Drop for Worker<T> {
         // Waiting here means that a dropped store has let go of its files and locks.
         let _ = self.0.get_mut().take().map(Running::finish);
     }
+}
+
+/// The jobs as they come. During a series it stays awake for the next one, since going to sleep and being woken takes
+/// about as long as a small job does.
+fn attend<J>(queue: mpsc::Receiver<J>) -> impl Iterator<Item = J> {
+    let mut in_a_row = 0;
+    iter::from_fn(move || {
+        let idle_since = Instant::now();
+        while in_a_row >= SERIES_LENGTH && idle_since.elapsed() < SERIES_GAP {
+            match queue.try_recv() {
+                Ok(job) => return Some(job),
+                Err(_) => thread::yield_now(),
+            }
+        }
+        let job = queue.recv().ok();
+        in_a_row = if idle_since.elapsed() < SERIES_GAP { in_a_row + 1 } else { 0 };
+        job
+    })
 }
 
 /// Runs one blocking job on tokio's pool.

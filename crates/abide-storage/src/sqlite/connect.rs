@@ -5,7 +5,7 @@
 
 use std::{
     fs,
-    io::{ErrorKind, Seek, SeekFrom},
+    io::{self, ErrorKind, Seek, SeekFrom},
     ops::Deref,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -27,6 +27,9 @@ pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Room for every statement that this backend has.
 const CACHED_STATEMENTS: usize = 96;
+
+/// Every commit empties a reader's cache, and filling a large one costs more than reading its pages again.
+const READER_CACHE_KIB: i64 = 128;
 
 /// No SQLite database is shorter than one page of the smallest size.
 const SMALLEST_DATABASE_BYTES: u64 = 512;
@@ -74,10 +77,13 @@ impl Database {
         path.into()
     }
 
-    /// This seeks, because once a file's times have been read, Linux stamps its next write exactly, and the flush must
-    /// then write the inode too. That makes a small flush half as slow again. SQLite holds no locks on this file.
+    /// SQLite holds no locks on this file, and keeps it for as long as any connection is open.
+    pub(super) fn wal(&self) -> io::Result<Wal> {
+        fs::File::open(self.sidecar("-wal")).map(Wal)
+    }
+
     pub(super) fn wal_bytes(&self) -> u64 {
-        fs::File::open(self.sidecar("-wal")).and_then(|mut wal| wal.seek(SeekFrom::End(0))).unwrap_or(0)
+        self.wal().map_or(0, |wal| wal.bytes())
     }
 
     /// A connection that cannot change the store, and the store's version.
@@ -93,6 +99,7 @@ impl Database {
         }
         let reader = ReadConnection { db, database: self.clone() };
         let version = SCHEMA.version_of(&reader)?;
+        reader.pragma_update(None, "cache_size", -READER_CACHE_KIB)?;
         Ok((reader, version))
     }
 
@@ -126,6 +133,17 @@ impl Database {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
             .map_err(|_| Fault::Denied("it cannot be read".into()))
+    }
+}
+
+/// The write-ahead log, opened to see its size.
+pub(super) struct Wal(fs::File);
+
+impl Wal {
+    /// This seeks, because once a file's times have been read, Linux stamps its next write exactly, and the flush must
+    /// then write the inode too. That makes a small flush half as slow again.
+    pub(super) fn bytes(&self) -> u64 {
+        (&self.0).seek(SeekFrom::End(0)).unwrap_or(0)
     }
 }
 

@@ -72,7 +72,7 @@ impl Sqlite {
         // The reader comes first: it refuses what only the WAL shows to be unusable, and does so without a change.
         let (db, _) = database.connect_reader()?;
         let processes = Processes::of(&database);
-        let writer = Writer::open(database, &processes)?;
+        let writer = Writer::open(&database, &processes)?;
         Ok(Self {
             path,
             lock: writer.lock_file(),

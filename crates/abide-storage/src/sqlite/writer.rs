@@ -11,7 +11,7 @@ use abide_core::storage::{Batch, Verdict, Words};
 use rusqlite::{Connection, TransactionBehavior::Immediate};
 
 use super::{
-    connect::{BUSY_TIMEOUT, Database},
+    connect::{BUSY_TIMEOUT, Database, Wal},
     processes::{ProcessLock, Processes},
     schema::SCHEMA,
     search,
@@ -40,7 +40,7 @@ const CACHE_KIB: i64 = 4 << 10;
 
 pub(super) struct Writer {
     db: Connection,
-    database: Database,
+    wal: Wal,
     me: i64,
     /// The size of the WAL at which to empty it by force.
     wal_limit_bytes: u64,
@@ -50,7 +50,7 @@ pub(super) struct Writer {
 
 impl Writer {
     /// Creates or migrates the schema, and joins the store's processes.
-    pub(super) fn open(database: Database, processes: &Processes) -> Result<Self> {
+    pub(super) fn open(database: &Database, processes: &Processes) -> Result<Self> {
         let mut db = database.connect_writer()?;
         wait_for_locks(&mut db, BUSY_TIMEOUT)?;
         db.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
@@ -62,7 +62,7 @@ impl Writer {
         SCHEMA.migrate(&transaction)?;
         let lock = processes.join(&transaction)?;
         transaction.commit()?;
-        Ok(Self { db, database, me: processes.me, wal_limit_bytes: WAL_LIMIT_BYTES, lock })
+        Ok(Self { db, wal: database.wal()?, me: processes.me, wal_limit_bytes: WAL_LIMIT_BYTES, lock })
     }
 
     pub(super) fn lock_file(&self) -> Weak<File> {
@@ -117,13 +117,13 @@ impl Writer {
     }
 
     fn bound_wal(&mut self) {
-        let bytes = self.database.wal_bytes();
+        let bytes = self.wal.bytes();
         if bytes <= WAL_LIMIT_BYTES {
             self.wal_limit_bytes = WAL_LIMIT_BYTES;
         } else if bytes > self.wal_limit_bytes {
             self.empty_wal();
             // A long reader, such as a backup, must not make every batch wait.
-            self.wal_limit_bytes = self.database.wal_bytes() + WAL_LIMIT_BYTES;
+            self.wal_limit_bytes = self.wal.bytes() + WAL_LIMIT_BYTES;
         }
     }
 
