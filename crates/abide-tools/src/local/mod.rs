@@ -1,5 +1,6 @@
 //! This machine as an environment.
 
+mod blocking;
 mod files;
 mod program;
 mod replace;
@@ -24,6 +25,9 @@ use abide_agent::{
     environment::{Environment, Environments, Finished, Found, Metadata, Search, Site},
 };
 use async_trait::async_trait;
+
+use self::blocking::blocking;
+pub(crate) use self::blocking::in_one_trip;
 
 #[cfg(feature = "mcp")]
 pub(crate) use self::program::Process;
@@ -190,8 +194,4 @@ fn expand_home(path: &Path) -> io::Result<PathBuf> {
     let Ok(rest) = path.strip_prefix("~") else { return Ok(path.to_owned()) };
     let home = env::home_dir().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "~ is unknown; set HOME"))?;
     Ok(home.join(rest))
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

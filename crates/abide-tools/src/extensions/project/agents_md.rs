@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 
 use super::{Faults, Project, read_head};
+use crate::local::in_one_trip;
 
 /// For all files together. The nearest is served first.
 const MAX_BYTES: usize = 32 << 10;
@@ -22,7 +23,8 @@ const PREAMBLE: &str = "The project's instructions follow. Where they conflict, 
 /// working directory. Outside a repository, only that of the working directory counts.
 pub fn agents_md() -> Extension {
     let faults = Faults::default();
-    Extension::new("agents_md").section(Section::new("agents_md", |invocation| render(invocation, faults)))
+    Extension::new("agents_md")
+        .section(Section::new("agents_md", |invocation| async { in_one_trip(render(invocation, faults)).await? }))
 }
 
 async fn render(invocation: Invocation, faults: Faults) -> Result<Option<String>> {

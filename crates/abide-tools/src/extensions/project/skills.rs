@@ -17,6 +17,7 @@ use serde_json::Value;
 use super::{Faults, Project, front_matter::FrontMatter, present, read_head};
 use crate::{
     Local,
+    local::in_one_trip,
     read::{self, ReadArgs},
 };
 
@@ -43,7 +44,9 @@ pub fn skills(own: Option<PathBuf>) -> Extension {
     let skills = Arc::new(Skills { own, faults: Faults::default() });
     let for_reading = skills.clone();
     Extension::new("skills")
-        .section(Section::new("skills", |invocation| async move { skills.render(&invocation).await }))
+        .section(Section::new("skills", |invocation| async {
+            in_one_trip(async move { skills.render(&invocation).await }).await?
+        }))
         .wrap_tool("read", move |read| {
             let skills = for_reading.clone();
             Ok(read.around(|read, arguments, call| async move { skills.read(read, arguments, call).await }))
