@@ -1,11 +1,18 @@
 //! Runs Abide and its peer in turn, and prints the medians and their ratios.
 
-use std::{path::Path, process::Command};
+use std::{
+    ops::RangeInclusive,
+    path::Path,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use abide_bench::Figures;
 use anyhow::{Context, Result, ensure};
 
-const REPEATS: usize = 3;
+/// Each workload is repeated for this long, within [`REPEATS`]. Short ones are the noisiest.
+const TIME_EACH: Duration = Duration::from_secs(30);
+const REPEATS: RangeInclusive<usize> = 3..=15;
 
 /// Each workload, and whether the peer runs it too.
 const WORKLOADS: [(&str, bool); 22] = [
@@ -45,8 +52,8 @@ pub(crate) fn compare(words: &[String]) -> Result<()> {
         if !only.is_empty() && !only.iter().any(|start| line.starts_with(start.as_str())) {
             continue;
         }
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for _ in 0..REPEATS {
+        let (mut ours, mut theirs, started) = (Vec::new(), Vec::new(), Instant::now());
+        while !is_enough(ours.len(), started) {
             ours.push(measure(&mut Command::new(std::env::current_exe()?), line, &store)?);
             if both {
                 theirs.push(measure(Command::new(node).arg(peer), line, &store)?);
@@ -55,11 +62,16 @@ pub(crate) fn compare(words: &[String]) -> Result<()> {
         for (index, key) in ours[0].keys().filter(|key| *key != "runs").enumerate() {
             let own = median(&ours, key).context("a run left out a figure")?;
             let other = median(&theirs, key).map_or("|".into(), |other| format!("{other} | {:.3}", own / other));
-            let name = if index == 0 { format!("`{line}`") } else { String::new() };
+            let name = if index == 0 { format!("`{line}`, {} times", ours.len()) } else { String::new() };
             println!("| {name} | `{key}` | {own} | {other} |");
         }
     }
     Ok(())
+}
+
+/// Only an odd number of measurements has a median among them.
+fn is_enough(count: usize, started: Instant) -> bool {
+    count == *REPEATS.end() || (REPEATS.contains(&count) && count % 2 == 1 && started.elapsed() >= TIME_EACH)
 }
 
 fn measure(command: &mut Command, line: &str, store: &Path) -> Result<Figures> {
