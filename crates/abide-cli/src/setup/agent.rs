@@ -39,6 +39,9 @@ impl Setup {
             .fallback_models(self.fallback_models().filter(|model| self.check_model(model).is_ok()).cloned())
             .limits(limits)
             .on_report(|report| terminal::warning(report));
+        if let Some(mebibytes) = self.config.cache_mb {
+            builder = builder.memory_cap(usize::from(mebibytes) << 20);
+        }
         // Only conversations that an application made lack a model of their own.
         if let Ok(model) = self.default_model() {
             builder = builder.model(model);

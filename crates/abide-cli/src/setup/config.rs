@@ -29,6 +29,7 @@ pub(super) struct Config {
     #[serde(deserialize_with = "duration")]
     pub(super) retry_for: Option<Duration>,
     pub(super) retention: Option<super::Period>,
+    pub(super) cache_mb: Option<u16>,
     pub(super) providers: BTreeMap<String, ProviderConfig>,
     pub(super) budget: Budget,
     pub(super) approval: Approval,

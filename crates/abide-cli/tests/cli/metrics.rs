@@ -68,3 +68,18 @@ async fn the_most_verbose_log_has_every_span_and_no_content() {
         assert!(!log.err.contains(content), "{content} is in:\n{}", log.err);
     }
 }
+
+#[tokio::test]
+async fn idle_conversations_stay_in_memory_unless_the_cache_is_too_small() {
+    for (setting, expected) in [("", 20..100), ("cache_mb = 0", 0..10)] {
+        let world = World::echo().await;
+        world.configure(setting, "");
+        let server = Listening::start(&world, &["serve"]).await;
+        for _ in 0..20 {
+            server.post("conversations", json!({})).await;
+        }
+        let (_, page) = fetch(&server, "metrics", &json!(server.token)).await;
+        let trees = page.lines().find_map(|line| line.strip_prefix("abide_resident_trees ")?.parse().ok()).unwrap();
+        assert!(expected.contains(&trees), "{trees} trees with {setting:?}");
+    }
+}

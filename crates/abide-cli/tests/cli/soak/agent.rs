@@ -23,10 +23,10 @@ async function execute({ command }, call) {
 export default { tools: ["script", "gated"].map((name) => ({ name, description: "Runs a command", execute })) };
 "#;
 
-/// Its window is small, so that old conversations are compacted often.
+/// Its window is small, so that old conversations are compacted often. So is its cache, which new ones soon fill.
 pub(super) async fn world() -> World {
     let world = World::new(respond).await;
-    world.configure("", "context_window = 8000\n[approval]\ntools = [\"gated\"]");
+    world.configure("cache_mb = 2", "context_window = 8000\n[approval]\ntools = [\"gated\"]");
     fs::create_dir(world.path("home/extensions")).unwrap();
     world.write("home/extensions/soak.js", SCRIPT);
     world

@@ -1,10 +1,7 @@
 //! People who submit, approve, watch and search, and who try again when the server has gone.
 
 use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -82,7 +79,6 @@ pub(super) struct Clients {
     submitters: JoinSet<()>,
     others: JoinSet<()>,
     stop: CancellationToken,
-    allows_new: Arc<AtomicBool>,
     jobs: Arc<Mutex<Vec<Job>>>,
 }
 
@@ -91,14 +87,13 @@ impl Clients {
         for number in 0..OLD_CONVERSATIONS {
             api.call("conversations", Some(json!({ "name": format!("old-{number}") }))).await;
         }
-        let (submitters, others, stop, allows_new, jobs) = Default::default();
-        let mut clients = Self { submitters, others, stop, allows_new, jobs };
+        let (submitters, others, stop, jobs) = Default::default();
+        let mut clients = Self { submitters, others, stop, jobs };
         for _ in 0..SUBMITTERS {
             let (api, stop, jobs) = (api.clone(), clients.stop.clone(), clients.jobs.clone());
-            let allows_new = clients.allows_new.clone();
             clients.submitters.spawn(async move {
                 while !stop.is_cancelled() {
-                    let is_new = allows_new.load(Relaxed) && fastrand::u8(..10) == 0;
+                    let is_new = fastrand::u8(..4) == 0;
                     let (job, ()) = tokio::join!(submit(&api, is_new), pause(2000));
                     jobs.lock().unwrap().push(job);
                 }
@@ -110,10 +105,6 @@ impl Clients {
         clients.others.spawn(approve(api.clone()));
         clients.others.spawn(browse(api.clone()));
         clients
-    }
-
-    pub(super) fn allow_new_conversations(&self, allowed: bool) {
-        self.allows_new.store(allowed, Relaxed);
     }
 
     /// How many there have been. A client that has failed fails this.

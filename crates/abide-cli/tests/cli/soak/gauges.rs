@@ -12,7 +12,8 @@ use crate::{
 const GAUGES: [(&str, u64); 8] = [
     // SQLite's page caches fill as the store grows.
     ("memory KiB", 6 << 10),
-    ("trees", 2),
+    // How many fit in the cache depends on their sizes. Without eviction, there would be hundreds more.
+    ("trees", 30),
     ("handles", 6),
     ("threads", 6),
     ("children", 2),

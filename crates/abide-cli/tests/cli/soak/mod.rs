@@ -47,8 +47,6 @@ async fn the_server_stays_level_and_does_everything_once() {
     let (start, mut dies_at, mut kills, mut lows) = (Instant::now(), soon(), 0, Vec::new());
     println!("minute  kills  answers{}", Gauges::heading());
     for period in 0..PERIODS {
-        // Each new conversation is cached until the cache is full, which would hide a leak or pass for one.
-        clients.allow_new_conversations(!(BASELINE.start - 1..LONG_LIFE.end).contains(&period));
         let mut samples = Vec::new();
         while samples.is_empty() || start.elapsed() < period_length * (period as u32 + 1) {
             sleep(Duration::from_millis(fastrand::u64(..1000))).await;
