@@ -3,7 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use abide::{
-    Call, Entry, EntryRange, Error, Extension, Harness, Input, Tool, ToolOutput, kind,
+    Call, Entry, EntryRange, Error, Extension, Harness, Input, Tool, ToolOutput,
+    core::TaskRecord,
+    kind,
     message::{CallError, Message, Stop},
     models::{ModelRequest, Usage},
     storage::{Batch, Fate, Faulty, Load, Memory, ProgressWrite, Refresh, Sqlite, Storage, WorkingSet},
@@ -25,6 +27,33 @@ const STREAMED: [&str; 4] = ["Let me see.", "looking\n", "deploying\n", "It is"]
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct NoArguments {}
+
+/// The write at which to crash.
+#[derive(Clone, Copy, Debug)]
+enum Cut {
+    Number(u64),
+    // On a real clock, commits fall into writes differently in each run, so numbers alone can miss these.
+    Streaming(&'static str),
+    IntentTo(&'static str),
+}
+
+impl Cut {
+    fn is_at(self, batch: &Batch) -> bool {
+        let writes = batch.writes.iter();
+        match self {
+            Self::Number(number) => batch.number == number,
+            Self::Streaming(text) => writes
+                .flat_map(|write| &write.progress)
+                .any(|write| matches!(write, ProgressWrite::Append { chunk, .. } if chunk.text == text)),
+            Self::IntentTo(tool) => writes.flat_map(|write| &write.tasks).any(|task| is_executing(task, tool)),
+        }
+    }
+}
+
+fn is_executing(task: &TaskRecord, tool: &str) -> bool {
+    task.trail.last().is_some_and(|phase| phase.name == "execute")
+        && task.checkpoint.as_ref().is_some_and(|intent| intent.as_str().contains(&format!("\"tool\":\"{tool}\"")))
+}
 
 /// The model and the tools, which outlive the processes.
 struct Outside {
@@ -68,15 +97,16 @@ impl Outside {
         Harness::builder(storage).scripted(self.model.clone()).install(tools).open().await.unwrap()
     }
 
-    /// Runs until the write with this number meets its fate. Returns whether there was such a write.
-    async fn run_until_cut(&self, storage: impl Storage, cut: u64, fate: Fate) -> bool {
+    /// Runs until the write at the cut meets its fate. Returns whether there was such a write.
+    async fn run_until_cut(&self, storage: impl Storage, cut: Cut, fate: Fate) -> bool {
         let (storage, latches) = (Faulty::new(storage), self.latches.clone());
         let faults = storage.faults();
         faults.on_write(move |batch| {
-            if batch.number == cut {
+            if cut.is_at(batch) {
                 return fate;
             }
-            latches.iter().zip(STREAMED).filter(|(_, text)| carries(batch, text)).for_each(|(latch, _)| latch.open());
+            let carried = latches.iter().zip(STREAMED).filter(|(_, text)| Cut::Streaming(text).is_at(batch));
+            carried.for_each(|(latch, _)| latch.open());
             Fate::Pass
         });
         let harness = self.open(storage).await;
@@ -88,11 +118,6 @@ impl Outside {
         faults.crash().await;
         false
     }
-}
-
-fn carries(batch: &Batch, text: &str) -> bool {
-    let mut progress = batch.writes.iter().flat_map(|write| &write.progress);
-    progress.any(|write| matches!(write, ProgressWrite::Append { chunk, .. } if chunk.text == text))
 }
 
 async fn ask(harness: &Harness) -> Result<String, Error> {
@@ -114,21 +139,15 @@ impl Remains {
     }
 
     fn was_executing(&self, tool: &str) -> bool {
-        self.0.tasks.iter().any(|task| {
-            task.trail.last().is_some_and(|phase| phase.name == "execute")
-                && task
-                    .checkpoint
-                    .as_ref()
-                    .is_some_and(|intent| intent.as_str().contains(&format!("\"tool\":\"{tool}\"")))
-        })
+        self.0.tasks.iter().any(|task| is_executing(task, tool))
     }
 }
 
 /// Cuts the run, repeats it in a new process and checks the result. Returns the cases that the cut turned out to be.
-async fn cut_and_recover<S: Storage>(connect: impl AsyncFn() -> S, cut: u64, fate: Fate) -> Vec<&'static str> {
-    let (outside, at) = (Outside::new(), format!("{fate:?} at write {cut}"));
+async fn cut_and_recover<S: Storage>(connect: impl AsyncFn() -> S, cut: Cut, fate: Fate) -> Vec<&'static str> {
+    let (outside, at) = (Outside::new(), format!("{fate:?} at {cut:?}"));
     let was_cut = outside.run_until_cut(connect().await, cut, fate).await;
-    assert!(!was_cut || cut < MOST_WRITES, "the run has writes that are never cut");
+    assert!(!(was_cut && matches!(cut, Cut::Number(MOST_WRITES))), "the run has writes that are never cut");
 
     let storage = connect().await;
     let (remains, looks_before) = (Remains::read(&storage).await, outside.runs_of("look"));
@@ -182,8 +201,9 @@ fn check_repeats_are_equal(requests: &[ModelRequest], at: &str) {
     }
 }
 
-async fn cut_everywhere(cut_and_recover: impl AsyncFn(u64, Fate) -> Vec<&'static str>) {
-    let cuts = (1..=MOST_WRITES).flat_map(|cut| [(cut, Fate::CrashBefore), (cut, Fate::CrashAfter)]);
+async fn cut_everywhere(cut_and_recover: impl AsyncFn(Cut, Fate) -> Vec<&'static str>) {
+    let cuts = (1..=MOST_WRITES).map(Cut::Number).chain(STREAMED.map(Cut::Streaming)).chain([Cut::IntentTo("deploy")]);
+    let cuts = cuts.flat_map(|cut| [(cut, Fate::CrashBefore), (cut, Fate::CrashAfter)]);
     let all = join_all(cuts.map(|(cut, fate)| cut_and_recover(cut, fate)));
     let cases = tokio::time::timeout(Duration::from_secs(120), all).await.expect("a run hangs");
     let cases: BTreeSet<_> = cases.into_iter().flatten().collect();
