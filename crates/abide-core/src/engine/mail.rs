@@ -121,7 +121,8 @@ impl Engine {
             // The mail is stored and will be admitted, so from here on a failure says nothing about the outcome.
             let state = async {
                 shared.admit_mail(&tree, call.patient).await?;
-                shared.fetch(call.patient, || shared.storage.mail_state(tree.id, awaited.2)).await
+                let state = shared.fetch(call.patient, || shared.storage.mail_state(tree.id, awaited.2)).await?;
+                self.check_lease().map(|()| state)
             };
             match state.await {
                 Ok(MailState::Pending) => pause.wait_at_most(shared.poll_interval).await,

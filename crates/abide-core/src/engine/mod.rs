@@ -216,6 +216,7 @@ impl Engine {
                 Ok(if found.is_some() { Reveal::Something } else { Reveal::Nothing })
             };
             self.shared.transact(tree, call, &mut look).await?;
+            self.check_lease()?;
             if let Some(found) = found {
                 return Ok(found);
             }
@@ -301,6 +302,7 @@ impl Engine {
         let call = Call { gated: true, ..self.call(conversation)? };
         let tree = self.tree(conversation);
         self.shared.transact(&tree, call, &mut |_| Ok(Reveal::Something)).await?;
+        self.check_lease()?;
         // An abort that came meanwhile forbids the effect that the caller is about to start.
         call.permit.map_or(Ok(()), |permit| permit.check(&self.shared, &mut tree.state.lock(), true))
     }

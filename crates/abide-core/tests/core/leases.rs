@@ -179,3 +179,25 @@ async fn a_read_from_storage_that_ends_after_the_lapse_starts_no_effect() {
     soon(world.log.until("stopped")).await;
     assert!(stalls(world.log.until("effect")).await);
 }
+
+static WAITERS_FAULTS: std::sync::OnceLock<storage::Faults> = std::sync::OnceLock::new();
+
+task!(LapsingWaiter(()) -> (), |(), task| {
+    let lapse = |_: &Reader<'_>| {
+        WAITERS_FAULTS.get().unwrap().lapse();
+        Ok(Some(()))
+    };
+    let waited = task.engine().wait_for_submission(task.conversation(), lapse).await;
+    task.service::<Log>()?.push(if waited == Err(Error::Cancelled) { "stopped" } else { "effect" });
+    Ok(Step::done(()))
+});
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_ends_after_the_lapse_starts_no_effect() {
+    let (world, process, chat) = start().await;
+    WAITERS_FAULTS.set(process.faults.clone()).unwrap();
+    process.install::<LapsingWaiter>();
+    process.start(chat, LapsingWaiter(())).await;
+    soon(world.log.until("stopped")).await;
+    assert!(stalls(world.log.until("effect")).await);
+}
