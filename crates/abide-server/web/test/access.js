@@ -25,6 +25,22 @@ test("signing in keeps the address that was asked for, and a wrong token is expl
   await sees(page, "Sign in to Abide");
 });
 
+test("a refusal from before a sign-in does not undo it", async (t) => {
+  const { server, open, talked } = await world(t);
+  await talked("private", "Behind the door");
+  const page = await open("", { token: null });
+  await sees(page, "Sign in to Abide");
+  const held = new Promise((hold) => page.route("**/v1/session", hold, { times: 1 }));
+  await page.reload();
+  const early = await held;
+  await page.goto(`${server.url}#token=${server.token}`);
+  await sees(transcript(page), "Behind the door");
+  await early.fulfill({ status: 401, json: { error: { code: "unauthorized", message: "sign in first" } } });
+  await (await early.request().response()).finished();
+  await visit(page, "c/nowhere");
+  await sees(page, "This conversation cannot be opened");
+});
+
 test("a server on another port is sent the cookie, and can do nothing with it", async (t) => {
   const { server, open, talked } = await world(t);
   let cookie;

@@ -61,7 +61,7 @@ test("saving settings leaves another person's change alone, and the document sho
   await page.getByLabel("Dollar budget").pressSequentially("0.05");
   await server.api("PATCH", `/conversations/${id}/settings`, { thinking: "high" });
   await button(page, "Save changes").click();
-  await sees(page, "Saved");
+  await counts(button(page, "Save changes"), 0);
   const {
     instructions,
     needs_approval: gated,

@@ -92,6 +92,7 @@ test("schedules are added in the browser's time zone, and cancelled", async (t) 
   await button(dialog, "Schedule").click();
   await sees(page.getByRole("listitem"), "Asia/Shanghai");
   await staysText(page, page.getByRole("listitem"));
+  await counts(dialog, 0);
   await button(page, "Cancel").click();
   await sees(page, "Nothing is scheduled");
 

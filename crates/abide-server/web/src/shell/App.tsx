@@ -1,4 +1,4 @@
-import { useEffect, useErrorBoundary, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useErrorBoundary, useState } from "preact/hooks";
 import { reachable, signedOut } from "../api/client";
 import { ConversationPage } from "../chat/ConversationPage";
 import { AttentionPage } from "../pages/Attention";
@@ -42,7 +42,7 @@ function Starting() {
 function Workspace() {
   const [overview] = useState(() => new Overview());
   useEffect(() => overview.follow(), []);
-  useEffect(() => listenForShortcuts(overview), []);
+  useLayoutEffect(() => listenForShortcuts(overview), []);
   useEffect(resumeUnsent, []);
   return (
     <OverviewContext.Provider value={overview}>

@@ -38,8 +38,11 @@ export async function signOut() {
 /** The token in a sign-in link. */
 export const tokenIn = (link: string) => new URLSearchParams(link.split("#")[1]).get("token");
 
+let attempts = 0;
+
 /** Signs in with the address's token, or else as before, and keeps trying until the server answers. */
 export async function startSession() {
+  const attempt = ++attempts;
   const token = tokenIn(location.href);
   // The token must not stay in the address bar or the history.
   if (token) redirect("#/");
@@ -47,6 +50,8 @@ export async function startSession() {
     try {
       return await (token ? signIn(token) : readSession());
     } catch (caught) {
+      // A sign-in link has overtaken this attempt.
+      if (attempt !== attempts) return;
       const error = asApiError(caught);
       if (!error.isTransient) {
         if (token || error.status !== 401) linkProblem.value = error.message;
