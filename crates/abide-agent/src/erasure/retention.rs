@@ -35,7 +35,7 @@ impl Harness {
     pub async fn prune(&self, keep: Duration) -> Result<Pruned, Error> {
         self.check_erasable()?;
         let keep = i64::try_from(keep.as_millis()).unwrap_or(i64::MAX);
-        let cutoff = Timestamp(self.engine().now().0.saturating_sub(keep));
+        let cutoff = Timestamp(self.now().0.saturating_sub(keep));
         let mut pruning =
             Pruning { harness: self, cutoff, lineage: Lineage::read(self).await?, gone: BTreeSet::new(), records: 0 };
 

@@ -70,7 +70,7 @@ impl Invocation {
 
     /// The time on the harness's clock.
     pub fn now(&self) -> Timestamp {
-        self.engine().now()
+        self.harness().now()
     }
 
     /// Files and a shell, in the conversation's working directory. In a shared conversation, files outside it cannot be

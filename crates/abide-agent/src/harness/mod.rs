@@ -14,7 +14,7 @@ use std::{
 
 use abide_core::{
     Address, ConversationId, ConversationRecord, Delivery, Doc, Document, Engine, Error, Json, Outcome, SendSignal,
-    SubmissionId, Task, TaskDefinition, TaskId, TaskRecord, TaskRef, TreeId, Tx,
+    SubmissionId, Task, TaskDefinition, TaskId, TaskRecord, TaskRef, Timestamp, TreeId, Tx,
     storage::{Page, Storage},
 };
 use serde::Serialize;
@@ -61,6 +61,11 @@ impl Harness {
     /// The engine underneath, for what has no method here.
     pub fn engine(&self) -> &Engine {
         &self.engine
+    }
+
+    /// The time, by the harness's clock.
+    pub fn now(&self) -> Timestamp {
+        self.engine.now()
     }
 
     /// The providers.

@@ -48,7 +48,7 @@ async fn enrol(harness: &Harness, channel: &dyn Channel) -> Result<(), Error> {
     if harness.document(cursor.clone()).await?.is_some() {
         return Ok(());
     }
-    let first = channel.first_cursor(harness.engine().now()).await;
+    let first = channel.first_cursor(harness.now()).await;
     // Another process may have begun to read meanwhile.
     let save = |tx: &mut Tx<'_>| match tx.document(cursor.clone())? {
         Some(_) => Ok(()),

@@ -46,7 +46,7 @@ impl Reception {
 
     /// The time on the harness's clock.
     pub fn now(&self) -> Timestamp {
-        self.harness.engine().now()
+        self.harness.now()
     }
 
     pub(super) fn name(&self) -> &str {

@@ -35,7 +35,7 @@ pub(super) async fn check(channel: &Imessage, parcel: &Parcel) -> Result<Check, 
     let ledger = Ledger::of(harness, &parcel.address).await?;
     let Some((attempt, later)) = ledger.find(&parcel.key) else { return Ok(Check::CannotTell) };
 
-    let (now, after, since) = (harness.engine().now(), attempt.after.clone(), before(attempt.at, SKEW));
+    let (now, after, since) = (harness.now(), attempt.after.clone(), before(attempt.at, SKEW));
     let (is_same_database, mut rows) = channel
         .database
         .read(move |db| match db.still_has(&after)? {
@@ -61,7 +61,7 @@ pub(super) async fn check(channel: &Imessage, parcel: &Parcel) -> Result<Check, 
     match attempt.progress {
         Progress::Abandoned(at) if left_no_trace && now.since(at) >= ROW_WAIT => return Ok(Check::NotSent),
         Progress::Begun if matches!(channel.turns.wait(&channel.scratch, Duration::ZERO).await, Ok(Some(_))) => {
-            note(Progress::Abandoned(harness.engine().now())).await?;
+            note(Progress::Abandoned(harness.now())).await?;
         }
         _ => {}
     }

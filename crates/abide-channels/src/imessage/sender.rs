@@ -39,8 +39,7 @@ impl Destination for Imessage {
         let unwritten = |error| SendError::retry(format!("cannot write {}: {error}", self.staged(parcel).display()));
         self.stage(parcel).await.map_err(unwritten)?;
         let harness = parcel.conversation.harness();
-        let (key, at, contents) =
-            (parcel.key.clone(), harness.engine().now(), confirm::contents(parcel, &self.staged(parcel)));
+        let (key, at, contents) = (parcel.key.clone(), harness.now(), confirm::contents(parcel, &self.staged(parcel)));
         let attempt = Attempt { key, at, after, contents, progress: Progress::Begun };
         Ledger::begin(harness, &parcel.address, attempt).await.map_err(|error| SendError::retry(error.to_string()))?;
         Ok(Prepared { note: Value::Null, guard: Some(Box::new(self.turns.reserve(turn))) })

@@ -96,8 +96,7 @@ impl Destination for Slack {
             message["bot_id"].is_string() && message["metadata"].is_null() && message["text"] == parcel.text
         };
         // Sharing a file takes Slack an unknown time, so its absence proves nothing.
-        let has_settled =
-            file.is_none() && parcel.conversation.harness().engine().now() >= parcel.doubted_at + SETTLING;
+        let has_settled = file.is_none() && parcel.conversation.harness().now() >= parcel.doubted_at + SETTLING;
         let (place, since) = ((&*channel, parts_of(&parcel.address).1), parcel.started_at.0 - CLOCK_SKEW_MS);
         let mut cursor = None;
         for _ in 0..MAX_PAGES {

@@ -41,7 +41,7 @@ pub(super) async fn announce(session: &Session, conversation: &Conversation, ret
         ))
         .into());
     }
-    let wait = text::roughly(retry.at.since(session.harness.engine().now()));
+    let wait = text::roughly(retry.at.since(session.harness.now()));
     terminal::warning(match &retry.switches_to {
         Some(model) if wait == "0s" => format!("{}\nSwitching to {model}.", retry.error),
         Some(model) => format!("{}\nSwitching to {model} in {wait}.", retry.error),

@@ -36,7 +36,7 @@ impl Caller {
             let secret = str::from_utf8(value.as_bytes()).ok().and_then(bearer);
             return Self::holding(app, &secret.ok_or_else(missing)?).await;
         }
-        let ((pass, seal), now) = (cookie::sealed_pass(headers).ok_or_else(missing)?, app.harness.engine().now());
+        let ((pass, seal), now) = (cookie::sealed_pass(headers).ok_or_else(missing)?, app.harness.now());
         let caller = Self::recognise(app, Some(pass.name.clone()), |token| token.admits(&pass, seal, now)).await?;
         caller.ok_or_else(|| Refusal::unauthorized("the sign-in has expired or been revoked; sign in again"))
     }

@@ -60,7 +60,7 @@ impl Tokens {
         };
         // The secret carries the name, so that finding its record takes one read.
         let token = format!("{PREFIX}{}.{}", BASE64_URL_SAFE_NO_PAD.encode(name), generate_secret()?);
-        let (fingerprint, created_at) = (Some(Fingerprint::of(&token)), self.0.engine().now());
+        let (fingerprint, created_at) = (Some(Fingerprint::of(&token)), self.0.now());
         let record = Record { fingerprint, role: new.role, conversations, created_at };
         let store = |tx: &mut Tx<'_>| match tx.document(Record::doc().key(name))? {
             Some(_) => Err(Error::invalid(format!("a token named {name:?} exists; revoke it, or choose another name"))),

@@ -70,7 +70,7 @@ impl Documented for Credentials {
 async fn sign_in(app: App, headers: HeaderMap, Credentials(body): Credentials) -> Result<(SetCookie, Json<SignedIn>)> {
     let secret = body.token.trim();
     let caller = Caller::holding(&app, secret).await?;
-    let pass = Pass::new(&caller.name, secret, app.harness.engine().now())?;
+    let pass = Pass::new(&caller.name, secret, app.harness.now())?;
     let (cookie, Json(session)) = (cookie::set(&headers, Fingerprint::of(secret).seal(&pass)), read(app, caller).await);
     Ok((cookie, Json(SignedIn { session, pass: pass.write()? })))
 }

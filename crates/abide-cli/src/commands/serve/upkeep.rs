@@ -21,7 +21,7 @@ pub(super) async fn keep_pruning(harness: &Harness, period: Option<Period>) -> I
             Err(error) => terminal::warning(format_args!("Retention failed, and will be tried again: {error}")),
         }
         // The wall clock, since timers stand still while a laptop sleeps.
-        let next = harness.engine().now() + (period / 4).min(DAY);
+        let next = harness.now() + (period / 4).min(DAY);
         abide::core::Clock::sleep_until(&abide::core::SystemClock, next).await;
     }
 }

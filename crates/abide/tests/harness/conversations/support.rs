@@ -110,7 +110,7 @@ impl Stage {
     pub(super) async fn backoff(&self, chat: &Conversation) -> Option<(Retry, Duration)> {
         chat.harness().quiet().await.unwrap();
         let retry = chat.view().await.unwrap().status.run?.retry?;
-        let delay = retry.at.since(chat.harness().engine().now());
+        let delay = retry.at.since(chat.harness().now());
         Some((retry, delay))
     }
 }

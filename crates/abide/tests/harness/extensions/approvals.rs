@@ -53,7 +53,7 @@ async fn an_approval_outlives_its_hook_binds_the_arguments_and_stays_on_record()
     chat.ask(go()).await.unwrap();
     assert_eq!(log.all(), [r#"{"to":"staging"}"#]);
     let record = record(&chat).await;
-    assert_eq!((record.author.as_deref(), record.at), (Some("ada"), process.harness.engine().now()));
+    assert_eq!((record.author.as_deref(), record.at), (Some("ada"), process.harness.now()));
     assert_eq!((&record.data["outcome"], &record.data["arguments"]), (&json!("approved"), &approval.arguments));
 }
 
