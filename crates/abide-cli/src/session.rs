@@ -58,7 +58,7 @@ impl Session {
         let subagents = Subagents::new();
         let harness = setup.equip(setup.store.open(access).await?).install(subagents.extension()).open().await?;
         if access != Access::Decide {
-            crate::commands::restored::announce(&setup, &harness).await?;
+            crate::commands::restored::announce(&setup, &harness, access).await?;
         }
         let _scripts = if access != Access::Read { Some(Arc::new(setup.watch_scripts(&harness).await?)) } else { None };
         // Only now is it known which variables are the secrets of scripts.

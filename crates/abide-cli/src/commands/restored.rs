@@ -63,11 +63,15 @@ pub(super) fn choice(setup: &Setup) -> String {
 }
 
 /// Warns of a store that awaits the decision, and refuses one that is not whole.
-pub(crate) async fn announce(setup: &Setup, harness: &Harness) -> Result<()> {
+pub(crate) async fn announce(setup: &Setup, harness: &Harness, access: Access) -> Result<()> {
     let restoration = harness.engine().restoration().await?;
     let at = local_time(restoration.taken_at);
     match restoration.stage {
         Stage::Incomplete => return Err(misuse(setup.store.half_imported())),
+        // It may be a backup that is to be kept, and deciding would take its mark away.
+        Stage::Undecided if access == Access::Read => terminal::warning(format_args!(
+            "This store is a copy from {at}. Once it is in use, its work waits for `abide restored`."
+        )),
         Stage::Undecided => terminal::warning(format_args!("This store is a copy from {at}. {}", choice(setup))),
         Stage::Decided => {}
     }

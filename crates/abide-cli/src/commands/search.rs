@@ -45,7 +45,10 @@ async fn print(session: &Session, Search { text, conversation, limit, json }: Se
     if let Some(name) = conversation {
         search = search.within([session.find(&name).await?.id().tree]);
     }
-    catch_up(&session.setup).await;
+    // A backup stays as it was taken.
+    if !session.harness.engine().restoration().await?.is_pending() {
+        catch_up(&session.setup).await;
+    }
     let hits = session.harness.search(search).await?;
     for hit in &hits.items {
         let name = match session.harness.conversation_by_id(hit.conversation).record().await {

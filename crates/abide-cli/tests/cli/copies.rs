@@ -39,8 +39,8 @@ async fn a_backup_does_not_repeat_an_effect_that_came_after_it(store: &str) {
     run.end().await.ok();
 
     fs::copy(world.path("work/备份 1.db"), world.path("home/store.db")).unwrap();
-    world.run(&["show", "job"]).await.with(0, &["This store is a copy", "abide restored --original went-on"]);
-    world.run(&["approve", &approval]).await.with(0, &["This store is a copy"]);
+    world.run(&["show", "job"]).await.with(0, &["This store is a copy", "abide restored"]);
+    world.run(&["approve", &approval]).await.with(0, &["This store is a copy", "abide restored --original went-on"]);
     world.run(&["resume"]).await.with(1, &["nothing is resumed"]);
     world.run(&["run", "go", "-c", "job"]).await.with(1, &["decide that first"]);
     assert!(world.run(&["doctor", "job"]).await.with(1, &[]).out.contains("before the store was restored"));
@@ -76,6 +76,19 @@ async fn a_backup_of_sqlite_does_not_repeat_an_effect_that_came_after_it() {
 #[ignore = "needs PostgreSQL"]
 async fn a_backup_of_postgres_does_not_repeat_an_effect_that_came_after_it() {
     a_backup_does_not_repeat_an_effect_that_came_after_it(&crate::cluster::new_store()).await;
+}
+
+#[tokio::test]
+async fn reading_a_backup_leaves_it_as_it_is_and_suggests_no_change_to_it() {
+    let world = World::echo().await;
+    world.run(&["run", "swordfish", "-c", "chat"]).await.ok();
+    world.run(&["backup", "copy.db"]).await.ok();
+    let taken = fs::read(world.path("work/copy.db")).unwrap();
+    for command in [&["search", "swordfish"][..], &["ls"], &["show", "chat"], &["export", "-"]] {
+        let ended = world.run(&on("copy.db", command)).await.with(0, &["This store is a copy"]);
+        assert!(ended.out.contains("swordfish") && !ended.err.contains("--original"), "{ended:?}");
+        assert!(fs::read(world.path("work/copy.db")).unwrap() == taken, "{command:?} changed it");
+    }
 }
 
 async fn work_survives_a_move_through(stores: &[&str]) {

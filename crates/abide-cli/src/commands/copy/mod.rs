@@ -88,7 +88,7 @@ async fn open_original(setup: &Setup) -> Result<Box<dyn Storage>> {
         return Err(misuse(format_args!("there is no store at {}; check the path", path.display())));
     }
     let harness = setup.store.open(Access::Read).await?.open().await?;
-    super::restored::announce(setup, &harness).await?;
+    super::restored::announce(setup, &harness, Access::Read).await?;
     harness.close().await?;
     Ok(setup.store.connect(Access::Read).await?)
 }
