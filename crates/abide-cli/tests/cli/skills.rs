@@ -35,6 +35,17 @@ async fn the_model_is_told_of_the_project_and_can_read_a_skill_that_it_is_told_o
 }
 
 #[tokio::test]
+async fn a_skill_whose_file_is_named_in_the_wrong_case_is_read_or_reported() {
+    let world = World::echo().await;
+    fs::create_dir_all(world.path("home/skills/release")).unwrap();
+    world.write("home/skills/release/skill.md", "---\nname: release\ndescription: Cuts a release.\n---");
+    let is_reported = world.run(&["run", "go"]).await.with(0, &[]).err.contains("it is saved as skill.md");
+    let is_read = world.server.requests()[0].texts("system").concat().contains("Cuts a release.");
+    let disk_ignores_case = world.path("home/skills/release/SKILL.md").exists();
+    assert_eq!((is_read, is_reported), (disk_ignores_case, !disk_ignores_case));
+}
+
+#[tokio::test]
 async fn a_change_that_the_agent_makes_is_in_its_next_request() {
     let write = || Script::new().call("write", json!({ "path": "AGENTS.md", "content": "Rhyme." }));
     let world =

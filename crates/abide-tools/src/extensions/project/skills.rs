@@ -150,7 +150,15 @@ impl Skills {
 
 async fn load(env: &dyn Environment, folder: &Path, name: &str) -> io::Result<Skill> {
     let file = folder.join(name).join(FILE);
-    let head = read_head(env, &file, HEAD_BYTES).await?;
+    let head = match read_head(env, &file, HEAD_BYTES).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let names = env.list(&folder.join(name)).await?;
+            let near = names.iter().find(|name| *name != FILE && name.eq_ignore_ascii_case(FILE));
+            let misnamed = |near| io::Error::new(ErrorKind::InvalidData, format!("it is saved as {near}; rename it"));
+            return Err(near.map_or(error, misnamed));
+        }
+        head => head?,
+    };
     let about = FrontMatter::parse(&head, name).map_err(|why| io::Error::new(ErrorKind::InvalidData, why))?;
     Ok(Skill { about, file, head })
 }
