@@ -11,6 +11,8 @@ use super::{Caller, Fingerprint, caller::OPERATOR, generate_secret};
 use crate::wire::{IssuedToken, NewToken, Role, Token};
 
 const PREFIX: &str = "abide_";
+/// The authors of what no named token has written.
+const OWN_AUTHORS: [&str; 3] = [OPERATOR, abide_tools::schedules::AUTHOR, "abide"];
 const LONGEST_NAME: usize = 64;
 /// How many conversations a limited token may have. Its record is read for every request.
 const MOST_CONVERSATIONS: usize = 1000;
@@ -152,8 +154,9 @@ fn check_name(name: &str) -> Result<(), Error> {
             "a token's name starts with a letter or digit, and has up to {LONGEST_NAME} of those, inner spaces and . - _ @"
         )));
     }
-    if name.eq_ignore_ascii_case(OPERATOR) {
-        return Err(Error::invalid(format!("the name {OPERATOR:?} is the server's own token's; choose another")));
+    // A subagent's reports carry its id.
+    if OWN_AUTHORS.iter().any(|own| name.eq_ignore_ascii_case(own)) || name.parse::<ConversationId>().is_ok() {
+        return Err(Error::invalid(format!("Abide itself writes under the name {name:?}; choose another")));
     }
     Ok(())
 }

@@ -50,7 +50,18 @@ async fn a_token_that_would_mislead_is_not_issued() {
     let world = World::new().await;
     world.person("ann", "member").await;
     world.operator.create("a").await;
-    for name in ["ann", "Operator", "operator ", "", "a:b", "a\u{202e}b", &"a".repeat(65)] {
+    for name in [
+        "ann",
+        "Operator",
+        "operator ",
+        "Schedule",
+        "abide",
+        "c_1a2cc952188bf727-3",
+        "",
+        "a:b",
+        "a\u{202e}b",
+        &"a".repeat(65),
+    ] {
         world.operator.post("/v1/tokens", json!({ "name": name, "role": "member" })).await.refused(400, "invalid");
     }
     for (role, conversations, status) in
