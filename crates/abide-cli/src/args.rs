@@ -10,8 +10,8 @@ use clap::{
 
 use crate::{
     commands::{
-        approve, chat, completions, r#continue, copy, demo, doctor, env, erase, extension, fork, prune, restored, run,
-        search, serve, service, token,
+        approve, chat, completions, r#continue, copy, demo, dismiss, doctor, env, erase, extension, fork, prune,
+        restored, run, search, serve, service, token,
     },
     help,
     setup::Dollars,
@@ -56,6 +56,8 @@ pub(crate) enum Command {
     Continue(r#continue::Continue),
     /// Approve or deny a tool call that waits
     Approve(approve::Approve),
+    /// Say that you have seen to an unknown effect or a failed run
+    Dismiss(dismiss::Dismiss),
     /// List conversations
     Ls {
         /// Print one object a line

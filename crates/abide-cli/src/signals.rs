@@ -41,7 +41,7 @@ pub(crate) fn catch() -> io::Result<impl Future<Output = Stop>> {
         let _ = send.send(signals.next().await);
         // A closing terminal can send two hangups, so only Ctrl-C cuts stopping short.
         if timeout(NOTICEABLE, signals.interrupt.recv()).await.is_err() {
-            tokio::task::spawn_blocking(|| terminal::note("Stopping. Press Ctrl-C again to exit at once."));
+            tokio::task::spawn_blocking(|| terminal::note("Stopping. Press Ctrl-C to exit at once."));
             let _ = timeout(PATIENCE, signals.interrupt.recv()).await;
         }
         process::exit(1);

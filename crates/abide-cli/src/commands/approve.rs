@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct Approve {
-    /// The approval's id. Without one, the calls that wait are listed
+    /// The approval's id. Without one, the calls that wait are listed, and the exit status is 2
     id: Option<TaskId>,
     /// Deny the call instead
     #[arg(long, requires = "id")]

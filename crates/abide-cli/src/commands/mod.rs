@@ -6,6 +6,7 @@ pub(crate) mod completions;
 pub(crate) mod r#continue;
 pub(crate) mod copy;
 pub(crate) mod demo;
+pub(crate) mod dismiss;
 pub(crate) mod doctor;
 pub(crate) mod env;
 pub(crate) mod erase;
@@ -50,6 +51,7 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Demo(demo) => demo::demo(setup()?, places, demo).await?,
         Command::Extension(action) => return extension::extension(&setup()?, action).await,
         Command::Approve(args) => approve::approve(setup()?, args).await?,
+        Command::Dismiss(args) => dismiss::dismiss(setup()?, args).await?,
         Command::Ls { json } => ls::ls(setup()?, json).await?,
         Command::Show { name, json } => show::show(setup()?, &name, json).await?,
         Command::Fork(args) => fork::fork(setup()?, args).await?,

@@ -6,6 +6,7 @@ use abide::{
     Approval, Conversation, ConversationId, Decision, Entry, Error, Failure, Reader, Submission,
     copy::RESTORED,
     kind,
+    operations::{Attention, Need},
     record::SubmissionState,
     view::{Event, Events, Retry},
 };
@@ -24,6 +25,9 @@ use crate::{
         approval::{self, Person},
     },
 };
+
+/// How many columns of a call's arguments a warning quotes.
+const GLIMPSE: usize = 200;
 
 /// Shows what happens in a conversation, as far as it concerns this command.
 pub(crate) struct Follower {
@@ -155,7 +159,8 @@ impl Follower {
             }
             Err(Error::Unanswered(reason)) => {
                 terminal::error(&reason.message);
-                if input.record().await?.state.entry().is_some() {
+                let is_still_failed = self.conversation.view().await?.status.failure.is_some();
+                if is_still_failed && input.record().await?.state.entry().is_some() {
                     let name = label(&*self.conversation.record().await?);
                     terminal::note(how_to_continue(&self.session, &self.conversation, &name, &reason).await?);
                 }
@@ -183,12 +188,34 @@ impl Follower {
 
     /// Prints the outcome's line, if one is wanted, and gives the exit status.
     pub(crate) async fn conclude(&mut self) -> Result<ExitCode> {
+        self.warn_of_unknown_effects().await?;
         if self.screen.is_json() {
             terminal::print_json(&self.outcome)?;
         } else if !self.oversees && self.conversation.record().await?.name.is_none() {
             self.screen.aside(format_args!("(conversation {})", self.conversation.id()));
         }
         Ok(self.outcome.exit_code())
+    }
+
+    /// The model has been told of these, but its answer need not pass that on.
+    async fn warn_of_unknown_effects(&self) -> Result<()> {
+        let needs = match self.conversation.attention().await {
+            // It has been erased.
+            Err(Error::NotFound(_)) => return Ok(()),
+            needs => needs?,
+        };
+        let start = self.input.as_ref().map_or(0, |input| input.id().number);
+        for Attention { task, need, .. } in needs.iter().filter(|item| item.task.number > start) {
+            if let Need::UnknownEffect { tool, arguments } = need {
+                terminal::warning(format_args!(
+                    "A call of {tool} was interrupted, and may or may not have taken effect: {}\n\
+                     Once you have checked: {}",
+                    terminal::text::glimpse(&arguments.to_string(), GLIMPSE),
+                    self.session.setup.command(&["dismiss", &task.to_string()]),
+                ));
+            }
+        }
+        Ok(())
     }
 
     async fn catch_up(&mut self) -> Result<()> {

@@ -65,10 +65,12 @@ async fn continue_carries_on_a_failed_run_and_no_other() {
     let world =
         World::new(|request| if request.ordinal == 1 { Script::error(400, "bad", "not now") } else { echo(request) });
     let world = world.await;
-    world.run(&["run", "go", "-c", "my chat"]).await.with(1, &["not now", "abide continue 'my chat'"]);
+    let run = ["run", "go", "-c", "my chat", "--request-id", "1"];
+    world.run(&run).await.with(1, &["not now", "abide continue 'my chat'"]);
     assert_eq!(world.listing().await[0]["state"], "failed");
     assert_eq!(world.run(&["continue", "my chat"]).await.ok(), "re: go");
     world.run(&["continue", "my chat"]).await.with(1, &["nothing in my chat awaits"]);
+    assert!(!world.run(&run).await.with(1, &["not now"]).err.contains("abide continue"));
     assert_eq!((world.entries("user").await.len(), &world.listing().await[0]["state"]), (1, &"idle".into()));
 }
 

@@ -48,8 +48,15 @@ async fn a_kill_inside_bash_ends_its_children_and_does_not_repeat_it() {
         world.until_stored(|view| view.outputs.values().any(|output| output.contains("so far"))).await;
         run.kill().await;
 
-        let answer = world.run(args).await.with(0, &["Resuming"]).out;
-        assert!(answer.contains("so far") && answer.contains("interrupted"), "{answer}");
+        let ended = world.run(args).await.with(0, &["Resuming", "may or may not have taken effect", "echo once"]);
+        assert!(ended.out.contains("so far") && ended.out.contains("interrupted"), "{ended:?}");
+        let id = ended.err.split("abide dismiss ").nth(1).unwrap().trim();
+        let conversation = world.listing().await[0]["id"].take();
+        let doctor = ["doctor", conversation.as_str().unwrap()];
+        assert!(world.run(&doctor).await.with(1, &[]).out.contains(&format!("abide dismiss {id}")));
+        world.run(&["dismiss", id]).await.ok();
+        world.run(&["dismiss", id]).await.with(2, &["there is no unknown effect"]);
+        world.run(&doctor).await.ok();
         assert_eq!(world.read("work/effects"), "once\n");
         let child = Pid::from_raw(world.read("work/child").trim().parse().unwrap()).unwrap();
         until("the child to be gone", async || test_kill_process(child).is_err()).await;

@@ -121,7 +121,7 @@ async fn a_second_ctrl_c_exits_when_the_first_cannot_be_carried_out() {
     second.says("queued").await;
     first.signal(Signal::STOP);
     second.signal(Signal::INT);
-    second.says("Ctrl-C again").await;
+    second.says("Ctrl-C to exit").await;
     second.signal(Signal::INT);
     assert!(!second.end().await.with(1, &[]).err.contains("withdrawn"));
 }

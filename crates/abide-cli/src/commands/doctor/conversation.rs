@@ -58,7 +58,8 @@ pub(super) async fn check(setup: &Setup, harness: &Harness, finding: Finding) ->
             format!("{}\n{next}", command(&["show", name]))
         }
         Cause::MissingExtension => command(&["doctor"]),
-        Cause::UnknownEffect | Cause::Undelivered | Cause::BlockedTask if needs_person => {
+        Cause::UnknownEffect => command(&["dismiss", &task]),
+        Cause::Undelivered | Cause::BlockedTask if needs_person => {
             format!("The inspector of `{}` does that.", command(&["serve"]))
         }
         _ => String::new(),
