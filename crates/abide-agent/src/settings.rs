@@ -37,6 +37,10 @@ pub struct Settings {
     /// for its whole tree.
     #[serde(skip_serializing_if = "is_default")]
     pub needs_approval: Option<Vec<String>>,
+    /// More such tools, copied from a host's configuration. They stand apart so that the host can replace them, and
+    /// leave alone what a person has chosen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub host_needs_approval: Option<Vec<String>>,
     /// The last section of the system prompt.
     #[serde(skip_serializing_if = "is_default")]
     pub instructions: Option<String>,
@@ -82,10 +86,15 @@ impl Settings {
         Ok(reader.document(Self::doc().of(reader.conversation().tree.root()))?.unwrap_or_default())
     }
 
+    /// The tools in either list of those that need approval.
+    pub fn guarded_tools(&self) -> impl Iterator<Item = &String> {
+        self.needs_approval.iter().chain(&self.host_needs_approval).flatten()
+    }
+
     /// Whether calls of this tool wait for a person in the conversation at hand.
     pub(crate) fn ask_before(reader: &Reader<'_>, tool: &str) -> Result<bool, Error> {
         let (own, root) = (Self::of(reader), Self::of_root(reader));
-        let lists = |settings: Arc<Self>| settings.needs_approval.iter().flatten().any(|name| name == tool);
+        let lists = |settings: Arc<Self>| settings.guarded_tools().any(|name| name == tool);
         Ok(lists(own?) || lists(root?))
     }
 

@@ -56,7 +56,9 @@ pub(crate) fn address_in(reader: &Reader<'_>, channel: &str) -> Result<Option<St
 impl Terms {
     pub(super) fn new(channel: &dyn Channel, chat: &Chat, (options, answers): (Options, Answers)) -> Self {
         let Options { operators, instructions, model, tools, cwd, respond: _ } = options;
-        let Settings { thinking, budget, needs_approval, .. } = channel.rules().settings.clone();
+        let all = &channel.rules().settings;
+        let (thinking, budget) = (all.thinking, all.budget);
+        let host_needs_approval = Some(Vec::from_iter(all.guarded_tools().cloned())).filter(|tools| !tools.is_empty());
         let operator = |id: String| Operator { address: channel.address_of(&id), id };
         Self {
             channel: channel.name().into(),
@@ -65,7 +67,15 @@ impl Terms {
             guidance: channel.guidance().into(),
             answers,
             operators: operators.into_iter().flatten().map(operator).collect(),
-            settings: Settings { model, tools, instructions, thinking, budget, needs_approval, ..Settings::default() },
+            settings: Settings {
+                model,
+                tools,
+                instructions,
+                thinking,
+                budget,
+                host_needs_approval,
+                ..Settings::default()
+            },
             cwd,
         }
     }
@@ -98,7 +108,7 @@ impl Terms {
             follow(&mut settings.instructions, &before.instructions, &new.instructions);
             follow(&mut settings.thinking, &before.thinking, &new.thinking);
             follow(&mut settings.budget, &before.budget, &new.budget);
-            follow(&mut settings.needs_approval, &before.needs_approval, &new.needs_approval);
+            follow(&mut settings.host_needs_approval, &before.host_needs_approval, &new.host_needs_approval);
         })?;
         tx.announce_to::<Relay>()?;
         tx.edit(Binding::doc(), |binding| binding.terms = self.clone())

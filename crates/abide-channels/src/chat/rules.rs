@@ -19,7 +19,7 @@ pub struct Rules {
     pub threads: Options,
     /// What differs in some chats, by id or alias. Naming a chat here does not allow it.
     pub chats: BTreeMap<String, ChatOptions>,
-    /// The thinking level, budget and approval list of every chat. Other fields are not used.
+    /// The thinking level, budget and approval lists of every chat. Other fields are not used.
     pub settings: Settings,
     /// The zone of the times that the model is shown. Without one, the system's.
     pub time_zone: Option<TimeZone>,

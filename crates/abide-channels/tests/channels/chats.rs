@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide_agent::{
-    Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Page, Script, ScriptedModel, Thinking,
-    Timestamp, Tool,
+    Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Page, Script, ScriptedModel, Settings,
+    Thinking, Timestamp, Tool,
 };
 use abide_channels::{Chat, ChatKind, ChatOptions, File, Incoming, Options, Quote, Respond, Sender};
 use abide_tools::{Local, extensions::subagent, schedules::Schedules};
@@ -188,6 +188,23 @@ async fn a_name_that_existed_is_shared_and_new_rules_reach_it_without_a_message(
     assert_eq!((status.settings.tools, status.settings.thinking), (Some(vec!["read".into()]), Some(Thinking::High)));
     assert_eq!(status.settings.instructions.as_deref(), Some("Be kind."));
     assert!(!process.channels().chats(Page::ALL).await.unwrap()[0].allowed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rules_replace_their_own_guards_and_leave_a_persons() {
+    let stage = Stage::new();
+    let (mut service, mut process) = start(&stage).await;
+    service.deliver(&ada(), vec![says("hi")], None).await;
+    let guard = |settings: &mut Settings| settings.needs_approval = Some(vec!["write".into()]);
+    conversation(&process, "ada").await.configure(guard).await.unwrap();
+    for (rule, guarded) in [(Some(vec!["bash".into()]), &["write", "bash"][..]), (None, &["write"])] {
+        process.kill().await;
+        service.rules.settings.needs_approval = rule;
+        process = stage.start().await.run(service.clone()).await;
+        settle().await;
+        let settings = conversation(&process, "ada").await.settings().await.unwrap();
+        assert_eq!(Vec::from_iter(settings.guarded_tools()), guarded);
+    }
 }
 
 #[tokio::test(start_paused = true)]

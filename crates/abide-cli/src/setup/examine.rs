@@ -49,13 +49,8 @@ impl Home {
 
 impl Setup {
     pub(crate) async fn examine(&self, checks: &mut Checks) {
-        let faults = [
-            self.check_agent().await.err(),
-            self.operator_token().err(),
-            self.server_hosts().err(),
-            self.slack().err(),
-            self.imessage().err(),
-        ];
+        let faults =
+            [self.check_agent().await.err(), self.operator_token().err(), self.slack().err(), self.imessage().err()];
         if faults.iter().all(Option::is_none) {
             let (path, exists) = (self.config.path.display(), self.config.path.exists());
             let verdict = if exists { "is valid" } else { "does not exist, so the defaults hold" };

@@ -86,7 +86,10 @@ impl Setup {
         let (scripts, schedules) = (scripts::scripts(&home), scripts::schedules(&config)?);
         let setup =
             Self { providers, machines, scripts, schedules, runs_agent: false, home, store, config, variables, flags };
-        setup.check_environments().and_then(|()| setup.check_mcp()).map(|()| setup)
+        setup.check_environments()?;
+        setup.check_mcp()?;
+        setup.server_hosts()?;
+        Ok(setup)
     }
 
     pub(crate) fn running_agent(self, runs_agent: bool) -> Self {

@@ -107,7 +107,7 @@ impl Setup {
         let tuning = Tuning { model: harness.default_model().cloned(), ..self.tuning() };
         let guarded = Some(self.guarded()).filter(|tools| !tools.is_empty());
         let mut defaults = Changes::from(tuning).applied_to(&Settings::default());
-        (defaults.cwd, defaults.needs_approval) = (Some(cwd), guarded);
+        (defaults.cwd, defaults.host_needs_approval) = (Some(cwd), guarded);
         Server::builder(harness.clone())
             .scripts(self.scripts.clone())
             .defaults(|settings| *settings = defaults)

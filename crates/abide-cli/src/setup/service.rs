@@ -18,7 +18,6 @@ impl Setup {
     pub(crate) async fn check_service(&self) -> Result<()> {
         self.check_model(&self.default_model()?)?;
         self.check_agent().await?;
-        self.server_hosts()?;
         self.imessage()?;
         self.slack().map(drop)
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use abide::{Budget, Document, Error, Settings, Tx, tools::remote::LOCAL};
+use abide::{Budget, Conversation, Document, Error, Settings, Tx, tools::remote::LOCAL};
 use anyhow::Result;
 
 use crate::{
@@ -52,7 +52,7 @@ impl Changes {
             cwd: cwd.or(old.cwd),
             environment: environment.or(old.environment),
             tools: tools.or(old.tools),
-            needs_approval: guarded.or(old.needs_approval),
+            host_needs_approval: guarded.or(old.host_needs_approval),
             budget,
             ..old
         }
@@ -67,8 +67,14 @@ impl Changes {
         Ok(self.applied_to(&defaults.applied_to(&Settings::default())))
     }
 
-    /// The changes for a conversation with these settings. A directory belongs to one machine, so it is left behind.
-    pub(crate) fn suited_to(&self, settings: &Settings, directory: &Path) -> Result<Self> {
+    /// The changes for this conversation. A directory belongs to one machine, so it is left behind.
+    pub(crate) async fn suited_to(&self, conversation: &Conversation, directory: &Path) -> Result<Self> {
+        if self.cwd.is_some() && conversation.sharing().await?.is_some_and(|sharing| sharing.cwd != self.cwd) {
+            return Err(misuse(
+                "this conversation is shared, so --cwd cannot move it; pick its directory under Settings in the inspector",
+            ));
+        }
+        let settings = conversation.settings().await?;
         let now = settings.environment.as_deref().unwrap_or(LOCAL);
         match self.environment.as_deref() {
             Some(new) if new != now => Ok(Self { cwd: Some(directory.into()), ..self.clone() }),

@@ -1,9 +1,14 @@
 //! Calls that wait for a person.
 
 use abide::models::testing::Script;
+use reqwest::Method;
 use serde_json::json;
 
-use crate::world::{Process, World, bash, echo};
+use crate::{
+    listening::Listening,
+    screen::Screen,
+    world::{Process, World, bash, echo},
+};
 
 const GUARD: &str = "[approval]\ntools = [\"bash\"]";
 
@@ -111,4 +116,28 @@ async fn a_guard_that_is_added_later_holds_for_a_resumed_run() {
     run.kill().await;
     world.configure("", GUARD);
     world.run(&["resume"]).await.with(0, &["bash needs approval"]);
+}
+
+#[tokio::test]
+async fn no_command_takes_away_a_guard_that_a_person_has_set() {
+    let world = World::new(|request| match (request.ordinal, request.last_text().as_str()) {
+        (1, _) => Script::error(400, "bad", "not now"),
+        (_, "act") => bash("echo ran > effects"),
+        _ => echo(request),
+    })
+    .await;
+    let served = Listening::start(&world, &["serve"]).await;
+    served.post("conversations", json!({ "name": "a" })).await;
+    let guard = served.prepare(Method::PATCH, "conversations/a/settings").json(&json!({ "needs_approval": ["bash"] }));
+    guard.send().await.unwrap().error_for_status().unwrap();
+    served.kill().await;
+
+    world.run(&["run", "one", "-c", "a"]).await.with(1, &["not now"]);
+    world.run(&["continue", "a"]).await.ok();
+    Screen::chat(world.command(&["chat", "a"])).await.after("two", "re: two").await;
+    world.write("other.toml", &world.config("", "[approval]\ntools = [\"write\"]"));
+    let run = world.start(&["run", "act", "-c", "a", "--config", "~/other.toml"]);
+    world.run(&["approve", &approval_id(&run).await, "--deny"]).await.ok();
+    run.end().await.ok();
+    assert!(!world.path("work/effects").exists());
 }

@@ -79,7 +79,7 @@ async fn new_conversations_get_the_configured_defaults_and_guards() {
     let cwd = world.path("work").canonicalize().unwrap();
     assert_eq!(
         served.get("conversations/a/settings").await,
-        json!({ "model": "local/small", "thinking": "low", "needs_approval": ["bash"], "cwd": cwd, "budget": { "tokens": 90000 } })
+        json!({ "model": "local/small", "thinking": "low", "host_needs_approval": ["bash"], "cwd": cwd, "budget": { "tokens": 90000 } })
     );
     world.until_stored(|view| !view.status.approvals.is_empty()).await;
     let id = served.get("approvals").await["items"][0]["id"].clone();
@@ -162,7 +162,26 @@ async fn what_keeps_it_from_starting_is_named_with_the_remedy() {
     fs::set_permissions(world.path("home/token"), fs::Permissions::from_mode(0o644)).unwrap();
     world.run(SERVE).await.with(2, &["open to other users"]);
     world.configure("", "[server]\nhosts = [\"https://abide.test/\"]");
-    world.run(SERVE).await.with(2, &["config.toml:7", "abide.example.com"]);
+    for command in [SERVE, &["run", "go"]] {
+        world.run(command).await.with(2, &["config.toml:7", "abide.example.com"]);
+    }
+}
+
+#[tokio::test]
+async fn a_shared_conversation_refuses_a_directory_that_it_would_not_use() {
+    let world = World::echo().await;
+    let (served, work) = (serve(&world).await, world.path("work").canonicalize().unwrap());
+    served.post("conversations", json!({ "name": "a" })).await;
+    let status = async |method, path, body| served.prepare(method, path).json(&body).send().await.unwrap().status();
+    assert_eq!(status(Method::PUT, "conversations/a/sharing", json!({})).await, 200);
+    assert_eq!(status(Method::PATCH, "conversations/a/settings", json!({ "cwd": world.path("home") })).await, 400);
+    let run = ["run", "go", "-c", "a", "--cwd", "."];
+    world.run(&run).await.with(2, &["is shared", "inspector"]);
+    assert_eq!(world.listing().await[0]["cwd"], Value::Null);
+
+    assert_eq!(status(Method::PUT, "conversations/a/sharing", json!({ "cwd": work })).await, 200);
+    assert_eq!(world.run(&run).await.ok(), "re: go");
+    assert_eq!(world.listing().await[0]["cwd"], json!(work));
 }
 
 #[tokio::test]

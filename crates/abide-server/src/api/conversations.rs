@@ -109,10 +109,9 @@ async fn fork(
 async fn present_terms(conversation: &Conversation) -> Result<Settings> {
     let mut terms = Settings::clone(&*conversation.read(Settings::of_root).await?);
     let own = conversation.settings().await?;
-    for tool in own.needs_approval.iter().flatten() {
-        let gated = terms.needs_approval.get_or_insert_default();
-        if !gated.contains(tool) {
-            gated.push(tool.clone());
+    for tool in own.guarded_tools() {
+        if !terms.guarded_tools().any(|guarded| guarded == tool) {
+            terms.needs_approval.get_or_insert_default().push(tool.clone());
         }
     }
     let spent = conversation.tree_usage().await?.total();

@@ -90,8 +90,11 @@ async fn change(app: App, target: Writable, Json(patch): Json<Patch>) -> Result<
 
     let (conversation, mut applied) = (target.open().await?, Ok(()));
     if new.cwd.is_some() || new.environment.is_some() {
-        let settings = patch.applied_to(&*conversation.settings().await?)?;
-        check_place(conversation, &settings, conversation.sharing().await?.as_deref()).await?;
+        let (old, sharing) = (conversation.settings().await?, conversation.sharing().await?);
+        if sharing.is_some() && new.cwd.is_some() && new.cwd != old.cwd {
+            return Err(Refusal::invalid("this conversation is shared, so its directory is chosen with PUT …/sharing"));
+        }
+        check_place(conversation, &patch.applied_to(&old)?, sharing.as_deref()).await?;
     }
     conversation.configure(|settings| applied = patch.applied_to(settings).map(|new| *settings = new)).await?;
     applied?;

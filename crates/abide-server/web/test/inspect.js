@@ -76,3 +76,16 @@ test("saving settings leaves another person's change alone, and the document sho
   await sees(added, "Be brief.");
   await sees(added, "high");
 });
+
+test("a guard from the configuration is shown, and kept apart from a person's own", async (t) => {
+  const { server, open } = await world(t, { config: '[approval]\ntools = ["bash", "edit"]' });
+  const id = await server.create();
+  const page = await open(`c/${id}/settings`);
+  await page.getByLabel("write needs approval").check();
+  await page.getByLabel("edit needs approval").uncheck();
+  assert(await page.getByLabel("bash needs approval").isChecked());
+  await button(page, "Save changes").click();
+  await counts(button(page, "Save changes"), 0);
+  const settings = await server.api("GET", `/conversations/${id}/settings`);
+  assert.deepEqual([settings.needs_approval, settings.host_needs_approval], [["write"], ["bash"]]);
+});

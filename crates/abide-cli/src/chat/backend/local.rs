@@ -66,7 +66,7 @@ impl Local {
     pub(crate) async fn apply_flags(&self, id: ConversationId) -> Result<()> {
         let conversation = self.conversation(id);
         let settings = conversation.settings().await?;
-        let changes = Changes { guarded: None, ..self.changes.suited_to(&settings, &self.directory)? };
+        let changes = Changes { guarded: None, ..self.changes.suited_to(&conversation, &self.directory).await? };
         self.session.setup.reach(&conversation, &changes.applied_to(&settings)).await?;
         self.change(id, &changes).await
     }

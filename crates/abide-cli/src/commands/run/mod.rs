@@ -132,7 +132,7 @@ impl Job {
         let input = Input::text(&order.prompt).request_id(&self.request_id);
         let settings = self.conversation.settings().await?;
         let Some(stored) = self.stored().await? else {
-            let changes = order.changes.suited_to(&settings, &order.directory)?;
+            let changes = order.changes.suited_to(&self.conversation, &order.directory).await?;
             Self::check(session, &settings, &changes)?;
             session.setup.reach(&self.conversation, &changes.applied_to(&settings)).await?;
             let submission = self.conversation.submit(input.settings(changes.for_input(&settings))).await?;

@@ -164,7 +164,12 @@ function Amount(props: {
 
 function ToolTable({ shown, change }: { shown: Changes; change: (more: Changes) => void }) {
   const installed = session.value!.tools;
-  const [offered, gated] = [shown.tools ?? installed, shown.needs_approval ?? []];
+  const [offered, chosen, configured] = [
+    shown.tools ?? installed,
+    shown.needs_approval ?? [],
+    shown.host_needs_approval ?? [],
+  ];
+  const gated = [...chosen, ...configured];
   const names = [...new Set([...installed, ...offered, ...gated])];
   const withTool = (list: string[], name: string, on: boolean) =>
     names.filter((other) => (other === name ? on : list.includes(other)));
@@ -172,6 +177,10 @@ function ToolTable({ shown, change }: { shown: Changes; change: (more: Changes) 
     const tools = withTool(offered, name, on);
     // Without a list, tools that are installed later are offered too.
     change({ tools: tools.length === names.length ? null : tools });
+  };
+  const gate = (name: string, on: boolean) => {
+    change({ needs_approval: withTool(chosen, name, on) });
+    if (configured.includes(name)) change({ host_needs_approval: withTool(configured, name, false) });
   };
   return (
     <table class="table">
@@ -199,7 +208,7 @@ function ToolTable({ shown, change }: { shown: Changes; change: (more: Changes) 
                 type="checkbox"
                 aria-label={`${name} needs approval`}
                 checked={gated.includes(name)}
-                onChange={(event) => change({ needs_approval: withTool(gated, name, event.currentTarget.checked) })}
+                onChange={(event) => gate(name, event.currentTarget.checked)}
               />
             </td>
           </tr>
