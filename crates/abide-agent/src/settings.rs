@@ -23,7 +23,8 @@ pub struct Settings {
     /// The thinking level. Without one, the provider's default is used.
     #[serde(skip_serializing_if = "is_default")]
     pub thinking: Option<Thinking>,
-    /// The extensions to use, in order. Without a list, all that are installed and not optional.
+    /// The extensions to use, in order. Without a list, all that are installed and not optional. Those that are
+    /// [required](crate::Extension::required) are added to any list.
     #[serde(skip_serializing_if = "is_default")]
     pub extensions: Option<Vec<String>>,
     /// The [optional](crate::Extension::optional) extensions to use as well.
@@ -91,6 +92,18 @@ impl Settings {
         self.needs_approval.iter().chain(&self.host_needs_approval).flatten()
     }
 
+    pub(crate) fn adopt_guards(&mut self, other: &Self) {
+        for (own, theirs) in [
+            (&mut self.needs_approval, &other.needs_approval),
+            (&mut self.host_needs_approval, &other.host_needs_approval),
+        ] {
+            for tool in theirs.iter().flatten() {
+                let own = own.get_or_insert_default();
+                own.extend((!own.contains(tool)).then(|| tool.clone()));
+            }
+        }
+    }
+
     /// Whether calls of this tool wait for a person in the conversation at hand.
     pub(crate) fn ask_before(reader: &Reader<'_>, tool: &str) -> Result<bool, Error> {
         let (own, root) = (Self::of(reader), Self::of_root(reader));
@@ -103,8 +116,24 @@ impl Settings {
         tx.edit(Self::doc(), |settings| settings.clone_from(self))
     }
 
+    /// What can be changed by itself. Each of a budget's figures is a field.
     fn fields(&self) -> Result<Map<String, Value>, Error> {
-        Ok(serde_json::from_value(serde_json::to_value(self)?)?)
+        let mut fields: Map<String, Value> = serde_json::from_value(serde_json::to_value(self)?)?;
+        if let Some(Value::Object(budget)) = fields.remove("budget") {
+            fields.extend(budget.into_iter().map(|(figure, value)| (format!("budget.{figure}"), value)));
+        }
+        Ok(fields)
+    }
+
+    fn from_fields(fields: Map<String, Value>) -> Result<Self, Error> {
+        let mut nested = Value::Object(Map::new());
+        for (key, value) in fields {
+            match key.strip_prefix("budget.") {
+                Some(figure) => nested["budget"][figure] = value,
+                None => nested[key] = value,
+            }
+        }
+        Ok(serde_json::from_value(nested)?)
     }
 }
 
@@ -143,7 +172,7 @@ impl Request for Configure {
         let mut fields = Settings::of(tx)?.fields()?;
         fields.retain(|key, _| !self.unset.contains(key));
         fields.extend(self.set.clone());
-        serde_json::from_value::<Settings>(fields.into())?.store(tx)
+        Settings::from_fields(fields)?.store(tx)
     }
 }
 

@@ -30,13 +30,21 @@ use crate::{Entry, ModelError, ModelRequest, Reply, Tool, ToolOutput};
 #[must_use = "an extension does nothing until it is installed"]
 pub struct Extension {
     name: String,
-    is_optional: bool,
+    reach: Reach,
     tools: Vec<Tool>,
     sections: Vec<Section>,
     tool_wrappers: Vec<Wrapper<Tool>>,
     section_wrappers: Vec<Wrapper<Section>>,
     tasks: Vec<TaskDefinition>,
     hooks: Hooks,
+}
+
+/// Which conversations use an extension without naming it.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Optional,
+    Usual,
+    Required,
 }
 
 /// The name of the target, or none for all, and what to make of it.
@@ -52,7 +60,7 @@ impl Extension {
     /// An empty extension.
     pub fn new(name: impl Into<String>) -> Self {
         let (tools, sections, tool_wrappers, section_wrappers, tasks, hooks) = Default::default();
-        Self { name: name.into(), is_optional: false, tools, sections, tool_wrappers, section_wrappers, tasks, hooks }
+        Self { name: name.into(), reach: Reach::Usual, tools, sections, tool_wrappers, section_wrappers, tasks, hooks }
     }
 
     /// Its name.
@@ -62,7 +70,14 @@ impl Extension {
 
     /// Offers it only to conversations that name it, as in [`extra_extensions`](crate::Settings::extra_extensions).
     pub fn optional(mut self) -> Self {
-        self.is_optional = true;
+        self.reach = Reach::Optional;
+        self
+    }
+
+    /// Applies it to every conversation, even one whose [`extensions`](crate::Settings::extensions) leave it out, as a
+    /// guard should be.
+    pub fn required(mut self) -> Self {
+        self.reach = Reach::Required;
         self
     }
 

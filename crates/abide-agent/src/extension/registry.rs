@@ -9,7 +9,7 @@ use std::{
 use abide_core::{Engine, Error, TaskDefinition};
 use parking_lot::Mutex;
 
-use super::{Extension, Hooks, Section, Wrapper};
+use super::{Extension, Hooks, Reach, Section, Wrapper};
 use crate::{Settings, Tool, ToolSpec, context::schemas, fit::read_rest};
 
 /// How many different selections are kept worked out.
@@ -58,7 +58,8 @@ impl Registry {
 
     /// What a conversation gets that names no extensions.
     fn usual_names(&self) -> Vec<String> {
-        let usual = self.extensions.iter().filter(|(_, loaded)| !loaded.as_ref().is_ok_and(|it| it.is_optional));
+        let usual =
+            self.extensions.iter().filter(|(_, loaded)| !loaded.as_ref().is_ok_and(|it| it.reach == Reach::Optional));
         usual.map(|(name, _)| name.clone()).collect()
     }
 
@@ -114,7 +115,9 @@ impl Registry {
     fn work_out(&self, (names, extra, tool_names): &Choice, engine: &Engine) -> Selection {
         let mut selection = Selection::default();
         let mut selected: Vec<&Extension> = Vec::new();
-        for name in names.clone().unwrap_or_else(|| self.usual_names()).into_iter().chain(extra.iter().cloned()) {
+        let named = names.clone().unwrap_or_else(|| self.usual_names()).into_iter().chain(extra.iter().cloned());
+        let required = self.loaded().filter(|it| it.reach == Reach::Required).map(|it| it.name.clone());
+        for name in named.chain(required) {
             match self.extensions.iter().find(|(installed, _)| *installed == name) {
                 Some(_) if selected.iter().any(|earlier| earlier.name == name) => {}
                 Some((_, Ok(extension))) => selected.push(extension),

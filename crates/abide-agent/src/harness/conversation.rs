@@ -142,13 +142,17 @@ impl Conversation {
     }
 
     /// Creates a conversation that shares this one's entries up to and including `at`. It starts idle, and
-    /// is [shared](crate::Sharing) if this one is.
+    /// is [shared](crate::Sharing) if this one is. A subagent's fork also keeps the approvals that its tree requires.
     pub async fn fork(&self, at: EntryId, mut new: NewConversation) -> Result<Self, Error> {
         let (point, sharing) =
             futures_util::future::try_join(self.engine().fork_point(self.id, at), self.sharing()).await?;
         // The mark is on the tree's root, from which a fork of a subagent inherits nothing.
         if let Some(sharing) = sharing {
             new.init.splice(..0, NewConversation::new().shared(Arc::unwrap_or_clone(sharing)).init);
+        }
+        if self.id != self.id.tree.root() {
+            let root = self.read(Settings::of_root).await?;
+            new.init.splice(..0, NewConversation::new().configure(move |own| own.adopt_guards(&root)).init);
         }
         new.create(&self.harness, Some(&point)).await
     }

@@ -139,7 +139,7 @@ impl Input {
     }
 
     /// Changes the conversation's settings when its turn comes, and not before. Fields that are at their defaults here
-    /// stay as they are. A repeat of a request id changes nothing.
+    /// stay as they are, and so does a figure that the budget lacks. A repeat of a request id changes nothing.
     pub fn settings(mut self, settings: Settings) -> Self {
         self.settings = Some(Box::new(settings));
         self

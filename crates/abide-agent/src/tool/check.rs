@@ -49,6 +49,15 @@ async fn is_withheld_from_root(task: &TaskContext, invocation: &Invocation, tool
     Ok(invocation.harness().select(&root).tool(tool).is_none())
 }
 
+/// A tool may be allowed only because the environment contains it, and an earlier subagent has not moved there.
+async fn is_outside_roots_environment(task: &TaskContext, invocation: &Invocation) -> Result<bool, Error> {
+    if task.conversation() == task.conversation().tree.root() {
+        return Ok(false);
+    }
+    let root = task.read(Settings::of_root).await?;
+    Ok(root.environment.is_some() && root.environment != invocation.workplace.environment)
+}
+
 /// Gives the intent, and the reason if a person must approve it.
 async fn check(
     task: &TaskContext,
@@ -83,6 +92,9 @@ async fn check(
         } else if is_withheld_from_root(task, invocation, &call.name).await? {
             ask = ask.or(Some("the conversation is shared, and only its subagent has this tool".into()));
         }
+    }
+    if invocation.is_shared() && is_outside_roots_environment(task, invocation).await? {
+        ask = ask.or(Some("the conversation is shared, and this subagent works in another environment".into()));
     }
     for hook in &invocation.selection.hooks.before_tool {
         task.gate().await?;

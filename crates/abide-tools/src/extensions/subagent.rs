@@ -1,12 +1,14 @@
 //! Subagents. Nothing here waits in memory: a call parks, and a signal wakes it when its submission settles.
 
 use abide_agent::{
-    Abort, AgentTx, Call, Conversation, ConversationId, Error, Extension, Input, Result, Sleep, Step, SubmissionState,
-    Task, TaskContext, TaskId, Tool, ToolOutput, Tx,
+    Abort, AgentTx, Call, Conversation, ConversationId, Error, Extension, Input, Result, Settings, Sleep, Step,
+    SubmissionState, Task, TaskContext, TaskId, Tool, ToolOutput, Tx,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+
+use crate::remote::LOCAL;
 
 const DESCRIPTION: &str = "Give a task to a subagent, which has your tools but not your context, and get its report.";
 
@@ -83,6 +85,11 @@ fn start(tx: &mut Tx<'_>, args: &Args, call: TaskId) -> Result<Started, Error> {
         if tx.record(id)?.owner.as_ref().is_none_or(|owner| owner.conversation != tx.conversation()) {
             return Err(Error::NotFound(format!("subagent {id} of this conversation")));
         }
+        if can_do_more(&*tx.within(id, |tx| Settings::of(tx))?, &*Settings::of(tx)?) {
+            return Err(Error::invalid(format!(
+                "subagent {id} has tools or an environment that you no longer have; start a new subagent"
+            )));
+        }
         if tx.within(id, |tx| Ok(tx.is_busy()))? {
             let follower = tx.spawn_background(Delegate::Follow { subagent: id })?;
             tx.within(id, |tx| tx.submit(Input::text(&args.task).steer().notify(follower, SETTLED)))?;
@@ -94,6 +101,17 @@ fn start(tx: &mut Tx<'_>, args: &Args, call: TaskId) -> Result<Started, Error> {
         return Ok(Started::Background);
     }
     assign(tx, to, &args.task, call).map(Started::Foreground)
+}
+
+/// A subagent's settings are a copy, and must not be a way back to what the caller has since lost.
+fn can_do_more(subagent: &Settings, caller: &Settings) -> bool {
+    let exceeds = |own: &Option<Vec<String>>, most: &Option<Vec<String>>| {
+        most.as_ref().is_some_and(|most| own.as_ref().is_none_or(|own| own.iter().any(|name| !most.contains(name))))
+    };
+    let is_contained = caller.environment.as_ref().is_some_and(|name| name != LOCAL);
+    exceeds(&subagent.tools, &caller.tools)
+        || exceeds(&subagent.extensions, &caller.extensions)
+        || (is_contained && subagent.environment != caller.environment)
 }
 
 /// Gives the task to a subagent, new unless `to` names one, and has `waiter` signalled when it is settled.
