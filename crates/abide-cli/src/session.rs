@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use abide::{
-    Conversation, ConversationId, Error, Harness, Settings,
+    Conversation, ConversationId, Error, Harness, NewConversation, Settings,
     record::{ConversationRecord, TreeId},
     storage::{Holder, Load, Page, Refresh, TreeRow},
     tools::mcp::Mcp,
@@ -11,10 +11,10 @@ use abide::{
 use anyhow::Result;
 
 use crate::{
-    exit::misuse,
+    exit::{misuse, nearest},
     setup::{Access, Setup, StoreAddress, scripts::Watching},
     terminal,
-    work::{Locks, Subagents},
+    work::{Changes, Locks, Subagents},
 };
 
 /// How many records are read at once.
@@ -104,6 +104,17 @@ impl Session {
         Ok(self.harness.engine().storage().load(load).await?.row)
     }
 
+    /// The names of an MCP server's tools are known only once it runs, and it may add more.
+    pub(crate) fn warn_of_missing_tools(&self, changes: &Changes) {
+        let Some(asked) = &changes.tools else { return };
+        let tools = self.harness.tools(&Settings::default());
+        let names = || tools.iter().map(|tool| tool.name.as_str());
+        for name in asked.iter().filter(|name| !names().any(|known| known == *name)) {
+            let nearest = nearest(name, names()).unwrap_or_default();
+            terminal::warning(format_args!("--tools: there is no tool `{name}` now; the nearest is `{nearest}`"));
+        }
+    }
+
     /// Fails if a run with these settings could not use its model.
     pub(crate) fn check(&self, settings: &Settings) -> Result<()> {
         settings.environment.iter().try_for_each(|name| self.setup.check_environment(name))?;
@@ -116,6 +127,15 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// A new conversation with this name. Under a chat's name it would have the operator's rights, and the chat would later
+/// take it over with all that it had read.
+pub(crate) fn named(name: &str) -> Result<NewConversation> {
+    if ["imessage:", "slack:"].iter().any(|channel| name.starts_with(channel)) {
+        return Err(misuse(format_args!("{name} is a name for a chat, which starts with that chat's next message")));
+    }
+    Ok(NewConversation::named(name))
 }
 
 /// How to speak of a conversation out of context. A subagent's id alone would tell nothing.

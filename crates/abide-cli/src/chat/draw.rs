@@ -73,7 +73,9 @@ fn draw_title(app: &App, frame: &mut Frame<'_>, area: Rect) {
     };
     let block = Block::new().borders(Borders::BOTTOM).border_style(Style::new().dim());
     let title = Line::from(vec!["abide".magenta().bold(), "  ".into(), name.bold()]);
-    draw_ends(frame, block.inner(area).inner(Margin::new(1, 0)), title, one_line(&app.place).dim());
+    let is_shared = app.status().is_some_and(|status| status.sharing.is_some());
+    let place = if is_shared { "shared with others" } else { &app.place };
+    draw_ends(frame, block.inner(area).inner(Margin::new(1, 0)), title, one_line(place).dim());
     frame.render_widget(block, area);
 }
 

@@ -65,7 +65,9 @@ async fn decide(session: &Session, id: TaskId, deny: bool) -> Result<()> {
     terminal::print_line(&format!("{verdict} {}: {}", text::safe(&what), text::unambiguous(&arguments)))?;
     if !is_attended {
         let resume = session.setup.command(&["resume"]);
-        terminal::note(format_args!("Nothing is running that conversation. Repeat its command, or run: {resume}"));
+        terminal::note(format_args!(
+            "No command is waiting for this. Unless `abide serve` is running, carry it on with: {resume}"
+        ));
     }
     Ok(())
 }

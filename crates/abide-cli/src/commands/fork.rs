@@ -1,12 +1,12 @@
 //! `abide fork`.
 
-use abide::{EntryId, Error, NewConversation};
+use abide::{EntryId, Error};
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 
 use crate::{
     exit::misuse,
-    session::Session,
+    session::{Session, named},
     setup::{Access, Setup},
     terminal,
 };
@@ -31,7 +31,7 @@ pub(super) async fn fork(setup: Setup, args: Fork) -> Result<()> {
 
 async fn create(session: &Session, Fork { name, at, new_name }: Fork) -> Result<()> {
     let parent = session.find(&name).await?;
-    let fork = parent.fork(at, NewConversation::named(&new_name)).await.map_err(|error| match error {
+    let fork = parent.fork(at, named(&new_name)?).await.map_err(|error| match error {
         Error::NotFound(_) => misuse(format_args!("{error}; `{}` lists them", session.setup.command(&["show", &name]))),
         Error::NameTaken(_) => misuse(format_args!("{error}; choose another name")),
         error => error.into(),

@@ -46,7 +46,12 @@ impl Setup {
         if let Ok(model) = self.default_model() {
             builder = builder.model(model);
         }
-        let prompt = [self.extension(), extensions::agents_md(), extensions::skills(Some(self.home.join("skills")))];
+        let prompt = [
+            Extension::new("cli").section(Section::new("identity", identity)),
+            self.configured_rules(),
+            extensions::agents_md(),
+            extensions::skills(Some(self.home.join("skills"))),
+        ];
         let builder = extensions::all().into_iter().chain(prompt).fold(builder, HarnessBuilder::install);
         self.schedules.clone().install(builder).install(Planner::guest().extension())
     }
@@ -79,9 +84,9 @@ impl Setup {
         self.config.approval.tools.iter().map(|name| name.get_ref().clone()).collect()
     }
 
-    fn extension(&self) -> Extension {
-        let extension = Extension::new("cli")
-            .section(Section::new("identity", identity))
+    fn configured_rules(&self) -> Extension {
+        let extension = Extension::new("configuration")
+            .required()
             .section(Section::text("operator", self.config.instructions.clone().unwrap_or_default()));
         // The hook covers runs that began under another configuration. It costs a flush a round, even if idle.
         match self.guarded() {

@@ -85,8 +85,13 @@ impl Changes {
         }
     }
 
-    /// The settings for an input to carry. A budget is replaced whole, so a figure that stays is taken from `now`.
-    pub(crate) fn for_input(&self, now: &Settings) -> Settings {
+    /// The settings for an input to carry.
+    pub(crate) fn for_input(&self) -> Settings {
+        self.applied_to(&Settings::default())
+    }
+
+    /// The settings to send to a server. It replaces a budget whole, so a figure that stays is taken from `now`.
+    pub(crate) fn for_patch(&self, now: &Settings) -> Settings {
         let changes_budget = self.tuning.budget_tokens.is_some() || self.tuning.budget_dollars.is_some();
         let budget = if changes_budget { now.budget } else { Budget::default() };
         self.applied_to(&Settings { budget, ..Settings::default() })

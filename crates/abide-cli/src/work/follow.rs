@@ -101,7 +101,10 @@ impl Follower {
         self.input = Some(input.clone());
         let is_queued = matches!(input.record().await?.state, SubmissionState::Queued { .. });
         if is_queued {
-            terminal::note("The conversation is busy, so this input is queued.");
+            terminal::note(
+                "The conversation is busy, so this input is queued. \
+                 If another process is running it, that one's configuration and variables will apply.",
+            );
         }
         if is_queued || is_under_way {
             self.hasten_retry().await?;

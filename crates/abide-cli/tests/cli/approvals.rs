@@ -141,3 +141,19 @@ async fn no_command_takes_away_a_guard_that_a_person_has_set() {
     run.end().await.ok();
     assert!(!world.path("work/effects").exists());
 }
+
+#[tokio::test]
+async fn no_choice_of_extensions_escapes_the_configurations_guard_or_instructions() {
+    let world = World::running("echo ran").await;
+    let served = Listening::start(&world, &["serve"]).await;
+    served.post("conversations", json!({ "name": "a" })).await;
+    let choice = served.prepare(Method::PATCH, "conversations/a/settings").json(&json!({ "extensions": ["shell"] }));
+    choice.send().await.unwrap().error_for_status().unwrap();
+    served.kill().await;
+
+    world.configure("instructions = \"Rhyme.\"", GUARD);
+    let served = Listening::start(&world, &["serve"]).await;
+    served.post("conversations/a/submissions", json!({ "text": "go" })).await;
+    world.until_stored(|view| !view.status.approvals.is_empty()).await;
+    assert!(world.server.requests()[0].texts("system").concat().contains("Rhyme."));
+}

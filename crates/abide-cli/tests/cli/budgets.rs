@@ -1,5 +1,7 @@
 //! Budgets, from the configuration and from flags.
 
+use abide::models::testing::{Gate, Script};
+
 use crate::world::{World, bash, echo};
 
 /// A world in which a run takes two requests of a thousand tokens each.
@@ -29,4 +31,22 @@ async fn dollars_are_counted_at_the_configured_price() {
     let stopped = world.run(&["run", "go", "-c", "a", "--budget-dollars", "0.5"]).await;
     assert!(!stopped.with(1, &["$1.0000 of $0.5", "--budget-dollars"]).err.contains("no known price"));
     assert_eq!(world.run(&["continue", "a", "--budget-dollars", "2"]).await.ok(), "re: hi");
+}
+
+#[tokio::test]
+async fn a_queued_input_changes_only_the_figure_that_it_names() {
+    let gate = Gate::new();
+    let first = Script::new().pause(&gate).text("done");
+    let world = World::new(move |request| if request.ordinal == 1 { first.clone() } else { echo(request) }).await;
+    let running = world.start(&["run", "one", "-c", "a", "--budget-tokens", "9000000"]);
+    gate.reached().await;
+    let queued = world.start(&["run", "two", "-c", "a", "--budget-dollars", "2"]);
+    queued.says("queued").await;
+    let clamping = world.start(&["continue", "a", "--budget-tokens", "70000"]);
+    clamping.says("Resuming").await;
+    gate.release();
+    for process in [running, queued, clamping] {
+        process.end().await.ok();
+    }
+    assert_eq!(world.listing().await[0]["budget"], serde_json::json!({ "tokens": 70000, "dollars": 2.0 }));
 }

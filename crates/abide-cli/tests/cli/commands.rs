@@ -99,3 +99,13 @@ async fn only_run_creates_a_store() {
     world.run(&["ls", "--store", "typo.db"]).await.with(2, &["no store at", "typo.db"]);
     assert!(!world.path("home").exists() && !world.path("work/typo.db").exists());
 }
+
+#[tokio::test]
+async fn no_command_makes_a_conversation_under_a_chats_name() {
+    let world = World::echo().await;
+    world.run(&["run", "go", "-c", "a"]).await.ok();
+    let at = world.entries("assistant").await[0]["id"].take();
+    world.run(&["run", "go", "-c", "imessage:-;+15555550101"]).await.with(2, &["a name for a chat"]);
+    world.run(&["fork", "a", "--at", at.as_str().unwrap(), "--as", "slack:C1"]).await.with(2, &["a name for a chat"]);
+    assert_eq!(world.listing().await.len(), 1);
+}

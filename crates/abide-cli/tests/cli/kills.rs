@@ -254,3 +254,17 @@ async fn a_subagent_carries_on_after_a_kill() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_repeated_request_takes_new_tools_and_says_that_it_cannot_move() {
+    let world = World::new(|request| match request.ordinal {
+        1 => Script::new().hang(),
+        2 => bash("echo ran > effects"),
+        _ => echo(request),
+    })
+    .await;
+    kill_in_first_request(&world, &["run", "go", "--request-id", "1"]).await;
+    let repeat = world.run(&["run", "go", "--request-id", "1", "--tools", "read", "--cwd", ".."]).await;
+    assert!(repeat.with(0, &["cannot move it"]).out.contains("not available"));
+    assert!(!world.path("work/effects").exists());
+}

@@ -132,6 +132,10 @@ async fn its_tools_can_be_chosen_and_guarded_and_only_a_run_starts_it() {
     }
     assert_eq!(world.read("pids").lines().count(), 1);
     assert!(world.run(&["resume"]).await.ok().contains("it's"));
+    world
+        .run(&["run", "go", "--tools", "mcp__tool__wor"])
+        .await
+        .with(0, &["--tools: there is no tool `mcp__tool__wor`"]);
     world.run(&["run", "go", "--tools", "mcp__toll__work"]).await.with(2, &["the nearest is `mcp__tool__`"]);
 }
 

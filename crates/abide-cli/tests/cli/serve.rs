@@ -180,8 +180,9 @@ async fn a_shared_conversation_refuses_a_directory_that_it_would_not_use() {
     assert_eq!(world.listing().await[0]["cwd"], Value::Null);
 
     assert_eq!(status(Method::PUT, "conversations/a/sharing", json!({ "cwd": work })).await, 200);
-    assert_eq!(world.run(&run).await.ok(), "re: go");
+    assert_eq!(world.run(&run).await.with(0, &["is shared: others can read it"]).out, "re: go");
     assert_eq!(world.listing().await[0]["cwd"], json!(work));
+    crate::screen::Screen::chat(world.command(&["chat", "a"])).await.shows("shared with others").await;
 }
 
 #[tokio::test]

@@ -26,7 +26,7 @@ use super::{Backend, Details, Outgoing, PAGE, Seen, Summary};
 use crate::{
     args::Tuning,
     chat::worker::REQUEST_PREFIX,
-    session::Session,
+    session::{Session, named},
     terminal::{approval::OPERATOR, text},
     work::{self, Changes, Lock},
 };
@@ -67,6 +67,7 @@ impl Local {
         let conversation = self.conversation(id);
         let settings = conversation.settings().await?;
         let changes = Changes { guarded: None, ..self.changes.suited_to(&conversation, &self.directory).await? };
+        self.session.warn_of_missing_tools(&changes);
         self.session.setup.reach(&conversation, &changes.applied_to(&settings)).await?;
         self.change(id, &changes).await
     }
@@ -120,8 +121,8 @@ impl Local {
     }
 }
 
-fn named(name: Option<&str>) -> NewConversation {
-    name.map_or_else(NewConversation::new, NewConversation::named)
+fn new_conversation(name: Option<&str>) -> Result<NewConversation> {
+    name.map_or_else(|| Ok(NewConversation::new()), named)
 }
 
 #[async_trait]
@@ -162,7 +163,7 @@ impl Backend for Local {
 
     async fn create(&self, name: Option<&str>) -> Result<ConversationId> {
         let first = self.changes.first_settings(&self.session.setup, &self.directory)?;
-        let new = named(name).configure(move |settings| settings.clone_from(&first));
+        let new = new_conversation(name)?.configure(move |settings| settings.clone_from(&first));
         Ok(self.session.harness.find_or_create(new).await?.id())
     }
 
@@ -221,7 +222,7 @@ impl Backend for Local {
         self.attend(id).await?;
         let conversation = self.conversation(id);
         let input = Input::text(&message.text).request_id(&message.request_id).when_busy(message.when_busy);
-        let guard = self.guard().for_input(&*conversation.settings().await?);
+        let guard = self.guard().for_input();
         let submission = conversation.submit(input.settings(guard)).await?;
         Ok(matches!(submission.record().await?.state, SubmissionState::Queued { .. }).then(|| submission.id()))
     }
@@ -251,7 +252,7 @@ impl Backend for Local {
     }
 
     async fn fork(&self, id: ConversationId, at: EntryId, name: Option<&str>) -> Result<ConversationId> {
-        Ok(self.conversation(id).fork(at, named(name)).await?.id())
+        Ok(self.conversation(id).fork(at, new_conversation(name)?).await?.id())
     }
 
     async fn tune(&self, id: ConversationId, tuning: &Tuning) -> Result<()> {

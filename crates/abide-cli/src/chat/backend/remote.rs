@@ -277,7 +277,7 @@ impl Backend for Remote {
 
     async fn tune(&self, id: ConversationId, tuning: &Tuning) -> Result<()> {
         let path = format!("conversations/{id}/settings");
-        let patch = Changes::from(tuning.clone()).for_input(&self.get(&path).await?);
+        let patch = Changes::from(tuning.clone()).for_patch(&self.get(&path).await?);
         if patch != Settings::default() {
             self.exchange(self.request(&self.client, Method::PATCH, &path).json(&patch)).await?;
         }

@@ -17,7 +17,7 @@ use super::{resumable, stopped};
 use crate::{
     args::{Tuning, Workplace},
     exit::misuse,
-    session::{Session, label},
+    session::{Session, label, named},
     setup::Setup,
     signals::{self, Stop},
     terminal::{self, Screen},
@@ -135,7 +135,11 @@ impl Job {
             let changes = order.changes.suited_to(&self.conversation, &order.directory).await?;
             Self::check(session, &settings, &changes)?;
             session.setup.reach(&self.conversation, &changes.applied_to(&settings)).await?;
-            let submission = self.conversation.submit(input.settings(changes.for_input(&settings))).await?;
+            if self.conversation.sharing().await?.is_some() {
+                terminal::note("This conversation is shared: others can read it, and its tools are limited.");
+            }
+            session.warn_of_missing_tools(&changes);
+            let submission = self.conversation.submit(input.settings(changes.for_input())).await?;
             return follower.see_through(submission, false).await;
         };
 
@@ -157,8 +161,12 @@ impl Job {
         });
         let is_under_way = matches!(stored.state, SubmissionState::Placed { .. });
         if is_under_way {
-            // A request id may come again with another model or budget, because the first was the trouble.
-            let changes = Changes::from(order.changes.tuning.clone());
+            // A request id may come again with another model, budget or tools, because the first were the trouble.
+            let changes = Changes { tools: order.changes.tools.clone(), ..order.changes.tuning.clone().into() };
+            let asked = order.changes.applied_to(&settings);
+            if (&asked.cwd, &asked.environment) != (&settings.cwd, &settings.environment) {
+                terminal::warning("The run goes on where it began; --cwd and --env cannot move it.");
+            }
             self.conversation.configure(|settings| *settings = changes.applied_to(settings)).await?;
         }
         follower.see_through(submission, is_under_way).await
@@ -185,7 +193,7 @@ async fn conversation(
     let new = match &order.conversation {
         Some(id) if id.parse::<ConversationId>().is_ok() => return session.find(id).await,
         Some(name) => match session.harness.find(name).await {
-            Err(Error::NotFound(_)) => NewConversation::named(name),
+            Err(Error::NotFound(_)) => named(name)?,
             found => return Ok(found?),
         },
         None => NewConversation::new(),
