@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use abide_agent::{AgentTx, Document, Error, ForkPolicy, Reader, Settings, Sharing, Take, Tx};
+use abide_agent::{AgentTx, Document, Error, ForkPolicy, Reader, Request, Settings, Sharing, Take, Tx};
 use serde::{Deserialize, Serialize};
 
 use super::{Channel, Chat, Options, extension::EXTENSION, relay::Relay, rules::Answers};
@@ -112,6 +112,16 @@ impl Terms {
         })?;
         tx.announce_to::<Relay>()?;
         tx.edit(Binding::doc(), |binding| binding.terms = self.clone())
+    }
+}
+
+/// It does not run the tree, whose work must wait until every chat has its terms.
+impl Request for Terms {
+    const KIND: &str = "chat.terms";
+    type Verdict = ();
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        self.apply(tx)
     }
 }
 

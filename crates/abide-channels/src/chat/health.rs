@@ -70,7 +70,7 @@ pub(super) struct Condition {
     pub(super) reader: Option<ConversationId>,
     pub(super) problem: Option<Problem>,
     pub(super) checked_at: Timestamp,
-    /// A hash of the rules that all existing chats have been given.
+    /// A hash of the rules that all existing chats have been given. It is empty while they may differ.
     pub(super) applied_rules: String,
 }
 

@@ -45,6 +45,7 @@ pub(crate) fn install(builder: HarnessBuilder) -> HarnessBuilder {
         .task::<relay::Relay>()
         .task::<commands::Compacting>()
         .request::<receive::Receive>()
+        .request::<binding::Terms>()
         .install(extension::extension())
 }
 
@@ -92,12 +93,16 @@ impl Channels {
         Self { harness: harness.clone() }
     }
 
-    /// Runs a channel until the guard is dropped. The harness must [`resume`](Harness::resume) too. Of the processes
-    /// that run one channel, all send and one reads; another takes over when that one ends.
+    /// Runs a channel until the guard is dropped. Of the processes that run one channel, all send and one reads;
+    /// another takes over when that one ends.
+    ///
+    /// When this returns, existing chats have the channel's rules. [`resume`](Harness::resume) the harness after that,
+    /// or work that is due runs under the rules from before.
     pub async fn start(&self, channel: impl Channel) -> Result<Running, Error> {
         let channel: Arc<dyn Channel> = Arc::new(channel);
+        let reading = reader::start(&self.harness, channel.clone()).await?;
         let sending = Outbox::new(&self.harness).attach_shared(channel.name(), channel.clone())?;
-        Ok(Running::of((sending, reader::start(&self.harness, channel).await?)))
+        Ok(Running::of((sending, reading)))
     }
 
     /// How each channel is that has ever run on this store.

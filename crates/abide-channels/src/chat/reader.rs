@@ -37,8 +37,9 @@ pub(super) struct Reading {
 pub(super) async fn start(harness: &Harness, channel: Arc<dyn Channel>) -> Result<Running, Error> {
     let (name, stopped) = (channel.name().to_owned(), CancellationToken::new());
     enrol(harness, &*channel).await?;
+    let reception = Reception::new(harness.clone(), channel.clone());
     let registration = Readers::register(harness, &name, Arc::new(Local { channel, stopped: stopped.clone() }))?;
-    harness.commit(|tx| tx.edit(Condition::doc().key(&name), |_| {})).await?;
+    reception.apply_rules().await?;
     let candidate = AbortOnDropHandle::new(tokio::spawn(stand(harness.clone(), name)));
     Ok(Running::of((candidate, registration, stopped.drop_guard())))
 }
@@ -111,7 +112,7 @@ async fn keep_reading(channel: &dyn Channel, reception: &Reception) -> Error {
             if reception.harness().engine().restoration().await?.is_pending() {
                 return Err(Problem::restored());
             }
-            reception.apply_rules().await?;
+            reception.establish_rules().await?;
             channel.read(reception).await
         }
         .await;

@@ -111,10 +111,6 @@ impl Receive {
         Self { terms, items, cursor: None, is_windowed }
     }
 
-    pub(super) fn terms_only(terms: Terms) -> Self {
-        Self { terms, items: Vec::new(), cursor: None, is_windowed: false }
-    }
-
     fn place(&self, tx: &mut Tx<'_>, burst: &[&Item]) -> Result<(), Error> {
         let wanted: Vec<_> = burst.iter().map(|item| self.wants_answer(tx, item)).collect::<Result<_, _>>()?;
         // An idle conversation gets the whole burst before its run starts, so only the last message starts one.

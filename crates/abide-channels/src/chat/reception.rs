@@ -195,7 +195,7 @@ impl Reception {
         };
         if !message.files.is_empty() {
             // The directory follows from the terms, so they come first.
-            self.request(to, Receive::terms_only(terms.clone())).await?;
+            self.harness.engine().request(to.id(), terms).await?;
             for (index, file) in std::mem::take(&mut message.files).into_iter().enumerate() {
                 message.remarks.push(self.save_file(to, &format!("{}/{index}", message.id), file).await);
             }
@@ -232,13 +232,14 @@ impl Reception {
         }
     }
 
-    /// Brings existing chats in line with rules that have changed. Their schedules run without waiting for a message.
+    /// Brings existing chats in line with rules that have changed, since their schedules run without waiting for a
+    /// message. It starts none of their work.
     pub(super) async fn apply_rules(&self) -> Result<(), Error> {
-        let (rules, condition) = (self.rules(), Condition::doc().key(self.name()));
-        let hash = BlobId::of(format!("{rules:?} {}", self.channel.guidance()).as_bytes()).to_string();
-        if self.harness.document(condition.clone()).await?.is_some_and(|known| known.applied_rules == hash) {
+        let (rules, condition) = (self.rules(), self.harness.document(Condition::doc().key(self.name())).await?);
+        if condition.is_some_and(|known| known.applied_rules == self.hash_of_rules()) {
             return Ok(());
         }
+        self.note_applied("").await?;
         let records = directory::records(&self.harness).await?;
         for record in records.values().filter(|record| record.channel == self.name()) {
             let options = match record.parent.as_ref().and_then(|parent| records.get(&name_of(self.name(), parent))) {
@@ -249,17 +250,33 @@ impl Reception {
                     rules.for_chat(&record.chat)
                 }
             };
-            if let Some(conversation) = self.conversation(&record.chat).await? {
-                let terms = Terms::new(&*self.channel, &record.chat, options);
-                self.request(&conversation, Receive::terms_only(terms)).await?;
+            let Some(conversation) = self.conversation(&record.chat).await? else { continue };
+            let terms = Terms::new(&*self.channel, &record.chat, options);
+            match self.harness.engine().request(conversation.id(), &terms).await {
+                // It has just been erased.
+                Err(Error::NotFound(_)) => {}
+                applied => applied?,
             }
         }
-        let finish = |tx: &mut Tx<'_>| {
-            tx.edit(Strangers::doc().key(self.name()), |strangers| {
-                strangers.chats.iter_mut().for_each(|stranger| stranger.by_config = rules.allows(&stranger.chat));
-            })?;
-            tx.edit(condition.clone(), |condition| condition.applied_rules.clone_from(&hash))
+        let update = |strangers: &mut Strangers| {
+            strangers.chats.iter_mut().for_each(|stranger| stranger.by_config = rules.allows(&stranger.chat));
         };
-        self.harness.commit(finish).await
+        self.harness.commit(|tx| tx.edit(Strangers::doc().key(self.name()), update)).await
+    }
+
+    /// Applies the rules, and notes that all chats have them. Only the reader can know that: while another process
+    /// reads, each message gives its chat the rules of that one.
+    pub(super) async fn establish_rules(&self) -> Result<(), Error> {
+        self.apply_rules().await?;
+        self.note_applied(&self.hash_of_rules()).await
+    }
+
+    fn hash_of_rules(&self) -> String {
+        BlobId::of(format!("{:?} {}", self.rules(), self.channel.guidance()).as_bytes()).to_string()
+    }
+
+    async fn note_applied(&self, hash: &str) -> Result<(), Error> {
+        let note = |condition: &mut Condition| condition.applied_rules = hash.into();
+        self.harness.commit(|tx| tx.edit(Condition::doc().key(self.name()), note)).await
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use abide_channels::{Chat, ChatKind, Problem};
+use abide_agent::{Page, Timestamp};
+use abide_channels::{Chat, ChatKind, Incoming, Problem, Sender};
 use serde_json::json;
 
 use crate::stage::*;
@@ -49,4 +50,18 @@ async fn a_problem_shows_with_its_remedy_until_it_passes_and_closing_does_not_wa
     until("health", async || problem(&process).await.is_none()).await;
     let closing = process.harness.engine().close_within(std::time::Duration::MAX);
     tokio::time::timeout(std::time::Duration::from_secs(1), closing).await.unwrap().unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn new_rules_hold_once_the_reader_with_the_old_ones_has_gone() {
+    let (stage, new) = (Stage::new(), Service::new());
+    let mut old = new.clone();
+    old.rules.allow = vec!["ada".into()];
+    let reader = stage.start().await.run(old.clone()).await;
+    settle().await;
+    let heir = stage.start().await.run(new).await;
+    let hello = Incoming::new("1", Sender::new("ada"), Timestamp(0), "hello");
+    old.deliver(&Chat::new("ada", ChatKind::Direct), vec![hello], None).await;
+    reader.kill().await;
+    until("the new rules", async || !heir.channels().chats(Page::ALL).await.unwrap()[0].allowed).await;
 }

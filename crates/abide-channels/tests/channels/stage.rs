@@ -64,6 +64,13 @@ impl Stage {
     }
 
     pub(crate) async fn start_with(&self, configure: impl FnOnce(HarnessBuilder) -> HarnessBuilder) -> Process {
+        let process = self.open_with(configure).await;
+        process.harness.resume();
+        process
+    }
+
+    /// A process that has not resumed yet.
+    pub(crate) async fn open_with(&self, configure: impl FnOnce(HarnessBuilder) -> HarnessBuilder) -> Process {
         let storage = Faulty::new(self.store.connect());
         let faults = storage.faults();
         if self.is_leased {
@@ -75,7 +82,6 @@ impl Stage {
             .on_report(|_| {})
             .seed(self.processes.fetch_add(1, Ordering::Relaxed));
         let harness = configure(abide_channels::install(builder)).open().await.unwrap();
-        harness.resume();
         Process { harness, faults, running: Vec::new() }
     }
 
