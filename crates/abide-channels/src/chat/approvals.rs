@@ -6,6 +6,8 @@ use serde_json::json;
 use super::{
     Reception, Sender,
     binding::{Binding, Terms},
+    commands::Command,
+    gate::ForOperator,
 };
 use crate::{Outgoing, markdown::clip};
 
@@ -47,7 +49,9 @@ pub(super) fn notices(terms: &Terms, title: &str, approval: &Approval) -> Vec<Ou
          {cut}Send /approve {code} or /deny {code}."
     );
     let notice = terms.say(format!("I am waiting for approval to use `{tool}`. The operators have the details."));
-    let requests = terms.operators.iter().map(|operator| Outgoing::text(&terms.channel, &operator.address, &request));
+    let requests = terms.operators.iter().map(|operator| {
+        ForOperator::Request(operator.id.clone()).mark(Outgoing::text(&terms.channel, &operator.address, &request))
+    });
     std::iter::once(notice).chain(requests).map(|message| message.data(data.clone())).collect()
 }
 
@@ -79,10 +83,15 @@ impl Reception {
     }
 
     /// Carries out `/approve` or `/deny`, and gives the reply.
-    pub(super) async fn decide_by_code(&self, sender: &Sender, code: &str, allow: bool) -> Result<String, Error> {
+    pub(super) async fn reply_to_decision(&self, sender: &Sender, code: &str, allow: bool) -> Result<Command, Error> {
         if !self.is_operator_anywhere(sender) {
-            return Ok("Only an operator can decide that.".into());
+            return Ok(Command::Reply("Only an operator can decide that.".into()));
         }
+        let text = self.decide_by_code(sender, code, allow).await?;
+        Ok(Command::ReplyToOperator { operator: sender.id.clone(), text })
+    }
+
+    async fn decide_by_code(&self, sender: &Sender, code: &str, allow: bool) -> Result<String, Error> {
         let mut waiting = Vec::new();
         for attention in self.harness().attention(SEARCHED_TREES).await? {
             if let Need::Approval { tool, .. } = attention.need

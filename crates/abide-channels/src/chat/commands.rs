@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Incoming,
     binding::{Binding, Terms},
+    gate::ForOperator,
 };
 use crate::OutboxTx;
 
@@ -31,12 +32,16 @@ pub(super) enum Command {
     Stop,
     Compact(Option<String>),
     Thinking(String),
-    /// A call may be in another tree, so the reception decides it, and passes on only a `Reply`.
+    /// A call may be in another tree, so the reception decides it, and passes on only a reply.
     Decide {
         allow: bool,
         code: String,
     },
     Reply(String),
+    ReplyToOperator {
+        operator: String,
+        text: String,
+    },
 }
 
 impl Command {
@@ -73,6 +78,9 @@ impl Command {
             Self::Compact(instructions) => return tx.spawn_background(Compacting(instructions.clone())).map(drop),
             Self::Thinking(level) => think(tx, level)?,
             Self::Reply(text) => text.clone(),
+            Self::ReplyToOperator { operator, text } => {
+                return tx.enqueue(ForOperator::Reply(operator.clone()).mark(terms.say(text)));
+            }
         };
         tx.enqueue(terms.say(reply))
     }

@@ -8,6 +8,7 @@ mod binding;
 mod commands;
 mod directory;
 mod extension;
+mod gate;
 mod health;
 mod message;
 mod reader;
@@ -101,7 +102,7 @@ impl Channels {
     pub async fn start(&self, channel: impl Channel) -> Result<Running, Error> {
         let channel: Arc<dyn Channel> = Arc::new(channel);
         let reading = reader::start(&self.harness, channel.clone()).await?;
-        let sending = Outbox::new(&self.harness).attach_shared(channel.name(), channel.clone())?;
+        let sending = Outbox::new(&self.harness).attach(channel.name(), gate::Gate(channel.clone()))?;
         Ok(Running::of((sending, reading)))
     }
 

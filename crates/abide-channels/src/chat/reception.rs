@@ -187,7 +187,7 @@ impl Reception {
         }
         let role = match command {
             Some(Command::Decide { allow, code }) => {
-                Role::Command(Command::Reply(self.decide_by_code(&message.sender, &code, allow).await?))
+                Role::Command(self.reply_to_decision(&message.sender, &code, allow).await?)
             }
             Some(command) => Role::Command(command),
             None if message.passive => Role::Context,

@@ -89,6 +89,7 @@ pub struct Parcel {
     pub doubted_at: Timestamp,
     /// The root of the tree that it belongs to. The handle lapses with the attempt.
     pub conversation: Conversation,
+    pub(crate) label: Value,
 }
 
 /// What [`Destination::prepare`] gives.

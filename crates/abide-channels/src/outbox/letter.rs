@@ -113,6 +113,8 @@ pub(super) struct Letter {
     /// The entry whose content it holds.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) source: Option<EntryId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) label: Value,
     /// Whether the destination has rendered the text.
     pub(super) is_split: bool,
     pub(super) at: Timestamp,
@@ -178,6 +180,7 @@ impl Letter {
             started_at,
             doubted_at: doubted_at.unwrap_or(started_at),
             conversation: Conversation::of(task)?,
+            label: self.label.clone(),
         })
     }
 

@@ -72,11 +72,7 @@ impl Outbox {
     /// Has this process deliver the messages for `name`, until the guard is dropped. The harness must
     /// [`resume`](Harness::resume) too. A process without the destination leaves them for one that has it.
     pub fn attach(&self, name: &str, destination: impl Destination) -> Result<Running, Error> {
-        self.attach_shared(name, Arc::new(destination))
-    }
-
-    pub(crate) fn attach_shared(&self, name: &str, destination: Arc<dyn Destination>) -> Result<Running, Error> {
-        let registration = Destinations::register(&self.harness, name, destination)?;
+        let registration = Destinations::register(&self.harness, name, Arc::new(destination))?;
         let sweeper = AbortOnDropHandle::new(tokio::spawn(parking::sweep(self.harness.clone(), name.to_owned())));
         Ok(Running::of((registration, sweeper)))
     }

@@ -28,13 +28,15 @@ pub struct Outgoing {
     file: Option<File>,
     lifetime: Duration,
     source: Option<EntryId>,
+    label: Value,
 }
 
 impl Outgoing {
     /// A text for an address at the destination of this name. Chats take Markdown.
     pub fn text(destination: impl Into<String>, address: impl Into<String>, text: impl Into<String>) -> Self {
         let (destination, address, text) = (destination.into(), address.into(), text.into());
-        Self { destination, address, text, data: Value::Null, file: None, lifetime: DEFAULT_LIFETIME, source: None }
+        let (data, file, source, label) = Default::default();
+        Self { destination, address, text, data, file, lifetime: DEFAULT_LIFETIME, source, label }
     }
 
     /// A file.
@@ -46,6 +48,12 @@ impl Outgoing {
     /// Attaches data for the destination, such as a webhook's payload. Of a text that is split, the last piece has it.
     pub fn data(mut self, data: Value) -> Self {
         self.data = data;
+        self
+    }
+
+    /// Attaches a note for this crate's own use. Unlike data, it stays on every piece.
+    pub(crate) fn label(mut self, label: Value) -> Self {
+        self.label = label;
         self
     }
 
@@ -72,8 +80,8 @@ pub trait OutboxTx {
 impl OutboxTx for Tx<'_> {
     fn enqueue(&mut self, message: Outgoing) -> Result<(), Error> {
         self.attempt(|tx| {
-            let Outgoing { destination, address, text, data, file, lifetime, source } = message;
-            let mut letter = Letter { destination, address, text, data, lifetime, source, ..Letter::default() };
+            let Outgoing { destination, address, text, data, file, lifetime, source, label } = message;
+            let mut letter = Letter { destination, address, text, data, lifetime, source, label, ..Letter::default() };
             (letter.at, letter.expires_at) = (tx.now(), tx.now() + lifetime);
             if tx.conversation().tree == TreeId::STORE {
                 check_room(tx.document(Unfiled::doc())?.map_or(0, |unfiled| unfiled.letters.len()), &letter)?;

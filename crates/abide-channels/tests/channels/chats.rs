@@ -6,7 +6,7 @@ use abide_agent::{
     Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Page, Script, ScriptedModel, Settings,
     Thinking, Timestamp, Tool,
 };
-use abide_channels::{Chat, ChatKind, ChatOptions, File, Incoming, Options, Quote, Respond, Sender};
+use abide_channels::{Chat, ChatKind, ChatOptions, File, Incoming, Options, Quote, Respond, SendError, Sender, State};
 use abide_tools::{Local, extensions::subagent, schedules::Schedules};
 use serde_json::{Value, json};
 
@@ -406,4 +406,60 @@ async fn stopping_a_subagent_that_was_given_a_second_task_starts_no_run() {
     service.deliver(&ada(), vec![says("/stop")], None).await;
     assert_eq!(process.harness.attention(10).await.unwrap(), []);
     assert_eq!(service.texts()[before..], ["Stopped."]);
+}
+
+/// Why each dead message was given up.
+async fn causes(process: &Process) -> Vec<String> {
+    let dead = process.messages().await.into_iter().filter(|message| message.state == State::Dead);
+    dead.filter_map(|message| message.error).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_answer_is_given_up_while_its_chat_is_switched_off_even_an_operators() {
+    let (stage, mut service) = (Stage::new(), service());
+    service.rules.options.operators = Some(vec!["ada".into()]);
+    let process = stage.start().await.run(service.clone()).await;
+    service.will(Act::Fail(SendError::retry("it is down")));
+    service.deliver(&ada(), vec![says("hi")], None).await;
+    process.channels().allow("fake", "ada", false).await.unwrap();
+    stage.pass(2).await;
+    assert!(causes(&process).await[0].contains("switched off"));
+
+    let id = process.messages().await.remove(0).id;
+    process.outbox().resend(&id).await.unwrap();
+    settle().await;
+    assert!(causes(&process).await[0].contains("switched off") && service.texts().is_empty());
+
+    process.channels().allow("fake", "ada", true).await.unwrap();
+    process.outbox().resend(&id).await.unwrap();
+    settle().await;
+    assert_eq!(service.texts(), ["re: hi"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_queued_without_a_server_goes_only_to_those_who_still_may_have_it() {
+    let stage = Stage::with(ScriptedModel::new(|request| match last_words(&request.last_text()) {
+        // It is long enough to be sent in pieces.
+        "deploy" => Script::call("deploy", json!({ "password": "hunter2 ".repeat(200) })),
+        _ => "Hello.".into(),
+    }));
+    let mut service = service();
+    service.rules.options.operators = Some(vec!["root".into(), "gone".into()]);
+    let kit = Extension::new("kit").tool(Tool::new("deploy", "", |_: Value, _| async { Ok("deployed") }));
+    let mut process = stage.start_with(|builder| builder.install(kit.clone())).await.run(service.clone()).await;
+    service.deliver(&ada(), vec![says("hi")], None).await;
+    process.running.clear();
+    conversation(&process, "ada").await.submit("deploy").await.unwrap();
+    settle().await;
+    process.kill().await;
+    service.taken.lock().clear();
+
+    (service.rules.allow, service.rules.options.operators) = (Vec::new(), Some(vec!["root".into()]));
+    let process = stage.start_with(|builder| builder.install(kit)).await.run(service.clone()).await;
+    settle().await;
+    let (taken, causes) = (service.taken.lock().clone(), causes(&process).await);
+    assert!(taken.len() > 1 && taken.iter().all(|taken| taken.address == "root"), "{taken:?}");
+    for cause in ["no longer allowed", "no longer an operator"] {
+        assert!(causes.iter().any(|it| it.contains(cause)), "{causes:?}");
+    }
 }
