@@ -4,6 +4,7 @@
 //! announces the end of every run to a relay task, which puts the answer in the outbox.
 
 mod approvals;
+mod attachments;
 mod binding;
 mod commands;
 mod directory;
@@ -47,6 +48,7 @@ pub(crate) fn install(builder: HarnessBuilder) -> HarnessBuilder {
         .task::<commands::Compacting>()
         .request::<receive::Receive>()
         .request::<binding::Terms>()
+        .before_erasure(attachments::erase)
         .install(extension::extension())
 }
 

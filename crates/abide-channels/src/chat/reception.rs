@@ -1,6 +1,6 @@
 //! What a channel's reader hands its messages to.
 
-use std::{fmt::Display, path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use abide_agent::{BlobId, Conversation, Document, Error, Harness, Image, NewConversation, Timestamp, Tx};
 use jiff::tz::TimeZone;
@@ -9,20 +9,16 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Channel, Chat, ChatKind, Incoming, Problem, Rules, Sender,
+    Channel, Chat, ChatKind, Incoming, Problem, Rules, Sender, attachments,
     binding::Terms,
     commands::Command,
     directory::{self, Record, Strangers, name_of},
     health::Condition,
     receive::{Cursor, Item, Receive, Role},
 };
-use crate::File;
 
 /// How often health that has not changed is stored.
 const HEALTH_STEP: Duration = Duration::from_mins(1);
-
-/// The longest name that common file systems take.
-const MAX_FILE_NAME_BYTES: usize = 255;
 
 /// A reader's way into the harness. It stops working when this process is no longer the channel's reader.
 pub struct Reception {
@@ -197,7 +193,9 @@ impl Reception {
             // The directory follows from the terms, so they come first.
             self.harness.engine().request(to.id(), terms).await?;
             for (index, file) in std::mem::take(&mut message.files).into_iter().enumerate() {
-                message.remarks.push(self.save_file(to, &format!("{}/{index}", message.id), file).await);
+                message
+                    .remarks
+                    .push(attachments::save(to, self.name(), &format!("{}/{index}", message.id), file).await);
             }
         }
         Ok(Item { role, ..self.context(message).await })
@@ -214,22 +212,6 @@ impl Reception {
         }
         let (author, text) = (self.author(&message.sender), message.present(&self.zone));
         Item { id: message.id, author, text, images, role: Role::Context }
-    }
-
-    /// Gives the remark for the model. The same `identity` gives the same path.
-    async fn save_file(&self, conversation: &Conversation, identity: &str, file: File) -> String {
-        let name = file.name.replace(|c: char| matches!(c, '/' | '\\' | '[' | ']') || c.is_control(), "_");
-        let name = &name[name.ceil_char_boundary(name.len().saturating_sub(MAX_FILE_NAME_BYTES))..];
-        let name = Some(name.trim_start_matches('.')).filter(|name| !name.is_empty()).unwrap_or("file");
-        let path = PathBuf::from_iter(["attachments", &BlobId::of(identity.as_bytes()).to_string()[..12], name]);
-        let write = async { anyhow::Ok(conversation.environment().await?.write(&path, file.bytes.to_vec()).await?) };
-        match write.await {
-            Ok(()) => format!("an attachment is saved as {}", path.display()),
-            Err(error) => {
-                self.report(format_args!("an attachment could not be saved: {error:#}"));
-                format!("the attachment {name} could not be saved")
-            }
-        }
     }
 
     /// Brings existing chats in line with rules that have changed, since their schedules run without waiting for a

@@ -2,6 +2,7 @@
 
 use abide_agent::{Conversation, EntryRange, Scope, Timestamp, kind};
 use abide_channels::{Chat, ChatKind, File, Incoming, OutboxTx, Outgoing, SendError, Sender, State};
+use abide_tools::Local;
 
 use crate::stage::*;
 
@@ -74,4 +75,38 @@ async fn a_file_leaves_the_store_when_it_is_sent_or_taken_back_and_takes_no_othe
 
     chat.erase_entry(entry, "operator").await.unwrap();
     assert_eq!(stage.blobs().await, [file.bytes]);
+}
+
+#[tokio::test]
+async fn erasing_a_message_removes_its_attachments_and_no_others() {
+    let (home, stage, mut service) = (tempfile::tempdir().unwrap(), Stage::new(), Service::new());
+    service.rules.allow = vec!["ada".into()];
+    let local = Local::new().shared_directories(home.path().join("shared"));
+    let process = stage.start_with(|builder| builder.environments(local)).await.run(service.clone()).await;
+    let file = |name: &&str| File { name: (*name).into(), media_type: "text/plain".into(), bytes: [1].into() };
+    let messages = [("these are secret", &["it's $(secret).txt", "b"][..]), ("you said re: these are secret", &["c"])];
+    for (index, (text, names)) in messages.into_iter().enumerate() {
+        let message = Incoming::new(text, Sender::new("ada"), Timestamp(0), text);
+        let message = Incoming { files: names.iter().map(file).collect(), ..message };
+        service.hand_over(&Chat::new("ada", ChatKind::Direct), vec![message], None).await;
+        until("the answer", async || service.texts().len() > index).await;
+    }
+    let chat = process.harness.find("fake:ada").await.unwrap();
+    let attachments = chat.environment().await.unwrap().cwd().join("attachments");
+    let names = || -> Vec<_> {
+        let files = attachments.read_dir().unwrap().flat_map(|folder| folder.unwrap().path().read_dir().unwrap());
+        files.map(|file| file.unwrap().file_name()).collect()
+    };
+    let entries = chat.entries(EntryRange::ALL).await.unwrap();
+    let first = |kind: &str| entries.iter().find(|entry| entry.kind == kind).unwrap();
+
+    let remark = first(kind::USER).text().lines().last().unwrap().to_owned();
+    chat.ask(remark.as_str()).await.unwrap();
+    let typed = chat.entries(EntryRange::ALL).await.unwrap().into_iter().rfind(|entry| entry.kind == kind::USER);
+    chat.erase_entry(typed.unwrap().id, "operator").await.unwrap();
+    chat.erase_entry(first(kind::ASSISTANT).id, "operator").await.unwrap();
+    assert_eq!(names().len(), 3, "neither a typed remark nor a quoted answer takes a file along");
+
+    chat.erase_entry(first(kind::USER).id, "operator").await.unwrap();
+    assert_eq!(names(), ["c"]);
 }
