@@ -107,7 +107,8 @@ impl Terms {
             follow(&mut settings.tools, &before.tools, &new.tools);
             follow(&mut settings.instructions, &before.instructions, &new.instructions);
             follow(&mut settings.thinking, &before.thinking, &new.thinking);
-            follow(&mut settings.budget, &before.budget, &new.budget);
+            follow(&mut settings.budget.tokens, &before.budget.tokens, &new.budget.tokens);
+            follow(&mut settings.budget.dollars, &before.budget.dollars, &new.budget.dollars);
             follow(&mut settings.host_needs_approval, &before.host_needs_approval, &new.host_needs_approval);
         })?;
         tx.announce_to::<Relay>()?;

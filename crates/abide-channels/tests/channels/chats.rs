@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide_agent::{
-    Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Page, Script, ScriptedModel, Settings,
-    Thinking, Timestamp, Tool,
+    Budget, Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Page, Script, ScriptedModel,
+    Settings, Thinking, Timestamp, Tool,
 };
 use abide_channels::{Chat, ChatKind, ChatOptions, File, Incoming, Options, Quote, Respond, SendError, Sender, State};
 use abide_tools::{Local, extensions::subagent, schedules::Schedules};
@@ -462,4 +462,17 @@ async fn what_was_queued_without_a_server_goes_only_to_those_who_still_may_have_
     for cause in ["no longer allowed", "no longer an operator"] {
         assert!(causes.iter().any(|it| it.contains(cause)), "{causes:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_changed_figure_of_the_budget_leaves_the_one_that_a_person_set() {
+    let stage = Stage::new();
+    let (mut service, process) = start(&stage).await;
+    service.deliver(&ada(), vec![says("hi")], None).await;
+    conversation(&process, "ada").await.configure(|settings| settings.budget.dollars = Some(2.0)).await.unwrap();
+    process.kill().await;
+    service.rules.settings.budget = Budget::tokens(900);
+    let process = stage.start().await.run(service).await;
+    let budget = conversation(&process, "ada").await.settings().await.unwrap().budget;
+    assert_eq!(budget, Budget { tokens: Some(900), dollars: Some(2.0) });
 }
