@@ -207,7 +207,7 @@ pub(super) fn switch(tx: &mut Tx<'_>, channel: &str, id: &str, allowed: bool) ->
         }
     };
     // Switching on what the configuration allows must not outlast its removal from there.
-    record.switch = (allowed != record.by_config).then_some(allowed);
+    record.switch = if allowed && record.by_config { None } else { Some(allowed) };
     let summary = record.summary(tx)?;
     tx.edit(Record::at(channel, id), |stored| *stored = record)?;
     Ok(summary)

@@ -476,3 +476,18 @@ async fn a_changed_figure_of_the_budget_leaves_the_one_that_a_person_set() {
     let budget = conversation(&process, "ada").await.settings().await.unwrap().budget;
     assert_eq!(budget, Budget { tokens: Some(900), dollars: Some(2.0) });
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_that_was_switched_off_stays_off_when_the_configuration_allows_it() {
+    let (stage, bob) = (Stage::new(), Chat::new("bob", ChatKind::Direct));
+    let (mut service, process) = start(&stage).await;
+    service.deliver(&bob, vec![says("hi")], None).await;
+    for allowed in [true, false] {
+        process.channels().allow("fake", "bob", allowed).await.unwrap();
+    }
+    process.kill().await;
+    service.rules.allow.push("bob".into());
+    let _process = stage.start().await.run(service.clone()).await;
+    service.deliver(&bob, vec![says("again")], None).await;
+    assert_eq!(service.texts(), [""; 0]);
+}
