@@ -129,6 +129,9 @@ fn status(tx: &Tx<'_>) -> Result<String, Error> {
     let doing = match tx.live_tasks_of_tree().find_map(|task| Approval::of(task)) {
         Some(approval) => format!("Waiting for approval to use `{}`.", approval.tool),
         None if tx.is_busy() => "Working.".into(),
+        None if tx.live_tasks_of_tree().any(|task| !task.background && task.conversation != tx.conversation()) => {
+            "A subagent is working in the background.".into()
+        }
         None => "Idle.".into(),
     };
     let waiting = tx.open_submissions().filter(|open| matches!(open.state, SubmissionState::Queued { .. })).count();

@@ -491,3 +491,24 @@ async fn a_chat_that_was_switched_off_stays_off_when_the_configuration_allows_it
     service.deliver(&bob, vec![says("again")], None).await;
     assert_eq!(service.texts(), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn status_tells_of_a_subagent_in_the_background_and_not_of_a_reminder() {
+    let latch = Latch::new();
+    let held = latch.clone();
+    let stage = Stage::with(ScriptedModel::new(move |request| match last_words(&request.last_text()) {
+        "go" => Script::call("subagent", json!({ "task": "plan", "background": true }))
+            .and_call("schedule", json!({ "text": "tea", "after": "1h" })),
+        "plan" => Script::default().and_wait(&held).and_text("Planned."),
+        _ => "Fine.".into(),
+    }));
+    let (service, equip) = (service(), |builder| Schedules::local().install(builder).install(subagent()));
+    let _process = stage.start_with(equip).await.run(service.clone()).await;
+    service.deliver(&ada(), vec![says("go")], None).await;
+    for (command, doing) in [("/status", "A subagent is working"), ("/status again", "Idle.")] {
+        service.deliver(&ada(), vec![says(command)], None).await;
+        assert!(service.texts().pop().unwrap().starts_with(doing), "{:?}", service.texts());
+        latch.open();
+        settle().await;
+    }
+}
