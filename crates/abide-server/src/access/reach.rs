@@ -1,6 +1,8 @@
 //! The conversation that a path names, if the caller may reach it.
 
-use abide_agent::{Conversation, ConversationId, Error};
+use std::sync::Arc;
+
+use abide_agent::{Conversation, ConversationId, Error, Settings};
 use axum::{extract::FromRequestParts, http::request::Parts};
 use serde::Deserialize;
 
@@ -50,6 +52,11 @@ pub(crate) struct Writable {
 }
 
 impl Writable {
+    /// For checking a request, which must share nothing.
+    pub(crate) async fn settings(&self) -> Result<Arc<Settings>> {
+        Ok(self.conversation.settings().await?)
+    }
+
     /// Unless the caller is an operator, this makes the conversation shared for good, so check the request first.
     pub(crate) async fn open(&self) -> Result<&Conversation> {
         if !self.caller.is_operator() {

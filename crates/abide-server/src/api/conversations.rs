@@ -8,6 +8,7 @@ use abide_core::storage::Page;
 
 use super::{
     paging::{Paging, cut},
+    settings::available_tools,
     summary::{summarize, summarize_all},
 };
 use crate::{
@@ -69,7 +70,10 @@ async fn read(app: App, Visible(conversation): Visible) -> Result<Json<Conversat
     let newest = all.iter().skip(all.len().saturating_sub(MOST_SUBAGENTS));
     let subagents = newest.filter(|record| record.owner.is_some()).map(|record| record.id).collect();
     let subagents = summarize_all(&app.harness, subagents).await?;
-    Ok(Json(ConversationDetails { summary: summarize(&conversation).await?, subagents }))
+    let tools = available_tools(&app.harness, &*conversation.settings().await?);
+    let record = conversation.record().await?;
+    let answers_chat = Channels::new(&app.harness).chat_of(&record).await?.is_some_and(|chat| chat.allowed);
+    Ok(Json(ConversationDetails { summary: summarize(&conversation).await?, subagents, tools, answers_chat }))
 }
 
 async fn create(app: App, caller: Caller, Json(Create { name }): Json<Create>) -> Result<Json<ConversationSummary>> {

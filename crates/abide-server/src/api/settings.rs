@@ -83,7 +83,7 @@ async fn change(app: App, target: Writable, Json(patch): Json<Patch>) -> Result<
         return Err(Refusal::forbidden(format_args!("only an operator can change `{key}`")));
     }
     let new = patch.applied_to(&Settings::default())?;
-    check(&app.harness, &new)?;
+    check(&app.harness, &new, &patch.applied_to(&*target.settings().await?)?)?;
     if let Some(model) = new.model.as_ref().filter(|_| !target.caller.is_operator()) {
         check_offered(&app, model)?;
     }
@@ -101,12 +101,19 @@ async fn change(app: App, target: Writable, Json(patch): Json<Patch>) -> Result<
     read(Visible(conversation.clone())).await
 }
 
-/// Refuses settings that name what this server lacks.
-fn check(harness: &Harness, new: &Settings) -> Result<()> {
+/// The tools of a conversation's extensions, whether or not it offers them.
+pub(super) fn available_tools(harness: &Harness, settings: &Settings) -> Vec<String> {
+    harness.tools(&Settings { tools: None, ..settings.clone() }).into_iter().map(|tool| tool.name).collect()
+}
+
+/// Refuses new settings that name what this server lacks. `whole` is what the conversation would have with them.
+fn check(harness: &Harness, new: &Settings, whole: &Settings) -> Result<()> {
     let models = new.model.iter().chain(new.fallback_models.iter().flatten());
     let providers: Vec<_> = harness.models().providers().map(String::from).collect();
     check_known("provider ", models.map(|model| &model.provider), &providers)?;
-    let tools: Vec<_> = harness.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect();
+    let mut tools = [&Settings::default(), whole].map(|settings| available_tools(harness, settings)).concat();
+    tools.sort();
+    tools.dedup();
     check_known("tool ", new.tools.iter().chain(&new.needs_approval).flatten(), &tools)?;
     check_known("extension ", new.extensions.iter().flatten().chain(&new.extra_extensions), &harness.extensions())?;
     if new.budget.dollars.is_some_and(|dollars| dollars < 0.0) {

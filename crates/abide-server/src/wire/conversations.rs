@@ -61,6 +61,10 @@ pub struct ConversationDetails {
     pub summary: ConversationSummary,
     /// The newest 200, oldest first.
     pub subagents: Vec<ConversationSummary>,
+    /// The tools of its extensions, whether or not its settings offer them.
+    pub tools: Vec<String>,
+    /// Whether its answers are sent to a chat. They are not while the chat is switched off or not allowed.
+    pub answers_chat: bool,
 }
 
 /// Asks for a conversation.

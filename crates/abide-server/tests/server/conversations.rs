@@ -1,6 +1,6 @@
 //! Creating, listing, forking and configuring conversations.
 
-use abide_agent::{Budget, Thinking};
+use abide_agent::{Budget, Extension, Thinking, Tool};
 use abide_core::storage::Memory;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
@@ -90,4 +90,19 @@ async fn the_session_says_what_the_server_offers_and_the_demo_starts_on_request(
     assert_eq!(each(&json!({ "items": session["models"] }), "id"), json!(["scripted/model", "scripted/other"]));
     assert_eq!((&session["notice"], &session["demo_available"]), (&json!("Made up"), &json!(true)));
     assert_eq!(world.operator.post("/v1/demo", json!({})).await.ok()["name"], "tour");
+}
+
+#[tokio::test]
+async fn a_tool_of_an_optional_extension_is_listed_and_accepted_only_where_that_is_selected() {
+    let World { harness, operator, .. } = World::new().await;
+    let wave = Tool::new("wave", "", |_: serde_json::Value, _| async { Ok("waved") });
+    harness.install(Extension::new("manners").optional().tool(wave)).unwrap();
+    let chat = operator.create("a").await;
+    let (settings, only_wave) = (format!("{chat}/settings"), json!({ "tools": ["wave"], "needs_approval": ["wave"] }));
+    assert_eq!(operator.get(&chat).await.ok()["tools"], json!(["deploy", "subagent"]));
+    operator.patch(&settings, only_wave.clone()).await.refused(400, "invalid");
+
+    operator.patch(&settings, json!({ "extra_extensions": ["manners"] })).await.ok();
+    operator.patch(&settings, only_wave).await.ok();
+    assert_eq!(operator.get(&chat).await.ok()["tools"], json!(["deploy", "subagent", "wave"]));
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Mac } from "./support/mac.js";
 import { button, details, inspector, link, openTab, send, transcript } from "./support/page.js";
 import { counts, eventually, sees } from "./support/waiting.js";
 import { world } from "./support/world.js";
@@ -88,4 +89,26 @@ test("a guard from the configuration is shown, and kept apart from a person's ow
   await counts(button(page, "Save changes"), 0);
   const settings = await server.api("GET", `/conversations/${id}/settings`);
   assert.deepEqual([settings.needs_approval, settings.host_needs_approval], [["write"], ["bash"]]);
+});
+
+test("a chat's settings list its own tools, and its page says whether answers reach it", async (t) => {
+  let mac;
+  const prepare = (made) => (mac = new Mac(made, 'allow = ["+15555550101"]')).install();
+  const { server, model, open } = await world(t, { prepare });
+  mac.delivers = true;
+  mac.receive("+15555550101", "Anybody there?");
+  await model.answer("Yes.");
+  const [chat] = (await server.api("GET", "/chats")).items;
+  const page = await open(`c/${chat.conversation}/settings`);
+  assert(await page.getByLabel("Offer send_file").isChecked());
+  await sees(inspector(page), "whatever is ticked");
+  await page.getByLabel("Offer bash").uncheck();
+  await button(page, "Save changes").click();
+  await counts(button(page, "Save changes"), 0);
+  const { tools } = await server.api("GET", `/conversations/${chat.conversation}/settings`);
+  assert.deepEqual([tools.includes("send_file"), tools.includes("bash")], [true, false]);
+
+  await sees(page, "Every answer here is sent to the iMessage chat");
+  await server.api("PUT", `/channels/imessage/chats/${encodeURIComponent(chat.id)}`, { allowed: false });
+  await sees(page, "The iMessage chat is switched off");
 });

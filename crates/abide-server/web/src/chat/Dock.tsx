@@ -18,7 +18,7 @@ export function Dock({ onSent }: { onSent: () => void }) {
   const conversation = useConversation();
   const { id, status } = conversation;
   const { run, settings, problem } = status.value ?? {};
-  const channel = conversation.detail.value.value?.channel;
+  const { channel, answers_chat: answersChat } = conversation.detail.value.value ?? {};
   const draft = draftFor(id);
   const onSend = (whenBusy: WhenBusy) => {
     send(id, draft.value, whenBusy);
@@ -39,7 +39,11 @@ export function Dock({ onSent }: { onSent: () => void }) {
       )}
       <Waiting />
       {channel && canWrite.value && (
-        <p class="hint">Every answer here is sent to the {channelName(channel)} chat. To talk in private, fork it.</p>
+        <p class="hint">
+          {answersChat
+            ? `Every answer here is sent to the ${channelName(channel)} chat. To talk in private, fork it.`
+            : `The ${channelName(channel)} chat is switched off, so no answer here is sent to it.`}
+        </p>
       )}
       {canWrite.value ? (
         <Composer

@@ -4,7 +4,7 @@ import type { Settings } from "../api/types";
 import { act, toast } from "../state/actions";
 import { configure } from "../state/commands";
 import { useConversation } from "../state/conversation";
-import { canWrite, isOperator, readSession, session } from "../state/session";
+import { canWrite, isOperator, session } from "../state/session";
 import { Button, Field, Form, Switch } from "../ui/controls";
 import { Section } from "../ui/display";
 import { words } from "../ui/format";
@@ -14,15 +14,16 @@ type Changes = { [Name in keyof Settings]?: Settings[Name] | null };
 
 /** Only what was changed here is sent, so that two people's changes do not undo each other. */
 export function SettingsTab() {
-  const { id, status } = useConversation();
+  const { id, status, detail } = useConversation();
   const [changes, setChanges] = useState<Changes>({});
   const { default_model: defaultModel, models } = session.value!;
   const shown = { ...status.value!.settings, ...changes };
   const change = (more: Changes) => setChanges((earlier) => ({ ...earlier, ...more }));
   const isChanged = Object.keys(changes).length > 0;
 
-  // Tools come and go while the server runs. If this fails, the list from before is shown.
-  useEffect(() => void readSession().catch(() => {}), []);
+  // Tools come and go while the server runs.
+  useEffect(() => void detail.refresh(), [detail]);
+  const installed = detail.value.value?.tools;
 
   const text = (name: "model" | "instructions" | "cwd" | "environment" | "thinking") => ({
     value: shown[name] ?? "",
@@ -81,7 +82,11 @@ export function SettingsTab() {
         </fieldset>
         <fieldset disabled={!isOperator.value}>
           <Section title="Tools" aside={!isOperator.value && "Only the operator changes these"}>
-            <ToolTable shown={shown} change={change} />
+            {installed && <ToolTable installed={installed} shown={shown} change={change} />}
+            <p class="hint">
+              Sharing, and the configuration’s <code>[approval] tools</code>, can make a call wait for approval whatever
+              is ticked.
+            </p>
             <div class="toggle">
               Run a round’s calls one at a time
               <Switch
@@ -162,8 +167,8 @@ function Amount(props: {
   );
 }
 
-function ToolTable({ shown, change }: { shown: Changes; change: (more: Changes) => void }) {
-  const installed = session.value!.tools;
+function ToolTable(props: { installed: string[]; shown: Changes; change: (more: Changes) => void }) {
+  const { installed, shown, change } = props;
   const [offered, chosen, configured] = [
     shown.tools ?? installed,
     shown.needs_approval ?? [],
