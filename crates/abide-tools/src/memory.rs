@@ -106,6 +106,16 @@ impl Tree {
         Ok(())
     }
 
+    fn remove(&mut self, path: &Path) -> io::Result<()> {
+        if self.files.remove(path).is_none() {
+            if !self.list(path)?.is_empty() {
+                return Err(ErrorKind::DirectoryNotEmpty.into());
+            }
+            self.directories.remove(path);
+        }
+        Ok(())
+    }
+
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         if !self.directories.contains(path) {
             self.file(path)?;
@@ -160,6 +170,10 @@ impl Environment for MemoryEnvironment {
             return Err(ErrorKind::IsADirectory.into());
         }
         self.tree.lock().write(&self.absolute(path), bytes)
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        self.tree.lock().remove(&self.absolute(path))
     }
 
     async fn list(&self, path: &Path) -> io::Result<Vec<String>> {

@@ -57,6 +57,13 @@ impl Environment for Confined {
         self.inner.write(&self.resolve(path).await?, bytes).await
     }
 
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        self.resolve(path).await?;
+        // The last part stays unresolved, since a link is removed and not its target.
+        let (directory, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        self.inner.remove(&self.resolve(&self.cwd().join(directory)).await?.join(name)).await
+    }
+
     async fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         self.inner.list(&self.resolve(path).await?).await
     }

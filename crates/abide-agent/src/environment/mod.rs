@@ -78,6 +78,9 @@ pub trait Environment: Send + Sync {
     /// followed, and permissions are kept.
     async fn write(&self, path: &Path, bytes: Vec<u8>) -> io::Result<()>;
 
+    /// Removes a file or an empty directory. A link is itself removed, and not followed.
+    async fn remove(&self, path: &Path) -> io::Result<()>;
+
     /// The names in a directory, in order.
     async fn list(&self, path: &Path) -> io::Result<Vec<String>>;
 

@@ -7,7 +7,7 @@ use super::{
     Reception, Sender,
     binding::{Binding, Terms},
     commands::Command,
-    gate::ForOperator,
+    delivery::ForOperator,
 };
 use crate::{Outgoing, markdown::clip};
 

@@ -1,11 +1,11 @@
 //! The files that come with messages. Each has a folder of its own in the conversation's directory.
 
 use std::{
+    io::ErrorKind,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use abide_agent::{BlobId, Conversation, Erasing, Result, environment::Exit, kind};
+use abide_agent::{BlobId, Conversation, Erasing, Result, kind};
 
 use super::binding::Binding;
 use crate::File;
@@ -16,8 +16,6 @@ const SAVED_AS: &str = "an attachment is saved as";
 
 /// The longest name that common file systems take.
 const MAX_FILE_NAME_BYTES: usize = 255;
-
-const REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Gives the remark for the model. The same `identity` gives the same path.
 pub(super) async fn save(conversation: &Conversation, channel: &str, identity: &str, file: File) -> String {
@@ -61,19 +59,21 @@ pub(super) async fn erase(erasing: Erasing, root: Conversation) -> Result<()> {
     Ok(())
 }
 
-/// The folder that a remark names. It has only hexadecimal digits, and so is safe in a command.
+/// The folder that a remark names.
 fn folder_in(line: &str) -> Option<&str> {
     let (folder, _) = line.strip_prefix(&format!("[note: {SAVED_AS} {DIRECTORY}/"))?.split_once('/')?;
     (folder.len() == FOLDER_DIGITS && folder.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(folder)
 }
 
-/// The directory may be on another machine, where only the shell can remove a file.
 async fn remove(conversation: &Conversation, folder: &str) -> Result<()> {
-    let environment = conversation.environment().await?;
-    // The shell is not confined, so a link that leads out of the directory is refused here.
-    environment.resolve(Path::new(DIRECTORY)).await?;
-    let (command, mut said) = (format!("rm -rf {DIRECTORY}/{folder}"), String::new());
-    let finished = environment.shell(&command, REMOVAL_TIMEOUT, &mut |output| said.push_str(output)).await?;
-    anyhow::ensure!(finished.exit == Exit::Status(0), "`{command}` failed: {}", said.trim());
-    Ok(())
+    let (environment, folder) = (conversation.environment().await?, Path::new(DIRECTORY).join(folder));
+    let names = match environment.list(&folder).await {
+        // An erasure may be repeated.
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        names => names?,
+    };
+    for name in names {
+        environment.remove(&folder.join(name)).await?;
+    }
+    Ok(environment.remove(&folder).await?)
 }

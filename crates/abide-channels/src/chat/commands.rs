@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Incoming,
     binding::{Binding, Terms},
-    gate::ForOperator,
+    delivery::ForOperator,
 };
 use crate::OutboxTx;
 

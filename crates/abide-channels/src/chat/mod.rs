@@ -7,9 +7,9 @@ mod approvals;
 mod attachments;
 mod binding;
 mod commands;
+mod delivery;
 mod directory;
 mod extension;
-mod gate;
 mod health;
 mod message;
 mod reader;
@@ -104,7 +104,7 @@ impl Channels {
     pub async fn start(&self, channel: impl Channel) -> Result<Running, Error> {
         let channel: Arc<dyn Channel> = Arc::new(channel);
         let reading = reader::start(&self.harness, channel.clone()).await?;
-        let sending = Outbox::new(&self.harness).attach(channel.name(), gate::Gate(channel.clone()))?;
+        let sending = Outbox::new(&self.harness).attach(channel.name(), delivery::Checked(channel.clone()))?;
         Ok(Running::of((sending, reading)))
     }
 

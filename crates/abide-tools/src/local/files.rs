@@ -1,4 +1,4 @@
-//! Blocking look-ups and reads. Every path here is absolute.
+//! Blocking look-ups, reads and removals. Every path here is absolute.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -106,6 +106,10 @@ pub(super) fn list(path: &Path) -> io::Result<Vec<String>> {
         .collect::<io::Result<Vec<_>>>()?;
     names.sort_unstable();
     Ok(names)
+}
+
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    at(path, |path| if path.symlink_metadata()?.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) })
 }
 
 pub(super) fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {

@@ -153,6 +153,11 @@ impl Environment for LocalEnvironment {
         replace::replace(self.absolute(path)?, bytes).await
     }
 
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        let path = self.absolute(path)?;
+        blocking(move || files::remove(&path)).await
+    }
+
     async fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         let path = self.absolute(path)?;
         blocking(move || files::list(&path)).await

@@ -113,7 +113,7 @@ impl RemoteEnvironment {
         file: &[u8],
         output: &mut (dyn FnMut(&str) + Send),
     ) -> io::Result<(Reply, Vec<u8>, Call)> {
-        let has_effects = matches!(request, Request::Write(_) | Request::Shell { .. });
+        let has_effects = matches!(request, Request::Write(_) | Request::Remove(_) | Request::Shell { .. });
         let request = encode(&(&self.place, request), file)?;
         let sent = async { self.remote.link(self.lock.as_deref()).await?.call(&request).await };
         let mut call = sent.await.map_err(|why| {
@@ -162,6 +162,10 @@ impl Environment for RemoteEnvironment {
             return Err(too_large());
         }
         self.exchange(Request::Write(path.into()), &bytes, &mut |_| {}).await.map(drop)
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        self.ask(Request::Remove(path.into())).await.map(drop)
     }
 
     async fn list(&self, path: &Path) -> io::Result<Vec<String>> {

@@ -27,6 +27,7 @@ pub(super) enum Request {
     Metadata(PathBuf),
     Read { path: PathBuf, offset: u64, limit: u64 },
     Write(PathBuf),
+    Remove(PathBuf),
     List(PathBuf),
     Search(Search),
     Shell { command: String, timeout: Duration },

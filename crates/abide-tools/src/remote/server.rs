@@ -122,6 +122,7 @@ impl Call {
                 return if bytes.len() > MAX_FILE_BYTES { Err(too_large()) } else { encode(&Reply::Done, &bytes) };
             }
             Request::Write(path) => env.write(&path, file).await.map(|()| Reply::Done)?,
+            Request::Remove(path) => env.remove(&path).await.map(|()| Reply::Done)?,
             Request::List(path) => Reply::Names(env.list(&path).await?),
             Request::Search(request) => Reply::Found(search::run(&*env, &request).await?),
             Request::Shell { command, timeout } => {

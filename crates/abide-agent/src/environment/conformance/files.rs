@@ -107,3 +107,15 @@ pub(super) async fn a_reader_never_sees_half_a_write(env: &dyn Environment) {
         () = reader => {}
     }
 }
+
+pub(super) async fn only_a_file_or_an_empty_directory_is_removed(env: &dyn Environment) {
+    write(env, "room/file", b"one").await;
+    let remove = async |path: &str| env.remove(Path::new(path)).await;
+    assert!(remove("room").await.is_err());
+    assert_eq!(read(env, "room/file").await, b"one");
+    for path in ["room/file", "room"] {
+        remove(path).await.unwrap();
+        assert_eq!(env.metadata(Path::new(path)).await.unwrap_err().kind(), ErrorKind::NotFound);
+        assert_eq!(remove(path).await.unwrap_err().kind(), ErrorKind::NotFound);
+    }
+}

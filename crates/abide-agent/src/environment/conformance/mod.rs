@@ -27,7 +27,7 @@ macro_rules! run {
     )+};
 }
 
-/// Checks paths, reading, writing, listing and searching.
+/// Checks paths, reading, writing, removing, listing and searching.
 pub async fn files(environments: &dyn Environments, site: Site) {
     run!(environments, site, files:
         any_bytes_come_back_as_written,
@@ -36,6 +36,7 @@ pub async fn files(environments: &dyn Environments, site: Site) {
         a_write_creates_missing_directories,
         spellings_of_a_path_resolve_alike,
         names_are_listed_in_order,
+        only_a_file_or_an_empty_directory_is_removed,
         a_missing_path_is_not_found,
         files_and_directories_are_not_confused,
         a_search_if_offered_reads_nothing_outside_its_bounds,

@@ -97,7 +97,12 @@ async fn file_tools_leave_the_directory_by_no_path_or_link_and_avoid_private_fil
         assert_has(read(&chat, path).await, "reaches only its own files");
         let written = call(&chat, "write", json!({ "path": path, "content": "spoiled" })).await;
         assert_has(written.text(), "reaches only its own files");
+        let refusal = chat.environment().await.unwrap().remove(Path::new(path)).await.unwrap_err();
+        assert_has(refusal.to_string(), "reaches only its own files");
     }
+    symlink("open", cwd.join("alias")).unwrap();
+    chat.environment().await.unwrap().remove(Path::new("alias")).await.unwrap();
+    assert_eq!((cwd.join("alias").is_symlink(), cwd.join("open").exists()), (false, true));
     assert_eq!(fs::read_to_string(outside).unwrap(), "secret");
     assert!(!root.path().join("new").exists() && !cwd.join("home/new").exists());
 }

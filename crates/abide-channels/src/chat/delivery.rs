@@ -26,9 +26,9 @@ impl ForOperator {
     }
 }
 
-pub(super) struct Gate(pub(super) Arc<dyn Channel>);
+pub(super) struct Checked(pub(super) Arc<dyn Channel>);
 
-impl Gate {
+impl Checked {
     async fn admit(&self, parcel: &Parcel) -> Result<(), SendError> {
         let objection = self.objection(parcel).await.map_err(|error| SendError::retry(error.to_string()))?;
         objection.map_or(Ok(()), |why| Err(SendError::Rejected(why.into())))
@@ -55,7 +55,7 @@ impl Gate {
 }
 
 #[async_trait]
-impl Destination for Gate {
+impl Destination for Checked {
     fn policy(&self) -> Policy {
         self.0.policy()
     }
