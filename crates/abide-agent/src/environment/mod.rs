@@ -20,6 +20,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::confined::Confined;
 pub use self::search::{Found, Search};
 
+/// The name by which a conversation returns to the usual environment.
+pub const LOCAL: &str = "local";
+
 /// Builds an [`Environment`] for each tool call.
 #[async_trait]
 pub trait Environments: Send + Sync + 'static {

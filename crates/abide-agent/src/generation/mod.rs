@@ -141,8 +141,10 @@ impl Generation {
     }
 }
 
+pub(crate) const NOTHING_TO_ANSWER: &str = "nothing_to_answer";
+
 pub(crate) fn nothing_to_answer() -> Failure {
-    Failure::new("nothing_to_answer", "the context does not end in a message or a tool's result")
+    Failure::new(NOTHING_TO_ANSWER, "the context does not end in a message or a tool's result")
 }
 
 /// Ends the run unanswered.

@@ -10,7 +10,11 @@ use abide_core::{Attachment, Document, EntryId, Error, Failure, Reader, Submissi
 use parking_lot::Mutex;
 
 use super::{Item, Role, RunNotes, write::land};
-use crate::{News, Settings, Take, attention, generation::Generation, news};
+use crate::{
+    News, Settings, Take, attention,
+    generation::{Generation, NOTHING_TO_ANSWER},
+    news,
+};
 
 /// What tools keep alive until the run ends.
 #[derive(Default)]
@@ -47,6 +51,8 @@ pub(crate) fn start_run(tx: &mut Tx<'_>) -> Result<(), Error> {
 }
 
 fn note_failure(tx: &mut Tx<'_>, failure: Option<&Failure>) -> Result<(), Error> {
+    // Such a run had nothing to do, so there is nothing to take up again.
+    let failure = failure.filter(|failure| failure.code != NOTHING_TO_ANSWER);
     if failure.is_some() || tx.document(RunNotes::doc())?.is_some_and(|notes| notes.failure.is_some()) {
         let turn = failure.and(tx.current_task());
         tx.edit(RunNotes::doc(), |notes| (notes.failure, notes.failed_turn) = (failure.cloned(), turn))?;

@@ -6,7 +6,7 @@ use super::{
     Ending, MAX_PAYLOAD_BYTES, OutputLimit, Standing, Tool, ToolTask, UnknownEffect, approval, arguments, execute,
     task::Intent,
 };
-use crate::{BeforeTool, CallError, Invocation, Settings, ToolCall, ToolUse};
+use crate::{BeforeTool, CallError, Invocation, Settings, ToolCall, ToolUse, environment::LOCAL};
 
 type Refusal = (CallError, String);
 
@@ -55,7 +55,8 @@ async fn is_outside_roots_environment(task: &TaskContext, invocation: &Invocatio
         return Ok(false);
     }
     let root = task.read(Settings::of_root).await?;
-    Ok(root.environment.is_some() && root.environment != invocation.workplace.environment)
+    Ok(root.environment.as_ref().is_some_and(|name| name != LOCAL)
+        && root.environment != invocation.workplace.environment)
 }
 
 /// Gives the intent, and the reason if a person must approve it.

@@ -58,6 +58,26 @@ impl Changes {
         }
     }
 
+    /// Only the flags that would change these settings.
+    pub(crate) fn differing_from(&self, settings: &Settings) -> Self {
+        fn unless<T>(flag: Option<T>, is_same: bool) -> Option<T> {
+            flag.filter(|_| !is_same)
+        }
+        let (Self { tuning, cwd, environment, tools, guarded }, new) = (self.clone(), self.applied_to(settings));
+        Self {
+            tuning: Tuning {
+                model: unless(tuning.model, new.model == settings.model),
+                thinking: unless(tuning.thinking, new.thinking == settings.thinking),
+                budget_tokens: unless(tuning.budget_tokens, new.budget.tokens == settings.budget.tokens),
+                budget_dollars: unless(tuning.budget_dollars, new.budget.dollars == settings.budget.dollars),
+            },
+            cwd: unless(cwd, new.cwd == settings.cwd),
+            environment: unless(environment, new.environment == settings.environment),
+            tools: unless(tools, new.tools == settings.tools),
+            guarded,
+        }
+    }
+
     /// The settings of a new conversation. Fails if it could not use its model.
     pub(crate) fn first_settings(&self, setup: &Setup, directory: &Path) -> Result<Settings> {
         let model = self.tuning.model.clone().map_or_else(|| setup.default_model(), Ok)?;

@@ -3,7 +3,7 @@
 use std::{pin::pin, process::ExitCode};
 
 use abide::{
-    Approval, Conversation, ConversationId, Decision, Entry, Error, Failure, Reader, Submission,
+    Approval, Conversation, ConversationId, Decision, Entry, Error, Failure, Reader, Submission, Timestamp,
     copy::RESTORED,
     kind,
     operations::{Attention, Need},
@@ -44,6 +44,7 @@ pub(crate) struct Follower {
     /// Whether the run that events now come from is this command's.
     is_own_run: bool,
     input: Option<Submission>,
+    began: Timestamp,
     outcome: Outcome,
     _attendance: Lock,
 }
@@ -62,6 +63,7 @@ impl Follower {
             oversees: false,
             is_own_run: false,
             input: None,
+            began: session.harness.now(),
             outcome: Outcome { conversation: Some(conversation.id()), ..Outcome::default() },
         })
     }
@@ -207,8 +209,10 @@ impl Follower {
             Err(Error::NotFound(_)) => return Ok(()),
             needs => needs?,
         };
+        // Those of its own run, and of any older one that it had to finish first.
         let start = self.input.as_ref().map_or(0, |input| input.id().number);
-        for Attention { task, need, .. } in needs.iter().filter(|item| item.task.number > start) {
+        let is_news = |item: &&Attention| item.task.number > start || item.at >= self.began;
+        for Attention { task, need, .. } in needs.iter().filter(is_news) {
             if let Need::UnknownEffect { tool, arguments } = need {
                 terminal::warning(format_args!(
                     "A call of {tool} was interrupted, and may or may not have taken effect: {}\n\

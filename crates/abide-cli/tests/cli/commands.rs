@@ -109,3 +109,13 @@ async fn no_command_makes_a_conversation_under_a_chats_name() {
     world.run(&["fork", "a", "--at", at.as_str().unwrap(), "--as", "slack:C1"]).await.with(2, &["a name for a chat"]);
     assert_eq!(world.listing().await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_failed_run_can_be_dismissed_as_the_doctor_says() {
+    let world = World::new(|_| Script::error(400, "bad", "not now")).await;
+    world.run(&["run", "go", "-c", "a"]).await.with(1, &["not now"]);
+    let advice = world.run(&["doctor", "a"]).await.with(1, &[]).out;
+    let id = advice.split("abide dismiss ").nth(1).unwrap().split_whitespace().next().unwrap();
+    world.run(&["dismiss", id]).await.ok();
+    assert!(!world.run(&["doctor", "a"]).await.out.contains("abide dismiss"));
+}

@@ -268,3 +268,28 @@ async fn a_repeated_request_takes_new_tools_and_says_that_it_cannot_move() {
     assert!(repeat.with(0, &["cannot move it"]).out.contains("not available"));
     assert!(!world.path("work/effects").exists());
 }
+
+#[tokio::test]
+async fn a_repeated_flag_does_not_undo_a_later_change() {
+    for args in WITH_AND_WITHOUT_ID {
+        let world = World::new(|request| if request.ordinal < 3 { Script::new().hang() } else { echo(request) }).await;
+        let args = [args, &["-c", "a", "--budget-tokens", "9000000"]].concat();
+        kill_in_first_request(&world, &args).await;
+        let clamping = world.start(&["continue", "a", "--budget-tokens", "70000"]);
+        world.server.wait_for_requests(2).await;
+        clamping.kill().await;
+        assert_eq!(world.run(&args).await.with(0, &["Resuming"]).out, "re: go");
+        assert_eq!(world.listing().await[0]["budget"], json!({ "tokens": 70000 }));
+    }
+}
+
+#[tokio::test]
+async fn another_command_that_finishes_a_killed_run_tells_of_its_unknown_effect_once() {
+    let world = World::new(|request| if request.ordinal == 1 { bash("echo so far; sleep 600") } else { echo(request) });
+    let world = world.await;
+    let run = world.start(&["run", "go", "-c", "a"]);
+    world.until_stored(|view| view.outputs.values().any(|output| output.contains("so far"))).await;
+    run.kill().await;
+    world.run(&["run", "other", "-c", "a"]).await.with(0, &["may or may not have taken effect"]);
+    assert_eq!(world.run(&["run", "later", "-c", "a"]).await.with(0, &[]).err, "");
+}

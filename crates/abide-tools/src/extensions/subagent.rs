@@ -108,10 +108,9 @@ fn can_do_more(subagent: &Settings, caller: &Settings) -> bool {
     let exceeds = |own: &Option<Vec<String>>, most: &Option<Vec<String>>| {
         most.as_ref().is_some_and(|most| own.as_ref().is_none_or(|own| own.iter().any(|name| !most.contains(name))))
     };
-    let is_contained = caller.environment.as_ref().is_some_and(|name| name != LOCAL);
     exceeds(&subagent.tools, &caller.tools)
         || exceeds(&subagent.extensions, &caller.extensions)
-        || (is_contained && subagent.environment != caller.environment)
+        || subagent.environment.as_deref().unwrap_or(LOCAL) != caller.environment.as_deref().unwrap_or(LOCAL)
 }
 
 /// Gives the task to a subagent, new unless `to` names one, and has `waiter` signalled when it is settled.

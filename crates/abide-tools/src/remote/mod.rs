@@ -23,13 +23,11 @@ use std::{
     sync::Arc,
 };
 
+pub use abide_agent::environment::LOCAL;
 use abide_agent::environment::{Environment, Environments, Site};
 use async_trait::async_trait;
 
 pub use self::{client::Remote, server::serve};
-
-/// The name by which a conversation returns to the usual environment.
-pub const LOCAL: &str = "local";
 
 /// Environments that conversations choose among by [name](abide_agent::Settings::environment). A name that is not
 /// here is an error: a command meant for one machine must never run on another.

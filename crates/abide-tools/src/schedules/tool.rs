@@ -71,7 +71,8 @@ fn act(tx: &mut Tx<'_>, args: &Args) -> Result<String, Error> {
 
 /// An agent that set a reminder whenever one fired could otherwise keep itself running without a pause.
 fn check_pace(tx: &mut Tx<'_>, new: &Schedule) -> Result<(), Error> {
-    let is_automatic = |author: &str| author == AUTHOR || author.parse::<ConversationId>().is_ok();
+    let is_automatic =
+        |author: &str| author == AUTHOR || author.starts_with("script:") || author.parse::<ConversationId>().is_ok();
     let was_asked = tx.within(new.conversation, |tx| {
         Ok(tx.open_submissions().any(|input| !input.author.as_deref().is_some_and(is_automatic)))
     })?;

@@ -284,3 +284,11 @@ async fn a_firing_cannot_set_another_to_fire_at_once() {
     process.harness.quiet().await.unwrap();
     assert_eq!(process.only().await.text, "5m");
 }
+
+#[tokio::test]
+async fn a_run_that_a_script_started_keeps_the_same_pace() {
+    let process = World::at("2027-01-04T09:00:00Z").start().await;
+    let order = Input::text(r#"schedule {"text":"again","after":"2s"}"#).author("script:watch");
+    assert!(process.chat.ask(order).await.unwrap().text.contains("5 minutes away"));
+    assert!(process.all().await.is_empty());
+}

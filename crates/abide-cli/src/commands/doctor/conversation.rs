@@ -55,7 +55,7 @@ pub(super) async fn check(setup: &Setup, harness: &Harness, finding: Finding) ->
                 Some(failure) if failure.code == RESTORED => command(&["run", "--conversation", name, "PROMPT"]),
                 _ => command(&["continue", name]),
             };
-            format!("{}\n{next}", command(&["show", name]))
+            format!("{}\n{next}\nOr, to leave it at that: {}", command(&["show", name]), command(&["dismiss", &task]))
         }
         Cause::MissingExtension => command(&["doctor"]),
         Cause::UnknownEffect => command(&["dismiss", &task]),

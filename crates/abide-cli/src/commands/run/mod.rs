@@ -5,7 +5,7 @@ mod order;
 use std::{pin::pin, process::ExitCode, sync::Arc};
 
 use abide::{
-    Conversation, ConversationId, Error, Input, NewConversation, Settings, Submission, Tx,
+    Conversation, ConversationId, Document, EntryId, Error, Input, NewConversation, Settings, Submission, Tx,
     record::{SubmissionRecord, SubmissionState},
     tools::schedules::Schedule,
 };
@@ -160,16 +160,22 @@ impl Job {
             (Some(_), _) => format!("Resuming an interrupted run in {name}; --new would start afresh."),
         });
         let is_under_way = matches!(stored.state, SubmissionState::Placed { .. });
-        if is_under_way {
-            // A request id may come again with another model, budget or tools, because the first were the trouble.
-            let changes = Changes { tools: order.changes.tools.clone(), ..order.changes.tuning.clone().into() };
-            let asked = order.changes.applied_to(&settings);
-            if (&asked.cwd, &asked.environment) != (&settings.cwd, &settings.environment) {
-                terminal::warning("The run goes on where it began; --cwd and --env cannot move it.");
-            }
-            self.conversation.configure(|settings| *settings = changes.applied_to(settings)).await?;
+        if let Some(entry) = stored.state.entry().filter(|_| is_under_way) {
+            self.take_new_flags(&order.changes, entry).await?;
         }
         follower.see_through(submission, is_under_way).await
+    }
+
+    /// A request id may come again with another model, budget or tools, because the first were the trouble. A flag that
+    /// is only repeated must not undo what someone has set since the run began.
+    async fn take_new_flags(&self, flags: &Changes, input: EntryId) -> Result<()> {
+        let at_start = self.conversation.document_as_of(Settings::doc(), input).await?.unwrap_or_default();
+        let Changes { tuning, tools, cwd, environment, .. } = flags.differing_from(&at_start);
+        if cwd.is_some() || environment.is_some() {
+            terminal::warning("The run goes on where it began; --cwd and --env cannot move it.");
+        }
+        let changes = Changes { tuning, tools, ..Changes::default() };
+        Ok(self.conversation.configure(|settings| *settings = changes.applied_to(settings)).await?)
     }
 
     /// Checks the settings that these changes would leave.

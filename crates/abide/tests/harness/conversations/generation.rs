@@ -162,6 +162,7 @@ async fn a_context_that_ends_in_an_answer_or_is_empty_has_nothing_to_answer() {
     for write in [Write::new("pin"), Write::reset()] {
         put(&chat, write).await;
         assert!(end(&chat.continue_run().await.unwrap()).await.starts_with("nothing_to_answer"));
+        assert_eq!((chat.view().await.unwrap().status.failure, chat.attention().await.unwrap()), (None, vec![]));
     }
     assert_eq!(stage.model.requests().len(), 1);
 }

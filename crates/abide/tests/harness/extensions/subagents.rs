@@ -279,6 +279,8 @@ async fn a_shared_subagent_that_was_left_outside_its_trees_environment_needs_app
     chat.share().await.unwrap();
     chat.ask("delegate one").await.unwrap();
     let earlier = subagents(&process.harness).await.remove(0);
+    chat.configure(|settings| settings.environment = Some("local".into())).await.unwrap();
+    assert_eq!(earlier.ask("delegate here").await.unwrap().text, "heard here");
     chat.configure(|settings| settings.environment = Some("box".into())).await.unwrap();
     assert_eq!(chat.ask("delegate delegate two").await.unwrap().text, "heard two");
 
