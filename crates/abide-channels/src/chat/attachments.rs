@@ -1,11 +1,11 @@
 //! The files that come with messages. Each has a folder of its own in the conversation's directory.
 
 use std::{
-    io::ErrorKind,
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
-use abide_agent::{BlobId, Conversation, Erasing, Result, kind};
+use abide_agent::{BlobId, Conversation, Erasing, Result, environment::Environment, kind};
 
 use super::binding::Binding;
 use crate::File;
@@ -51,7 +51,9 @@ pub(super) async fn erase(erasing: Erasing, root: Conversation) -> Result<()> {
     }
     for folder in entry.text().lines().filter_map(folder_in) {
         // A directory that is out of reach must not keep the store from being erased.
-        if let Err(error) = remove(&root, folder).await {
+        let removal =
+            async { anyhow::Ok(remove(&*root.environment().await?, &Path::new(DIRECTORY).join(folder)).await?) };
+        if let Err(error) = removal.await {
             let what = format!("removing {DIRECTORY}/{folder} from its directory");
             root.harness().engine().report(Some(root.id()), what, format_args!("{error:#}"));
         }
@@ -65,15 +67,19 @@ fn folder_in(line: &str) -> Option<&str> {
     (folder.len() == FOLDER_DIGITS && folder.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(folder)
 }
 
-async fn remove(conversation: &Conversation, folder: &str) -> Result<()> {
-    let (environment, folder) = (conversation.environment().await?, Path::new(DIRECTORY).join(folder));
-    let names = match environment.list(&folder).await {
+/// Removes a path with all that is below it, such as an archive that was unpacked in place. One failure does not keep
+/// the rest.
+async fn remove(environment: &dyn Environment, path: &Path) -> io::Result<()> {
+    let Err(refusal) = environment.remove(path).await else { return Ok(()) };
+    let names = match environment.list(path).await {
+        Ok(names) => names,
         // An erasure may be repeated.
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-        names => names?,
+        Err(_) => return Err(refusal),
     };
+    let mut removed = Ok(());
     for name in names {
-        environment.remove(&folder.join(name)).await?;
+        removed = removed.and(Box::pin(remove(environment, &path.join(name))).await);
     }
-    Ok(environment.remove(&folder).await?)
+    removed.and(environment.remove(path).await)
 }

@@ -17,6 +17,9 @@ pub(super) struct Terms {
     pub(super) guidance: String,
     pub(super) answers: Answers,
     pub(super) operators: Vec<Operator>,
+    /// Whether it is a thread without a reply so far, and so still has its chat's options.
+    #[serde(default)]
+    pub(super) is_opening: bool,
     settings: Settings,
     cwd: Option<PathBuf>,
 }
@@ -77,7 +80,14 @@ impl Terms {
                 ..Settings::default()
             },
             cwd,
+            is_opening: false,
         }
+    }
+
+    pub(super) fn of_thread(channel: &dyn Channel, thread: &Chat, chat: &Chat, is_opening: bool) -> Self {
+        let (options, answers) = channel.rules().for_thread_in(chat);
+        let options = if is_opening { channel.rules().for_chat(chat).0 } else { options };
+        Self { is_opening, ..Self::new(channel, thread, (options, answers)) }
     }
 
     /// A message for the chat.

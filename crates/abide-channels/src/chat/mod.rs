@@ -99,8 +99,8 @@ impl Channels {
     /// Runs a channel until the guard is dropped. Of the processes that run one channel, all send and one reads;
     /// another takes over when that one ends.
     ///
-    /// When this returns, existing chats have the channel's rules. [`resume`](Harness::resume) the harness after that,
-    /// or work that is due runs under the rules from before.
+    /// When this returns, existing chats have the channel's rules, or will as soon as the process that holds them reads
+    /// its mail. [`resume`](Harness::resume) the harness after that, or work that is due runs under the old rules.
     pub async fn start(&self, channel: impl Channel) -> Result<Running, Error> {
         let channel: Arc<dyn Channel> = Arc::new(channel);
         let reading = reader::start(&self.harness, channel.clone()).await?;

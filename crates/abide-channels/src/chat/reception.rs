@@ -3,6 +3,7 @@
 use std::{fmt::Display, sync::Arc, time::Duration};
 
 use abide_agent::{BlobId, Conversation, Document, Error, Harness, Image, NewConversation, Timestamp, Tx};
+use abide_core::storage::{Holder, Load, Refresh};
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     Channel, Chat, ChatKind, Incoming, Problem, Rules, Sender, attachments,
-    binding::Terms,
+    binding::{Binding, Terms},
     commands::Command,
     directory::{self, Record, Strangers, name_of},
     health::Condition,
@@ -224,17 +225,13 @@ impl Reception {
         self.note_applied("").await?;
         let records = directory::records(&self.harness).await?;
         for record in records.values().filter(|record| record.channel == self.name()) {
-            let options = match record.parent.as_ref().and_then(|parent| records.get(&name_of(self.name(), parent))) {
-                Some(parent) => rules.for_thread_in(&parent.chat),
-                None => {
-                    let set = |record: &mut Record| record.by_config = rules.allows(&record.chat);
-                    self.harness.commit(|tx| tx.edit(Record::at(self.name(), &record.chat.id), set)).await?;
-                    rules.for_chat(&record.chat)
-                }
-            };
+            let parent = record.parent.as_ref().and_then(|parent| records.get(&name_of(self.name(), parent)));
+            if parent.is_none() {
+                let set = |record: &mut Record| record.by_config = rules.allows(&record.chat);
+                self.harness.commit(|tx| tx.edit(Record::at(self.name(), &record.chat.id), set)).await?;
+            }
             let Some(conversation) = self.conversation(&record.chat).await? else { continue };
-            let terms = Terms::new(&*self.channel, &record.chat, options);
-            match self.harness.engine().request(conversation.id(), &terms).await {
+            match self.renew_terms(&conversation, &record.chat, parent.map(|parent| &parent.chat)).await {
                 // It has just been erased.
                 Err(Error::NotFound(_)) => {}
                 applied => applied?,
@@ -244,6 +241,24 @@ impl Reception {
             strangers.chats.iter_mut().for_each(|stranger| stranger.by_config = rules.allows(&stranger.chat));
         };
         self.harness.commit(|tx| tx.edit(Strangers::doc().key(self.name()), update)).await
+    }
+
+    async fn renew_terms(&self, conversation: &Conversation, chat: &Chat, parent: Option<&Chat>) -> Result<(), Error> {
+        let terms = match parent {
+            None => Terms::new(&*self.channel, chat, self.rules().for_chat(chat)),
+            Some(parent) => {
+                let is_opening = conversation.read(Binding::of).await?.is_some_and(|it| it.terms.is_opening);
+                Terms::of_thread(&*self.channel, chat, parent, is_opening)
+            }
+        };
+        let (engine, id) = (self.harness.engine(), conversation.id());
+        let load = Load { tree: id.tree, refresh: Refresh::Never, keys: Vec::new() };
+        // A holder that is frozen, or dead with time left on its lease, must not hold up the start. Whoever runs the
+        // tree next admits its mail first.
+        match engine.storage().load(load).await?.row {
+            Some(row) if row.holder == Holder::Other => self.harness.commit(|tx| tx.post(id, &terms)).await,
+            _ => engine.request(id, &terms).await,
+        }
     }
 
     /// Applies the rules, and notes that all chats have them. Only the reader can know that: while another process

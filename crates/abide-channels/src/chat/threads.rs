@@ -64,7 +64,7 @@ impl Reception {
         inner.title = known.map_or_else(title, |known| known.chat.title.clone());
 
         let (parent, parent_terms) = self.enter(chat).await?;
-        let (options, answers) = self.rules().for_thread_in(chat);
+        let terms = Terms::of_thread(&*self.channel, &inner, chat, is_root);
         if is_root {
             let said = self.context(message).await;
             let aside = Item {
@@ -80,12 +80,10 @@ impl Reception {
             if self.has_received(&inner, &id).await? {
                 return Ok(());
             }
-            let terms = Terms::new(&*self.channel, &inner, (self.rules().for_chat(chat).0, answers));
             let conversation = self.enter_thread(&parent, chat, &inner, &terms, thread, async { None }).await?;
             let opening = Item { id, role: Role::Opening(entry_of(&parent, &thread.root).await?), ..said };
             return self.request(&conversation, Receive::new(terms, &inner, vec![opening])).await;
         }
-        let terms = Terms::new(&*self.channel, &inner, (options, answers));
         let conversation = self.enter_thread(&parent, chat, &inner, &terms, thread, root).await?;
         let item = self.item(&conversation, &terms, message).await?;
         self.request(&conversation, Receive::new(terms, &inner, vec![item])).await

@@ -107,6 +107,8 @@ async fn erasing_a_message_removes_its_attachments_and_no_others() {
     chat.erase_entry(first(kind::ASSISTANT).id, "operator").await.unwrap();
     assert_eq!(names().len(), 3, "neither a typed remark nor a quoted answer takes a file along");
 
+    let saved = remark.trim_end_matches(']').split_once("attachments/").unwrap().1;
+    std::fs::create_dir_all(attachments.join(saved).with_file_name("a/unpacked")).unwrap();
     chat.erase_entry(first(kind::USER).id, "operator").await.unwrap();
     assert_eq!(names(), ["c"]);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use abide_agent::{Page, Timestamp};
+use abide_agent::{Latch, Page, Script, ScriptedModel, Timestamp};
 use abide_channels::{Chat, ChatKind, Incoming, Problem, Sender};
 use serde_json::json;
 
@@ -64,4 +64,27 @@ async fn new_rules_hold_once_the_reader_with_the_old_ones_has_gone() {
     old.deliver(&Chat::new("ada", ChatKind::Direct), vec![hello], None).await;
     reader.kill().await;
     until("the new rules", async || !heir.channels().chats(Page::ALL).await.unwrap()[0].allowed).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_frozen_holder_does_not_hold_up_the_start_and_its_chat_still_gets_the_new_rules() {
+    let (mut stage, mut service, never) = (Stage::new(), Service::new(), Latch::new());
+    let held = never.clone();
+    stage.model = ScriptedModel::new(move |_| Script::default().and_wait(&held));
+    service.rules.allow = vec!["ada".into()];
+    let holder = stage.start().await.run(service.clone()).await;
+    let hello = Incoming::new("1", Sender::new("ada"), Timestamp(0), "hello");
+    service.hand_over(&Chat::new("ada", ChatKind::Direct), vec![hello], None).await;
+    never.reached(1).await;
+    holder.faults.hold();
+
+    service.rules.options.instructions = Some("Be kind.".into());
+    let starting = stage.open_with(|builder| builder).await.run(service.clone());
+    let heir = tokio::time::timeout(std::time::Duration::from_secs(1), starting).await.unwrap();
+    let chat = heir.harness.find("fake:ada").await.unwrap();
+    assert_eq!(chat.settings().await.unwrap().instructions, None);
+    holder.kill().await;
+    heir.harness.resume();
+    settle().await;
+    assert_eq!(chat.settings().await.unwrap().instructions.as_deref(), Some("Be kind."));
 }

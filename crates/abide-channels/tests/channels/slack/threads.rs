@@ -5,7 +5,7 @@ use abide_channels::{ChatKind, ChatOptions, Options, Respond};
 use serde_json::json;
 
 use super::{Team, rules, workspace::BOT};
-use crate::stage::{Stage, last_words};
+use crate::stage::{Stage, last_words, until};
 
 #[tokio::test]
 async fn a_mention_is_answered_once_in_its_thread_whichever_event_comes_first_and_however_often() {
@@ -130,6 +130,29 @@ async fn a_thread_may_search_where_its_channel_may_also_deploy() {
     let offered: Vec<_> = requests.iter().map(|request| request.prompt.tools.len()).collect();
     assert_eq!(offered, [2, 1, 2]);
     assert!(team.context().contains("> ship it\n[note: the message above is answered in a thread of its own]"));
+}
+
+#[tokio::test]
+async fn a_change_of_rules_leaves_a_thread_without_replies_its_channels_options() {
+    let team = Team::on(Stage::new()).await;
+    let mut rules = rules();
+    rules.threads.tools = Some(vec!["search".into()]);
+    let (slack, process) = (&team.slack, team.start(rules.clone()).await);
+    let replied = slack.say("CTEAM", "UADA", &format!("<@{BOT}> one"), None).await;
+    slack.posts(1).await;
+    slack.say("CTEAM", "UADA", "and again", Some(&replied)).await;
+    let opened = slack.say("CTEAM", "UADA", &format!("<@{BOT}> two"), None).await;
+    slack.posts(3).await;
+    process.kill().await;
+
+    rules.options.instructions = Some("Be kind.".into());
+    let process = team.start(rules.clone()).await;
+    for (root, tools) in [(replied, &rules.threads.tools), (opened, &rules.options.tools)] {
+        let thread = process.harness.find(&format!("slack:CTEAM/{}", root["ts"].as_str().unwrap())).await.unwrap();
+        let is_renewed = async || thread.settings().await.unwrap().instructions == rules.options.instructions;
+        until("the new rules", is_renewed).await;
+        assert_eq!(&thread.settings().await.unwrap().tools, tools);
+    }
 }
 
 #[tokio::test]

@@ -41,9 +41,12 @@ pub(super) async fn serve(setup: Setup, args: Serve) -> Result<()> {
 }
 
 async fn run(session: &Session, host: Host, cwd: PathBuf) -> Result<()> {
-    let stop = signals::catch()?;
+    let mut stop = Box::pin(signals::catch()?);
     let server = session.setup.server(&session.harness, cwd);
-    let _channels = session.setup.start_channels(&session.harness).await?;
+    let _channels = tokio::select! {
+        channels = session.setup.start_channels(&session.harness) => channels?,
+        _ = &mut stop => return Ok(()),
+    };
     session.harness.resume();
     host.serve(server, stop).await
 }
