@@ -278,7 +278,7 @@ async fn a_repeated_flag_does_not_undo_a_later_change() {
         let clamping = world.start(&["continue", "a", "--budget-tokens", "70000"]);
         world.server.wait_for_requests(2).await;
         clamping.kill().await;
-        assert_eq!(world.run(&args).await.with(0, &["Resuming"]).out, "re: go");
+        assert_eq!(world.run(&args).await.with(0, &["changed after this run began"]).out, "re: go");
         assert_eq!(world.listing().await[0]["budget"], json!({ "tokens": 70000 }));
     }
 }
@@ -292,4 +292,22 @@ async fn another_command_that_finishes_a_killed_run_tells_of_its_unknown_effect_
     run.kill().await;
     world.run(&["run", "other", "-c", "a"]).await.with(0, &["may or may not have taken effect"]);
     assert_eq!(world.run(&["run", "later", "-c", "a"]).await.with(0, &[]).err, "");
+}
+
+#[tokio::test]
+async fn a_request_that_goes_back_to_fewer_tools_loses_the_others() {
+    let world = World::new(|request| match request.ordinal {
+        1 | 2 => Script::new().hang(),
+        3 => bash("echo ran > effects"),
+        _ => echo(request),
+    })
+    .await;
+    let run = |tools| ["run", "go", "--request-id", "1", "--tools", tools];
+    for (count, tools) in [(1, "bash,read"), (2, "bash,read,write")] {
+        let killed = world.start(&run(tools));
+        world.server.wait_for_requests(count).await;
+        killed.kill().await;
+    }
+    world.run(&run("bash,read")).await.ok();
+    assert_eq!(world.server.requests()[3].tools().len(), 2);
 }

@@ -175,7 +175,22 @@ impl Job {
             terminal::warning("The run goes on where it began; --cwd and --env cannot move it.");
         }
         let changes = Changes { tuning, tools, ..Changes::default() };
-        Ok(self.conversation.configure(|settings| *settings = changes.applied_to(settings)).await?)
+        let change = |settings: &mut Settings| {
+            *settings = changes.applied_to(settings);
+            // Even a repeated list is a limit.
+            if let Some(asked) = &flags.tools {
+                settings.tools.get_or_insert_with(|| asked.clone()).retain(|tool| asked.contains(tool));
+            }
+        };
+        self.conversation.configure(change).await?;
+        let now = self.conversation.settings().await?;
+        if (Changes { tools: flags.tools.clone(), ..flags.tuning.clone().into() }).applied_to(&now) != *now {
+            terminal::warning(
+                "Settings that were changed after this run began stay, whatever its flags say. \
+                 `abide continue` changes its model or budget.",
+            );
+        }
+        Ok(())
     }
 
     /// Checks the settings that these changes would leave.

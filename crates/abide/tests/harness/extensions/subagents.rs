@@ -256,7 +256,8 @@ async fn the_owner_of_a_background_subagent_is_told_that_a_restore_stopped_it() 
 
 #[tokio::test(start_paused = true)]
 async fn an_earlier_subagent_is_no_way_back_to_what_its_caller_has_lost() {
-    let changes: [(fn(&mut Settings), bool); 5] = [
+    type Change = fn(&mut Settings);
+    let changes: [(Change, bool); 5] = [
         (|it| it.tools = Some(vec!["subagent".into()]), false),
         (|it| it.extensions = Some(vec!["subagent".into()]), false),
         (|it| it.environment = Some("box".into()), false),
