@@ -457,7 +457,7 @@ async fn what_was_queued_without_a_server_goes_only_to_those_who_still_may_have_
     (service.rules.allow, service.rules.options.operators) = (Vec::new(), Some(vec!["root".into()]));
     let process = stage.start_with(|builder| builder.install(kit)).await.run(service.clone()).await;
     settle().await;
-    let (taken, causes) = (service.taken.lock().clone(), causes(&process).await);
+    let (causes, taken) = (causes(&process).await, service.taken.lock().clone());
     assert!(taken.len() > 1 && taken.iter().all(|taken| taken.address == "root"), "{taken:?}");
     for cause in ["no longer allowed", "no longer an operator"] {
         assert!(causes.iter().any(|it| it.contains(cause)), "{causes:?}");
