@@ -126,7 +126,8 @@ async fn a_members_fork_regains_no_tool_approval_or_budget() {
     let terms = json!({ "tools": ["subagent"], "needs_approval": ["subagent"], "budget": { "tokens": 1 } });
     operator.patch(format!("{chat}/settings"), terms).await.ok();
 
-    for parent in [&chat, &subagent] {
+    // The operator's fork has the settings of its entry, but a subagent's does not leave its tree's guards behind.
+    for (parent, operators) in [(&chat, json!({})), (&subagent, json!({ "needs_approval": ["subagent"] }))] {
         let at = json!({ "at": operator.get(format!("{parent}/entries")).await.ok()["items"][0]["id"] });
         let fork = path_of(&member.post(format!("{parent}/forks"), at.clone()).await.ok());
         assert_eq!(
@@ -136,7 +137,7 @@ async fn a_members_fork_regains_no_tool_approval_or_budget() {
         assert_eq!(member.ask(&fork, "hello").await["reason"], "budget");
 
         let fork = path_of(&operator.post(format!("{parent}/forks"), at).await.ok());
-        assert_eq!(operator.get(format!("{fork}/settings")).await.ok(), json!({}));
+        assert_eq!(operator.get(format!("{fork}/settings")).await.ok(), operators);
     }
 }
 
