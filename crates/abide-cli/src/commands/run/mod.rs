@@ -146,6 +146,13 @@ impl Job {
         if !stored.state.is_settled() {
             Self::check(session, &settings, &order.changes)?;
         }
+        // Submitting starts the run again, so the flags come first. Those of a command that it will refuse do not count.
+        let is_under_way = matches!(stored.state, SubmissionState::Placed { .. });
+        if let Some(entry) = stored.state.entry().filter(|_| is_under_way)
+            && self.conversation.entry(entry).await?.text() == order.prompt
+        {
+            self.take_new_flags(&order.changes, entry).await?;
+        }
         // This stores nothing, but refuses another prompt under the same id.
         let submission = self.conversation.submit(input).await.map_err(|error| match error {
             Error::RequestConflict { request_id, .. } => {
@@ -159,10 +166,6 @@ impl Job {
             (None, false) => format!("Resuming this request in {name}."),
             (Some(_), _) => format!("Resuming an interrupted run in {name}; --new would start afresh."),
         });
-        let is_under_way = matches!(stored.state, SubmissionState::Placed { .. });
-        if let Some(entry) = stored.state.entry().filter(|_| is_under_way) {
-            self.take_new_flags(&order.changes, entry).await?;
-        }
         follower.see_through(submission, is_under_way).await
     }
 
