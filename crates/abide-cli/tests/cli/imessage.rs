@@ -1,7 +1,7 @@
 //! `abide serve` in iMessage. The test writes chat.db, as Messages does, and a stand-in plays `osascript`.
 
 #[path = "../../../abide-channels/tests/channels/imessage/mac.rs"]
-mod mac;
+pub(crate) mod mac;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Its tool `work` answers with the server's variables, unless the file `hang` exists. It ignores the end of its input.
-const SERVER: &str = r#"
+pub(crate) const SERVER: &str = r#"
 sleep 300 & echo $$ $! >> "$HOME/pids"
 while read -r line; do
     id=${line#*\"id\":}; id=${id%%[,\}]*}

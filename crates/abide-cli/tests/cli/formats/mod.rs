@@ -1,10 +1,11 @@
 //! Stores that earlier versions wrote must open whole, and their unfinished work must finish.
 //!
-//! Each folder in `stored/` holds one history in every format. Never edit a store in one: when a format changes,
+//! Each numbered folder in `stored/` holds one history in every format. Never edit a store in one: when a format changes,
 //! `scripts/write-fixtures` adds the next folder. Only `read.jsonl` follows the API, and `ABIDE_UPDATE=1` rewrites it.
 
 mod agent;
 mod history;
+mod limited;
 mod stores;
 
 use std::{collections::BTreeSet, env, time::Duration};

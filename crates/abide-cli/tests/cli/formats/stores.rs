@@ -18,10 +18,10 @@ use abide::{
 use tempfile::TempDir;
 use tokio_postgres::NoTls;
 
-const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/formats/stored");
+pub(super) const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/formats/stored");
 
 /// The schema's name in a dump. Each copy gets its own.
-const SCHEMA: &str = "abide_fixture";
+pub(super) const SCHEMA: &str = "abide_fixture";
 
 pub(super) struct Fixture {
     folder: PathBuf,
@@ -85,11 +85,7 @@ impl Fixture {
     }
 
     pub(super) async fn postgres(&self) -> Postgres {
-        let schema = format!("test_{:x}", fastrand::u64(..));
-        let (client, connection) = tokio_postgres::connect(&cluster(), NoTls).await.unwrap();
-        tokio::spawn(connection);
-        client.batch_execute(&self.read("postgres.sql").replace(SCHEMA, &schema)).await.unwrap();
-        Postgres::open(&format!("{}&schema={schema}&lease=120", cluster()).parse().unwrap()).await.unwrap()
+        Postgres::open(&restore_postgres(&self.read("postgres.sql")).await.parse().unwrap()).await.unwrap()
     }
 
     pub(super) fn export(&self) -> ExportReader<BufReader<File>> {
@@ -148,12 +144,21 @@ async fn fill(batches: &[Batch], storage: impl Storage) -> Vec<Item> {
     items
 }
 
-fn cluster() -> String {
+pub(super) fn cluster() -> String {
     std::env::var("ABIDE_POSTGRES").expect("run this test under scripts/postgres")
 }
 
+/// Loads a dump into a schema of its own, and gives the URL of that store.
+pub(super) async fn restore_postgres(dump: &str) -> String {
+    let schema = format!("test_{:x}", fastrand::u64(..));
+    let (client, connection) = tokio_postgres::connect(&cluster(), NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client.batch_execute(&dump.replace(SCHEMA, &schema)).await.unwrap();
+    format!("{}&schema={schema}&lease=120", cluster())
+}
+
 /// Plain SQL, without the lines that only `psql` or a newer server understands.
-fn dump_postgres() -> String {
+pub(super) fn dump_postgres() -> String {
     let options = ["--schema", SCHEMA, "--rows-per-insert=100", "--no-owner", &cluster()];
     let output = Command::new("pg_dump").args(options).output().unwrap();
     assert!(output.status.success(), "{output:?}");
