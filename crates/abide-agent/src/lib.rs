@@ -64,7 +64,7 @@ pub use self::{
     search::{Hit, Hits, Search},
     settings::{Limits, Settings, Take},
     sharing::Sharing,
-    tool::{Approval, Call, Decision, Image, Interrupted, Keep, OutputLimit, Park, Tool, ToolOutput},
+    tool::{Approval, Call, Decision, Image, Interrupted, Keep, OutputLimit, Park, Tool, ToolOutput, Touches},
     usage::{Spending, Usage},
     view::{
         CallState, CallView, Change, CompactionView, ConversationWatch, DocumentWatch, Event, Events, InboxItem,

@@ -5,6 +5,7 @@
 
 mod answer;
 mod draft;
+mod order;
 mod overflow;
 mod prepare;
 mod refusal;
@@ -106,7 +107,7 @@ impl Task for Generation {
             Self::Prepare(turn) => prepare::step(task, &invocation, turn).await,
             Self::Compact { turn, compaction } => prepare::after_compaction(task, turn, compaction).await,
             Self::Request { turn, plan } => request::step(task, &invocation, turn, plan).await,
-            Self::Tools(round) => task.decide(|tx| round.clone().advance(tx, &invocation)).await,
+            Self::Tools(round) => round.step(task, &invocation).await,
             Self::Answer { run, answer } => answer::step(task, &invocation, run, answer).await,
         }
     }

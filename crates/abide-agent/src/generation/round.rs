@@ -1,13 +1,13 @@
-//! A tool round: starting a reply's calls, a few at a time, and going on when all have ended.
+//! A tool round: starting a reply's calls as their order allows, and going on when all have ended.
 
 use std::collections::VecDeque;
 
-use abide_core::{EntryId, Error, Failure, Outcome, Step, TaskContext, TaskRef, Tx, Wait, is_default};
+use abide_core::{EntryId, Error, Failure, Outcome, Result, Step, TaskContext, TaskId, TaskRef, Tx, Wait, is_default};
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, Run, answer, fail};
+use super::{Generation, Run, answer, fail, order::Lineup};
 use crate::{
-    Invocation, Message, Prompt, Reply, Stop, ToolCall, Write,
+    Invocation, Message, Prompt, Reply, Stop, ToolCall, ToolUse, Write,
     inbox::after_round,
     tool::{Ending, Standing, Tool, ToolTask, UnknownEffect},
 };
@@ -25,7 +25,7 @@ pub(crate) struct Round {
     width: usize,
     #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
     unstarted: VecDeque<(ToolCall, Standing)>,
-    /// In call order.
+    /// In the order in which they started.
     started: Vec<TaskRef<ToolTask>>,
 }
 
@@ -52,24 +52,57 @@ impl Round {
         invocation: &Invocation,
     ) -> Result<Step<Generation>, Error> {
         self.reply = Some(reply);
-        self.advance(tx, invocation)
+        if self.unstarted.len() == 1 {
+            return self.start(tx, vec![0], Vec::new());
+        }
+        let lineup = self.lineup(invocation, &[]);
+        if lineup.needs_resolving() {
+            // That asks the environment, for which the reply need not wait to be stored.
+            return Ok(Step::next(Generation::Tools(self)));
+        }
+        let ready = lineup.ready().collect();
+        self.start(tx, ready, Vec::new())
     }
 
-    /// Starts as many calls as there is room for, and waits; or ends the round if none is left.
-    pub(super) fn advance(mut self, tx: &mut Tx<'_>, invocation: &Invocation) -> Result<Step<Generation>, Error> {
-        self.note_unknown_effects(tx)?;
-        let mut live: Vec<_> = tx.children(invocation.task()).map(|task| task.id).collect();
-        if self.unstarted.is_empty() && live.is_empty() {
-            return self.end(tx, invocation);
+    /// Starts the calls that may start now, and waits; or ends the round if none is left.
+    pub(super) async fn step(self, task: &mut TaskContext, invocation: &Invocation) -> Result<Step<Generation>> {
+        let id = task.id();
+        let running: Vec<_> = task.read(|reader| Ok(reader.children(id).cloned().collect())).await?;
+        let mut ready = Vec::new();
+        if !self.unstarted.is_empty() {
+            let calls = Vec::from_iter(running.iter().filter_map(|call| ToolUse::of(call)));
+            ready.extend(self.lineup(invocation, &calls).resolved(invocation).await.ready());
         }
-        while live.len() < self.width
-            && let Some((call, standing)) = self.unstarted.pop_front()
-        {
+        task.decide(|tx| {
+            let mut round = self.clone();
+            round.note_unknown_effects(tx)?;
+            if round.unstarted.is_empty() && running.is_empty() {
+                return round.end(tx, invocation);
+            }
+            round.start(tx, ready.clone(), running.iter().map(|call| call.id).collect())
+        })
+        .await
+    }
+
+    fn lineup(&self, invocation: &Invocation, running: &[ToolUse]) -> Lineup {
+        Lineup::new(invocation, running, self.unstarted.iter().map(|(call, _)| call))
+    }
+
+    /// Starts the waiting calls at these positions, as far as there is room. If one of `running` has ended meanwhile,
+    /// the wait ends at once.
+    fn start(
+        mut self,
+        tx: &mut Tx<'_>,
+        ready: Vec<usize>,
+        mut running: Vec<TaskId>,
+    ) -> Result<Step<Generation>, Error> {
+        for (taken, position) in ready.into_iter().take(self.width.saturating_sub(running.len())).enumerate() {
+            let Some((call, standing)) = self.unstarted.remove(position - taken) else { break };
             let task = tx.spawn_child(ToolTask::Call { call, standing, unknown: self.run.unknown.clone() })?;
             self.started.push(task);
-            live.push(task.id);
+            running.push(task.id);
         }
-        let wait = if self.unstarted.is_empty() { Wait::all_settled(live) } else { Wait::any(live) };
+        let wait = if self.unstarted.is_empty() { Wait::all_settled(running) } else { Wait::any(running) };
         Ok(Step::wait(wait, Generation::Tools(self)))
     }
 

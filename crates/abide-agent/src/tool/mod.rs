@@ -10,8 +10,13 @@ mod interrupted;
 mod output;
 mod result;
 mod task;
+mod touches;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use abide_core::Result;
 use schemars::JsonSchema;
@@ -31,6 +36,7 @@ pub use self::{
     call::Call,
     interrupted::Interrupted,
     output::{Image, Park, ToolOutput},
+    touches::Touches,
 };
 use crate::{
     AsyncCallback, ToolSpec,
@@ -64,12 +70,16 @@ pub struct Tool {
     execute: Callback<Value, Call, ToolOutput>,
     happened: Option<Callback<Value, Call, bool>>,
     cancel: Option<Callback<Value, Call, ()>>,
+    touches: Option<Declaration<Touches>>,
     replay_safe: bool,
     harmless: bool,
     repeatable: bool,
     sequential: bool,
     limit: OutputLimit,
 }
+
+/// What a tool says of a call, given its arguments.
+type Declaration<T> = Arc<dyn Fn(Value) -> T + Send + Sync>;
 
 impl fmt::Debug for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -123,6 +133,7 @@ impl Tool {
             execute,
             happened: None,
             cancel: None,
+            touches: None,
             replay_safe: false,
             harmless: false,
             repeatable: false,
@@ -184,6 +195,22 @@ impl Tool {
         self
     }
 
+    /// Says what a call shares with others. A call waits for every earlier call of its reply with which it could
+    /// conflict, and runs beside the rest. Without this, it shares nothing.
+    pub fn touches<A: DeserializeOwned>(mut self, touches: impl Fn(A) -> Touches + Send + Sync + 'static) -> Self {
+        let of_json =
+            move |arguments| serde_json::from_value(arguments).map_or(Touches::nothing().environment(), &touches);
+        self.touches = Some(Arc::new(of_json));
+        self
+    }
+
+    pub(crate) fn touched_by(&self, arguments: impl FnOnce() -> Value) -> Touches {
+        let Some(touches) = &self.touches else { return Touches::nothing() };
+        // Such a call is refused, and does nothing.
+        let Ok(arguments) = self.schema.conform(&self.spec.parameters, arguments()) else { return Touches::nothing() };
+        catch_unwind(AssertUnwindSafe(|| touches(arguments))).unwrap_or_else(|_| Touches::nothing().environment())
+    }
+
     /// Makes any round that calls it run one call at a time.
     pub fn sequential(mut self) -> Self {
         self.sequential = true;
@@ -212,7 +239,10 @@ impl Tool {
         around: impl FnOnce(Self, Value, Call) -> F + Clone + Send + Sync + 'static,
     ) -> Self {
         let inner = self.clone();
-        Self { execute: callback(|arguments, call| around(inner, arguments, call)), ..self }
+        // It may pass other arguments on.
+        let anywhere = |touches: Declaration<Touches>| Arc::new(move |arguments| touches(arguments).anywhere()) as _;
+        let touches = self.touches.map(anywhere);
+        Self { execute: callback(|arguments, call| around(inner, arguments, call)), touches, ..self }
     }
 
     /// Runs its code, with no checks or hooks.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use abide_agent::{
-    Call, Document, Extension, Image, Invocation, Result, Section, Tool, ToolOutput, environment::Metadata,
+    Call, Document, Extension, Image, Invocation, Result, Section, Tool, ToolOutput, Touches, environment::Metadata,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -28,7 +28,8 @@ struct SendFile {
 
 pub(super) fn extension() -> Extension {
     let description = "Send a file or a picture from the working directory to the chat";
-    let tool = Tool::new(SEND_FILE_TOOL, description, send_file).replay_safe().harmless().sequential();
+    let tool = Tool::new(SEND_FILE_TOOL, description, send_file).replay_safe().harmless();
+    let tool = tool.touches(|SendFile { path }| Touches::nothing().reads(path).resource(SEND_FILE_TOOL));
     Extension::new(EXTENSION).optional().section(Section::new("chat", guidance)).tool(tool)
 }
 

@@ -6,7 +6,9 @@ mod project;
 mod search;
 mod subagent;
 
-use abide_agent::{Call, Extension, Keep, OutputLimit, Tool};
+use std::path::Path;
+
+use abide_agent::{Call, Extension, Keep, OutputLimit, Tool, Touches};
 
 pub use self::{
     handoff::handoff,
@@ -33,9 +35,19 @@ pub fn files() -> Extension {
     let edit = Tool::new("edit", edit::DESCRIPTION, |args, call: Call| async move {
         edit::edit(&*call.environment().await?, args).await
     });
-    let tools = [read.replay_safe(), write.allow_repeats(), edit.allow_repeats()];
+    let tools = [
+        read.replay_safe().touches(|args: read::ReadArgs| Touches::nothing().reads(args.path)),
+        write.allow_repeats().touches(|args: write::WriteArgs| changing(&args.path)),
+        edit.allow_repeats().touches(|args: edit::EditArgs| changing(&args.path).reads(&args.path)),
+    ];
     // Where it matters, the harness confines them.
     tools.into_iter().map(Tool::harmless).fold(Extension::new("files"), Extension::tool)
+}
+
+/// What Git keeps decides what a search finds elsewhere.
+fn changing(path: &str) -> Touches {
+    let is_gits = Path::new(path).iter().any(|name| name == ".gitignore" || name == ".git");
+    if is_gits { Touches::nothing().environment() } else { Touches::nothing().writes(path) }
 }
 
 /// The extension `shell`, with the tool `bash`.
@@ -47,6 +59,7 @@ pub fn shell() -> Extension {
         }
         Ok(output)
     });
+    let bash = bash.touches(|_: bash::BashArgs| Touches::nothing().environment());
     Extension::new("shell")
         .tool(bash.allow_repeats().output_limit(OutputLimit { keep: Keep::End, ..Default::default() }))
 }

@@ -1,6 +1,6 @@
 //! Searching files by content and by name.
 
-use abide_agent::{Call, Extension, Tool};
+use abide_agent::{Call, Extension, Tool, Touches};
 
 use crate::search;
 
@@ -12,5 +12,11 @@ pub fn search_files() -> Extension {
     let find = Tool::new("find", search::FIND_DESCRIPTION, |args, call: Call| async move {
         search::find(&*call.environment().await?, args).await
     });
+    let grep = grep.touches(|args: search::GrepArgs| searching(args.path));
+    let find = find.touches(|args: search::FindArgs| searching(args.path));
     Extension::new("search_files").tool(grep.replay_safe().harmless()).tool(find.replay_safe().harmless())
+}
+
+fn searching(path: Option<String>) -> Touches {
+    Touches::nothing().reads(path.unwrap_or_else(|| ".".into()))
 }

@@ -2,7 +2,7 @@
 
 use abide_agent::{
     Abort, AgentTx, Call, Conversation, ConversationId, Error, Extension, Input, Result, Settings, Sleep, Step,
-    SubmissionState, Task, TaskContext, TaskId, Tool, ToolOutput, Tx,
+    SubmissionState, Task, TaskContext, TaskId, Tool, ToolOutput, Touches, Tx,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,9 @@ struct Args {
 /// People can watch and steer a subagent like any conversation. Its id is in the result's details.
 pub fn subagent() -> Extension {
     let tool = Tool::new("subagent", DESCRIPTION, run).replay_safe().harmless().on_cancel(cancel);
+    let tool = tool.touches(|args: Args| {
+        args.to.into_iter().filter(|to| !to.is_empty()).fold(Touches::nothing().delegates(), Touches::resource)
+    });
     Extension::new("subagent").tool(tool).task::<Delegate>()
 }
 

@@ -31,6 +31,9 @@ pub(super) struct Listed {
     description: String,
     /// JSON text, which can be stored however deeply it nests.
     schema: String,
+    /// Whether the server says that it changes nothing. That decides only which calls run at once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) read_only: bool,
 }
 
 impl Listed {
@@ -46,7 +49,7 @@ impl Listed {
         }
         let description = tool["description"].as_str().or(tool["title"].as_str()).unwrap_or(name);
         let description = description[..description.floor_char_boundary(MAX_DESCRIPTION_BYTES)].into();
-        Ok(Self { name: name.into(), description, schema })
+        Ok(Self { name: name.into(), description, schema, read_only: tool["annotations"]["readOnlyHint"] == true })
     }
 
     pub(super) fn spec(&self, server: &Server) -> ToolSpec {

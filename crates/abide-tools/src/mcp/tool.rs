@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_agent::{Call, Interrupted, Result, Tool, ToolOutput};
+use abide_agent::{Call, Interrupted, Result, Tool, ToolOutput, Touches};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -11,6 +11,7 @@ use super::{
     catalog::Listed,
     connection::{CallFailure, Connection},
     output,
+    server::Address,
     supervisor::Link,
 };
 
@@ -19,11 +20,24 @@ const ATTEMPTS: usize = 3;
 
 pub(super) fn tool(server: &Arc<Server>, listed: &Listed, link: &watch::Receiver<Link>) -> Tool {
     let target = Target { server: server.clone(), tool: listed.name.clone(), link: link.clone() };
-    let mut tool = Tool::from_spec(listed.spec(server), |arguments, call| target.call(arguments, call));
+    let touches = touches(server, listed);
+    let mut tool = Tool::from_spec(listed.spec(server), |arguments, call| target.call(arguments, call))
+        .touches(move |_: Value| touches.clone());
     if server.replay_safe.contains(&listed.name) {
         tool = tool.replay_safe();
     }
     if server.harmless.contains(&listed.name) { tool.harmless() } else { tool }
+}
+
+/// A server on this machine may work on the same files as the other tools.
+fn touches(server: &Server, listed: &Listed) -> Touches {
+    let (touches, name) = (Touches::nothing(), server.tool_prefix());
+    match (&server.address, listed.read_only) {
+        (Address::Stdio(_), true) => touches.reads_resource(name).reads_environment(),
+        (Address::Stdio(_), false) => touches.resource(name).delegates(),
+        (Address::Http(..), true) => touches.reads_resource(name),
+        (Address::Http(..), false) => touches.resource(name),
+    }
 }
 
 #[derive(Clone)]

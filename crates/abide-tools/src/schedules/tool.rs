@@ -1,7 +1,7 @@
 //! The agent's tool. It is one tool, since every conversation pays for its description. The time is in its results and
 //! not in the prompt, where it would spoil the provider's cache.
 
-use abide_agent::{Call, ConversationId, Error, Request, Result, TaskId, Timestamp, Tool, ToolOutput, Tx};
+use abide_agent::{Call, ConversationId, Error, Request, Result, TaskId, Timestamp, Tool, ToolOutput, Touches, Tx};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -27,7 +27,10 @@ pub(super) fn tool(time_zone: &str) -> Tool {
         "Set a reminder or a recurring schedule. With no arguments, gives the current date and time, and lists them. \
          The time zone is {time_zone} by default."
     );
-    Tool::new("schedule", description, run).replay_safe().harmless()
+    Tool::new("schedule", description, run)
+        .replay_safe()
+        .harmless()
+        .touches(|_: Args| Touches::nothing().resource("schedules"))
 }
 
 async fn run(args: Args, call: Call) -> Result<ToolOutput> {

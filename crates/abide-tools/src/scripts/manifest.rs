@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abide_agent::{Call, Extension, Invocation, Result, Section, Tool, ToolOutput, ToolSpec};
+use abide_agent::{Call, Extension, Invocation, Result, Section, Tool, ToolOutput, ToolSpec, Touches};
 use anyhow::ensure;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -32,8 +32,33 @@ pub(super) struct ToolManifest {
     replay_safe: bool,
     harmless: bool,
     sequential: bool,
+    touches: Option<TouchesManifest>,
     timeout: Option<f64>,
     has_check: bool,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct TouchesManifest {
+    /// The names of arguments that hold a path, or a list of them.
+    reads: Vec<String>,
+    writes: Vec<String>,
+    environment: bool,
+    resources: Vec<String>,
+}
+
+impl TouchesManifest {
+    fn of(&self, arguments: &Value) -> Touches {
+        let paths = |name: &String| match &arguments[name] {
+            Value::Array(paths) => paths.iter().filter_map(Value::as_str).collect(),
+            // The tool has a default of its own, which may be anywhere.
+            path => vec![path.as_str().unwrap_or("/")],
+        };
+        let touches = self.reads.iter().flat_map(paths).fold(Touches::nothing(), Touches::reads);
+        let touches = self.writes.iter().flat_map(paths).fold(touches, Touches::writes);
+        let touches = self.resources.iter().fold(touches, Touches::resource);
+        if self.environment { touches.environment() } else { touches }
+    }
 }
 
 #[derive(Deserialize)]
@@ -83,6 +108,9 @@ impl Script {
                 let job = Job { role: Role::Check, path: &["tools", &name, "happened"], values: json!([arguments]) };
                 script.call(job, &Host::new(&call, Caller::Check(&call))).await
             });
+        }
+        if let Some(touches) = manifest.touches.clone() {
+            tool = tool.touches(move |arguments: Value| touches.of(&arguments));
         }
         tool = if manifest.replay_safe { tool.replay_safe() } else { tool };
         tool = if manifest.harmless { tool.harmless() } else { tool };

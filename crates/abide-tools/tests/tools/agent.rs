@@ -37,9 +37,15 @@ impl Agent {
     }
 
     async fn on(store: Arc<TempDir>, equip: impl FnOnce(HarnessBuilder) -> HarnessBuilder) -> Self {
-        let model = ScriptedModel::new(|request| match serde_json::from_str(&request.last_text()) {
-            Ok((tool, arguments)) if !request.follows_tools() => Script::call(String::clone(&tool), arguments),
-            _ => Script::text("done"),
+        let model = ScriptedModel::new(|request| {
+            let text = request.last_text();
+            let orders = serde_json::Deserializer::from_str(&text).into_iter::<(String, Value)>();
+            match orders.collect::<Result<Vec<_>, _>>() {
+                Ok(orders) if !request.follows_tools() => orders
+                    .into_iter()
+                    .fold(Script::default(), |reply, (tool, arguments)| reply.and_call(tool, arguments)),
+                _ => Script::text("done"),
+            }
         });
         let reports = Arc::<Mutex<Vec<String>>>::default();
         let log = reports.clone();

@@ -7,6 +7,7 @@ mod edit;
 mod files;
 mod images;
 mod mcp;
+mod order;
 #[cfg(target_os = "linux")]
 mod processes;
 mod project;

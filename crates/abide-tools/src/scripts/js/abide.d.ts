@@ -32,6 +32,17 @@ export interface Tool {
   harmless?: boolean;
   /** Whether a round that calls it runs one call at a time. */
   sequential?: boolean;
+  /** What a call shares with others. It waits for the earlier calls of its reply with which it could conflict. */
+  touches?: {
+    /** The parameters that hold a path that it reads, or a list of such paths. */
+    reads?: string[];
+    /** Likewise, for paths that it changes. */
+    writes?: string[];
+    /** Whether it may do anything to files and processes, as a shell can. */
+    environment?: boolean;
+    /** Names for other things that it changes, such as a service. */
+    resources?: string[];
+  };
   /** Seconds. The default is 600. */
   timeout?: number;
   execute(args: any, call: Call): Awaitable<Returned>;

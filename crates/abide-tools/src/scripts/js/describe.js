@@ -49,19 +49,38 @@ const TOOL = {
   replay: '"safe" or "unsafe"',
   harmless: "true or false",
   sequential: "true or false",
+  touches: "an object",
   timeout: "a number of seconds",
   execute: "a function",
   happened: "a function",
 };
 
+const TOUCHES = {
+  reads: "an array of names",
+  writes: "an array of names",
+  environment: "true or false",
+  resources: "an array of names",
+};
+
+function checkTouches(tool, touches, parameters) {
+  checkFields(`\`touches\` of the tool ${tool}`, touches, TOUCHES, [], "touches");
+  for (const name of [...(touches.reads ?? []), ...(touches.writes ?? [])]) {
+    if (!Object.hasOwn(parameters.properties ?? {}, name)) {
+      refuse("touches", `\`touches\` of the tool ${tool} names \`${name}\`, which is not one of its parameters`);
+    }
+  }
+}
+
 function describeTool(tool, index) {
   checkFields(`the tool ${tool?.name ?? index + 1}`, tool, TOOL, ["name", "description", "execute"], tool?.name);
-  const { name, description, parameters = { type: "object", properties: {} } } = tool;
+  const { name, description, touches, parameters = { type: "object", properties: {} } } = tool;
+  if (touches !== undefined) checkTouches(name, touches, parameters);
   return {
     spec: { name, description, parameters },
     replay_safe: tool.replay === "safe",
     harmless: tool.harmless === true,
     sequential: tool.sequential === true,
+    touches,
     timeout: tool.timeout,
     has_check: tool.happened !== undefined,
   };

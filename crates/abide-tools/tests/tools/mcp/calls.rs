@@ -162,3 +162,16 @@ async fn an_answer_arrives_from_behind_a_flood_of_logs() {
         assert_eq!(agent.call(WORK, json!({ "logs": 20_000 })).await.text(), "work");
     }
 }
+
+#[tokio::test]
+async fn calls_to_one_server_keep_their_order_unless_it_says_that_they_only_read() {
+    let change = json!({ "name": "change", "inputSchema": { "type": "object" } });
+    for (first, runs_beside) in [("mcp__s__work", true), ("mcp__s__change", false)] {
+        let server = StandIn::new([listed("work"), change.clone()]);
+        let (agent, _mcp) = connect([server.stdio("s").await]).await;
+        let orders = [json!([first, { "hang": 2 }]), json!([WORK, { "hang": 2 }])];
+        agent.chat.submit(format!("{} {}", orders[0], orders[1])).await.unwrap();
+        agent.until_streamed("half").await;
+        assert_eq!(agent.chat.view().await.unwrap().status.calls.len(), if runs_beside { 2 } else { 1 });
+    }
+}

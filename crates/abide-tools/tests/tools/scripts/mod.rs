@@ -55,14 +55,15 @@ struct Agent {
     _watching: AbortOnDropHandle<()>,
 }
 
-/// An input of `TOOL ARGUMENTS` is answered with that call, and its result with its text.
+/// An input of `TOOL ARGUMENTS` is answered with that call, and its result with its text. `;;` parts several calls.
 fn obey(request: &ModelRequest) -> Script {
     let text = request.last_text();
-    let order = text.split_once(' ').and_then(|(tool, json)| Some((tool, serde_json::from_str::<Value>(json).ok()?)));
-    match order.filter(|(_, arguments)| arguments.is_object() && !request.follows_tools()) {
-        Some((tool, arguments)) => Script::call(tool, arguments),
-        None => Script::text(format!("re: {text}")),
-    }
+    let add = |reply: Script, order: &str| {
+        let (tool, json) = order.split_once(' ')?;
+        Some(reply.and_call(tool, serde_json::from_str(json).ok().filter(Value::is_object)?))
+    };
+    let calls = text.split(" ;; ").try_fold(Script::default(), add).filter(|_| !request.follows_tools());
+    calls.unwrap_or_else(|| Script::text(format!("re: {text}")))
 }
 
 impl Place {

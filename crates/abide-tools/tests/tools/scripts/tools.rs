@@ -162,3 +162,24 @@ async fn a_secret_must_be_declared_and_reaches_neither_the_transcript_nor_the_lo
     let shown = agent.call_with("bash", json!({ "command": "echo \"$CARGO_PKG_NAME/$CARGO_PKG_VERSION\"" })).await;
     assert_eq!(shown.text(), format!("/{}\n", env!("CARGO_PKG_VERSION")));
 }
+
+#[tokio::test]
+async fn a_tool_keeps_its_order_among_the_calls_that_share_what_it_touches() {
+    let source = |written: &str| {
+        format!(
+            "export default {{ tools: [{{ name: 'slow_write', description: 'd', touches: {{ writes: ['{written}'] }},
+               parameters: {{ type: 'object', properties: {{ to: {{ type: 'string' }} }} }},
+               async execute({{ to }}, call) {{
+                 await new Promise((wake) => setTimeout(wake, 100));
+                 await call.files.write(to, 'fresh');
+               }} }}] }};"
+        )
+    };
+    let place = Place::with("order", &source("to"));
+    let agent = place.start().await;
+    let answer = agent.chat.ask(r#"slow_write {"to":"f"} ;; read {"path":"f"}"#).await.unwrap();
+    assert!(answer.text.contains("fresh"), "{answer:?}");
+
+    place.save("order", source("too"));
+    place.until_logged("`too`, which is not one of its parameters", 1).await;
+}

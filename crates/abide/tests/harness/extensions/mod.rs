@@ -7,6 +7,7 @@ mod calls;
 mod events;
 mod hooks;
 mod news;
+mod order;
 mod output;
 mod parking;
 mod ready_made;
