@@ -34,6 +34,7 @@ pub(super) struct Stage {
     /// Messages keeps its database open.
     _messages: Connection,
     binary: PathBuf,
+    life: Life,
 }
 
 impl Stage {
@@ -45,7 +46,7 @@ impl Stage {
         let messages = mac.db();
         messages.execute_batch("SELECT 1 FROM message").unwrap();
         let (slack, store) = (Workspace::start().await, String::new());
-        let stage = Self { world, slack, store, mac, _messages: messages, binary: binary.into() };
+        let stage = Self { world, slack, store, mac, _messages: messages, binary: binary.into(), life };
         stage.configure("");
         stage
     }
@@ -95,7 +96,11 @@ impl Stage {
     pub(super) fn start(&self, args: &[&str]) -> Process {
         let mut command = self.world.program(self.binary.to_str().unwrap());
         command.envs([("SLACK_APP_TOKEN", APP_TOKEN), ("SLACK_BOT_TOKEN", BOT_TOKEN), ("ABIDE_STORE", &self.store)]);
-        Process::start(command.args(args).current_dir(OWN_DIRECTORY))
+        // In the second life it starts elsewhere, so that only the store can lead a call there.
+        if self.life == Life::First {
+            command.current_dir(OWN_DIRECTORY);
+        }
+        Process::start(command.args(args))
     }
 
     /// Gives the server, and the operator's client of it.
