@@ -12,10 +12,7 @@ use abide::{
     kind,
     message::{Block, Reply, Stop},
     models::{Model, ModelError, ModelRequest, Piece, Usage},
-    server::{
-        Limits, Server, Tokens,
-        wire::{NewToken, Role},
-    },
+    server::{Limits, Server, Tokens, wire::Role},
     storage::Storage,
     view::Change,
 };
@@ -70,8 +67,7 @@ pub(crate) async fn measure(args: &Args, storage: impl Storage) -> Result<Figure
     let bench = Bench::with_model(args, storage, model, Arc::default()).await?;
     let (conversation, mut limits) = (bench.root().await?, Limits::default());
     limits.watchers = watchers;
-    let viewer = NewToken { name: "audience".into(), role: Role::Viewer, conversations: None };
-    let token = Tokens::new(&bench.harness).add(&viewer).await?.token;
+    let token = Tokens::new(&bench.harness).add_for_all("audience", Role::Viewer).await?.token;
     let (server, listener) =
         (Server::builder(bench.harness.clone()).limits(limits).build(), TcpListener::bind("127.0.0.1:0").await?);
 

@@ -134,13 +134,12 @@ impl ServerBuilder {
     /// Makes the server. It does not [`resume`](Harness::resume) the harness, nor ever close it.
     pub fn build(self) -> Server {
         let Self { harness, options } = self;
-        let tokens = Tokens::new(&harness);
         Server(Arc::new(Shared {
             feeds: Feeds::new(options.limits.watchers),
-            revocations: Revocations::new(tokens.clone()),
+            revocations: Revocations::new(harness.clone()),
             stopping: CancellationToken::new(),
             traffic: Traffic::default(),
-            tokens,
+            tokens: Tokens::new(&harness),
             harness,
             options,
         }))

@@ -180,7 +180,7 @@ async fn a_refused_message_returns_to_the_composer_and_one_that_never_arrived_is
     let world = World::echo().await;
     let server = Listening::start(&world, &["serve"]).await;
     server.post("conversations", json!({ "name": "a" })).await;
-    let viewer = server.post("tokens", json!({ "name": "viewer", "role": "viewer" })).await;
+    let viewer = server.post("tokens", json!({ "name": "viewer", "role": "viewer", "conversations": ["a"] })).await;
     let mut command = world.command(&["chat", "a", "--server", &server.url()]);
     command.env("ABIDE_TOKEN", viewer["token"].as_str().unwrap());
     let mut screen = Screen::chat(command).await;

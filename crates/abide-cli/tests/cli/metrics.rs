@@ -33,7 +33,7 @@ async fn a_scrape_counts_a_run_and_names_nothing_of_it() {
     server.said("kingfisher", "marlin").await;
     let token = async |body| server.post("tokens", body).await["token"].take();
     let limited = token(json!({ "name": "one", "role": "viewer", "conversations": [id] })).await;
-    let scraper = token(json!({ "name": "all", "role": "viewer" })).await;
+    let scraper = token(json!({ "name": "all", "role": "viewer", "all": true })).await;
     assert_eq!(fetch(&server, "metrics", &limited).await.0, 403);
     assert_eq!(fetch(&server, "kingfisher", &json!("wrong")).await.0, 404);
 

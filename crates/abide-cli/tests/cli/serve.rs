@@ -44,7 +44,8 @@ async fn a_run_survives_both_a_kill_and_a_clean_stop_and_so_does_the_token() {
         assert_eq!(watch.text().await.is_ok(), signal == Signal::TERM, "only a clean stop ends the stream properly");
         let ended = first.process.end().await;
         assert_eq!(ended.code, (signal == Signal::TERM).then_some(0));
-        assert_eq!(ended.out, format!("http://{}/#token={}", first.address, first.token));
+        assert_eq!(ended.out, format!("http://{}/", first.address));
+        assert!(ended.err.contains(world.path("home/token").to_str().unwrap()), "{ended:?}");
         assert!(!ended.err.contains(&first.token) && !ended.err.contains("private"), "{ended:?}");
         assert_eq!(fs::metadata(world.path("home/token")).unwrap().permissions().mode() & 0o777, 0o600);
 
@@ -53,6 +54,49 @@ async fn a_run_survives_both_a_kill_and_a_clean_stop_and_so_does_the_token() {
         world.until_stored(|view| view.status.run.is_none()).await;
         assert_eq!((&second.token, &second.get(&receipt).await["answer"]["text"]), (&first.token, &json!("one two")));
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn only_a_terminal_is_given_the_sign_in_link() {
+    let world = World::echo().await;
+    let demo = Listening::start(&world, &["demo", "--no-open"]).await;
+    let token = demo.token.clone();
+    demo.get("session").await;
+    demo.process.signal(Signal::TERM);
+    let logged = demo.process.end().await.with(0, &["Sign in with the token in", "home/token"]);
+    assert!(!format!("{logged:?}").contains(&token), "{logged:?}");
+
+    Process::on_terminal(world.command(SERVE)).says(&format!("/#token={token}")).await;
+}
+
+#[tokio::test]
+async fn a_member_sees_what_is_opened_to_them_and_the_operator_is_told_what_follows() {
+    let world = World::echo().await;
+    for name in ["trip", "diary"] {
+        world.run(&["run", "hello", "-c", name]).await.ok();
+    }
+    let mut served = serve(&world).await;
+    let names = async |served: &Listening| {
+        let list = served.get("conversations").await;
+        Vec::from_iter(list["items"].as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap().to_owned()))
+    };
+    let consequences = ["trip is shared, for good", "wait for your approval"];
+    served.token = world.run(&["token", "add", "bob", "-c", "trip"]).await.with(0, &consequences).out;
+    served.post("conversations/trip/submissions", json!({ "text": "hi" })).await;
+
+    served.token = world.run(&["token", "add", "ann"]).await.with(0, &["only the conversations that they create"]).out;
+    assert!(names(&served).await.is_empty());
+    world.run(&["token", "open", "ann", "trip"]).await.with(0, &consequences);
+    assert_eq!(names(&served).await, ["trip"]);
+    world.run(&["token", "open", "ann", "--all"]).await.with(0, &["every conversation"]);
+    assert_eq!(served.get("conversations/diary").await["shared"], false);
+    world.run(&["token", "close", "ann", "trip"]).await.with(2, &["sees all"]);
+    world.run(&["token", "close", "ann", "--all"]).await.ok();
+    assert_eq!(names(&served).await, ["trip"]);
+    world.run(&["token", "close", "ann", "trip"]).await.ok();
+    assert!(names(&served).await.is_empty());
+    world.run(&["token", "open", "nobody", "diary"]).await.with(2, &["no token named"]);
 }
 
 #[tokio::test]

@@ -1,6 +1,9 @@
 //! The person or program behind a request.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+};
 
 use abide_agent::{ConversationId, TreeId};
 use axum::{
@@ -9,7 +12,9 @@ use axum::{
 };
 use futures_util::future::pending;
 
-use super::{Fingerprint, cookie, tokens::name_in};
+use super::{
+    Fingerprint, cookie, record::Record, revocations::Grounds, secrets::PassId, sign_outs::SignOuts, tokens::name_in,
+};
 use crate::{
     http::{App, Documented, Refusal, Result},
     wire::Role,
@@ -25,25 +30,51 @@ pub(crate) struct Caller {
     pub(crate) role: Role,
     /// The top-level conversations that they are limited to.
     pub(crate) conversations: Option<BTreeSet<ConversationId>>,
+    pub(crate) may_create: bool,
     /// Which stored token they hold. The server's own is not stored.
     pub(super) fingerprint: Option<Fingerprint>,
+    /// Their sign-in, if they came with the inspector's cookie.
+    pass: Option<PassId>,
+    /// The tree that the request's path leads to, once that has been looked up.
+    pub(super) tree: Arc<OnceLock<TreeId>>,
 }
 
 impl Caller {
+    fn new(name: String, token: &Record) -> Self {
+        let Record { role, fingerprint, .. } = *token;
+        let (conversations, may_create) = (token.limit(), token.may_create());
+        Self { name, role, conversations, may_create, fingerprint, pass: None, tree: Arc::default() }
+    }
+
     pub(crate) async fn identify(app: &App, headers: &HeaderMap) -> Result<Self> {
         let missing = || Refusal::unauthorized("send `Authorization: Bearer TOKEN`, or open the sign-in link");
         if let Some(value) = headers.get(header::AUTHORIZATION) {
             let secret = str::from_utf8(value.as_bytes()).ok().and_then(bearer);
             return Self::holding(app, &secret.ok_or_else(missing)?).await;
         }
-        let ((pass, seal), now) = (cookie::sealed_pass(headers).ok_or_else(missing)?, app.harness.now());
-        let caller = Self::recognise(app, Some(pass.name.clone()), |token| token.admits(&pass, seal, now)).await?;
-        caller.ok_or_else(|| Refusal::unauthorized("the sign-in has expired or been revoked; sign in again"))
+        let sealed = cookie::sealed_pass(headers).ok_or_else(missing)?;
+        Self::signed_in(app, sealed).await?.ok_or_else(signed_out)
     }
 
     pub(crate) async fn holding(app: &App, secret: &str) -> Result<Self> {
         let is_theirs = |token: Fingerprint| !secret.is_empty() && token.matches(secret);
         Self::recognise(app, name_in(secret), is_theirs).await?.ok_or_else(unknown_token)
+    }
+
+    async fn signed_in(app: &App, (pass, seal): cookie::SealedPass) -> Result<Option<Self>> {
+        let is_theirs = |token: Fingerprint| token.admits(&pass, seal, app.harness.now());
+        let Some(caller) = Self::recognise(app, Some(pass.name.clone()), is_theirs).await? else { return Ok(None) };
+        let is_given_up = SignOuts::of(&app.harness, &caller.name).await?.has(pass.id());
+        Ok((!is_given_up).then(|| Self { pass: Some(pass.id()), ..caller }))
+    }
+
+    /// Ends the sign-in that a request came with, if it has one that still counts.
+    pub(crate) async fn sign_out(app: &App, headers: &HeaderMap) -> Result<()> {
+        let Some(sealed) = cookie::sealed_pass(headers) else { return Ok(()) };
+        let Some(Self { name, pass: Some(pass), .. }) = Self::signed_in(app, sealed).await? else { return Ok(()) };
+        let now = app.harness.now();
+        app.harness.commit(|tx| tx.edit(SignOuts::at(&name), |given_up| given_up.add(pass, now))).await?;
+        Ok(app.revocations.check().await?)
     }
 
     /// Tries the server's own token, and then the stored one of this name.
@@ -53,15 +84,17 @@ impl Caller {
         is_theirs: impl Fn(Fingerprint) -> bool,
     ) -> Result<Option<Self>> {
         if app.options.operator.is_some_and(&is_theirs) {
-            return Ok(Some(Self {
-                name: OPERATOR.into(),
-                role: Role::Operator,
-                conversations: None,
-                fingerprint: None,
-            }));
+            return Ok(Some(Self::new(OPERATOR.into(), &Record { role: Role::Operator, ..Record::default() })));
         }
         let Some(name) = name else { return Ok(None) };
-        Ok(app.tokens.holder(name, is_theirs).await?)
+        Ok(app.tokens.held(&name, is_theirs).await?.map(|token| Self::new(name, &token)))
+    }
+
+    /// With what has been opened to them, and what they have made, since the request came.
+    pub(crate) async fn refreshed(&self, app: &App) -> Result<Self> {
+        let Some(own) = self.fingerprint else { return Ok(self.clone()) };
+        let token = app.tokens.held(&self.name, |token| token == own).await?.ok_or_else(unknown_token)?;
+        Ok(Self { conversations: token.limit(), ..self.clone() })
     }
 
     pub(crate) fn is_operator(&self) -> bool {
@@ -78,13 +111,17 @@ impl Caller {
         self.fingerprint.map(|_| format!("token:{}:", self.name)).unwrap_or_default()
     }
 
-    /// Returns once their token has been revoked. Until it is polled, it costs nothing.
+    /// Returns once what let the request in has been taken away. Until it is polled, it costs nothing.
     pub(crate) fn revoked(&self, app: &App) -> impl Future<Output = Refusal> + Send + use<> {
-        let (token, revocations) = (self.fingerprint, app.revocations.clone());
+        let (name, tree, revocations) = (self.name.clone(), self.tree.get().copied(), app.revocations.clone());
+        let grounds = Grounds { name, token: self.fingerprint, pass: self.pass, tree };
         async move {
-            let Some(token) = token else { return pending().await };
-            revocations.of(token).await;
-            unknown_token()
+            // Nothing in the store can take back the server's own token.
+            if grounds.token.is_none() && grounds.pass.is_none() {
+                pending().await
+            } else {
+                revocations.of(grounds).await
+            }
         }
     }
 
@@ -114,7 +151,11 @@ fn bearer(header: &str) -> Option<String> {
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim().into())
 }
 
-fn unknown_token() -> Refusal {
+pub(super) fn signed_out() -> Refusal {
+    Refusal::unauthorized("the sign-in has ended, expired or been revoked; sign in again")
+}
+
+pub(super) fn unknown_token() -> Refusal {
     Refusal::unauthorized("the token is wrong or has been revoked; ask the operator for another")
 }
 

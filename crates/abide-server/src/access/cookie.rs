@@ -10,13 +10,15 @@ const PASS_HEADER: &str = "abide-pass";
 
 pub(crate) type SetCookie = [(HeaderName, String); 1];
 
+pub(super) type SealedPass = (Pass, BlobId);
+
 /// Browsers share a host's cookies between its ports, so the port is part of the name.
 fn name(request: &HeaderMap) -> String {
     let port = request.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok()?.port_u16());
     port.map_or_else(|| "abide".into(), |port| format!("abide_{port}"))
 }
 
-pub(super) fn sealed_pass(request: &HeaderMap) -> Option<(Pass, BlobId)> {
+pub(super) fn sealed_pass(request: &HeaderMap) -> Option<SealedPass> {
     let start = name(request) + "=";
     let mut pairs = request.get_all(header::COOKIE).iter().flat_map(|all| all.as_bytes().split(|byte| *byte == b';'));
     let seal = str::from_utf8(pairs.find_map(|pair| pair.trim_ascii().strip_prefix(start.as_bytes()))?).ok()?;

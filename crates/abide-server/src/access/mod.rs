@@ -1,10 +1,15 @@
 //! Who is calling, and what they may reach.
 
+mod authorship;
 mod caller;
 pub(crate) mod cookie;
+mod names;
+mod opening;
 mod reach;
+mod record;
 mod revocations;
 mod secrets;
+mod sign_outs;
 mod tokens;
 
 pub(crate) use self::{

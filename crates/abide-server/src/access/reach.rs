@@ -15,7 +15,7 @@ impl Caller {
         // Ids come first, so that no name can stand in for another conversation.
         let id = match id_or_name.parse::<ConversationId>() {
             Ok(id) => Some(id),
-            Err(_) => app.harness.engine().named(id_or_name).await?,
+            Err(_) => self.named(app, id_or_name).await?,
         };
         let Some(id) = id.filter(|id| self.sees(id.tree)) else { return Ok(None) };
         let conversation = app.harness.conversation_by_id(id);
@@ -24,9 +24,33 @@ impl Caller {
             record => Ok(record.map(|_| Some(conversation))?),
         }
     }
+
+    /// Their own names come before those of the store.
+    async fn named(&self, app: &App, name: &str) -> Result<Option<ConversationId>> {
+        let engine = app.harness.engine();
+        if let Some(prefix) = self.name_prefix()
+            && let Some(own) = engine.named(&(prefix + name)).await?.filter(|own| self.sees(own.tree))
+        {
+            return Ok(Some(own));
+        }
+        Ok(engine.named(name).await?)
+    }
+
+    /// Where the operator has not shared a conversation, everyone else can at most read.
+    pub(crate) async fn check_may_act_in(&self, conversation: &Conversation) -> Result<()> {
+        if self.is_operator() || conversation.sharing().await?.is_some() {
+            return Ok(());
+        }
+        Err(Refusal::forbidden(format_args!(
+            "this conversation is not shared, so you can only read it; the operator can share it in its Settings, or with \
+             `abide token open {:?} {}`",
+            self.name,
+            conversation.id().tree.root()
+        )))
+    }
 }
 
-/// The path's `{conversation}`, for reading it or stopping its work.
+/// The path's `{conversation}`, for reading it.
 pub(crate) struct Visible(pub(crate) Conversation);
 
 impl FromRequestParts<App> for Visible {
@@ -38,30 +62,30 @@ impl FromRequestParts<App> for Visible {
             conversation: String,
         }
         let Path(Named { conversation }) = Path::from_request_parts(parts, app).await?;
-        let found = Caller::from_request_parts(parts, app).await?.find(app, &conversation).await?;
-        found.map(Self).ok_or_else(|| Refusal::not_found(format_args!("conversation {conversation:?}")))
+        let caller = Caller::from_request_parts(parts, app).await?;
+        let found = caller.find(app, &conversation).await?;
+        let found = found.ok_or_else(|| Refusal::not_found(format_args!("conversation {conversation:?}")))?;
+        caller.tree.get_or_init(|| found.id().tree);
+        Ok(Self(found))
     }
 }
 
 impl Documented for Visible {}
 
-/// The path's `{conversation}`, for writing to it. The only way to its handle shares it first.
+/// The path's `{conversation}`, for changing it or its work. The only way to its handle checks that the caller may.
 pub(crate) struct Writable {
     pub(crate) caller: Caller,
     conversation: Conversation,
 }
 
 impl Writable {
-    /// For checking a request, which must share nothing.
+    /// For checking a request, which changes nothing.
     pub(crate) async fn settings(&self) -> Result<Arc<Settings>> {
         Ok(self.conversation.settings().await?)
     }
 
-    /// Unless the caller is an operator, this makes the conversation shared for good, so check the request first.
     pub(crate) async fn open(&self) -> Result<&Conversation> {
-        if !self.caller.is_operator() {
-            self.conversation.share().await?;
-        }
+        self.caller.check_may_act_in(&self.conversation).await?;
         Ok(&self.conversation)
     }
 }

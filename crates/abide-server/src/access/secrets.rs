@@ -31,6 +31,11 @@ impl Fingerprint {
         Self { of_secret: BlobId::of(secret.as_bytes()), of_stub: BlobId::of(&stub(secret).0) }
     }
 
+    /// Tells it from other tokens of the same name, and says nothing of the secret.
+    pub(super) fn tag(self) -> String {
+        BlobId::of(&self.of_stub.0).to_string()
+    }
+
     pub(super) fn matches(self, secret: &str) -> bool {
         self.of_secret.0.ct_eq(&BlobId::of(secret.as_bytes()).0).into()
     }
@@ -53,7 +58,17 @@ fn stub(secret: &str) -> BlobId {
     BlobId::of(format!("pass:{secret}").as_bytes())
 }
 
-/// With its seal, signs in a token's holder for a time. It works on every node, and ends when the token is revoked.
+/// Tells a pass from a token's others, by what its seal covers. They sort by expiry.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(super) struct PassId(Timestamp, u32);
+
+impl PassId {
+    pub(super) fn until(self) -> Timestamp {
+        self.0
+    }
+}
+
+/// With its seal, signs in a token's holder on every node, until it expires, they sign out or the token is revoked.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Pass {
     /// The token's name.
@@ -69,6 +84,11 @@ impl Pass {
 
     pub(crate) fn new(name: &str, secret: &str, now: Timestamp) -> Result<Self, Error> {
         Ok(Self { name: name.into(), until: now + Self::LIFE, stub: stub(secret), nonce: generate_secret()? })
+    }
+
+    pub(super) fn id(&self) -> PassId {
+        let [a, b, c, d, ..] = BlobId::of(self.nonce.as_bytes()).0;
+        PassId(self.until, u32::from_be_bytes([a, b, c, d]))
     }
 
     /// As text that is safe in a header.

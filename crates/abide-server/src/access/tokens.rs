@@ -1,13 +1,13 @@
-//! Named tokens. Each is a store-wide document, so every process on the store knows the same ones.
+//! Issuing, recognising and revoking named tokens.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use abide_agent::{ConversationId, Document, DocumentScope, Error, Harness, Timestamp, Tx};
-use abide_core::storage::Page;
+use abide_agent::{ConversationId, Error, Harness, Page, Reader, TreeId, Tx};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use serde::{Deserialize, Serialize};
 
-use super::{Caller, Fingerprint, caller::OPERATOR, generate_secret};
+use super::{
+    Fingerprint, authorship::begun_by, caller::OPERATOR, generate_secret, record::Record, sign_outs::SignOuts,
+};
 use crate::wire::{IssuedToken, NewToken, Role, Token};
 
 const PREFIX: &str = "abide_";
@@ -15,33 +15,11 @@ const PREFIX: &str = "abide_";
 const OWN_AUTHORS: [&str; 3] = [OPERATOR, abide_tools::schedules::AUTHOR, "abide"];
 const LONGEST_NAME: usize = 64;
 /// How many conversations a limited token may have. Its record is read for every request.
-const MOST_CONVERSATIONS: usize = 1000;
-
-/// What is stored of a token, under its name.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Record {
-    fingerprint: Option<Fingerprint>,
-    role: Role,
-    conversations: Option<BTreeSet<ConversationId>>,
-    created_at: Timestamp,
-}
-
-impl Document for Record {
-    const KIND: &str = "abide.token";
-    const SCOPE: DocumentScope = DocumentScope::Store;
-    const LISTED: bool = true;
-}
-
-impl Record {
-    fn describe(&self, name: &str) -> Token {
-        let conversations = self.conversations.as_ref().map(|ids| ids.iter().copied().collect());
-        Token { name: name.into(), role: self.role, conversations, created_at: self.created_at }
-    }
-}
+pub(super) const MOST_CONVERSATIONS: usize = 1000;
 
 /// The tokens of a store. Changes reach every server on it: new requests at once, and open watches within a second.
 #[derive(Clone)]
-pub struct Tokens(Harness);
+pub struct Tokens(pub(super) Harness);
 
 impl Tokens {
     /// The tokens of this harness's store.
@@ -49,94 +27,136 @@ impl Tokens {
         Self(harness.clone())
     }
 
-    /// Issues a token. Only a hash of its secret is kept.
-    pub async fn add(&self, new: &NewToken) -> Result<IssuedToken, Error> {
-        let name = &new.name;
-        check_name(name)?;
-        let conversations = match &new.conversations {
-            Some(_) if new.role == Role::Operator => {
+    /// Issues a token. Only a hash of its secret is kept. The conversations that a member's is for become
+    /// [shared](abide_agent::Sharing), for good.
+    pub async fn add(&self, NewToken { name, role, conversations }: &NewToken) -> Result<IssuedToken, Error> {
+        let mut roots = BTreeSet::new();
+        match conversations {
+            Some(_) if *role == Role::Operator => {
                 return Err(Error::invalid("an operator cannot be limited to conversations; make it a member"));
             }
-            Some(names) => Some(self.trees(names).await?),
-            None => None,
+            Some(names) if !(1..=MOST_CONVERSATIONS).contains(&names.len()) => {
+                let message = format!("limit a token to between 1 and {MOST_CONVERSATIONS} conversations");
+                return Err(Error::invalid(message));
+            }
+            _ => {}
+        }
+        for conversation in conversations.iter().flatten() {
+            roots.insert(self.root(conversation).await?);
+        }
+        let creates = conversations.is_none();
+        self.issue(name, Record { role: *role, conversations: Some(roots), creates, ..Record::default() }).await
+    }
+
+    /// Issues a token that sees every conversation. That shares none: a member can only read those that are not shared.
+    pub async fn add_for_all(&self, name: &str, role: Role) -> Result<IssuedToken, Error> {
+        self.issue(name, Record { role, all: true, creates: true, ..Record::default() }).await
+    }
+
+    async fn issue(&self, name: &str, mut record: Record) -> Result<IssuedToken, Error> {
+        check_name(name)?;
+        let check_free = |reader: &Reader<'_>| match reader.document(Record::at(name))? {
+            Some(_) => Err(Error::invalid(format!("a token named {name:?} exists; revoke it, or choose another name"))),
+            None => Ok(()),
         };
+        // Sharing cannot be undone, so it comes after all that could refuse the token.
+        self.0.engine().read(TreeId::STORE.root(), check_free).await?;
+        self.share_for(record.role, record.conversations.clone().unwrap_or_default()).await?;
+
         // The secret carries the name, so that finding its record takes one read.
         let token = format!("{PREFIX}{}.{}", BASE64_URL_SAFE_NO_PAD.encode(name), generate_secret()?);
-        let (fingerprint, created_at) = (Some(Fingerprint::of(&token)), self.0.now());
-        let record = Record { fingerprint, role: new.role, conversations, created_at };
-        let store = |tx: &mut Tx<'_>| match tx.document(Record::doc().key(name))? {
-            Some(_) => Err(Error::invalid(format!("a token named {name:?} exists; revoke it, or choose another name"))),
-            None => tx.edit(Record::doc().key(name), |stored| stored.clone_from(&record)),
+        (record.fingerprint, record.created_at) = (Some(Fingerprint::of(&token)), self.0.now());
+        let store = |tx: &mut Tx<'_>| {
+            check_free(tx)?;
+            tx.edit(Record::at(name), |stored| stored.clone_from(&record))
         };
         self.0.commit(store).await?;
         Ok(IssuedToken { about: record.describe(name), token })
     }
 
-    async fn trees(&self, names: &[String]) -> Result<BTreeSet<ConversationId>, Error> {
-        if !(1..=MOST_CONVERSATIONS).contains(&names.len()) {
-            return Err(Error::invalid(format!("limit a token to between 1 and {MOST_CONVERSATIONS} conversations")));
-        }
-        let mut roots = BTreeSet::new();
-        for name in names {
-            let id = self.0.find(name).await?.id();
-            let root = id.tree.root();
-            if id != root {
-                return Err(Error::invalid(format!("{id} is a subagent; name its top-level conversation, {root}")));
-            }
-            roots.insert(root);
-        }
-        Ok(roots)
-    }
-
     /// All tokens, by name.
     pub async fn list(&self) -> Result<Vec<Token>, Error> {
-        let records = self.0.listed::<Record>(Page::ALL).await?;
-        Ok(records.iter().map(|(address, record)| record.describe(&address.key)).collect())
+        let mut tokens = Vec::new();
+        for (address, record) in self.0.listed::<Record>(Page::ALL).await? {
+            tokens.push(self.tracked(&address.key, Arc::unwrap_or_clone(record)).await?.describe(&address.key));
+        }
+        Ok(tokens)
     }
 
     /// Revokes a token, with the cookies that were made from it.
     pub async fn revoke(&self, name: &str) -> Result<(), Error> {
-        let existed = check_name(name).is_ok() && self.0.commit(|tx| tx.retire(Record::doc().key(name))).await?;
-        existed.then_some(()).ok_or_else(|| Error::NotFound(format!("token named {name:?}")))
+        check_name(name).map_err(|_| missing(name))?;
+        let retire = |tx: &mut Tx<'_>| match tx.retire(Record::at(name))? {
+            true => tx.retire(SignOuts::at(name)).map(drop),
+            false => Err(missing(name)),
+        };
+        self.0.commit(retire).await
     }
 
-    pub(super) async fn fingerprints(&self) -> Result<Vec<Fingerprint>, Error> {
-        Ok(self.0.listed::<Record>(Page::ALL).await?.iter().filter_map(|(_, record)| record.fingerprint).collect())
-    }
-
-    /// The holder of the token of this name, if `is_theirs` recognises it.
-    pub(super) async fn holder(
+    /// The token of this name, if `is_theirs` recognises it.
+    pub(super) async fn held(
         &self,
-        name: String,
+        name: &str,
         is_theirs: impl Fn(Fingerprint) -> bool,
-    ) -> Result<Option<Caller>, Error> {
-        if check_name(&name).is_err() {
+    ) -> Result<Option<Record>, Error> {
+        match self.stored(name).await?.filter(|record| record.fingerprint.is_some_and(is_theirs)) {
+            Some(record) => self.start_tracking(name, record).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) async fn stored(&self, name: &str) -> Result<Option<Record>, Error> {
+        if check_name(name).is_err() {
             return Ok(None);
         }
-        let record = self.0.document(Record::doc().key(&name)).await?.map(Arc::unwrap_or_clone);
-        let record = record.filter(|record| record.fingerprint.is_some_and(is_theirs));
-        Ok(record.map(|Record { fingerprint, role, conversations, .. }| Caller {
-            name,
-            role,
-            conversations,
-            fingerprint,
-        }))
+        Ok(self.0.document(Record::at(name)).await?.map(Arc::unwrap_or_clone))
+    }
+
+    /// Changes a token, unless it has been revoked since `read` was read.
+    pub(super) async fn change(
+        &self,
+        name: &str,
+        read: &Record,
+        change: impl Fn(&mut Record) + Sync,
+    ) -> Result<Token, Error> {
+        let commit = |tx: &mut Tx<'_>| match tx.document(Record::at(name))? {
+            Some(now) if now.fingerprint == read.fingerprint => tx.edit(Record::at(name), |record| {
+                change(record);
+                record.describe(name)
+            }),
+            _ => Err(missing(name)),
+        };
+        self.0.commit(commit).await
+    }
+
+    /// A token that has no note of its conversations keeps those that it began.
+    async fn tracked(&self, name: &str, record: Record) -> Result<Record, Error> {
+        if !record.is_untracked() {
+            return Ok(record);
+        }
+        Ok(Record { conversations: Some(begun_by(&self.0, name, &record).await?), creates: true, ..record })
+    }
+
+    /// Stores what [`tracked`](Self::tracked) finds, so that the store is searched only once.
+    pub(super) async fn start_tracking(&self, name: &str, record: Record) -> Result<Record, Error> {
+        if !record.is_untracked() {
+            return Ok(record);
+        }
+        let tracked = self.tracked(name, record).await?;
+        let store = |stored: &mut Record| {
+            if stored.is_untracked() {
+                stored.clone_from(&tracked);
+            }
+        };
+        match self.change(name, &tracked, store).await {
+            Ok(_) | Err(Error::ReadOnly) => Ok(tracked),
+            Err(error) => Err(error),
+        }
     }
 }
 
-impl Caller {
-    /// Adds the conversation that `tx` creates to those of a limited token.
-    pub(crate) fn keep(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
-        let Some(_) = &self.conversations else { return Ok(()) };
-        let (doc, created) = (Record::doc().key(&self.name), tx.conversation());
-        match tx.document(doc.clone())?.filter(|record| record.fingerprint == self.fingerprint) {
-            None => Err(Error::NotFound(format!("token named {:?}", self.name))),
-            Some(record) if record.conversations.iter().flatten().count() >= MOST_CONVERSATIONS => {
-                Err(Error::invalid(format!("this token has its {MOST_CONVERSATIONS} conversations; ask for another")))
-            }
-            Some(_) => tx.edit(doc, |record| record.conversations.get_or_insert_default().extend([created])),
-        }
-    }
+pub(super) fn missing(name: &str) -> Error {
+    Error::NotFound(format!("token named {name:?}"))
 }
 
 pub(super) fn name_in(secret: &str) -> Option<String> {

@@ -72,7 +72,7 @@ async fn list(app: App, caller: Caller) -> Result<Json<List<AttentionItem>>> {
 }
 
 async fn item(app: &App, caller: &Caller, attention: Attention) -> Result<AttentionItem> {
-    let conversation_title = title(&app.harness.conversation_by_id(attention.conversation)).await?;
+    let conversation_title = title(caller, &app.harness.conversation_by_id(attention.conversation)).await?;
     Ok(AttentionItem { origin: origin(app, caller, &attention).await?, attention, conversation_title })
 }
 
@@ -105,7 +105,7 @@ async fn origin(app: &App, caller: &Caller, item: &Attention) -> Result<Origin> 
         Some(record) => Some(describe(caller, &root, &record).await?),
         None => None,
     };
-    Ok(Origin { conversation: summarize(&root).await?, input })
+    Ok(Origin { conversation: summarize(caller, &root).await?, input })
 }
 
 async fn dismiss(app: App, Path(id): Path<TaskId>) -> Result<Json<Done>> {

@@ -4,7 +4,7 @@ use abide_agent::{Error, Message, Reader, SubmissionState, Write};
 
 use super::submissions::receipt;
 use crate::{
-    access::{Caller, Visible, Writable},
+    access::Writable,
     http::{App, Json, Result, Route},
     wire::{Abort, Compact, Compaction, Done, Reset, Role, Submission},
 };
@@ -33,12 +33,8 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-async fn abort(
-    app: App,
-    caller: Caller,
-    Visible(conversation): Visible,
-    Json(body): Json<Abort>,
-) -> Result<Json<Done>> {
+async fn abort(app: App, target: Writable, Json(body): Json<Abort>) -> Result<Json<Done>> {
+    let (caller, conversation) = (&target.caller, target.open().await?);
     let (Abort { background, keep_queued }, author) = (body, (!caller.is_operator()).then(|| caller.name.clone()));
     caller.wait_for(&app, conversation.abort_with(abide_agent::Abort { author, keep_queued, background })).await??;
     Ok(Json(Done {}))

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use abide_agent::{Conversation, ConversationId, Document, NewConversation, Settings, Sharing, Timestamp, TreeId};
+use abide_agent::{
+    Conversation, ConversationId, Document, Error, NewConversation, Settings, Sharing, Timestamp, TreeId,
+};
 use abide_channels::Channels;
 use abide_core::storage::Page;
 
@@ -12,7 +14,7 @@ use super::{
     summary::{summarize, summarize_all},
 };
 use crate::{
-    access::{Caller, Visible},
+    access::{Caller, Visible, Writable},
     http::{App, Json, Query, Refusal, Result, Route},
     wire::{ConversationDetails, ConversationSummary, Create, Fork, List, Role},
 };
@@ -47,65 +49,76 @@ async fn list(
 ) -> Result<Json<List<ConversationSummary>>> {
     let (limit, before) = (paging.limit.get()?, paging.before.as_deref().map(read_cursor).transpose()?);
     let place = |summary: &ConversationSummary| (summary.active_at, summary.id.tree);
-    let Some(own) = caller.conversations else {
+    let Some(own) = &caller.conversations else {
         let readers = Channels::new(&app.harness).readers().await?;
         let page = Page { after: before, limit: limit + readers.len() + 1 };
         let mut trees = app.harness.engine().active_trees(page).await?;
         trees.retain(|(_, tree)| !readers.contains(&tree.root()));
         let next = cut(&mut trees, limit, |last| write_cursor(*last));
-        let mut items = summarize_all(&app.harness, trees.iter().map(|(_, tree)| tree.root()).collect()).await?;
+        let mut items =
+            summarize_all(&caller, &app.harness, trees.iter().map(|(_, tree)| tree.root()).collect()).await?;
         // The store orders them only to the minute.
         items.sort_by_key(|summary| Reverse(place(summary)));
         return Ok(Json(List { items, next }));
     };
-    let mut items = summarize_all(&app.harness, own.into_iter().collect()).await?;
+    let mut items = summarize_all(&caller, &app.harness, own.iter().copied().collect()).await?;
     items.retain(|summary| before.is_none_or(|before| place(summary) < before));
     items.sort_by_key(|summary| Reverse(place(summary)));
     let next = cut(&mut items, limit, |last| write_cursor(place(last)));
     Ok(Json(List { items, next }))
 }
 
-async fn read(app: App, Visible(conversation): Visible) -> Result<Json<ConversationDetails>> {
+async fn read(app: App, caller: Caller, Visible(conversation): Visible) -> Result<Json<ConversationDetails>> {
     let all = app.harness.engine().conversations(Some(conversation.id().tree), Page::ALL).await?;
     let newest = all.iter().skip(all.len().saturating_sub(MOST_SUBAGENTS));
     let subagents = newest.filter(|record| record.owner.is_some()).map(|record| record.id).collect();
-    let subagents = summarize_all(&app.harness, subagents).await?;
+    let subagents = summarize_all(&caller, &app.harness, subagents).await?;
     let tools = available_tools(&app.harness, &*conversation.settings().await?);
     let record = conversation.record().await?;
     let answers_chat = Channels::new(&app.harness).chat_of(&record).await?.is_some_and(|chat| chat.allowed);
-    Ok(Json(ConversationDetails { summary: summarize(&conversation).await?, subagents, tools, answers_chat }))
+    Ok(Json(ConversationDetails { summary: summarize(&caller, &conversation).await?, subagents, tools, answers_chat }))
 }
 
 async fn create(app: App, caller: Caller, Json(Create { name }): Json<Create>) -> Result<Json<ConversationSummary>> {
     if let Some(name) = &name
         && let Some(existing) = caller.find(&app, name).await?
     {
-        return Ok(Json(summarize(&existing).await?));
+        return Ok(Json(summarize(&caller, &existing).await?));
     }
-    if caller.conversations.is_some() {
-        return Err(Refusal::forbidden("this token is limited to given conversations; fork one of those instead"));
+    if !caller.may_create {
+        return Err(Refusal::forbidden("this token was issued for given conversations; fork one of those instead"));
     }
     let mut defaults = app.options.defaults.clone();
     defaults.cwd.take_if(|_| !caller.is_operator());
-    let new = new_for(caller, name)?.configure(move |settings| settings.clone_from(&defaults));
-    Ok(Json(summarize(&app.harness.find_or_create(new).await?).await?))
+    let new = new_for(&app, &caller, name.as_deref()).await?.configure(move |settings| settings.clone_from(&defaults));
+    let created = match app.harness.create(new).await {
+        // Another request got there first, or the conversation has been closed to its maker.
+        Err(Error::NameTaken(stored)) => {
+            let existing = caller.refreshed(&app).await?.find(&app, &stored).await?;
+            existing.ok_or_else(|| Error::NameTaken(caller.known_name(&stored).into()))?
+        }
+        created => created?,
+    };
+    Ok(Json(summarize(&caller, &created).await?))
 }
 
-async fn fork(
-    caller: Caller,
-    Visible(parent): Visible,
-    Json(Fork { at, name }): Json<Fork>,
-) -> Result<Json<ConversationSummary>> {
-    let is_operator = caller.is_operator();
-    let mut new = new_for(caller, name)?;
-    if !is_operator {
+async fn fork(app: App, target: Writable, Json(Fork { at, name }): Json<Fork>) -> Result<Json<ConversationSummary>> {
+    // A member's fork spends from its parent's budget, so forking is more than reading.
+    let (caller, parent) = (&target.caller, target.open().await?.clone());
+    let mut new = new_for(&app, caller, name.as_deref()).await?;
+    if let Some(name) = name
+        && caller.find(&app, &name).await?.is_some()
+    {
+        return Err(Error::NameTaken(name).into());
+    }
+    if !caller.is_operator() {
         let present = present_terms(&parent).await?;
         new = new.configure(move |settings| {
             let Settings { model, thinking, instructions, .. } = std::mem::take(settings);
             *settings = Settings { model, thinking, instructions, ..present.clone() };
         });
     }
-    Ok(Json(summarize(&parent.fork(at, new).await?).await?))
+    Ok(Json(summarize(caller, &parent.fork(at, new).await?).await?))
 }
 
 /// What the operator now allows a conversation's tree. A fork's settings come from the past and its spending starts at
@@ -125,12 +138,14 @@ async fn present_terms(conversation: &Conversation) -> Result<Settings> {
 }
 
 /// A member's conversation is shared, and a limited token's is its own, from the commit that creates it.
-fn new_for(caller: Caller, name: Option<String>) -> Result<NewConversation> {
-    name.as_deref().map_or(Ok(()), |name| check_name(&caller, name))?;
-    let new = name.map_or_else(NewConversation::new, NewConversation::named);
+async fn new_for(app: &App, caller: &Caller, name: Option<&str>) -> Result<NewConversation> {
+    name.map_or(Ok(()), |name| check_name(caller, name))?;
+    let new = name.map_or_else(NewConversation::new, |name| NewConversation::named(caller.stored_name(name)));
     if caller.is_operator() {
         return Ok(new);
     }
+    app.tokens.make_room(caller).await?;
+    let caller = caller.clone();
     Ok(new.init(move |tx| {
         // An edit that changes nothing keeps the directory that a fork inherits.
         tx.edit(Sharing::doc(), |_| ())?;
@@ -139,10 +154,7 @@ fn new_for(caller: Caller, name: Option<String>) -> Result<NewConversation> {
 }
 
 fn check_name(caller: &Caller, name: &str) -> Result<()> {
-    if caller.conversations.is_some() {
-        // It would learn which names are taken, and see whatever others later say under this one.
-        Err(Refusal::forbidden("a token that is limited to given conversations cannot name one; leave the name out"))
-    } else if name.contains(':') && !caller.is_operator() {
+    if name.contains(':') && !caller.is_operator() {
         Err(Refusal::forbidden("names with a colon are kept for chats and the operator; choose another"))
     } else if name.parse::<ConversationId>().is_ok() {
         Err(Refusal::invalid("a name must not look like the id of a conversation"))

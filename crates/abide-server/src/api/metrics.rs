@@ -29,7 +29,9 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn read(app: App, caller: Caller) -> Result<Page> {
     if caller.conversations.is_some() {
-        return Err(Refusal::forbidden(format_args!("metrics need a token that is not limited to some conversations")));
+        return Err(Refusal::forbidden(
+            "metrics need a token that sees all conversations: `abide token open NAME --all`",
+        ));
     }
     let mut page = Page::default();
     page.engine(&app.harness.engine().statistics());

@@ -53,5 +53,6 @@ async fn cancel(app: App, caller: Caller, Path(id): Path<TaskId>) -> Result<Json
     if !caller.sees(id.tree) {
         return Err(Refusal::not_found(format_args!("schedule {id}")));
     }
+    caller.check_may_act_in(&app.harness.conversation_by_id(id.tree.root())).await?;
     Ok(Json(caller.wait_for(&app, schedules::cancel(&app.harness, id)).await??))
 }

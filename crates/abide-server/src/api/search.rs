@@ -43,7 +43,7 @@ async fn search(app: App, caller: Caller, Query(words): Query<Words>) -> Result<
     let hits = caller.wait_for(&app, app.harness.search(search)).await??;
     let mut items = Vec::new();
     for hit in hits.items {
-        match title(&app.harness.conversation_by_id(hit.conversation)).await {
+        match title(&caller, &app.harness.conversation_by_id(hit.conversation)).await {
             // A tombstone that forks inherit outlives its conversation.
             Err(Error::NotFound(_)) => {}
             title => items.push(SearchHit { hit, conversation_title: title? }),

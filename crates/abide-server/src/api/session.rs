@@ -23,7 +23,7 @@ pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/session", Role::Viewer, read, "Learn who you are, and what the server offers"),
         Route::post("/v1/session", None, sign_in, "Exchange a token for the inspector's cookie and its pass"),
-        Route::delete("/v1/session", None, sign_out, "Remove the cookie"),
+        Route::delete("/v1/session", None, sign_out, "End this sign-in, on every server of the store"),
         Route::post("/v1/demo", Role::Operator, demo, "Find or start the demo's conversation"),
     ]
 }
@@ -46,6 +46,7 @@ async fn read(app: App, caller: Caller) -> Json<Session> {
         demo_available: options.demo.is_some() && caller.is_operator(),
         name: caller.name,
         role: caller.role,
+        may_create: caller.may_create,
         conversations: caller.conversations.map(Vec::from_iter),
     })
 }
@@ -75,12 +76,13 @@ async fn sign_in(app: App, headers: HeaderMap, Credentials(body): Credentials) -
     Ok((cookie, Json(SignedIn { session, pass: pass.write()? })))
 }
 
-async fn sign_out(headers: HeaderMap) -> (SetCookie, Json<Done>) {
-    (cookie::clear(&headers), Json(Done {}))
+async fn sign_out(app: App, headers: HeaderMap) -> Result<(SetCookie, Json<Done>)> {
+    Caller::sign_out(&app, &headers).await?;
+    Ok((cookie::clear(&headers), Json(Done {})))
 }
 
-async fn demo(app: App) -> Result<Json<ConversationSummary>> {
+async fn demo(app: App, caller: Caller) -> Result<Json<ConversationSummary>> {
     let start = app.options.demo.as_ref().ok_or_else(|| Refusal::not_found("demo in this server"))?;
     let id = start(app.harness.clone()).await.map_err(abide_agent::Error::from)?;
-    Ok(Json(summarize(&app.harness.conversation_by_id(id)).await?))
+    Ok(Json(summarize(&caller, &app.harness.conversation_by_id(id)).await?))
 }

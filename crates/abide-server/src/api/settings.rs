@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::summary::summarize;
 use crate::{
-    access::{Visible, Writable},
+    access::{Caller, Visible, Writable},
     http::{App, Json, Refusal, Result, Route},
     wire::{ConversationSummary, Role, Share},
 };
@@ -145,11 +145,15 @@ fn check_directory(cwd: Option<&Path>) -> Result<()> {
     if cwd.is_some_and(Path::is_relative) { Err(Refusal::invalid("cwd must be an absolute path")) } else { Ok(()) }
 }
 
-async fn share(Visible(conversation): Visible, Json(Share { cwd }): Json<Share>) -> Result<Json<ConversationSummary>> {
+async fn share(
+    caller: Caller,
+    Visible(conversation): Visible,
+    Json(Share { cwd }): Json<Share>,
+) -> Result<Json<ConversationSummary>> {
     check_directory(cwd.as_deref())?;
     if cwd.is_some() {
         check_place(&conversation, &*conversation.settings().await?, Some(&Sharing { cwd: cwd.clone() })).await?;
     }
     conversation.share_in(cwd).await?;
-    Ok(Json(summarize(&conversation).await?))
+    Ok(Json(summarize(&caller, &conversation).await?))
 }

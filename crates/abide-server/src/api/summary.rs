@@ -4,7 +4,10 @@ use abide_agent::{Conversation, ConversationId, EntryRange, Error, Harness, Shar
 use abide_channels::Channels;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::wire::{ConversationSummary, ForkPoint, Owner};
+use crate::{
+    access::Caller,
+    wire::{ConversationSummary, ForkPoint, Owner},
+};
 
 /// How many conversations are read at once.
 const AT_ONCE: usize = 8;
@@ -19,31 +22,31 @@ pub(super) fn start_of(text: &str, length: usize) -> String {
     if letters.next().is_some() { format!("{}…", start.trim_end()) } else { start }
 }
 
-pub(super) async fn title(conversation: &Conversation) -> Result<String, Error> {
-    Ok(title_and_channel(conversation).await?.0)
+pub(super) async fn title(caller: &Caller, conversation: &Conversation) -> Result<String, Error> {
+    Ok(title_and_channel(caller, conversation).await?.0)
 }
 
-async fn title_and_channel(conversation: &Conversation) -> Result<(String, Option<String>), Error> {
+async fn title_and_channel(caller: &Caller, conversation: &Conversation) -> Result<(String, Option<String>), Error> {
     let record = conversation.record().await?;
     if let Some(chat) = Channels::new(conversation.harness()).chat_of(&record).await? {
         return Ok((chat.title, Some(chat.channel)));
     }
     if let Some(name) = &record.name {
-        return Ok((name.clone(), None));
+        return Ok((caller.title_for(name), None));
     }
     let opening = conversation.entries(EntryRange::ALL.first(OPENING)).await?;
     let input = opening.iter().find(|entry| entry.kind == kind::USER);
     Ok((input.map(|input| start_of(&input.text(), 80)).unwrap_or_default(), None))
 }
 
-pub(super) async fn summarize(conversation: &Conversation) -> Result<ConversationSummary, Error> {
+pub(super) async fn summarize(caller: &Caller, conversation: &Conversation) -> Result<ConversationSummary, Error> {
     let id = conversation.id();
     let (record, sharing) = conversation.read(|reader| Ok((reader.record(id)?.clone(), Sharing::of(reader)?))).await?;
     let newest = conversation.harness().engine().entries(id, EntryRange::ALL.last(1)).await?.pop();
-    let (title, channel) = title_and_channel(conversation).await?;
+    let (title, channel) = title_and_channel(caller, conversation).await?;
     Ok(ConversationSummary {
         id,
-        name: record.name.clone(),
+        name: record.name.as_deref().map(|name| caller.known_name(name).into()),
         title,
         channel,
         created_at: record.created_at,
@@ -57,11 +60,12 @@ pub(super) async fn summarize(conversation: &Conversation) -> Result<Conversatio
 
 /// Those that have been erased since they were listed are left out.
 pub(super) async fn summarize_all(
+    caller: &Caller,
     harness: &Harness,
     ids: Vec<ConversationId>,
 ) -> Result<Vec<ConversationSummary>, Error> {
     let one = |id| async move {
-        match summarize(&harness.conversation_by_id(id)).await {
+        match summarize(caller, &harness.conversation_by_id(id)).await {
             Err(Error::NotFound(_)) => Ok(None),
             summary => summary.map(Some),
         }

@@ -11,7 +11,7 @@ pub enum Role {
     /// Reads and watches.
     #[default]
     Viewer,
-    /// Also talks to the agent. Whatever a member writes to becomes shared.
+    /// Also talks to the agent, in conversations that are shared.
     Member,
     /// Also decides approvals, and changes tools, directories, budgets and tokens.
     Operator,
@@ -54,8 +54,10 @@ pub struct Session {
     pub name: String,
     /// What they may do.
     pub role: Role,
-    /// The top-level conversations that they are limited to.
+    /// The top-level conversations that they see, unless they see all.
     pub conversations: Option<Vec<ConversationId>>,
+    /// Whether they can start a conversation, and not only fork one.
+    pub may_create: bool,
     /// The version of Abide.
     pub version: String,
     /// The model of a new conversation, if one is configured.
@@ -90,7 +92,8 @@ pub struct NewToken {
     pub name: String,
     /// What it may do.
     pub role: Role,
-    /// Limits it to these top-level conversations, by id or name, with their subagents and the forks that it makes.
+    /// Limits it to these top-level conversations, by id or name, with their subagents and the forks that it makes. For a
+    /// member they become shared, for good. Without any, it sees what it creates and what is later opened to it.
     pub conversations: Option<Vec<String>>,
 }
 
@@ -102,8 +105,11 @@ pub struct Token {
     pub name: String,
     /// What it may do.
     pub role: Role,
-    /// The top-level conversations that it is limited to.
+    /// The top-level conversations that it sees, unless it sees all.
     pub conversations: Option<Vec<ConversationId>>,
+    /// Whether it can start a conversation, and not only fork one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_create: bool,
     /// When it was issued.
     pub created_at: Timestamp,
 }

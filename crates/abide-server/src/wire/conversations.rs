@@ -14,7 +14,7 @@ use serde_json::Value;
 pub struct ConversationSummary {
     /// Its id.
     pub id: ConversationId,
-    /// Its unique name.
+    /// Its unique name, as the caller can use it.
     pub name: Option<String>,
     /// The title of its chat, or else its name, or else the start of its first input. Empty if it has none of these.
     pub title: String,
@@ -71,7 +71,8 @@ pub struct ConversationDetails {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Create {
-    /// Its unique name. If that is taken, the reply is the conversation that has it.
+    /// Its name. If the caller sees a conversation of that name, the reply is that one. The names that a limited token
+    /// gives are its own, and never meet anyone else's.
     pub name: Option<String>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide_agent::{Harness, Timestamp};
+use abide_agent::{Address, Harness, Scope, Timestamp};
 use abide_core::{ManualClock, storage::Memory};
 use abide_server::Server;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::world::{Client, OPERATOR_TOKEN, Reply, World, send};
+use crate::world::{Client, OPERATOR_TOKEN, Reply, Watcher, World, send};
 
 async fn get_with(client: &Client, headers: &[(&str, &str)]) -> Reply {
     let request = client.request(Method::GET, "/v1/session");
@@ -46,6 +46,67 @@ async fn a_cookie_counts_only_with_its_own_pass_and_ends_with_its_token() {
     assert!(browser.delete("/v1/session").await.header("set-cookie").contains("=; Max-Age=0"));
     world.operator.delete("/v1/tokens/ann").await.ok();
     present(&browser, &both, &pass).await.refused(401, "unauthorized");
+}
+
+async fn sign_out(browser: &Client, cookie: &str, pass: &str) {
+    send(browser.request(Method::DELETE, "/v1/session").header("cookie", cookie).header("abide-pass", pass)).await.ok();
+}
+
+/// The same cookie, under the name that it has on another port.
+fn for_port(cookie: &str, world: &World) -> String {
+    format!("abide_{}={}", world.address.port(), cookie.split_once('=').unwrap().1)
+}
+
+#[tokio::test]
+async fn signing_out_ends_that_sign_in_and_its_watches_everywhere_and_no_other() {
+    let store = Memory::new();
+    let (here, there) = (World::on(store.connect(), |it| it).await, World::on(store.connect(), |it| it).await);
+    let (chat, browser) = (here.operator.create("a").await, here.stranger());
+    for token in [OPERATOR_TOKEN.into(), here.person("ann", "viewer").await.token.unwrap()] {
+        let (ending, staying) = (sign_in(&browser, &token).await, sign_in(&browser, &token).await);
+        let watch = |(cookie, pass): &(String, String)| {
+            let request = there.stranger().request(Method::GET, format!("{chat}/watch"));
+            Watcher::open(request.header("cookie", for_port(cookie, &there)).header("abide-pass", pass))
+        };
+        let (ended, mut kept) = (watch(&ending).await, watch(&staying).await);
+
+        sign_out(&browser, &ending.0, &ending.1).await;
+        ended.end().await;
+        for world in [&here, &there, &World::on(store.connect(), |it| it).await] {
+            present(&world.stranger(), &for_port(&ending.0, world), &ending.1).await.refused(401, "unauthorized");
+            present(&world.stranger(), &for_port(&staying.0, world), &staying.1).await.ok();
+        }
+        here.operator.say(&chat, &token).await;
+        kept.until(|view| view.entries.iter().any(|entry| entry.text() == token)).await;
+    }
+}
+
+#[tokio::test]
+async fn what_is_kept_of_sign_outs_is_bounded_and_none_is_forgotten() {
+    let clock = ManualClock::at(Timestamp(1_000));
+    let harness = Harness::builder(Memory::new()).clock(clock.clone()).open().await.unwrap();
+    let browser = serve(harness.clone(), "127.0.0.1:0").await;
+    let come_and_go = async || {
+        clock.advance(Duration::from_secs(1));
+        let (cookie, pass) = sign_in(&browser, "sesame").await;
+        sign_out(&browser, &cookie, &pass).await;
+        (cookie, pass)
+    };
+    let kept = async || {
+        let address = Address { scope: Scope::Store, kind: "abide.sign_outs".into(), key: "operator".into() };
+        let (_, newest) = harness.engine().revisions(&address, 1).await.unwrap().remove(0);
+        newest.unwrap()["passes"].as_array().unwrap().len()
+    };
+    let (cookie, pass) = come_and_go().await;
+    for _ in 0..1000 {
+        come_and_go().await;
+    }
+    assert_eq!(kept().await, 1000);
+    present(&browser, &cookie, &pass).await.refused(401, "unauthorized");
+
+    clock.advance(Duration::from_hours(30 * 24));
+    come_and_go().await;
+    assert_eq!(kept().await, 1);
 }
 
 /// Serves a harness on this address, and gives a client that reaches it over loopback.

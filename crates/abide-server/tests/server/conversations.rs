@@ -52,7 +52,7 @@ async fn a_new_conversation_gets_the_defaults_and_a_patch_changes_only_what_it_n
 
     for (patch, words) in [
         (json!({ "need_approval": ["deploy"] }), "needs_approval"),
-        (json!({ "needs_approval": ["deplyo"] }), "deploy, subagent"),
+        (json!({ "needs_approval": ["deplyo"] }), "deploy, schedule, subagent"),
         (json!({ "budget": { "dolars": 1 } }), "dollars"),
         (json!({ "thinking": "very" }), "medium"),
         (json!({ "cwd": "here" }), "absolute"),
@@ -99,10 +99,10 @@ async fn a_tool_of_an_optional_extension_is_listed_and_accepted_only_where_that_
     harness.install(Extension::new("manners").optional().tool(wave)).unwrap();
     let chat = operator.create("a").await;
     let (settings, only_wave) = (format!("{chat}/settings"), json!({ "tools": ["wave"], "needs_approval": ["wave"] }));
-    assert_eq!(operator.get(&chat).await.ok()["tools"], json!(["deploy", "subagent"]));
+    assert_eq!(operator.get(&chat).await.ok()["tools"], json!(["schedule", "deploy", "subagent"]));
     operator.patch(&settings, only_wave.clone()).await.refused(400, "invalid");
 
     operator.patch(&settings, json!({ "extra_extensions": ["manners"] })).await.ok();
     operator.patch(&settings, only_wave).await.ok();
-    assert_eq!(operator.get(&chat).await.ok()["tools"], json!(["deploy", "subagent", "wave"]));
+    assert_eq!(operator.get(&chat).await.ok()["tools"], json!(["schedule", "deploy", "subagent", "wave"]));
 }

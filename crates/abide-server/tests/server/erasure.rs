@@ -34,6 +34,7 @@ async fn an_erased_conversation_ends_its_watches_and_leaves_every_list() {
     let world = World::new().await;
     let (operator, member) = (&world.operator, world.person("mel", "member").await);
     let (chat, other) = (operator.create("a").await, operator.create("b").await);
+    world.share(&chat).await;
     member.say(&chat, "deploy").await;
     operator.first_approval().await;
     let entry = text(&operator.get("/v1/search?q=deploy").await.ok()["items"][0]["id"]);

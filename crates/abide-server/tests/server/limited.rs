@@ -66,14 +66,13 @@ async fn lists_hold_only_its_own_trees_with_their_subagents() {
 }
 
 #[tokio::test]
-async fn it_keeps_the_forks_that_it_makes_but_cannot_create_or_name_a_conversation() {
+async fn it_keeps_the_forks_that_it_makes_but_cannot_create_a_conversation() {
     let world = World::new().await;
     let (guest, own) = guest(&world).await;
     world.operator.create("taken").await;
     let at = guest.ask(&own, "hello").await["entry"].clone();
     for name in ["taken", "free"] {
         guest.post("/v1/conversations", json!({ "name": name })).await.refused(403, "forbidden");
-        guest.post(format!("{own}/forks"), json!({ "at": at, "name": name })).await.refused(403, "forbidden");
     }
     assert_eq!(guest.create("theirs").await, own);
 

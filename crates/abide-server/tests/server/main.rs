@@ -8,6 +8,7 @@ mod limited;
 mod limits;
 mod members;
 mod openapi;
+mod opening;
 mod rights;
 mod search;
 mod submissions;

@@ -6,12 +6,13 @@ use serde_json::json;
 use crate::world::{World, each, path_of, text};
 
 #[tokio::test]
-async fn a_tool_that_runs_for_the_operator_waits_for_approval_once_a_member_has_written() {
+async fn a_tool_that_runs_for_the_operator_waits_for_approval_once_it_is_shared() {
     let world = World::new().await;
     let (operator, member) = (&world.operator, world.person("mel", "member").await);
     let chat = operator.create("ops").await;
     assert_eq!(operator.ask(&chat, "deploy").await["answer"]["text"], "re: deployed");
 
+    world.share(&chat).await;
     let receipt = member.say(&chat, "delegate").await;
     let approval = member.first_approval().await;
     assert_eq!(approval["tool"], "deploy");
@@ -25,15 +26,16 @@ async fn a_tool_that_runs_for_the_operator_waits_for_approval_once_a_member_has_
 }
 
 #[tokio::test]
-async fn a_members_conversations_and_forks_are_shared_and_the_parent_is_left_alone() {
+async fn a_members_conversations_and_forks_are_shared() {
     let world = World::new().await;
     let member = world.person("mel", "member").await;
     assert_eq!(member.post("/v1/conversations", json!({})).await.ok()["shared"], true);
 
     let chat = world.operator.create("private").await;
     let at = world.operator.ask(&chat, "hello").await["answer"]["id"].clone();
+    world.share(&chat).await;
     let fork = member.post(format!("{chat}/forks"), json!({ "at": at })).await.ok();
-    assert_eq!((&fork["shared"], &member.get(&chat).await.ok()["shared"]), (&json!(true), &json!(false)));
+    assert_eq!(fork["shared"], true);
     member.say(&path_of(&fork), "deploy").await;
     assert_eq!(member.first_approval().await["conversation"], fork["id"]);
 }
@@ -42,6 +44,7 @@ async fn a_members_conversations_and_forks_are_shared_and_the_parent_is_left_alo
 async fn a_member_changes_the_model_and_thinking_and_nothing_else() {
     let world = World::on(Memory::new(), |server| server.models(["scripted/other".parse().unwrap()])).await;
     let (member, chat) = (world.person("mel", "member").await, world.operator.create("a").await);
+    world.share(&chat).await;
     let settings = format!("{chat}/settings");
     let document = abide_server::openapi();
     let fields = document["components"]["schemas"]["Settings"]["properties"].as_object().unwrap();
@@ -51,7 +54,6 @@ async fn a_member_changes_the_model_and_thinking_and_nothing_else() {
     member.patch(&settings, json!({ "model": "elsewhere/big" })).await.refused(400, "invalid");
     member.patch(&settings, json!({ "model": "scripted/not-on-offer" })).await.refused(403, "forbidden");
     member.post(format!("{chat}/submissions"), json!({ "text": " " })).await.refused(400, "invalid");
-    assert_eq!(member.get(&chat).await.ok()["shared"], false, "a bad request must change nothing");
 
     let change = json!({ "model": "scripted/other", "thinking": "low" });
     assert_eq!(member.patch(&settings, change.clone()).await.ok(), change);
@@ -105,6 +107,7 @@ async fn a_member_cannot_take_the_name_of_a_chat_or_shadow_an_id() {
     let world = World::new().await;
     let (member, chat) = (world.person("mel", "member").await, world.operator.create("slack:C1").await);
     let at = world.operator.ask(&chat, "hello").await["entry"].clone();
+    world.share(&chat).await;
     for name in ["imessage:+15555550101", "request:nightly"] {
         member.post("/v1/conversations", json!({ "name": name })).await.refused(403, "forbidden");
         member.post(format!("{chat}/forks"), json!({ "at": at, "name": name })).await.refused(403, "forbidden");
@@ -125,6 +128,7 @@ async fn a_members_fork_regains_no_tool_approval_or_budget() {
     };
     let terms = json!({ "tools": ["subagent"], "needs_approval": ["subagent"], "budget": { "tokens": 1 } });
     operator.patch(format!("{chat}/settings"), terms).await.ok();
+    world.share(&chat).await;
 
     // The operator's fork has the settings of its entry, but a subagent's does not leave its tree's guards behind.
     for (parent, operators) in [(&chat, json!({})), (&subagent, json!({ "needs_approval": ["subagent"] }))] {
@@ -149,6 +153,7 @@ async fn an_earlier_subagent_needs_approval_for_a_tool_that_was_taken_from_its_t
     operator.ask(&chat, "delegate").await;
     let subagent = operator.get(&chat).await.ok()["subagents"][0].clone();
     operator.patch(format!("{chat}/settings"), json!({ "tools": [] })).await.ok();
+    world.share(&chat).await;
 
     member.say(&path_of(&subagent), "delegate").await;
     let approval = member.first_approval().await;

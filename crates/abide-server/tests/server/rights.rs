@@ -4,7 +4,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::world::{Client, Reply, World, picture, send, text};
+use crate::world::{Client, Reply, World, path_of, picture, send, text};
 
 const ANYONE: &[&str] = &[
     "GET /",
@@ -73,6 +73,7 @@ pub(crate) struct Sample(pub(crate) Vec<(&'static str, String)>);
 impl Sample {
     pub(crate) async fn new(world: &World, name: &str, author: &Client) -> Self {
         let (chat, (bytes, input)) = (world.operator.create(name).await, picture());
+        world.share(&chat).await;
         world.operator.patch(format!("{chat}/settings"), json!({ "thinking": "low" })).await.ok();
         let receipt = author.settled(&author.submit(&chat, input).await).await;
         let tasks = world.operator.get(format!("{chat}/tasks")).await.ok();
@@ -131,21 +132,35 @@ async fn every_route_admits_exactly_the_roles_that_it_should() {
 }
 
 #[tokio::test]
-async fn whatever_a_member_adds_to_a_conversation_finds_it_shared() {
+async fn where_nothing_is_shared_a_member_can_only_read_and_is_told_the_remedy() {
     let world = World::new().await;
-    let member = world.person("mel", "member").await;
-    let writes = [
+    let (operator, member) = (&world.operator, world.person("mel", "member").await);
+    let chat = operator.create("private").await;
+    let at = operator.ask(&chat, "delegate").await["entry"].clone();
+    let subagent = path_of(&operator.get(&chat).await.ok()["subagents"][0]);
+    let reminder = json!({ "text": "tea", "cron": "0 9 * * *" });
+    let schedule = operator.post(format!("{chat}/schedules"), reminder.clone()).await.ok();
+    let (running, queued) = (operator.say(&chat, "slow").await, operator.say(&chat, "next").await);
+    let acts = [
         (Method::POST, "submissions", json!({ "text": "hello" })),
         (Method::POST, "reset", json!({ "note": "deploy" })),
         (Method::POST, "compact", json!({ "instructions": "say deploy" })),
         (Method::POST, "continue", json!({})),
+        (Method::POST, "abort", json!({ "background": true })),
+        (Method::POST, "forks", json!({ "at": at })),
+        (Method::POST, "schedules", reminder),
         (Method::PATCH, "settings", json!({ "thinking": "high" })),
     ];
-    for (method, route, body) in writes {
-        let chat = world.operator.create(route).await;
-        world.operator.ask(&chat, "hello").await;
-        assert_eq!(member.get(&chat).await.ok()["shared"], false);
-        send(member.request(method, format!("{chat}/{route}")).json(&body)).await.ok();
-        assert_eq!(member.get(&chat).await.ok()["shared"], true, "{route}");
+    for (method, route, body) in &acts {
+        for target in [&chat, &subagent] {
+            let reply = send(member.request(method.clone(), format!("{target}/{route}")).json(body)).await;
+            assert!(reply.refused(403, "forbidden").contains("abide token open"), "{route}");
+        }
     }
+    member.delete(format!("/v1/schedules/{}", text(&schedule["id"]))).await.refused(403, "forbidden");
+    member.delete(&queued).await.refused(403, "forbidden");
+
+    assert_eq!(member.get(&chat).await.ok()["shared"], false);
+    world.latch.open();
+    assert_eq!(member.settled(&running).await["answer"]["text"], "one two");
 }

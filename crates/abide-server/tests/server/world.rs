@@ -5,6 +5,7 @@ use std::{fmt::Display, io::Cursor, net::SocketAddr, time::Duration};
 use abide_agent::{Change, Extension, Harness, Latch, ModelErrorKind, Script, ScriptedModel, Tool, View};
 use abide_core::storage::{Memory, Storage};
 use abide_server::{Limits, Server, ServerBuilder};
+use abide_tools::schedules::Schedules;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{StreamExt, stream::BoxStream};
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
@@ -55,7 +56,10 @@ impl World {
             text => Script::text(format!("re: {text}")),
         });
         let deploy = Tool::new("deploy", "Not harmless", |_: Nothing, _| async { Ok("deployed") });
-        let builder = Harness::builder(store).scripted(model.clone()).install(Extension::new("ops").tool(deploy));
+        let builder = Schedules::local()
+            .install(Harness::builder(store))
+            .scripted(model.clone())
+            .install(Extension::new("ops").tool(deploy));
         let harness = builder.install(abide_tools::extensions::subagent()).open().await.unwrap();
         harness.resume();
 
@@ -71,8 +75,18 @@ impl World {
         Client { token: None, ..self.operator.clone() }
     }
 
+    /// Someone who sees all conversations.
     pub(crate) async fn person(&self, name: &str, role: &str) -> Client {
-        self.issue(json!({ "name": name, "role": role })).await
+        self.issue(json!({ "name": name, "role": role, "all": true })).await
+    }
+
+    /// A member with the default token.
+    pub(crate) async fn member(&self, name: &str) -> Client {
+        self.issue(json!({ "name": name, "role": "member" })).await
+    }
+
+    pub(crate) async fn share(&self, chat: &str) {
+        self.operator.put(format!("{chat}/sharing")).await.ok();
     }
 
     pub(crate) async fn issue(&self, token: Value) -> Client {
@@ -158,6 +172,10 @@ impl Client {
 
     pub(crate) async fn get(&self, path: impl Display) -> Reply {
         send(self.request(Method::GET, path)).await
+    }
+
+    pub(crate) async fn put(&self, path: impl Display) -> Reply {
+        send(self.request(Method::PUT, path)).await
     }
 
     pub(crate) async fn delete(&self, path: impl Display) -> Reply {

@@ -1,8 +1,9 @@
 //! A server's port and sign-in link, and its life until a signal.
 
 use std::{
-    io,
+    io::{self, IsTerminal},
     net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
 };
 
 use abide::server::{Limits, ServerBuilder};
@@ -27,6 +28,7 @@ pub(crate) struct Host {
     listener: TcpListener,
     address: SocketAddr,
     token: OperatorToken,
+    token_file: PathBuf,
     names: Vec<String>,
     limits: Limits,
 }
@@ -44,7 +46,8 @@ impl Host {
         })?;
         let address = listener.local_addr()?;
         names.extend(listen.rsplit_once(':').map(|(name, _)| format!("{name}:{}", address.port())));
-        Ok(Self { address, listener, token: setup.ensure_operator_token()?, names, limits })
+        let (token, token_file) = (setup.ensure_operator_token()?, setup.home.join("token"));
+        Ok(Self { address, listener, token, token_file, names, limits })
     }
 
     fn url(&self) -> String {
@@ -79,8 +82,14 @@ impl Host {
             );
         }
         let (how, address) = match &self.token {
-            OperatorToken::Given(_) => ("Sign in with the token in ABIDE_TOKEN:", self.url()),
-            OperatorToken::Generated(_) => ("This link signs you in as the operator:", self.link()),
+            OperatorToken::Given(_) => ("Sign in with the token in ABIDE_TOKEN:".into(), self.url()),
+            OperatorToken::Generated(_) if io::stdout().is_terminal() => {
+                ("This link signs you in as the operator:".into(), self.link())
+            }
+            // Anything else may be a log, which more people read than may run commands here.
+            OperatorToken::Generated(_) => {
+                (format!("Sign in with the token in {}:", self.token_file.display()), self.url())
+            }
         };
         terminal::note(format_args!("Listening on {}. {how}", self.address));
         terminal::print_line(&address).map(drop)

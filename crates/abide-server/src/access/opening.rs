@@ -1,0 +1,138 @@
+//! Changing which conversations a token sees.
+
+use std::collections::BTreeSet;
+
+use abide_agent::{ConversationId, Error, Page, Tx};
+
+use super::{
+    Caller, Tokens,
+    authorship::begun_by,
+    record::Record,
+    tokens::{MOST_CONVERSATIONS, missing},
+};
+use crate::wire::{Role, Token};
+
+impl Tokens {
+    /// Lets a token see a top-level conversation, given by name or id, with its subagents. Opening one to a member makes
+    /// it [shared](abide_agent::Sharing), for good.
+    pub async fn open(&self, name: &str, conversation: &str) -> Result<Token, Error> {
+        let (record, root) = (self.adjustable(name).await?, self.root(conversation).await?);
+        self.share_for(record.role, [root]).await?;
+        self.change(name, &record, |record| _ = record.conversations.get_or_insert_default().insert(root)).await
+    }
+
+    /// Takes a conversation from a token, with the forks of it, which hold its history. It stays shared.
+    pub async fn close(&self, name: &str, conversation: &str) -> Result<Token, Error> {
+        let (mut record, root) = (self.adjustable(name).await?, self.root(conversation).await?);
+        if record.all {
+            return Err(Error::invalid(format!("{name} sees all conversations; take that back first")));
+        }
+        if !record.sees(root.tree) {
+            return Err(Error::invalid(format!("{conversation} is not open to {name}")));
+        }
+        // Nothing can be forked once it is closed, so this ends with the forks that were being made meanwhile.
+        let mut closing = self.with_forks(root, &record).await?;
+        while !closing.is_empty() {
+            let close =
+                |record: &mut Record| record.conversations.get_or_insert_default().retain(|id| !closing.contains(id));
+            self.change(name, &record, close).await?;
+            record = self.adjustable(name).await?;
+            closing = self.with_forks(root, &record).await?;
+        }
+        Ok(record.describe(name))
+    }
+
+    /// Lets a token see every conversation, present and future. That shares none: a member can only read the others.
+    pub async fn open_all(&self, name: &str) -> Result<Token, Error> {
+        self.change(name, &self.adjustable(name).await?, |record| record.all = true).await
+    }
+
+    /// Limits a token that sees everything to what it has begun, and what was opened to it one by one.
+    pub async fn close_all(&self, name: &str) -> Result<Token, Error> {
+        let record = self.adjustable(name).await?;
+        let begun = if record.all { begun_by(&self.0, name, &record).await? } else { BTreeSet::new() };
+        let limit = |record: &mut Record| {
+            record.all = false;
+            record.conversations.get_or_insert_default().extend(&begun);
+        };
+        self.change(name, &record, limit).await
+    }
+
+    pub(super) async fn root(&self, conversation: &str) -> Result<ConversationId, Error> {
+        let id = self.0.find(conversation).await?.id();
+        let root = id.tree.root();
+        if id != root {
+            return Err(Error::invalid(format!("{id} is a subagent; name its top-level conversation, {root}")));
+        }
+        Ok(root)
+    }
+
+    /// Letting a member in is the operator's decision that others may write there.
+    pub(super) async fn share_for(
+        &self,
+        role: Role,
+        roots: impl IntoIterator<Item = ConversationId>,
+    ) -> Result<(), Error> {
+        for root in roots.into_iter().filter(|_| role == Role::Member) {
+            self.0.conversation_by_id(root).share().await?;
+        }
+        Ok(())
+    }
+
+    async fn adjustable(&self, name: &str) -> Result<Record, Error> {
+        let record = self.stored(name).await?.ok_or_else(|| missing(name))?;
+        if record.role == Role::Operator {
+            return Err(Error::invalid(format!("{name} is an operator, and so sees all conversations")));
+        }
+        self.start_tracking(name, record).await
+    }
+
+    /// Those of a token's conversations that are `root`, or descend from it through forks.
+    async fn with_forks(&self, root: ConversationId, record: &Record) -> Result<BTreeSet<ConversationId>, Error> {
+        let mut found = BTreeSet::new();
+        for &id in record.conversations.iter().flatten() {
+            let mut line = Some(id.tree);
+            while let Some(tree) = line.filter(|tree| *tree != root.tree) {
+                // Unlike a conversation's handle, this also finds one that was erased.
+                let first = self.0.engine().conversations(Some(tree), Page { after: None, limit: 1 }).await?;
+                line = first.first().and_then(|record| record.fork).map(|fork| fork.parent.tree);
+            }
+            found.extend(line.map(|_| id));
+        }
+        Ok(found)
+    }
+
+    /// Makes room in a token that has its fill of conversations, by dropping those that have been erased or pruned.
+    pub(crate) async fn make_room(&self, caller: &Caller) -> Result<(), Error> {
+        let Some(own) = caller.conversations.as_ref().filter(|own| own.len() >= MOST_CONVERSATIONS) else {
+            return Ok(());
+        };
+        let mut gone = BTreeSet::new();
+        for &id in own {
+            let first = self.0.engine().conversations(Some(id.tree), Page { after: None, limit: 1 }).await?;
+            gone.extend(first.iter().all(|record| record.erased).then_some(id));
+        }
+        let token = Record { fingerprint: caller.fingerprint, ..Record::default() };
+        let forget = |record: &mut Record| record.conversations.get_or_insert_default().retain(|id| !gone.contains(id));
+        self.change(&caller.name, &token, forget).await.map(drop)
+    }
+}
+
+impl Caller {
+    /// Adds the conversation that `tx` creates to those of a limited token.
+    pub(crate) fn keep(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        let Some(_) = &self.conversations else { return Ok(()) };
+        let (doc, created) = (Record::at(&self.name), tx.conversation());
+        let record = tx.document(doc.clone())?.filter(|record| record.fingerprint == self.fingerprint);
+        let record = record.ok_or_else(|| missing(&self.name))?;
+        if let Some(fork) = tx.record(created)?.fork.filter(|fork| !record.sees(fork.parent.tree)) {
+            return Err(Error::NotFound(format!("conversation {}", fork.parent)));
+        }
+        if record.conversations.iter().flatten().count() >= MOST_CONVERSATIONS {
+            let message =
+                format!("this token has its {MOST_CONVERSATIONS} conversations; ask the operator to erase some");
+            return Err(Error::invalid(message));
+        }
+        tx.edit(doc, |record| record.conversations.get_or_insert_default().extend([created]))
+    }
+}
