@@ -50,7 +50,7 @@ pub use self::{
     },
     fit::{FittedImage, UnusableImage},
     harness::{AgentTx, Answer, Conversation, Harness, HarnessBuilder, NewConversation, Submission, Withdrawal},
-    inbox::{Input, WhenBusy, Write},
+    inbox::{Input, WhenBusy, Withdrawn, Write},
     message::{
         Block, CallError, Content, ImageRef, Message, Prompt, PromptChange, PromptSection, Reply, Stop, ToolCall,
         ToolResult, ToolSpec,

@@ -74,7 +74,7 @@
 pub use abide_agent::{
     AgentTx, Answer, Approval, Budget, Call, Compacted, Conversation, Decision, Entry, Extension, Harness,
     HarnessBuilder, Input, Invocation, Limits, NewConversation, Section, Settings, Sharing, Submission, Take, Tool,
-    ToolOutput, Watch, WhenBusy, Withdrawal, Write, environment, kind,
+    ToolOutput, Watch, WhenBusy, Withdrawal, Withdrawn, Write, environment, kind,
 };
 #[cfg(feature = "channels")]
 #[doc(inline)]

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, mem};
 
 use abide_core::{
-    Abort, Document, EntryId, EntryRange, Error, Json, NewEntry, Request, SubmissionState, Task, TaskId, TaskRecord,
-    TreeId, Tx, storage::Erasure,
+    Document, EntryId, EntryRange, Error, Json, NewEntry, Request, SubmissionState, Task, TaskId, TaskRecord, TreeId,
+    Tx, storage::Erasure,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -36,7 +36,7 @@ impl Request for Halt {
         for conversation in tx.live_tasks_of_tree().map(|task| task.conversation).collect::<BTreeSet<_>>() {
             tx.within(conversation, |tx| queued(tx)?.iter().try_for_each(|(it, _)| tx.withdraw(it.id).map(drop)))?;
         }
-        tx.abort_conversation(&Abort { background: true, ..Abort::default() })
+        tx.abort_tree()
     }
 }
 
@@ -127,7 +127,7 @@ impl Request for Announce {
 
     fn admit(&self, tx: &mut Tx<'_>) -> Result<Vec<TaskId>, Error> {
         for (submission, _) in queued(tx)?.iter().filter(|(_, item)| item.kind == kind::COMPACTION) {
-            tx.withdraw(submission.id)?;
+            tx.discard(submission.id)?;
         }
         let compactions = tx.live_tasks().filter(|task| task.kind == Compaction::KIND);
         let compactions: Vec<_> = compactions.map(|task| task.id).collect();

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use abide_core::{
-    ConversationId, Engine, EntryId, Error, Json, Outcome, SubmissionState, TaskState, TreeId, storage::Erasure,
+    ConversationId, Engine, EntryId, Error, Json, Outcome, SubmissionRecord, SubmissionState, TaskState, TreeId,
+    storage::Erasure,
 };
 
 use super::{records, tombstone::Quotations};
-use crate::inbox::Item;
+use crate::{Entry, Withdrawn, inbox::Item, kind};
 
 /// Finished tasks hold copies in their outputs, in the words of their failures, and in the signals that woke them.
 pub(super) async fn in_tasks(
@@ -39,12 +40,12 @@ pub(super) async fn in_tasks(
     .await
 }
 
-/// Submissions hold copies in what is queued and in the words of failures. Those that became a `changed` entry also
+/// Submissions hold copies in what is queued or withdrawn, and in the words of failures. Those that became a `changed` entry also
 /// have a hash of it, against which guesses could be tried.
 pub(super) async fn in_submissions<'a>(
     engine: &Engine,
     tree: TreeId,
-    quotations: &Quotations,
+    (target, quotations): (&Entry, &Quotations),
     changed: &BTreeSet<EntryId>,
     quoted_in: impl Fn(ConversationId, &str) -> Option<&'a Quotations>,
     erasure: &mut Erasure,
@@ -64,9 +65,24 @@ pub(super) async fn in_submissions<'a>(
             }
             SubmissionState::Placed { .. } | SubmissionState::Done { .. } => {}
         }
+        if is_withdrawn_copy(&old, target, quotations)? {
+            erasure.blobs.extend(records::withdrawn_images(&old)?);
+            (new.withdrawn, is_changed) = (None, true);
+        }
         new.digest.iter_mut().filter(|_| is_changed).for_each(String::clear);
         erasure.submissions.extend((new != old).then_some((old.id.number, Some(new))));
         Ok(())
     })
     .await
+}
+
+/// What is withdrawn is often sent again, whole or mended, so here the same words are no coincidence. A withdrawn summary
+/// may cover the target in other words.
+fn is_withdrawn_copy(submission: &SubmissionRecord, target: &Entry, quotations: &Quotations) -> Result<bool, Error> {
+    let (Some(item), Some(Withdrawn { mut text, images })) = (&submission.withdrawn, Withdrawn::of(submission)?) else {
+        return Ok(false);
+    };
+    let is_part = target.text().contains(text.trim())
+        && images.iter().all(|image| records::images(target).any(|shown| shown == image.blob));
+    Ok(is_part || quotations.remove_from_text(&mut text) || item.parse::<Item>()?.kind == kind::COMPACTION)
 }

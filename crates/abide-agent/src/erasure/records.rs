@@ -7,7 +7,7 @@ use abide_core::{
     storage::{EntryQuery, Erasure, Order, Page},
 };
 
-use crate::{Content, Entry, entry::Body};
+use crate::{Content, Entry, Withdrawn, entry::Body};
 
 pub(super) const PAGE: usize = 500;
 
@@ -93,12 +93,21 @@ pub(super) fn images(entry: &Entry) -> impl Iterator<Item = BlobId> {
     parts.filter_map(|part| if let Content::Image(image) = part { Some(image.blob) } else { None })
 }
 
-/// Takes out of an erasure's blobs those that the tree's entries will still show.
+pub(super) fn withdrawn_images(submission: &SubmissionRecord) -> Result<Vec<BlobId>, Error> {
+    Ok(Withdrawn::of(submission)?.iter().flat_map(|input| &input.images).map(|image| image.blob).collect())
+}
+
+/// Takes out of an erasure's blobs those that the tree's entries will still show, or its withdrawn inputs keep.
 pub(super) async fn spare_shown_blobs(engine: &Engine, tree: TreeId, erasure: &mut Erasure) -> Result<(), Error> {
     if erasure.blobs.is_empty() {
         return Ok(());
     }
     let mut shown = BTreeSet::new();
+    submissions(engine, tree, |old| {
+        let remains = erasure.submissions.get(&old.id.number).map_or(Some(&old), Option::as_ref);
+        remains.map_or(Ok(()), |remains| withdrawn_images(remains).map(|images| shown.extend(images)))
+    })
+    .await?;
     for conversation in conversations(engine, tree).await? {
         let mut entries = OwnEntries::of(conversation.id, 0);
         while let Some(entry) = entries.next(engine).await? {

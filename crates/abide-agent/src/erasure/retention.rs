@@ -137,7 +137,6 @@ impl Pruning<'_> {
                 erasure.entries.insert(entry.id.number, (conversation, None));
             }
         }
-        records::spare_shown_blobs(engine, tree, &mut erasure).await?;
         records::finished_tasks(engine, tree, |task| {
             let is_old = task.trail.last().is_some_and(|phase| phase.at < self.cutoff);
             let is_needed = live.holds(task.id) || task.owner.is_some_and(|owner| live.holds(owner));
@@ -146,11 +145,14 @@ impl Pruning<'_> {
         })
         .await?;
         records::submissions(engine, tree, |submission| {
-            let goes = submission.state.is_settled() && submission.at < self.cutoff && !live.holds(submission.id);
-            erasure.submissions.extend(goes.then_some((submission.id.number, None)));
+            if submission.state.is_settled() && submission.at < self.cutoff && !live.holds(submission.id) {
+                erasure.blobs.extend(records::withdrawn_images(&submission)?);
+                erasure.submissions.insert(submission.id.number, None);
+            }
             Ok(())
         })
         .await?;
+        records::spare_shown_blobs(engine, tree, &mut erasure).await?;
         self.records += erasure.entries.len() + erasure.tasks.len() + erasure.submissions.len();
         rewrite(self.harness, tree, erasure, None).await
     }

@@ -271,11 +271,11 @@ impl<'a> Sweep<'a> {
     }
 
     async fn look_through_records(&self, tree: TreeId, erasure: &mut Erasure) -> Result<(), Error> {
-        let Target::Entry { text_and_arguments: quotations, .. } = &self.target else { return Ok(()) };
+        let Target::Entry { entry, text_and_arguments: quotations, .. } = &self.target else { return Ok(()) };
         let engine = self.harness.engine();
         copies::in_tasks(engine, tree, quotations, erasure).await?;
         let quoted_in = |conversation, kind: &str| self.target.quoted_in(conversation, kind);
-        copies::in_submissions(engine, tree, quotations, &self.changed, quoted_in, erasure).await
+        copies::in_submissions(engine, tree, (entry, quotations), &self.changed, quoted_in, erasure).await
     }
 
     /// Whether a text has the id of an entry that is being erased, as excerpts from history do.

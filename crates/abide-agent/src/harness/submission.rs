@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Harness;
-use crate::{Entry, Stop, inbox::Withdraw};
+use crate::{Entry, Stop, Withdrawn, inbox::Withdraw};
 
 /// The receipt for something handed to a conversation. It outlives restarts: keep its id, or repeat its request id.
 #[derive(Clone)]
@@ -101,5 +101,10 @@ impl Submission {
     /// Takes it out of the inbox, if it is still there.
     pub async fn withdraw(&self) -> Result<Withdrawal, Error> {
         self.harness.engine().request(self.id.tree.root(), &Withdraw(self.id)).await
+    }
+
+    /// Its text and images, if it was withdrawn, whether by itself or by an abort.
+    pub async fn withdrawn(&self) -> Result<Option<Withdrawn>, Error> {
+        Withdrawn::of(&*self.record().await?)
     }
 }

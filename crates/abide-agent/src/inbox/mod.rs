@@ -4,6 +4,7 @@ mod boundary;
 mod input;
 mod notes;
 mod requests;
+mod withdrawn;
 mod write;
 
 use abide_core::{
@@ -18,6 +19,7 @@ pub(crate) use self::{
 };
 pub use self::{
     input::{Input, WhenBusy},
+    withdrawn::Withdrawn,
     write::Write,
 };
 use crate::{entry::Body, generation::Generation, kind, settings::Configure};

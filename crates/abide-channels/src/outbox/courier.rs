@@ -28,6 +28,7 @@ pub(super) struct Courier {
 
 impl Task for Courier {
     const KIND: &str = "outbox.courier";
+    const STANDING: bool = true;
     type Output = ();
 
     async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
@@ -59,7 +60,7 @@ impl Task for Courier {
         }
     }
 
-    /// What is enqueued was promised, so aborting a conversation's work does not take it back.
+    /// What is enqueued was promised, so aborting its courier does not take it back.
     async fn abort(self, task: &mut TaskContext) -> Result<Step<Self>> {
         let may_overlap = task.may_overlap();
         task.decide(|tx| {

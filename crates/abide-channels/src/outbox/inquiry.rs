@@ -24,6 +24,7 @@ pub(super) struct Inquiry {
 
 impl Task for Inquiry {
     const KIND: &str = "outbox.inquiry";
+    const STANDING: bool = true;
     type Output = ();
 
     async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {

@@ -217,7 +217,11 @@ async fn aborting_background_work_loses_no_message_and_a_fork_sends_none_again()
     enqueue(&process, [text("one"), text("two")]).await;
     let app = process.harness.conversation("app").await.unwrap();
     app.fork(app.ask("hi").await.unwrap().id, NewConversation::new()).await.unwrap();
+    let tasks = async || app.read(|reader| Ok(Vec::from_iter(reader.live_tasks().map(|task| task.id)))).await.unwrap();
+    let [courier] = tasks().await.try_into().unwrap();
     app.abort_with(Abort { background: true, ..Abort::default() }).await.unwrap();
+    assert_eq!(tasks().await, [courier], "a send that is under way must not be cut short");
+    process.harness.abort_task(courier).await.unwrap();
     stage.pass(3).await;
     assert_eq!((process.states().await, service.texts()), (vec![Sent, Sent], vec!["one".into(), "two".into()]));
 }

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Instant};
 
 use abide::{
-    ConversationId, TaskId, WhenBusy,
+    ConversationId, SubmissionId, TaskId, WhenBusy,
     view::{Change, Status, Update, View},
 };
 use tokio::sync::mpsc;
@@ -136,6 +136,7 @@ impl App {
     }
 
     fn update(&mut self, update: Update<View, Change>) {
+        let queued = self.queued();
         match (update, &mut self.view) {
             (Update::Snapshot(view), _) => {
                 self.transcript.catch_up(&view);
@@ -153,6 +154,12 @@ impl App {
             (Update::Delta(_), None) => {}
         }
         self.transcript.view_has_changed();
+        let still_queued = self.queued();
+        queued.into_iter().rev().filter(|id| !still_queued.contains(id)).for_each(|id| self.ask(Job::GiveBack(id)));
+    }
+
+    fn queued(&self) -> Vec<SubmissionId> {
+        self.status().into_iter().flat_map(|status| &status.inbox).map(|item| item.id).collect()
     }
 
     pub(super) fn parting(self) -> Parting {

@@ -156,7 +156,7 @@ fn withdraw(app: &mut App, _: Option<String>) -> Result<()> {
     // Only what was typed here, since the queue may hold other people's messages.
     let queued = app.status().into_iter().flat_map(|status| &status.inbox).rev();
     let mut own = queued.filter(|item| item.role != InboxRole::Write && app.composer.has_typed(&item.text));
-    let job = own.next().map(|item| Job::Withdraw(item.id, item.text.clone()));
+    let job = own.next().map(|item| Job::Withdraw(item.id));
     drop(own);
     ask(app, job.context("Nothing that you typed here is queued.")?)
 }

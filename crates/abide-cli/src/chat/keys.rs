@@ -85,9 +85,6 @@ impl App {
     }
 
     pub(super) fn stop(&mut self, background: bool) {
-        if self.status().is_some_and(|status| status.inbox.iter().any(|item| self.composer.has_typed(&item.text))) {
-            self.transcript.push(Item::Note("What you had queued is withdrawn. Ctrl-P brings it back.".into()));
-        }
         self.ask(Job::Abort { background });
     }
 

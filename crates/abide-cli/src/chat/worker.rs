@@ -26,8 +26,9 @@ pub(super) const REQUEST_PREFIX: &str = "chat-";
 #[derive(Clone)]
 pub(super) enum Job {
     Send(String, WhenBusy),
-    /// Takes a queued message back, with its text.
-    Withdraw(SubmissionId, String),
+    Withdraw(SubmissionId),
+    /// Gives back the text of a message that has left the inbox, if it was sent from here and has been withdrawn.
+    GiveBack(SubmissionId),
     Abort {
         background: bool,
     },
@@ -132,10 +133,11 @@ impl Worker {
                 let sent = self.send(text, when_busy).await;
                 self.tell(News::Sent(sent.map_err(|error| format!("{error:#}"))));
             }
-            Job::Withdraw(submission, text) => {
+            Job::Withdraw(submission) => {
                 ensure!(backend.withdraw(self.current()?, submission).await?, "the model has that message already");
-                self.tell(News::Withdrawn(text));
+                self.give_back(submission).await?;
             }
+            Job::GiveBack(submission) => self.give_back(submission).await?,
             Job::Abort { background } => self.abort(background).await?,
             Job::Continue => backend.continue_run(self.current()?).await?,
             Job::Decide { approval, allow, note } => backend.decide(approval, allow, note).await?,
@@ -191,11 +193,26 @@ impl Worker {
         Ok(())
     }
 
+    /// Each text goes ahead of what the composer has, so give the newest first.
+    async fn give_back(&mut self, submission: SubmissionId) -> Result<()> {
+        let Some(place) = self.queued.iter().position(|(_, queued)| *queued == submission) else { return Ok(()) };
+        if let Some(text) = self.backend.withdrawn(self.queued[place].0, submission).await? {
+            self.tell(News::Withdrawn(text));
+        }
+        self.queued.remove(place);
+        Ok(())
+    }
+
     /// Withdraws what this chat has queued, and then stops the run. Other people's inputs run next.
     async fn abort(&mut self, background: bool) -> Result<()> {
         let id = self.current()?;
-        for (_, submission) in self.queued.iter().filter(|(conversation, _)| *conversation == id) {
-            match self.backend.withdraw(id, *submission).await {
+        let own = self.queued.iter().filter(|(conversation, _)| *conversation == id).map(|(_, submission)| *submission);
+        for submission in Vec::from_iter(own.rev()) {
+            let taken_back = match self.backend.withdraw(id, submission).await {
+                Ok(_) => self.give_back(submission).await,
+                Err(error) => Err(error),
+            };
+            match taken_back {
                 Err(error) if error.is::<Unreachable>() => return Err(error),
                 // It may have been pruned since, which must not keep the run from stopping.
                 _ => {}

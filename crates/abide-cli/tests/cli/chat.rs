@@ -120,6 +120,7 @@ async fn esc_stops_the_run_and_what_was_queued_behind_it() {
     screen.press(ESC);
     screen.shows("Stopped.").await;
     assert_eq!(world.server.requests().len(), 1);
+    screen.shows("│ › another").await;
     screen.after(CTRL_P, "re: another").await;
 }
 

@@ -73,6 +73,19 @@ async fn escape_withdraws_only_what_that_chat_has_queued() {
 }
 
 #[tokio::test]
+async fn a_message_that_is_withdrawn_from_elsewhere_returns_whole() {
+    let world = stalling().await;
+    let server = Listening::start(&world, &["serve"]).await;
+    let (mut screen, long) = (chat(&world, &server.url(), &["a"]).await, format!("mine {}end", "and on ".repeat(40)));
+    screen.after("start", "Half an").await;
+    screen.after(&long, "steer: mine").await;
+    server.post("conversations/a/abort", json!({})).await;
+    screen.shows("│ › mine and on").await;
+    screen.after("", "re: mine").await;
+    assert_eq!(world.server.requests().last().unwrap().last_text(), long);
+}
+
+#[tokio::test]
 async fn commands_and_scrolling_work_through_the_server() {
     let world =
         World::new(|it| if it.last_text() == "stall" { Script::new().text("Hm").hang() } else { echo(it) }).await;

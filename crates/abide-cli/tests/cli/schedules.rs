@@ -60,9 +60,7 @@ async fn the_api_adds_lists_and_cancels_schedules_within_each_tokens_rights() {
     {
         assert_eq!(add(&member, "theirs", wrong).await.0, 400);
     }
-    assert_eq!(server.get("conversations/theirs").await["shared"], false);
     let (_, once) = add(&member, "theirs", json!({ "text": "Tea.", "at": "2999-01-01T00:00Z" })).await;
-    assert_eq!(server.get("conversations/theirs").await["shared"], true);
 
     let first = server.get("schedules?limit=1").await;
     let second = server.get(&format!("schedules?before={}", first["next"].as_str().unwrap())).await;

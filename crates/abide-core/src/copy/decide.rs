@@ -65,8 +65,8 @@ impl Request for Settle {
 fn drop_inbox(tx: &mut Tx<'_>, task: &TaskRecord) -> Result<(), Error> {
     tx.within(task.conversation, |tx| {
         let queued = tx.open_submissions().filter(|item| matches!(item.state, SubmissionState::Queued { .. }));
-        let dropped = || SubmissionState::Unanswered { entry: None, reason: Failure::restored() };
-        queued.map(|item| item.id).collect::<Vec<_>>().into_iter().try_for_each(|id| tx.move_submission(id, dropped()))
+        let queued: Vec<_> = queued.map(|item| item.id).collect();
+        queued.into_iter().try_for_each(|id| tx.withdraw_for(id, Failure::restored()).map(drop))
     })
 }
 

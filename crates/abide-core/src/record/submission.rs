@@ -31,6 +31,9 @@ pub struct SubmissionRecord {
     pub notify: Option<SignalTarget>,
     /// How far it has come.
     pub state: SubmissionState,
+    /// The item that it had queued, if it was withdrawn.
+    #[serde(default, deserialize_with = "Json::present", skip_serializing_if = "is_default")]
+    pub withdrawn: Option<Json>,
 }
 
 /// A task, and the key of a signal to send it.
@@ -48,7 +51,7 @@ pub struct SignalTarget {
 pub enum SubmissionState {
     /// It waits in the inbox.
     Queued {
-        /// What will be placed. It is kept here only until then.
+        /// What will be placed. It is kept here only until then, or until it is withdrawn.
         item: Json,
     },
     /// Its entry is in the conversation, and a run is working on it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ConversationId, Error, TaskId, TaskState, Tx, tree::AfterFlush, tx::Action};
+use crate::{ConversationId, Error, TaskId, TaskRecord, TaskState, Tx, tree::AfterFlush, tx::Action};
 
 /// How to abort a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct Abort {
     pub author: Option<String>,
     /// Withdraws none of the conversation's queued inputs, whoever their author.
     pub keep_queued: bool,
-    /// Aborts background work too.
+    /// Aborts background work too, but no [standing](crate::Task::STANDING) task such as a schedule.
     pub background: bool,
 }
 
@@ -46,9 +46,24 @@ impl Tx<'_> {
         let mut nodes: Vec<u64> = tasks.below(conversation.number).collect();
         if abort.background {
             let all = self.conversations_from(conversation).into_iter().flat_map(|inner| tasks.in_conversation(inner));
-            nodes.extend(all.filter(|task| task.owner.is_none()).map(|task| task.id.number));
+            nodes.extend(all.filter(|task| task.owner.is_none() && !self.is_standing(task)).map(|task| task.id.number));
         }
+        self.abort_from(nodes)
+    }
 
+    /// Aborts all of the tree's tasks, standing ones included. Returns the topmost.
+    pub fn abort_tree(&mut self) -> Result<Vec<TaskId>, Error> {
+        let topmost = self.live_tasks_of_tree().filter(|task| task.owner.is_none());
+        self.abort_from(topmost.map(|task| task.id.number).collect())
+    }
+
+    fn is_standing(&self, task: &TaskRecord) -> bool {
+        task.background && self.shared.definition(&task.kind).is_some_and(|code| code.standing)
+    }
+
+    /// Aborts these tasks and conversations. Returns the topmost tasks that were marked.
+    fn abort_from(&mut self, nodes: Vec<u64>) -> Result<Vec<TaskId>, Error> {
+        let tasks = &self.records.tasks;
         let (mut topmost, mut stack) = (Vec::new(), nodes.clone());
         while let Some(node) = stack.pop() {
             match tasks.live(node) {

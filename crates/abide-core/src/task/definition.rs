@@ -18,6 +18,7 @@ use crate::{Error, Failure, Json, Result, TaskRecord, Tx};
 pub struct TaskDefinition {
     kind: Cow<'static, str>,
     pub(crate) version: u32,
+    pub(crate) standing: bool,
     pub(crate) load: Load,
     pub(crate) check_signal: fn(&str, &Value) -> Result<()>,
     pub(crate) abandoned: fn(&TaskRecord, &mut Tx<'_>, &Failure) -> Result<(), Error>,
@@ -31,6 +32,7 @@ impl TaskDefinition {
         Self {
             kind: T::KIND.into(),
             version: T::VERSION,
+            standing: T::STANDING,
             load: Arc::new(|record| guarded(|| Checkpoint::load(record, |task: &mut T| Ok(task.phase().into())))),
             check_signal: T::check_signal,
             abandoned: |record, tx, why| T::abandoned(guarded(|| decode(record)).ok(), tx, why),

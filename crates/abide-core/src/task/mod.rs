@@ -52,6 +52,9 @@ pub trait Task: Serialize + DeserializeOwned + Send + 'static {
     /// Raise this when the type changes so that old checkpoints no longer parse, and write
     /// [`migrate`](Self::migrate).
     const VERSION: u32 = 1;
+    /// Whether it keeps a standing arrangement, such as a schedule, and is not work that someone waits for. Such a task
+    /// in the background goes on when a conversation's [background work](crate::Abort::background) is aborted.
+    const STANDING: bool = false;
 
     /// What it produces when it completes.
     type Output: Serialize + DeserializeOwned + Send + 'static;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Edit, Tx, check_key, check_size};
-use crate::{Error, Failure, SignalTarget, SubmissionId, SubmissionRecord, SubmissionState};
+use crate::{Error, Failure, Json, SignalTarget, SubmissionId, SubmissionRecord, SubmissionState};
 
 /// What the sender decides about a submission. See [`SubmissionRecord`] for the fields.
 #[derive(Clone, Debug, Default)]
@@ -43,8 +43,18 @@ impl Tx<'_> {
         let NewSubmission { request_id, digest, author, survives_abort, notify } = new;
         let id = SubmissionId { tree: conversation.tree, number: self.reader.records.take_number() };
         let at = self.now;
-        let record =
-            SubmissionRecord { id, conversation, at, request_id, digest, author, survives_abort, notify, state };
+        let record = SubmissionRecord {
+            id,
+            conversation,
+            at,
+            request_id,
+            digest,
+            author,
+            survives_abort,
+            notify,
+            state,
+            withdrawn: None,
+        };
         self.put_submission(record)?;
         Ok(id)
     }
@@ -64,14 +74,34 @@ impl Tx<'_> {
         self.put_submission(SubmissionRecord { state, ..SubmissionRecord::clone(old) })
     }
 
-    /// Ends a queued submission unanswered. Returns the state that it was found in; any other state is left alone.
+    /// Ends a queued submission unanswered, and [keeps](SubmissionRecord::withdrawn) its item. Returns the state that it
+    /// was found in; any other state is left alone.
     pub fn withdraw(&mut self, id: SubmissionId) -> Result<SubmissionState, Error> {
-        let state = self.submission(id)?.ok_or_else(|| self.not_here("submission", id))?.state.clone();
-        if matches!(state, SubmissionState::Queued { .. }) {
-            let reason = Failure::new("aborted", "it was withdrawn before it was placed");
-            self.move_submission(id, SubmissionState::Unanswered { entry: None, reason })?;
+        self.withdraw_for(id, withdrawal())
+    }
+
+    /// Like [`withdraw`](Self::withdraw), but keeps nothing of its item.
+    pub fn discard(&mut self, id: SubmissionId) -> Result<SubmissionState, Error> {
+        self.end_queued(id, withdrawal(), |_| None)
+    }
+
+    pub(crate) fn withdraw_for(&mut self, id: SubmissionId, reason: Failure) -> Result<SubmissionState, Error> {
+        self.end_queued(id, reason, Some)
+    }
+
+    fn end_queued(
+        &mut self,
+        id: SubmissionId,
+        reason: Failure,
+        keep: fn(Json) -> Option<Json>,
+    ) -> Result<SubmissionState, Error> {
+        let old = SubmissionRecord::clone(self.submission(id)?.ok_or_else(|| self.not_here("submission", id))?);
+        let found = old.state.clone();
+        if let SubmissionState::Queued { item } = &found {
+            let state = SubmissionState::Unanswered { entry: None, reason };
+            self.put_submission(SubmissionRecord { state, withdrawn: keep(item.clone()), ..old })?;
         }
-        Ok(state)
+        Ok(found)
     }
 
     pub(super) fn put_submission(&mut self, record: SubmissionRecord) -> Result<(), Error> {
@@ -83,4 +113,8 @@ impl Tx<'_> {
             _ => Ok(()),
         }
     }
+}
+
+fn withdrawal() -> Failure {
+    Failure::new("aborted", "it was withdrawn before it was placed")
 }

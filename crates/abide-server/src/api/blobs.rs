@@ -1,6 +1,9 @@
 //! Images. They are stored once for the whole store, so one is served only through a conversation that shows it.
 
-use abide_agent::{BlobId, Content, Conversation, Entry, EntryId, EntryRange, Message, ToolResult};
+use abide_agent::{
+    BlobId, Content, Conversation, Entry, EntryId, EntryRange, ImageRef, Message, Order, Page, SubmissionId,
+    SubmissionRecord, ToolResult, Withdrawn,
+};
 use axum::{
     body::Bytes,
     http::header,
@@ -10,6 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::submissions;
 use crate::{
     access::Visible,
     http::{App, Documented, Operation, Path, Query, Refusal, Result, Route},
@@ -20,7 +24,7 @@ use crate::{
 const INERT: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const OTHER: &str = "application/octet-stream";
 
-/// How many entries are searched at once.
+/// How many entries or submissions are searched at once.
 const BATCH: usize = 200;
 
 pub(super) fn routes() -> Vec<Route> {
@@ -31,6 +35,8 @@ pub(super) fn routes() -> Vec<Route> {
 struct Hint {
     /// The entry that shows it, which saves searching the conversation.
     entry: Option<EntryId>,
+    /// Likewise, the withdrawn submission that has it.
+    submission: Option<SubmissionId>,
 }
 
 async fn read(
@@ -40,9 +46,13 @@ async fn read(
     Query(hint): Query<Hint>,
 ) -> Result<Blob> {
     let missing = || Refusal::not_found(format_args!("image {id} in this conversation"));
-    let stated = match hint.entry {
-        Some(entry) => media_type(&conversation.entry(entry).await?, id),
-        None => search(&conversation, id).await?,
+    let stated = match (hint.entry, hint.submission) {
+        (Some(entry), _) => media_type(&conversation.entry(entry).await?, id),
+        (None, Some(submission)) => withdrawn_type(&*submissions::find(&conversation, submission).await?, id)?,
+        (None, None) => match search(&conversation, id).await? {
+            None => search_withdrawn(&conversation, id).await?,
+            found => found,
+        },
     };
     let media_type = stated.ok_or_else(missing)?;
     let bytes = app.harness.engine().blob(id).await?.ok_or_else(missing)?;
@@ -64,6 +74,29 @@ async fn search(conversation: &Conversation, id: BlobId) -> Result<Option<&'stat
     }
 }
 
+async fn search_withdrawn(conversation: &Conversation, id: BlobId) -> Result<Option<&'static str>> {
+    let mut page = Page { after: None, limit: BATCH };
+    loop {
+        let batch =
+            conversation.harness().engine().submissions(conversation.id().tree, Order::NewestFirst, page).await?;
+        let Some(oldest) = batch.last() else { return Ok(None) };
+        page.after = Some(oldest.id.number);
+        for submission in batch.iter().filter(|submission| submission.conversation == conversation.id()) {
+            if let Some(found) = withdrawn_type(submission, id)? {
+                return Ok(Some(found));
+            }
+        }
+    }
+}
+
+fn withdrawn_type(submission: &SubmissionRecord, id: BlobId) -> Result<Option<&'static str>> {
+    Ok(Withdrawn::of(submission)?.and_then(|input| input.images.iter().find(|image| image.blob == id).map(inert_type)))
+}
+
+fn inert_type(image: &ImageRef) -> &'static str {
+    INERT.into_iter().find(|inert| *inert == image.media_type).unwrap_or(OTHER)
+}
+
 /// The type to serve an image as, if this entry shows it.
 fn media_type(entry: &Entry, id: BlobId) -> Option<&'static str> {
     let messages = entry.messages.iter().chain(entry.edits.iter().flat_map(|edit| &edit.messages));
@@ -72,9 +105,7 @@ fn media_type(entry: &Entry, id: BlobId) -> Option<&'static str> {
         Message::System(_) | Message::Assistant(_) => &[],
     });
     parts.find_map(|part| match part {
-        Content::Image(image) if image.blob == id => {
-            Some(INERT.into_iter().find(|inert| *inert == image.media_type).unwrap_or(OTHER))
-        }
+        Content::Image(image) if image.blob == id => Some(inert_type(image)),
         _ => None,
     })
 }

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use abide_agent::{
     Answer, Conversation, Error, Image, InboxItem, Input, SubmissionId, SubmissionRecord, SubmissionState, Withdrawal,
+    Withdrawn,
 };
 use abide_core::storage::{Order, Page};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -23,6 +24,8 @@ use crate::{
 const LONGEST_WAIT_SECONDS: f64 = 600.0;
 const LONGEST_REQUEST_ID: usize = 200;
 const MOST_IMAGES: usize = 20;
+/// How many characters a receipt gives of a text that can be read elsewhere.
+const BRIEF: usize = 200;
 /// How many of a tree's submissions are read at once, in search of one conversation's.
 const BATCH: usize = 200;
 
@@ -143,7 +146,7 @@ async fn withdraw(
     }
 }
 
-async fn find(conversation: &Conversation, id: SubmissionId) -> Result<Arc<SubmissionRecord>> {
+pub(super) async fn find(conversation: &Conversation, id: SubmissionId) -> Result<Arc<SubmissionRecord>> {
     let record = conversation.read(|reader| Ok(reader.submission(id)?.cloned())).await?;
     let own = record.filter(|record| record.conversation == conversation.id());
     own.ok_or_else(|| Refusal::not_found(format_args!("submission {id} in this conversation")))
@@ -168,9 +171,12 @@ pub(super) async fn describe(
         SubmissionState::Done { answer, .. } => (SubmissionStatus::Done, *answer, None),
         SubmissionState::Unanswered { reason, .. } => (SubmissionStatus::Unanswered, None, Some(reason)),
     };
-    let text = match record.state.entry() {
-        Some(entry) => conversation.entry(entry).await?.text(),
-        None => InboxItem::of(record)?.map(|item| item.text).unwrap_or_default(),
+    let (text, images) = match (Withdrawn::of(record)?, record.state.entry()) {
+        (Some(Withdrawn { text, images, .. }), _) => (text, images),
+        (None, Some(entry)) => (start_of(&conversation.entry(entry).await?.text(), BRIEF), Vec::new()),
+        (None, None) => {
+            (InboxItem::of(record)?.map(|item| start_of(&item.text, BRIEF)).unwrap_or_default(), Vec::new())
+        }
     };
     let answer = match answer {
         Some(entry) => Some(Answer::from(&conversation.entry(entry).await?)),
@@ -184,7 +190,8 @@ pub(super) async fn describe(
         at: record.at,
         author: record.author.clone(),
         request_id: own.or(stored.filter(|_| caller.is_operator())).map(Into::into),
-        text: start_of(&text, 200),
+        text,
+        images,
         entry: record.state.entry(),
         answer,
         reason: failure.map(|failure| failure.code.clone()),

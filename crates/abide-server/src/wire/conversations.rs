@@ -90,7 +90,7 @@ pub struct Fork {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Abort {
-    /// Whether its background work stops too.
+    /// Whether its background work stops too. Schedules and outgoing messages stay.
     pub background: bool,
     /// Whether queued inputs stay, and run next.
     pub keep_queued: bool,

@@ -1,4 +1,4 @@
-use abide_agent::{Answer, EntryId, SubmissionId, Timestamp, WhenBusy};
+use abide_agent::{Answer, EntryId, ImageRef, SubmissionId, Timestamp, WhenBusy};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -55,8 +55,11 @@ pub struct Submission {
     pub author: Option<String>,
     /// Its request id, which only its author and operators see.
     pub request_id: Option<String>,
-    /// The start of its text. Empty if it was withdrawn.
+    /// The start of its text, or all of it if it was withdrawn.
     pub text: String,
+    /// Its images, if it was withdrawn. The conversation's `blobs` has their bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<ImageRef>,
     /// The entry that it became.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entry: Option<EntryId>,

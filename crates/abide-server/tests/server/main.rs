@@ -14,4 +14,5 @@ mod search;
 mod submissions;
 mod tokens;
 mod watching;
+mod withdrawn;
 mod world;

@@ -101,11 +101,72 @@ test("the operator makes a limited token, whose link works until it is revoked",
   await sees(guest, "Sign in to Abide");
 });
 
+test("a member sees their own, and what the operator opens, who is told what follows", async (t) => {
+  const { server, model, open, talked } = await world(t);
+  await talked("trip", "Take the night train");
+  const ann = await open("new", { token: await server.issue("ann", "member") });
+  await ann.getByLabel("Name").fill("trip");
+  await send(ann, "My own trip");
+  await model.answer("By bicycle");
+  await sees(transcript(ann), "By bicycle");
+  await counts(link(sidebar(ann), "trip"), 1);
+
+  const operator = await open("tokens");
+  await sees(operator, "Only trip (ann)");
+  const tick = async (on) => {
+    await button(operator, "Conversations…").click();
+    await operator.getByRole("checkbox", { name: "trip", exact: true }).setChecked(on);
+  };
+  await tick(true);
+  await sees(operator.getByRole("dialog"), "This shares trip, for good");
+  await button(operator, "Save").click();
+  await counts(link(sidebar(ann), "trip"), 2);
+  await visit(ann, `c/${(await server.api("GET", "/conversations/trip")).id}`);
+  await send(ann, "May I come?");
+  await model.answer("Of course");
+  await sees(transcript(ann), "Of course");
+
+  await tick(false);
+  await button(operator, "Save").click();
+  await sees(ann, "This conversation cannot be opened");
+});
+
+test("a member who sees everything is told why they cannot write, until the operator shares", async (t) => {
+  const { server, open, talked } = await world(t);
+  const id = await talked("diary", "A fine day");
+  const operator = await open("tokens");
+  await button(operator, "New token").click();
+  await operator.getByLabel("Name").fill("ann");
+  await operator.getByRole("checkbox", { name: "Everything" }).check();
+  await sees(operator.getByRole("dialog"), "every conversation and chat");
+  await button(operator, "Create").click();
+  const token = await operator.getByRole("region", { name: "Token", exact: true }).locator("pre").textContent();
+
+  const ann = await open(`c/${id}`, { token });
+  await sees(ann, "You can only read this conversation, because it is not shared");
+  await counts(composer(ann), 0);
+  await counts(ann.getByRole("button", { name: /Fork/ }), 0);
+  await server.api("PUT", `/conversations/${id}/sharing`);
+  await counts(composer(ann), 1);
+});
+
+test("after signing out, the cookie and its pass let nobody in", async (t) => {
+  const { server, open } = await world(t);
+  const page = await open("attention");
+  const headers = await (await page.waitForRequest("**/v1/attention")).allHeaders();
+  const replay = () =>
+    fetch(`${server.url}v1/session`, { headers: { cookie: headers.cookie, "abide-pass": headers["abide-pass"] } });
+  assert.equal((await replay()).status, 200);
+  await button(page, "Sign out").click();
+  await sees(page, "Sign in to Abide");
+  assert.equal((await replay()).status, 401);
+});
+
 test("controls follow the role", async (t) => {
   const { server, model, open } = await world(t);
   const id = await server.create("team");
   const [member, viewer] = await Promise.all(
-    ["member", "viewer"].map(async (role) => open(`c/${id}`, { token: await server.issue(`a-${role}`, role) })),
+    ["member", "viewer"].map(async (role) => open(`c/${id}`, { token: await server.issue(`a-${role}`, role, [id]) })),
   );
   await send(member, "List the files");
   (await model.next()).call("bash", { command: "ls" }).end();

@@ -13,7 +13,8 @@ test("a second browser joins in mid-stream and steers, and both see the same", a
   const turn = (await model.next()).think("Weather matters.").say("Let me 🧺 check");
   await sees(transcript(first), "Let me 🧺 check");
 
-  const second = await open(first.url().split("#/")[1], { token: await server.issue("second", "member") });
+  const id = first.url().split("#/c/")[1];
+  const second = await open(`c/${id}`, { token: await server.issue("second", "member", [id]) });
   await sees(transcript(second), "Let me 🧺 check");
   await composer(second).fill("Make it vegan");
   await button(second, "Steer").click();
@@ -109,7 +110,7 @@ test("Stop withdraws one's own queued messages, and lets other people's run", as
   const id = await server.create();
   const [operator, member] = [
     await open(`c/${id}`),
-    await open(`c/${id}`, { token: await server.issue("ann", "member") }),
+    await open(`c/${id}`, { token: await server.issue("ann", "member", [id]) }),
   ];
   await send(member, "First");
   await model.next();

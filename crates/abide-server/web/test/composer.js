@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { button, composer, link, PIXEL, queue, send, sidebar, transcript } from "./support/page.js";
+import { button, composer, link, openTab, PIXEL, queue, send, sidebar, transcript } from "./support/page.js";
 import { counts, eventually, sees } from "./support/waiting.js";
 import { world } from "./support/world.js";
 
@@ -54,6 +54,38 @@ test("a draft and its image outlast a switch and a reload, and then reach the mo
   await eventually(async () => assert.equal(await image.evaluate((element) => element.naturalWidth), 1));
   await page.reload();
   assert.equal(await composer(page).inputValue(), "");
+});
+
+test("what is withdrawn comes back whole and in order, whoever stops the run", async (t) => {
+  const { server, model, open } = await world(t);
+  const id = await server.create();
+  const page = await open(`c/${id}`);
+  const long = "All work and no play. ".repeat(30).trim();
+  const holds = (text) => eventually(async () => assert.equal(await composer(page).inputValue(), text));
+  await send(page, "Begin");
+  await model.next();
+  await attach(page, "dot.png", "image/png", PIXEL);
+  await button(page, "Remove dot.png").waitFor();
+  await send(page, long);
+  await send(page, "And another");
+  await counts(queue(page).getByText("Queued"), 2);
+  await composer(page).fill("Half typed");
+  await button(page, "Stop").click();
+  await holds(`${long}\n\nAnd another\n\nHalf typed`);
+  await button(page, "Remove Image 1").waitFor();
+
+  await server.submit(id, "From elsewhere");
+  await model.next();
+  await send(page, "With the picture");
+  await counts(queue(page).getByText("Queued"), 1);
+  await server.api("POST", `/conversations/${id}/abort`);
+  await holds("With the picture");
+  await button(page, "Send").click();
+  assert.match((await model.answer("A dot.")).seen, /With the picture.*data:image\/png;base64/);
+
+  await openTab(page, "Submissions");
+  await button(page, "Edit again").first().click();
+  await holds(long);
 });
 
 test("two tabs share a draft", async (t) => {

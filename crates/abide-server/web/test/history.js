@@ -26,7 +26,7 @@ test("what the operator erases leaves every browser, also from pages that it loa
   for (let index = 0; index < 55; index++) await server.api("POST", `/conversations/${id}/reset`, {});
   const { id: entry } = (await server.entries(id)).find(({ kind }) => kind === "assistant");
   const address = `c/${id}/entries/${entry}`;
-  const token = await server.issue("guest", "member");
+  const token = await server.issue("guest", "member", [id]);
   const pages = await Promise.all([open(address), open(address, { token })]);
   const [operator, member] = pages;
   for (const page of pages) await sees(transcript(page), "swordfish");

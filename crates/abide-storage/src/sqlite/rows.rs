@@ -203,7 +203,7 @@ fn decode_trail(phases: Vec<CompactPhase<String>>) -> Vec<Phase> {
 }
 
 pub(super) fn put_submission(db: &Connection, submission: &SubmissionRecord) -> Result<()> {
-    let SubmissionRecord { id, conversation, at, request_id, digest, author, survives_abort, notify, state } =
+    let SubmissionRecord { id, conversation, at, request_id, digest, author, survives_abort, notify, state, withdrawn } =
         submission;
     let sql = if state.is_settled() {
         db.run("DELETE FROM open_submissions WHERE tree = ? AND number = ?", [int(id.tree.0), int(id.number)])?;
@@ -223,13 +223,18 @@ pub(super) fn put_submission(db: &Connection, submission: &SubmissionRecord) -> 
             author,
             survives_abort,
             encode_some(notify)?,
-            encode(state)?,
+            withdrawn.as_ref().map_or_else(|| encode(state), |item| encode(&(state, item)))?,
         ],
     )?;
     if state.is_settled() { List::Submissions(id.tree).add_last_row(db, id.number) } else { Ok(()) }
 }
 
 pub(super) fn submission(row: &Row) -> Result<SubmissionRecord> {
+    // Few are withdrawn, so the item has no column of its own, and makes a pair with the state.
+    let (state, withdrawn) = match row.get_ref(9)?.as_bytes() {
+        Ok([b'[', ..]) => decode(row, 9).map(|(state, item)| (state, Some(item)))?,
+        _ => (decode(row, 9)?, None),
+    };
     Ok(SubmissionRecord {
         id: SubmissionId { tree: tree(row)?, number: number(row, 1)? },
         conversation: conversation_id(row, 2)?,
@@ -239,7 +244,8 @@ pub(super) fn submission(row: &Row) -> Result<SubmissionRecord> {
         author: row.get(6)?,
         survives_abort: row.get(7)?,
         notify: decode(row, 8)?,
-        state: decode(row, 9)?,
+        state,
+        withdrawn,
     })
 }
 

@@ -61,6 +61,7 @@ pub(super) enum Timer {
 
 impl Task for Timer {
     const KIND: &str = SCHEDULE_TASK;
+    const STANDING: bool = true;
     type Output = ();
 
     fn is_effect_free(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use abide_agent::{
-    Clock, Conversation, EntryRange, Harness, Input, Latch, ManualClock, NewConversation, Script, ScriptedModel,
+    Abort, Clock, Conversation, EntryRange, Harness, Input, Latch, ManualClock, NewConversation, Script, ScriptedModel,
     Timestamp,
 };
 use abide_core::storage::{Fate, Faults, Faulty, Memory};
@@ -257,6 +257,25 @@ async fn firings_do_not_pile_up_in_a_busy_conversation_and_outlast_an_abort() {
     }
     process.chat.abort().await.unwrap();
     assert_eq!((process.fired().await.len(), process.only().await.missed), (1, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopping_all_work_leaves_schedules_as_they_are_and_only_an_erasure_takes_them() {
+    let world = World::at("2027-01-04T08:00Z");
+    let process = world.start().await;
+    process.create("Check.", cron("0 * * * *")).await;
+    let task = format!("schedule {}", json!({ "text": "Tea.", "after": "10m" }));
+    process.chat.ask(format!("subagent {}", json!({ "task": task }))).await.unwrap();
+    process.chat.submit("Something slow.").await.unwrap();
+    world.slow.reached(1).await;
+
+    let before = process.all().await;
+    process.chat.abort_with(Abort { background: true, ..Abort::default() }).await.unwrap();
+    assert_eq!((before.len(), process.all().await), (2, before));
+    world.move_to(time("2027-01-04T09:00Z"));
+    assert_eq!(process.fired().await.len(), 2);
+    process.chat.erase("operator").await.unwrap();
+    assert_eq!(process.all().await, []);
 }
 
 #[tokio::test(start_paused = true)]

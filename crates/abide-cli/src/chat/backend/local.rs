@@ -231,6 +231,10 @@ impl Backend for Local {
         Ok(self.session.harness.submission(submission).withdraw().await? == Withdrawal::Withdrawn)
     }
 
+    async fn withdrawn(&self, _: ConversationId, submission: SubmissionId) -> Result<Option<String>> {
+        Ok(self.session.harness.submission(submission).withdrawn().await?.map(|input| input.text))
+    }
+
     async fn abort(&self, id: ConversationId, background: bool) -> Result<()> {
         Ok(self.conversation(id).abort_with(Abort { keep_queued: true, background, author: None }).await?)
     }

@@ -57,6 +57,9 @@ pub(crate) trait Backend: Send + Sync + 'static {
     /// Gives whether the submission was still queued.
     async fn withdraw(&self, id: ConversationId, submission: SubmissionId) -> Result<bool>;
 
+    /// The text of a submission, if it was withdrawn.
+    async fn withdrawn(&self, id: ConversationId, submission: SubmissionId) -> Result<Option<String>>;
+
     /// Stops the run, and leaves all queued inputs to run next.
     async fn abort(&self, id: ConversationId, background: bool) -> Result<()>;
 

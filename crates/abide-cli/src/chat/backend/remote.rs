@@ -50,6 +50,8 @@ struct Identified<T> {
 struct Receipt {
     id: SubmissionId,
     status: String,
+    text: String,
+    entry: Option<EntryId>,
 }
 
 #[derive(Deserialize)]
@@ -239,7 +241,7 @@ impl Backend for Remote {
         Outgoing { text, request_id, when_busy }: &Outgoing,
     ) -> Result<Option<SubmissionId>> {
         let body = json!({ "text": text, "request_id": request_id, "when_busy": when_busy });
-        let Receipt { id, status } = self.post(&format!("conversations/{id}/submissions"), body).await?;
+        let Receipt { id, status, .. } = self.post(&format!("conversations/{id}/submissions"), body).await?;
         Ok((status == "queued").then_some(id))
     }
 
@@ -249,6 +251,12 @@ impl Backend for Remote {
             Err(error) if is_refusal(&error, "already_placed") => Ok(false),
             receipt => Ok(receipt?["entry"].is_null()),
         }
+    }
+
+    async fn withdrawn(&self, id: ConversationId, submission: SubmissionId) -> Result<Option<String>> {
+        let Receipt { status, text, entry, .. } =
+            self.get(&format!("conversations/{id}/submissions/{submission}")).await?;
+        Ok((status == "unanswered" && entry.is_none()).then_some(text))
     }
 
     async fn abort(&self, id: ConversationId, background: bool) -> Result<()> {

@@ -63,6 +63,7 @@ fn awkward_write() -> TreeWrite {
         digest: Some(text()),
         author: Some(String::new()),
         survives_abort: true,
+        withdrawn: state.is_settled().then(odd),
         notify: Some(SignalTarget { task: TaskId { tree: B, number: 1 }, key: text() }),
         state,
         ..SubmissionRecord::clone(&submission(home, number, Some(&format!("{AWKWARD}{number}")), false))

@@ -108,6 +108,7 @@ pub fn submission(
         survives_abort: false,
         notify: None,
         state: if settled { done } else { SubmissionState::Queued { item: json("hello") } },
+        withdrawn: None,
     })
 }
 

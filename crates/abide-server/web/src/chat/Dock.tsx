@@ -16,7 +16,7 @@ import { Waiting } from "./Waiting";
 /** Everything below the transcript. */
 export function Dock({ onSent }: { onSent: () => void }) {
   const conversation = useConversation();
-  const { id, status } = conversation;
+  const { id, status, canAct } = conversation;
   const { run, settings, problem } = status.value ?? {};
   const { channel, answers_chat: answersChat } = conversation.detail.value.value ?? {};
   const draft = draftFor(id);
@@ -38,14 +38,14 @@ export function Dock({ onSent }: { onSent: () => void }) {
         </Callout>
       )}
       <Waiting />
-      {channel && canWrite.value && (
+      {channel && canAct.value && (
         <p class="hint">
           {answersChat
             ? `Every answer here is sent to the ${channelName(channel)} chat. To talk in private, fork it.`
             : `The ${channelName(channel)} chat is switched off, so no answer here is sent to it.`}
         </p>
       )}
-      {canWrite.value ? (
+      {canAct.value ? (
         <Composer
           draft={draft}
           placeholder={run ? "Steer the run, or queue a message" : "Write a message"}
@@ -58,7 +58,9 @@ export function Dock({ onSent }: { onSent: () => void }) {
       ) : (
         <p class="read-only">
           <Icon name="eye" />
-          You are watching. A viewer’s token cannot send.
+          {canWrite.value
+            ? "You can only read this conversation, because it is not shared. The operator can share it in its Settings."
+            : "You are watching. A viewer’s token cannot send."}
         </p>
       )}
     </div>

@@ -16,7 +16,6 @@ import { copy } from "../state/actions";
 import { fork } from "../state/commands";
 import { useConversation } from "../state/conversation";
 import { absolute, linkInto } from "../state/route";
-import { canWrite } from "../state/session";
 import { Button, CopyButton, IconLink } from "../ui/controls";
 import { Avatar, Callout, Time } from "../ui/display";
 import { excerpt, words } from "../ui/format";
@@ -72,14 +71,14 @@ function Body({ row }: { row: EntryRow }) {
 }
 
 export function EntryActions({ entry }: { entry: Entry }) {
-  const { id } = useConversation();
+  const { id, canAct } = useConversation();
   const link = linkInto(id, "entries", entry.id);
   const text = textOf(entry);
   return (
     <div class="entry-actions" role="group" aria-label="Entry actions">
       {text && <CopyButton text={text} label="Copy text" />}
       <Button icon="link" label="Copy link" onClick={() => copy(absolute(link))} />
-      {canWrite.value && <Button icon="fork" label="Fork from here" onClick={() => fork(id, entry.id)} />}
+      {canAct.value && <Button icon="fork" label="Fork from here" onClick={() => fork(id, entry.id)} />}
       <IconLink icon="search" label="Inspect" href={link} />
     </div>
   );

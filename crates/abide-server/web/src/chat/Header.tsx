@@ -9,7 +9,7 @@ import { useConversation } from "../state/conversation";
 import { titleOf, useOverview } from "../state/overview";
 import { isPanelOpen, togglePanel } from "../state/panel";
 import { absolute, go, linkInto } from "../state/route";
-import { canWrite, isOperator } from "../state/session";
+import { isOperator } from "../state/session";
 import { Button, Field, type FormValues } from "../ui/controls";
 import { Badge } from "../ui/display";
 import { FormDialog, Menu } from "../ui/overlays";
@@ -17,7 +17,7 @@ import { DiagnosisDialog } from "./Diagnosis";
 import { EraseConversation } from "./Erase";
 
 export function Header() {
-  const { id, path, detail, status, transcript } = useConversation();
+  const { id, path, detail, status, transcript, canAct } = useConversation();
   const overview = useOverview();
   const [asking, ask] = useState<"compact" | "reset" | "erase" | "why">();
   const summary = detail.value.value;
@@ -57,10 +57,10 @@ export function Header() {
         label="Conversation actions"
         items={[
           { icon: "link", label: "Copy link", run: () => copy(absolute(linkInto(id))) },
-          canWrite.value && { icon: "fork", label: "Fork from the end", run: forkAtEnd },
-          canWrite.value && { icon: "compact", label: "Compact…", run: () => ask("compact") },
-          canWrite.value && { icon: "repeat", label: "Reset context…", run: () => ask("reset") },
-          canWrite.value && { icon: "stop", label: "Stop everything", run: () => stopEverything(id) },
+          canAct.value && { icon: "fork", label: "Fork from the end", run: forkAtEnd },
+          canAct.value && { icon: "compact", label: "Compact…", run: () => ask("compact") },
+          canAct.value && { icon: "repeat", label: "Reset context…", run: () => ask("reset") },
+          canAct.value && { icon: "stop", label: "Stop everything", run: () => stopEverything(id) },
           { icon: "info", label: "Why is it not moving?", run: () => ask("why") },
           { icon: "settings", label: "Settings", run: () => go(linkInto(id, "settings")) },
           isOperator.value && !owner && { icon: "erase", label: "Erase…", run: () => ask("erase") },

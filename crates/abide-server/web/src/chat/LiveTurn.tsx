@@ -50,11 +50,11 @@ export function LiveTurn({ continues }: { continues: boolean }) {
 }
 
 function Unanswered() {
-  const { id, status } = useConversation();
+  const { id, status, detail } = useConversation();
   const { failure, failed_turn: turn } = status.value!;
   if (!failure) return null;
   const wasStopped = failure.code === "aborted" || failure.code === "reset";
-  const actions = mayContinue(failure) && (
+  const actions = mayContinue(failure, detail.value.value) && (
     <Button icon="play" onClick={() => carryOn(id)}>
       Continue
     </Button>

@@ -3,7 +3,6 @@ import { useMemo } from "preact/hooks";
 import { useConversation } from "../state/conversation";
 import { useOverview } from "../state/overview";
 import { linkInto } from "../state/route";
-import { canWrite } from "../state/session";
 import { Button, classes } from "../ui/controls";
 import { Callout, Empty } from "../ui/display";
 import { Icon } from "../ui/Icon";
@@ -13,7 +12,7 @@ import { LiveTurn } from "./LiveTurn";
 import { chatRows, keyOfRow, rowShowing } from "./rows";
 
 export function Transcript({ selected, followCue }: { selected?: string; followCue: number }) {
-  const { transcript, status, detail } = useConversation();
+  const { transcript, status, detail, canAct } = useConversation();
   const { entries, hasEarlier, hasLater, epoch } = transcript.stretch.value;
   const rows = useMemo(() => chatRows(entries, hasEarlier, !hasLater), [entries, hasEarlier, hasLater]);
   const target = useMemo(() => selected && rowShowing(rows, entries, selected), [rows, selected]);
@@ -24,7 +23,7 @@ export function Transcript({ selected, followCue }: { selected?: string; followC
   if (entries.length === 0 && isIdle) {
     return (
       <Empty icon="chat" title="Nothing has been said yet">
-        {canWrite.value ? "Write the first message below." : "Messages will appear here as they are written."}
+        {canAct.value ? "Write the first message below." : "Messages will appear here as they are written."}
       </Empty>
     );
   }

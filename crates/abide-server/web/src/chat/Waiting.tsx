@@ -5,7 +5,6 @@ import { reachable } from "../api/client";
 import type { InboxItem } from "../api/types";
 import { withdraw } from "../state/commands";
 import { useConversation } from "../state/conversation";
-import { draftFor, isEmpty, restoreDraft } from "../state/drafts";
 import { linkInto } from "../state/route";
 import { isOperator, session } from "../state/session";
 import { edit, retry, unsent, type Unsent } from "../state/unsent";
@@ -45,10 +44,6 @@ function Queued({ item }: { item: InboxItem }) {
   const { id } = useConversation();
   const isMine = item.author === session.value!.name;
   const { who, said } = speech(item.author, item.text);
-  const takeBack = async () => {
-    if ((await withdraw(id, item.id)) && isMine && isEmpty(draftFor(id).value))
-      restoreDraft(id, { text: item.text, images: [] });
-  };
   return (
     <li>
       <Badge icon={item.role === "steer" ? "steer" : "clock"}>
@@ -58,7 +53,7 @@ function Queued({ item }: { item: InboxItem }) {
         {excerpt(said) || "No text"}
       </a>
       <bdi class="meta truncate">{who}</bdi>
-      {(isMine || isOperator.value) && <Button icon="close" label="Withdraw" onClick={takeBack} />}
+      {(isMine || isOperator.value) && <Button icon="close" label="Withdraw" onClick={() => withdraw(id, item.id)} />}
     </li>
   );
 }

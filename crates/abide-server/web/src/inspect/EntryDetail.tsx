@@ -6,7 +6,7 @@ import { fork } from "../state/commands";
 import { useConversation } from "../state/conversation";
 import { useResource } from "../state/resource";
 import { linkInto } from "../state/route";
-import { canWrite, isOperator } from "../state/session";
+import { isOperator } from "../state/session";
 import { Button } from "../ui/controls";
 import { Facts, Loaded } from "../ui/display";
 import { count, dollars, fullTime, words } from "../ui/format";
@@ -22,7 +22,7 @@ export function EntryDetail({ id, showsContext }: { id: string; showsContext: bo
   const kind = resource.value.value?.kind;
   const link = (...part: string[]) => linkInto(conversation.id, "entries", id, ...part);
   const [erasing, setErasing] = useState(false);
-  const actions = canWrite.value && (
+  const actions = conversation.canAct.value && (
     <>
       <Button icon="fork" onClick={() => fork(conversation.id, id)}>
         Fork here

@@ -4,7 +4,7 @@ import type { Settings } from "../api/types";
 import { act, toast } from "../state/actions";
 import { configure } from "../state/commands";
 import { useConversation } from "../state/conversation";
-import { canWrite, isOperator, session } from "../state/session";
+import { isOperator, session } from "../state/session";
 import { Button, Field, Form, Switch } from "../ui/controls";
 import { Section } from "../ui/display";
 import { words } from "../ui/format";
@@ -14,7 +14,7 @@ type Changes = { [Name in keyof Settings]?: Settings[Name] | null };
 
 /** Only what was changed here is sent, so that two people's changes do not undo each other. */
 export function SettingsTab() {
-  const { id, status, detail } = useConversation();
+  const { id, status, detail, canAct } = useConversation();
   const [changes, setChanges] = useState<Changes>({});
   const { default_model: defaultModel, models } = session.value!;
   const shown = { ...status.value!.settings, ...changes };
@@ -38,7 +38,7 @@ export function SettingsTab() {
   return (
     <div class="pane settings">
       <Form onSubmit={save}>
-        <fieldset disabled={!canWrite.value}>
+        <fieldset disabled={!canAct.value}>
           <Section title="Agent">
             <div class="pair">
               <Field label="Model">
@@ -233,7 +233,7 @@ function Sharing() {
       <p class="hint">
         {sharing
           ? `Others can write here. File tools stay inside ${sharing.cwd ?? "a directory of its own"}, and only harmless tools run without the operator’s approval.`
-          : "Only the operator has written here, so tools run with the operator’s rights."}
+          : "Only the operator can write here, so tools run with the operator’s rights."}
       </p>
       {isOperator.value && (
         <Button icon="people" onClick={() => ask(true)}>
@@ -249,7 +249,7 @@ function Sharing() {
         >
           <p>
             Its file tools will stay inside one directory, and tools that are not harmless will wait for you. Sharing
-            cannot be undone.
+            cannot be undone. Who may see it is set on the Tokens page.
           </p>
           <Field label="Working directory" hint="Leave it empty for a directory of its own.">
             <input name="cwd" defaultValue={sharing?.cwd ?? ""} autocomplete="off" />

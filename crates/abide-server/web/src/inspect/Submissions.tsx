@@ -2,11 +2,13 @@ import { useMemo } from "preact/hooks";
 import { speech } from "../api/chats";
 import { isConversationId, shortId } from "../api/entries";
 import type { Submission } from "../api/types";
+import { act } from "../state/actions";
 import { withdraw } from "../state/commands";
 import { useConversation } from "../state/conversation";
 import { usePages, useResource } from "../state/resource";
 import { linkInto } from "../state/route";
 import { isOperator, session } from "../state/session";
+import { giveBack, isWithdrawn } from "../state/withdrawn";
 import { Button, classes } from "../ui/controls";
 import { Empty, Loaded, Time } from "../ui/display";
 import { excerpt } from "../ui/format";
@@ -61,7 +63,7 @@ function Older({ id }: { id: string }) {
 function Receipt({ submission, selected }: { submission: Submission; selected: boolean }) {
   const conversation = useConversation();
   const { id, status, author, entry, answer } = submission;
-  const mayWithdraw = status === "queued" && (isOperator.value || author === session.value!.name);
+  const isOwn = isOperator.value || author === session.value!.name;
   const { who, said } = speech(author, submission.text);
   const isSettled = status === "done" || status === "unanswered";
   return (
@@ -77,7 +79,10 @@ function Receipt({ submission, selected }: { submission: Submission; selected: b
         <span class="receipt-text truncate">{excerpt(said) || "No text"}</span>
         <bdi class="meta truncate">{author && isConversationId(author) ? "subagent" : who}</bdi>
         <Time at={submission.at} />
-        {mayWithdraw && <Button onClick={() => withdraw(conversation.id, id)}>Withdraw</Button>}
+        {isOwn && status === "queued" && <Button onClick={() => withdraw(conversation.id, id)}>Withdraw</Button>}
+        {isOwn && isWithdrawn(submission) && (
+          <Button onClick={() => act(() => giveBack(conversation.id, submission))}>Edit again</Button>
+        )}
       </header>
       <ol class="stages" aria-label={`Status: ${status}`}>
         <li class="reached">Queued</li>

@@ -109,7 +109,7 @@ function Item({ item }: { item: AttentionItem }) {
       const actions = (
         <>
           {dismiss}
-          {mayContinue(item.failure) && (
+          {mayContinue(item.failure, item.origin.conversation) && (
             <Button look="primary" icon="play" onClick={() => carryOn(conversation)}>
               Continue
             </Button>

@@ -3,7 +3,7 @@ import { api, v1 } from "../api/client";
 import type { IssuedToken, Role, Token } from "../api/types";
 import { Page } from "../shell/Page";
 import { act } from "../state/actions";
-import { titleOf, useOverview } from "../state/overview";
+import { useOverview } from "../state/overview";
 import { useList } from "../state/resource";
 import { absolute } from "../state/route";
 import { Button, Field, type FormValues } from "../ui/controls";
@@ -11,6 +11,7 @@ import { Avatar, Badge, Empty, Loaded, Section, Time } from "../ui/display";
 import { words } from "../ui/format";
 import { Dialog, FormDialog } from "../ui/overlays";
 import { Code } from "../ui/values";
+import { ReachDialog, ReachPicker, type Reach } from "./TokenReach";
 
 const ROLES: Record<Role, string> = {
   viewer: "Reads and watches.",
@@ -23,6 +24,7 @@ export function TokensPage() {
   const [adding, setAdding] = useState(false);
   const [created, setCreated] = useState<IssuedToken>();
   const [revoking, setRevoking] = useState<string>();
+  const [opening, setOpening] = useState<Token>();
   const actions = (
     <Button look="primary" icon="plus" onClick={() => setAdding(true)}>
       New token
@@ -44,20 +46,18 @@ export function TokensPage() {
             </div>
           ) : (
             <ul class="card">
-              {tokens.map(({ name, role, conversations, created_at: at }) => (
-                <li key={name} class="record">
-                  <Avatar name={name} />
+              {tokens.map((token) => (
+                <li key={token.name} class="record">
+                  <Avatar name={token.name} />
                   <div class="record-text">
-                    <h3>{name}</h3>
+                    <h3>{token.name}</h3>
                     <p class="hint">
-                      {conversations
-                        ? `Only ${conversations.map((id) => overview.title(id)).join(", ")}`
-                        : "All conversations"}{" "}
-                      · made <Time at={at} />
+                      {reachOf(token, (id) => overview.title(id))} · made <Time at={token.created_at} />
                     </p>
                   </div>
-                  <Badge>{words(role)}</Badge>
-                  <Button onClick={() => setRevoking(name)}>Revoke</Button>
+                  <Badge>{words(token.role)}</Badge>
+                  {token.role !== "operator" && <Button onClick={() => setOpening(token)}>Conversations…</Button>}
+                  <Button onClick={() => setRevoking(token.name)}>Revoke</Button>
                 </li>
               ))}
             </ul>
@@ -65,6 +65,7 @@ export function TokensPage() {
         }
       </Loaded>
       {adding && <TokenForm onCreated={setCreated} onClose={() => setAdding(false)} />}
+      {opening && <ReachDialog token={opening} onClose={() => setOpening(undefined)} />}
       {created && (
         <Dialog title={`The token for ${created.name}`} onClose={() => setCreated(undefined)}>
           <p>Copy it now. It will not be shown again.</p>
@@ -84,19 +85,29 @@ export function TokensPage() {
           onClose={() => setRevoking(undefined)}
           onSubmit={() => act(() => api.delete(v1`/tokens/${revoking}`))}
         >
-          <p>Whoever uses this token loses access. What they have written stays.</p>
+          <p>Whoever uses this token loses access, and their schedules are cancelled. What they have written stays.</p>
         </FormDialog>
       )}
     </Page>
   );
 }
 
+const TITLES_SHOWN = 5;
+
+function reachOf({ conversations, may_create: mayCreate }: Token, title: (id: string) => string) {
+  if (!conversations) return "All conversations";
+  if (conversations.length === 0) return mayCreate ? "Only what it creates" : "No conversation";
+  const more = conversations.length - TITLES_SHOWN;
+  return `Only ${conversations.slice(0, TITLES_SHOWN).map(title).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
+}
+
 function TokenForm({ onCreated, onClose }: { onCreated: (token: IssuedToken) => void; onClose: () => void }) {
   const [role, setRole] = useState<Role>("member");
-  const conversations = [...useOverview().conversations.value.values()];
-  const create = (value: FormValues, data: FormData) => {
-    const chosen = data.getAll("conversations");
-    const body = { name: value("name"), role, conversations: chosen.length > 0 ? chosen : undefined };
+  const [reach, setReach] = useState<Reach>({ all: false, conversations: [] });
+  const create = (value: FormValues) => {
+    const { all, conversations } = reach;
+    const limits = role !== "operator" && { all, conversations: conversations.length > 0 ? conversations : undefined };
+    const body = { name: value("name"), role, ...limits };
     return act(async () => onCreated(await api.post(v1`/tokens`, body)));
   };
   return (
@@ -113,20 +124,14 @@ function TokenForm({ onCreated, onClose }: { onCreated: (token: IssuedToken) => 
           ))}
         </select>
       </Field>
-      {role !== "operator" && conversations.length > 0 && (
-        <fieldset class="field">
-          <legend class="field-label">Limit it to</legend>
-          <div class="choices">
-            {conversations.map((summary) => (
-              <label key={summary.id}>
-                <input type="checkbox" name="conversations" value={summary.id} />
-                <span class="truncate">{titleOf(summary)}</span>
-              </label>
-            ))}
-          </div>
-          <p class="hint">With none chosen, it reaches every conversation.</p>
-        </fieldset>
-      )}
+      {role !== "operator" && <ReachPicker role={role} reach={reach} onChange={setReach} hint={hintFor(role, reach)} />}
     </FormDialog>
   );
+}
+
+function hintFor(role: Role, { conversations }: Reach) {
+  if (role === "viewer") return "You can open and close conversations later.";
+  return conversations.length > 0
+    ? "It can fork these, but create no other. You can open and close conversations later."
+    : "With none chosen, it sees only the conversations that it creates. You can open yours later.";
 }

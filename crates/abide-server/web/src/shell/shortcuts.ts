@@ -4,7 +4,7 @@ import { opened } from "../state/conversation";
 import type { Overview } from "../state/overview";
 import { togglePanel } from "../state/panel";
 import { go, linkInto, linkTo, TABS } from "../state/route";
-import { canCreate, canWrite } from "../state/session";
+import { canCreate } from "../state/session";
 import { isComposing } from "../ui/controls";
 import { outline } from "./ConversationList";
 
@@ -54,7 +54,7 @@ type Command = (() => unknown) | undefined;
 function withModifier(key: string): Command {
   const conversation = opened.value;
   if (key === "k") return () => (overlay.value = "switcher");
-  if (key === "." && canWrite.value && conversation?.status.value?.run) return () => stop(conversation);
+  if (key === "." && conversation?.canAct.value && conversation.status.value?.run) return () => stop(conversation);
 }
 
 function plain({ key, target }: KeyboardEvent, overview: Overview): Command {

@@ -5,15 +5,15 @@ import type { Compacted, Failure, Settings, ConversationSummary } from "../api/t
 import { act, toast } from "./actions";
 import type { LiveConversation } from "./conversation";
 import { go, linkInto } from "./route";
-import { canWrite, readSession, session } from "./session";
+import { mayActIn, readSession, session } from "./session";
 
 /** Stops the run and withdraws one's own queued inputs. Other people's run next. */
 export const stop = ({ path, status }: LiveConversation) =>
   act(async () => {
     const own =
       status.value?.inbox.filter(({ role, author }) => role !== "write" && author === session.value!.name) ?? [];
-    // One that has been placed meanwhile is stopped with the run.
-    await Promise.allSettled(own.map(({ id }) => api.delete(`${path}/submissions/${id}`)));
+    // They return to the draft in this order. One that has been placed meanwhile is stopped with the run.
+    for (const { id } of own.toReversed()) await api.delete(`${path}/submissions/${id}`).catch(() => {});
     await api.post(`${path}/abort`, { keep_queued: true });
   });
 
@@ -21,7 +21,8 @@ export const stopEverything = (conversation: string) =>
   act(() => api.post(v1`/conversations/${conversation}/abort`, { background: true }));
 
 /** After a restore, continuing could repeat what the original went on to do. */
-export const mayContinue = ({ code }: Failure) => canWrite.value && code !== "restored";
+export const mayContinue = ({ code }: Failure, conversation?: ConversationSummary) =>
+  mayActIn(conversation) && code !== "restored";
 
 export const carryOn = (conversation: string) => act(() => api.post(v1`/conversations/${conversation}/continue`));
 

@@ -1,4 +1,4 @@
-import { batch, effect, signal } from "@preact/signals";
+import { batch, computed, effect, signal } from "@preact/signals";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { api, asApiError, backOff, v1, type ApiError } from "../api/client";
@@ -8,7 +8,9 @@ import { advance, patched } from "../api/patch";
 import type { Change, ConversationDetails, Status, Stream, UsageReport, View } from "../api/types";
 import { isVisible } from "./browser";
 import { Resource } from "./resource";
+import { mayActIn } from "./session";
 import { Transcript } from "./transcript";
+import { followWithdrawals } from "./withdrawn";
 
 /** What has been erased must leave the screen even if no event says so. */
 const EXISTENCE_POLL_MS = 5000;
@@ -29,6 +31,8 @@ export class LiveConversation {
   readonly stored = signal(0);
   /** The folds that the reader has toggled. They are kept here because rows come and go as the list scrolls. */
   readonly toggled = signal<Record<string, boolean>>({});
+  /** Whether this person may do more than read here. */
+  readonly canAct = computed(() => mayActIn(this.detail.value.value));
 
   constructor(readonly id: string) {
     this.path = v1`/conversations/${id}`;
@@ -42,6 +46,7 @@ export class LiveConversation {
     const stops = [
       this.detail.follow({ cue: this.stored, everyMs: EXISTENCE_POLL_MS }),
       this.usage.follow({ cue: this.stored }),
+      followWithdrawals(this.id, this.status),
     ];
     stops.push(
       effect(() => {

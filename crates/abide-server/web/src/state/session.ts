@@ -12,7 +12,11 @@ export const linkProblem = signal("");
 // These only hide controls that would be refused. The server decides.
 export const isOperator = computed(() => session.value?.role === "operator");
 export const canWrite = computed(() => isOperator.value || session.value?.role === "member");
-export const canCreate = computed(() => canWrite.value && !session.value?.conversations);
+export const canCreate = computed(() => session.value?.may_create === true);
+
+/** A member can only read a conversation that is known not to be shared. */
+export const mayActIn = (conversation?: { shared: boolean }) =>
+  isOperator.value || (canWrite.value && conversation?.shared !== false);
 
 function begin(read: Session) {
   batch(() => {

@@ -73,7 +73,17 @@ async fn open(store: &Unpacked, clock: &ManualClock) -> (Harness, Server, Client
 /// That covers every entry, submission, approval, schedule, token, chat and message, and all that was spent.
 async fn assert_replies_as_then(operator: &Client, notes: &Notes) {
     for (path, then) in &notes.replies {
-        assert_kept(path, then, &operator.get(path).await);
+        let mut then = then.clone();
+        if path == "tokens" {
+            // Ann saw everything by default, and keeps what she began.
+            let mut own = Vec::new();
+            for name in ["anns", "anns-busy"] {
+                own.push(operator.get(&at(name, "")).await["id"].take());
+            }
+            own.sort_by_key(Value::to_string);
+            then["items"][0]["conversations"] = own.into();
+        }
+        assert_kept(path, &then, &operator.get(path).await);
     }
 }
 

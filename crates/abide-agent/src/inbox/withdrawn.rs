@@ -1,0 +1,29 @@
+//! What is kept of an input that was withdrawn, so that it can be given back to its author.
+
+use abide_core::{Error, SubmissionRecord};
+
+use super::Item;
+use crate::{Content, ImageRef, Message, entry::Body};
+
+/// The content of a submission that was withdrawn. It stays until erasure or retention removes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Withdrawn {
+    /// Its whole text.
+    pub text: String,
+    /// Its images, whose bytes [`Engine::blob`](crate::Engine::blob) gives.
+    pub images: Vec<ImageRef>,
+}
+
+impl Withdrawn {
+    /// What a submission held, if it was withdrawn.
+    pub fn of(submission: &SubmissionRecord) -> Result<Option<Self>, Error> {
+        let Some(item) = &submission.withdrawn else { return Ok(None) };
+        let Body { messages, .. } = item.parse::<Item>()?.body.parse()?;
+        let image = |part: &Content| if let Content::Image(image) = part { Some(image.clone()) } else { None };
+        Ok(Some(Self {
+            text: messages.iter().map(Message::text).collect::<Vec<_>>().join("\n"),
+            images: messages.iter().flat_map(Message::content).filter_map(image).collect(),
+        }))
+    }
+}
