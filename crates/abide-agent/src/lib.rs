@@ -40,7 +40,7 @@ pub use self::{
     attention::{Attention, Need},
     budget::Budget,
     compaction::{Compacted, Trigger},
-    context::{Context, ContextSize},
+    context::{Context, ContextSize, Staleness},
     diagnosis::{Cause, Finding},
     entry::{Edit, Entry, kind},
     erasure::{Erased, Erasing, Pruned},

@@ -8,7 +8,7 @@ use std::{
 
 use abide_core::{BlobId, EntryId};
 
-use super::{Weights, schemas, tokens};
+use super::{Weights, pause::Pauses, schemas, tokens};
 use crate::{
     CallError, Content, Entry, ImageRef, Message, Prompt, PromptChange, Reply, ToolResult, fit::read_rest::Pointer,
     kind,
@@ -31,6 +31,7 @@ pub struct Context {
     /// The number of the newest entry that has a head or edits.
     rewritten_at: u64,
     points_to_rest: bool,
+    pauses: Pauses,
     weights: Weights,
     tokens: u64,
     bytes: usize,
@@ -60,6 +61,7 @@ impl Context {
             new_images: Arc::default(),
             rewritten_at: rewrites.iter().map(|rewrite| *rewrite.end()).max().unwrap_or(0),
             points_to_rest: false,
+            pauses: Pauses::default(),
             weights: Weights::default(),
             tokens: 0,
             bytes: 0,
@@ -112,6 +114,10 @@ impl Context {
         self.points_to_rest
     }
 
+    pub(crate) fn pauses(&self) -> Pauses {
+        self.pauses
+    }
+
     pub(crate) fn weights(&self) -> Weights {
         self.weights
     }
@@ -136,6 +142,7 @@ impl Context {
     }
 
     fn add_entry(&mut self, entry: Entry, counts: bool) {
+        self.pauses.add(&entry);
         if entry.is_accepted_reply() {
             self.weights.heaviest_new = 0;
             Arc::make_mut(&mut self.new_images).clear();

@@ -1,6 +1,7 @@
 //! Context assembly: what a model sees is a pure function of the visible entries up to a cutoff.
 
 mod assemble;
+mod pause;
 mod prompt;
 pub(crate) mod schemas;
 mod size;
@@ -14,7 +15,7 @@ use futures_util::future::try_join;
 use parking_lot::Mutex;
 
 pub(crate) use self::weights::Weights;
-pub use self::{assemble::Context, size::ContextSize};
+pub use self::{assemble::Context, pause::Staleness, size::ContextSize};
 use crate::{Entry, Prompt, kind};
 
 /// How many entries are read at once.

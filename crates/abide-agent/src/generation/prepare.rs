@@ -41,6 +41,9 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
     };
     let mut draft = Draft::of(invocation, context, has_head).await?;
 
+    if draft.context.pauses().tell(task, invocation.now()).await? {
+        draft = draft.renew(task, invocation).await?;
+    }
     // Each repair is a commit of its own, and follows from the transcript, so a crash between them changes nothing.
     if fit::images::repair_new(task, &draft.context).await? {
         draft = draft.renew(task, invocation).await?;

@@ -52,6 +52,9 @@ pub(super) async fn step(
         Some(trial) => trial.context(),
         None => cache.at(task.engine(), task.conversation(), plan.cutoff).await?,
     };
+    if trial.is_none() && context.pauses().untold(invocation.now()).is_some() {
+        return Ok(Step::next(Generation::Prepare(turn)));
+    }
     let set_aside = trial.as_ref().and_then(Trial::if_answered);
     let is_only_a_trial = trial.is_some() && set_aside.is_none();
     task.gate().await?;

@@ -2,10 +2,7 @@
 
 use std::process::ExitCode;
 
-use abide::{
-    AgentTx, Conversation, Error, Submission, Tx, kind,
-    message::{Reply, Stop as ReplyStop},
-};
+use abide::{AgentTx, Conversation, Error, Submission, Tx, kind};
 use anyhow::{Result, bail};
 
 use super::{resumable, stopped};
@@ -15,7 +12,7 @@ use crate::{
     setup::{Access, Setup},
     signals::{self, Stop},
     terminal::{self, Screen},
-    work::{Changes, Follower},
+    work::{Changes, Follower, is_answer},
 };
 
 #[derive(clap::Args)]
@@ -64,10 +61,8 @@ async fn start(session: &Session, conversation: &Conversation, args: Continue) -
         return Ok(session.harness.submission(*input));
     }
 
-    let is_answer =
-        |reply: &Reply| matches!(reply.stop, ReplyStop::End | ReplyStop::Length) && reply.calls().next().is_none();
     let last_said = view.entries.iter().rfind(|entry| !entry.messages.is_empty() && entry.kind != kind::COMPACTION);
-    if last_said.is_none_or(|entry| entry.reply().is_some_and(is_answer)) {
+    if last_said.is_none_or(|entry| is_answer(entry)) {
         let command = session.setup.command(&["run", "--conversation", name, "PROMPT"]);
         bail!("nothing in {name} awaits an answer; to say more: {command}");
     }

@@ -6,7 +6,7 @@ use abide::{
     Approval, Conversation, ConversationId, Decision, Entry, Error, Failure, Reader, Submission, Timestamp,
     copy::RESTORED,
     kind,
-    operations::{Attention, Need},
+    operations::{Attention, Need, Staleness},
     record::SubmissionState,
     view::{Event, Events, Retry},
 };
@@ -156,6 +156,11 @@ impl Follower {
     pub(crate) async fn print(&mut self, input: &Submission) -> Result<()> {
         match input.answer().await {
             Ok(answer) => {
+                let conversation = self.session.harness.conversation_by_id(input.record().await?.conversation);
+                let made_at = conversation.entry(answer.id).await?.at;
+                if let Some(age) = Staleness::of(made_at, self.session.harness.now()) {
+                    terminal::warning(format_args!("This answer is {age} old."));
+                }
                 self.screen.answer(&answer)?;
                 match self.outcome.submission == Some(input.id()) {
                     true => self.outcome.answer = Some(answer),

@@ -6,6 +6,7 @@ mod follow;
 mod locks;
 mod outcome;
 mod retries;
+mod stale;
 mod subagents;
 mod undelivered;
 
@@ -16,6 +17,7 @@ pub(crate) use self::{
     locks::{Lock, Locks},
     outcome::Outcome,
     retries::{NeverReached, hasten},
+    stale::{is_answer, stale_outcome},
     subagents::{News, Subagents},
     undelivered::{Ticket, Undelivered},
 };

@@ -102,6 +102,50 @@ async fn a_kill_between_storing_and_printing_the_answer_only_prints_it() {
     }
 }
 
+/// Makes all that is stored a day older.
+fn let_a_day_pass(world: &World) {
+    let store = rusqlite::Connection::open(world.path("home/store.db")).unwrap();
+    assert!(store.execute("UPDATE entries SET at = at - 86400000", []).unwrap() > 0);
+}
+
+#[tokio::test]
+async fn a_daily_job_that_was_killed_is_told_how_old_its_figures_are() {
+    let world = World::new(|request| match request.ordinal {
+        1 => bash("echo figures"),
+        2 => Script::new().hang(),
+        _ => echo(request),
+    })
+    .await;
+    let run = world.start(&["run", "report"]);
+    world.server.wait_for_requests(2).await;
+    run.kill().await;
+    let_a_day_pass(&world);
+
+    let answer = world.run(&["run", "report"]).await.with(0, &["Resuming"]).out;
+    assert!(answer.contains("at least 24 hours old"), "{answer}");
+}
+
+#[tokio::test]
+async fn an_answer_that_was_not_printed_yesterday_is_not_passed_off_as_new() {
+    let (plain, with_id) = WITH_AND_WITHOUT_ID.into();
+    for (first, second) in [(plain, plain), (with_id, with_id), (plain, &["resume"])] {
+        let world = World::new(|request| match request.ordinal {
+            1 => Script::new().text("yesterday's, and more than a pipe holds. ".repeat(10_000)),
+            _ => Script::new().text("today's"),
+        })
+        .await;
+        let (_unread, pipe) = std::io::pipe().unwrap();
+        let run = Process::start(world.command(first).stdout(pipe));
+        world.until_stored(|view| view.entries.iter().any(|entry| entry.reply().is_some())).await;
+        run.kill().await;
+        let_a_day_pass(&world);
+
+        let answer = world.run(second).await.with(0, &["24 hours old"]).out;
+        assert!(answer.starts_with(if second == plain { "today's" } else { "yesterday's" }));
+        assert_eq!(world.run(&["resume"]).await.with(0, &["Nothing"]).out, "");
+    }
+}
+
 #[tokio::test]
 async fn kills_at_random_moments_lose_nothing_and_repeat_no_effect() {
     const ROUNDS: usize = 6;

@@ -96,14 +96,12 @@ impl Job {
         let command = order.fingerprint()?;
         while let Some((ticket, lock)) = Undelivered::adopt(session, &command).await? {
             let job = Self::of(session, ticket.clone(), lock);
-            if !order.afresh {
-                return Ok(job);
-            }
+            let Some(why) = job.reason_to_give_up(session, order).await? else { return Ok(job) };
             if let Some(input) = job.input(session).await? {
                 work::abort(&job.conversation, &input).await?;
             }
             ticket.discard(session).await?;
-            terminal::note("An interrupted run of this command was given up.");
+            terminal::note(why);
         }
 
         let (number, lock) = Undelivered::draw(session)?;
@@ -113,6 +111,20 @@ impl Job {
         let ticket = ticket_in(conversation.id());
         session.harness.commit(|tx| ticket.file(tx)).await?;
         Ok(Self::of(session, ticket, lock))
+    }
+
+    /// Why an interrupted run of the same command is not resumed. A daily job must not print yesterday's answer.
+    async fn reason_to_give_up(&self, session: &Session, order: &Order) -> Result<Option<String>> {
+        if order.afresh {
+            return Ok(Some("An interrupted run of this command was given up.".into()));
+        }
+        let Some(input) = self.stored().await? else { return Ok(None) };
+        let Some(age) = work::stale_outcome(&self.conversation, &input).await? else { return Ok(None) };
+        let show = session.setup.command(&["show", &label(&*self.conversation.record().await?)]);
+        Ok(Some(format!(
+            "An earlier run of this command has an outcome that is {age} old and was never printed; `{show}` has it. \
+             This is a new run."
+        )))
     }
 
     fn of(session: &Session, ticket: Ticket, lock: Lock) -> Self {

@@ -15,6 +15,7 @@ mod images;
 mod inbox;
 mod outages;
 mod oversized;
+mod pauses;
 mod prompt;
 mod random_histories;
 mod refusals;
