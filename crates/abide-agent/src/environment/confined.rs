@@ -9,7 +9,7 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{Environment, Finished, Found, Metadata, Search};
+use super::{Environment, Finished, Found, Metadata, Search, Secret};
 
 /// Keeps file access inside the working directory. The shell cannot be confined, which is why it needs approval.
 pub(crate) struct Confined {
@@ -31,6 +31,10 @@ impl Environment for Confined {
 
     fn is_private(&self, resolved: &Path) -> bool {
         !resolved.starts_with(&self.root) || self.inner.is_private(resolved)
+    }
+
+    fn secrets(&self) -> Vec<Secret> {
+        self.inner.secrets()
     }
 
     async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {

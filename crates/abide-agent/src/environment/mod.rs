@@ -3,6 +3,7 @@
 mod confined;
 #[cfg(feature = "testing")]
 pub mod conformance;
+mod mask;
 mod search;
 
 use std::{
@@ -17,8 +18,14 @@ use abide_core::{ConversationId, TreeId};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::confined::Confined;
-pub use self::search::{Found, Search};
+pub(crate) use self::{
+    confined::Confined,
+    mask::{MaskCache, MaskedStream},
+};
+pub use self::{
+    mask::{Mask, Secret},
+    search::{Found, Search},
+};
 
 /// The name by which a conversation returns to the usual environment.
 pub const LOCAL: &str = "local";
@@ -28,6 +35,12 @@ pub const LOCAL: &str = "local";
 pub trait Environments: Send + Sync + 'static {
     /// The environment in which one call runs.
     async fn open(&self, site: Site) -> io::Result<Arc<dyn Environment>>;
+
+    /// What the harness masks in the output of every tool, whether or not that uses an environment. It is asked for
+    /// each call, so it must be quick, and its answer may change.
+    fn secrets(&self) -> Vec<Secret> {
+        Vec::new()
+    }
 
     /// Removes the directory that a shared tree was given as its own, once the tree is erased.
     async fn forget(&self, tree: TreeId) -> io::Result<()> {
@@ -66,6 +79,11 @@ pub trait Environment: Send + Sync {
     fn is_private(&self, resolved: &Path) -> bool {
         let _ = resolved;
         false
+    }
+
+    /// The [secrets](Environments::secrets) that its files may hold, so that a tool can avoid cutting one in two.
+    fn secrets(&self) -> Vec<Secret> {
+        Vec::new()
     }
 
     /// The one absolute path of a file, with links followed. The file need not exist.

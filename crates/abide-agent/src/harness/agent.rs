@@ -11,7 +11,7 @@ use crate::{
     Block, Conversation, Erasing, Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece,
     Reply, Settings, Stop,
     entry::check_depth,
-    environment::Environments,
+    environment::{Environments, Mask, MaskCache},
     extension::{Callback, Registry, contain},
     meters::Meters,
 };
@@ -28,11 +28,17 @@ pub(crate) struct Agent {
     pub(crate) erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
     pub(crate) limits: Limits,
     pub(crate) meters: Meters,
+    pub(super) masks: MaskCache,
 }
 
 impl Agent {
     pub(crate) fn registry(&self) -> Arc<Registry> {
         self.registry.read().clone()
+    }
+
+    /// The mask of the secrets as they are now.
+    pub(crate) fn mask(&self) -> Mask {
+        self.environments.as_ref().map_or_else(Mask::default, |environments| self.masks.of(environments.secrets()))
     }
 
     pub(crate) fn model_for<'a>(&'a self, settings: &'a Settings) -> Result<&'a ModelId, Failure> {

@@ -195,6 +195,7 @@ impl HarnessBuilder {
             erasure_hooks: self.erasure_hooks,
             limits: self.limits,
             meters: Default::default(),
+            masks: Default::default(),
         };
         let harness = Harness::on(self.engine.service(agent).open().await)?;
         self.extensions.into_iter().try_for_each(|extension| harness.install(extension))?;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Keep, OutputLimit, task::Intent};
-use crate::{AgentTx, Conversation, Invocation, Settings, inbox::RunScope};
+use crate::{AgentTx, Conversation, Invocation, Settings, environment::MaskedStream, inbox::RunScope};
 
 /// The lane of a tool task that holds its streamed output.
 pub(crate) const OUTPUT_LANE: &str = "output";
@@ -32,6 +32,8 @@ pub struct Call {
 struct Stream {
     /// Unlike its sibling for `str`, this remembers an escape that is split between two writes.
     escapes: StripBytes,
+    /// It is made at the first write, when the environment has been reached and its secrets are known.
+    masked: Option<MaskedStream>,
     /// All bytes streamed, kept or not.
     bytes: u64,
 }
@@ -73,7 +75,7 @@ impl Call {
     }
 
     /// Streams output. Watchers see it at once, it survives a crash, and it becomes the result unless the tool
-    /// returns text of its own. Terminal escapes are removed.
+    /// returns text of its own. Terminal escapes are removed, and [secrets](crate::environment::Secret) are masked.
     pub fn write(&self, text: &str) {
         let mut stream = self.stream.lock();
         let mut plain = Vec::with_capacity(text.len());
@@ -85,7 +87,12 @@ impl Call {
             }
             stream.escapes.strip_next(line.as_bytes()).for_each(|piece| plain.extend_from_slice(piece));
         }
-        let plain = String::from_utf8_lossy(&plain);
+        let masked = stream.masked.get_or_insert_with(|| MaskedStream::new(self.harness().agent.mask()));
+        let shown = masked.push(String::from_utf8_lossy(&plain).into_owned());
+        self.show(&mut stream, &shown);
+    }
+
+    fn show(&self, stream: &mut Stream, plain: &str) {
         let held = self.limit.held_bytes();
         let wanted = match self.limit.keep {
             Keep::Start => plain.ceil_char_boundary(held.saturating_sub(usize::try_from(stream.bytes).unwrap_or(held))),
@@ -99,8 +106,13 @@ impl Call {
         );
     }
 
-    pub(super) fn streamed_bytes(&self) -> u64 {
-        self.stream.lock().bytes
+    /// Shows what was held back as the possible start of a secret, and counts all that was streamed.
+    pub(super) fn end_stream(&self) -> u64 {
+        let mut stream = self.stream.lock();
+        if let Some(rest) = stream.masked.as_mut().map(MaskedStream::finish).filter(|rest| !rest.is_empty()) {
+            self.show(&mut stream, &rest);
+        }
+        stream.bytes
     }
 
     /// What the call parked with, if it has been woken.

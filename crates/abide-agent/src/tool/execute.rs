@@ -52,8 +52,8 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent
         task.commit(|tx| tx.clear_progress()).await?;
     };
     let ending = |task: &TaskContext, output, error| {
-        let lane = task.progress().lane(OUTPUT_LANE);
-        Ending::of_run(intent.tool_use(), output, error, &lane, Some(call.streamed_bytes()))
+        let (streamed, lane) = (call.end_stream(), task.progress().lane(OUTPUT_LANE));
+        Ending::of_run(intent.tool_use(), output, error, &lane, Some(streamed))
     };
     match result {
         Ok(ToolOutput { park: Some((on, checkpoint)), .. }) => park(task, invocation, intent, on, checkpoint).await,

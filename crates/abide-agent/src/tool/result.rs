@@ -7,6 +7,7 @@ use super::{CallSummary, MAX_PAYLOAD_BYTES, OutputLimit, ToolTask};
 use crate::{
     CallError, Content, FinishedCall, Image, Invocation, Message, Spending, ToolOutput, ToolResult, ToolUse,
     entry::{Body, check_depth},
+    environment::Mask,
     kind,
 };
 
@@ -55,13 +56,16 @@ impl Ending {
         Self { call, output, error, lost, ran: true, limit: OutputLimit::default() }
     }
 
-    /// Passes the result through the hooks. They may redact, so if one fails or may be missing, the output is withheld.
+    /// Masks the result, and passes it through the hooks. They may redact, so if one fails or may be missing, the output
+    /// is withheld.
     pub(crate) async fn review(mut self, task: &TaskContext, invocation: &Invocation) -> Result<Self, Error> {
         let selection = &invocation.selection;
         self.limit = selection.tool(&self.call.tool).filter(|_| self.ran).map_or(self.limit, |tool| tool.limit);
         if let Some(problem) = selection.problem.as_ref().filter(|_| self.ran) {
             self.withhold(problem);
         }
+        let mask = invocation.harness().agent.mask();
+        self.mask(&mask);
         for hook in &selection.hooks.after_tool {
             task.gate().await?;
             let finished = FinishedCall { call: self.call.clone(), output: self.output.clone(), error: self.error };
@@ -69,6 +73,7 @@ impl Ending {
                 Ok(output) => {
                     self.error = output.is_error.then(|| self.error.unwrap_or(CallError::ToolError));
                     self.output = output;
+                    self.mask(&mask);
                 }
                 // The hook's own message is left out, as it may quote what the hook was there to hide.
                 Err(_) => self.withhold(&format!("a hook of extension {} failed", hook.0)),
@@ -79,6 +84,13 @@ impl Ending {
             self.withhold(&why);
         }
         Ok(self)
+    }
+
+    /// This comes before any cut, which could leave half of a secret.
+    fn mask(&mut self, mask: &Mask) {
+        let ToolOutput { text, diagnostics, details, handoff, .. } = &mut self.output;
+        text.iter_mut().chain(diagnostics).chain(handoff).for_each(|text| mask.apply(text));
+        mask.apply_to_value(details);
     }
 
     fn withhold(&mut self, why: &str) {

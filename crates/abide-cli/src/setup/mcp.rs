@@ -157,7 +157,7 @@ impl Setup {
             server = server.header(header, secret(variable)?.trim())?;
         }
         for variable in section.secret_variables() {
-            server = server.conceal(secret(variable)?.trim());
+            server = server.conceal_variable(variable, secret(variable)?.trim());
         }
         server = section.timeout.into_iter().fold(server, Server::timeout);
         server = section.startup_wait.into_iter().fold(server, Server::startup_wait);

@@ -11,6 +11,7 @@ mod mcp;
 mod period;
 mod providers;
 pub(crate) mod scripts;
+mod secrets;
 mod server;
 mod service;
 mod slack;

@@ -18,6 +18,7 @@ mod imessage;
 mod installed;
 mod kills;
 mod listening;
+mod masks;
 mod mcp;
 mod metrics;
 mod models;

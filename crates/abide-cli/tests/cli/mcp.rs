@@ -60,7 +60,7 @@ async fn a_server_gets_only_the_secrets_that_it_is_named_for_and_ends_with_the_c
         let variables = [("OWN", "own-0123456789"), ("OPENAI_API_KEY", "k"), ("ABIDE_TOKEN", "t"), ("OTHER", "o")];
         Process::start(world.command(&["run", prompt]).envs(variables)).end().await
     };
-    assert_eq!(run("go").await.with(0, &["MCP server other"]).out, "re: it's $HOME *|fast|[secret]||||tool");
+    assert_eq!(run("go").await.with(0, &["MCP server other"]).out, "re: it's $HOME *|fast|[secret OWN]||||tool");
     assert_eq!(run("shell").await.ok().trim(), "re: <>");
     until_servers_are_dead(&world).await;
 

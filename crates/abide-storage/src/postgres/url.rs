@@ -34,6 +34,11 @@ impl PostgresUrl {
         self.config.get_password().is_some_and(|password| !password.is_empty())
     }
 
+    /// Its password, so that a host can keep that from being shown.
+    pub fn password(&self) -> Option<&str> {
+        str::from_utf8(self.config.get_password()?).ok()
+    }
+
     /// Gives it this password, unless it has one.
     pub fn or_password(mut self, password: &str) -> Self {
         if !self.has_password() {

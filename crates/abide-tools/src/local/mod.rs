@@ -2,6 +2,7 @@
 
 mod blocking;
 mod files;
+pub(crate) mod guess;
 mod program;
 mod replace;
 mod secrets;
@@ -22,7 +23,7 @@ use std::{
 
 use abide_agent::{
     TreeId,
-    environment::{Environment, Environments, Finished, Found, Metadata, Search, Site},
+    environment::{Environment, Environments, Finished, Found, Metadata, Search, Secret, Site},
 };
 use async_trait::async_trait;
 
@@ -42,8 +43,11 @@ use self::{secrets::Secrets, shared::SharedPlaces, watchdog::Watchdog};
 /// A site without a working directory gets that of the process. A path may start with `~/`. Commands inherit the
 /// variables of the process, except for provider keys, server tokens, and any whose name ends in `_API_KEY`.
 ///
+/// The output of every tool has `[secret NAME]` in place of the values of those, and of variables that are named like
+/// a secret, such as `GITHUB_TOKEN`. Short or commonplace values and paths are left as they are.
+///
 /// ```
-/// let environments = abide_tools::Local::new().hide_variable("DATABASE_URL");
+/// let environments = abide_tools::Local::new().hide_variable("DATABASE_URL").mask("DOOR_CODE", "4711-0815");
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Local {
@@ -71,6 +75,19 @@ impl Local {
     /// Hides the variables whose names `is_secret` picks. It is asked for each command, so its answers may change.
     pub fn hide_variables_where(mut self, is_secret: impl Fn(&OsStr) -> bool + Send + Sync + 'static) -> Self {
         self.secrets.add_rule(is_secret);
+        self
+    }
+
+    /// Masks a secret that is in no variable.
+    pub fn mask(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let secret = (name.into(), value.into());
+        self.mask_from(move || vec![secret.clone()])
+    }
+
+    /// Masks the secrets that `source` gives, each as a name and a value. It is asked for each call, so it must be
+    /// quick, and its answer may change.
+    pub fn mask_from(mut self, source: impl Fn() -> Vec<(String, String)> + Send + Sync + 'static) -> Self {
+        self.secrets.add_source(source);
         self
     }
 
@@ -105,6 +122,10 @@ impl Environments for Local {
         Ok(Arc::new(LocalEnvironment { cwd, private, secrets: self.secrets.clone(), process_lock }))
     }
 
+    fn secrets(&self) -> Vec<Secret> {
+        self.secrets.values()
+    }
+
     async fn forget(&self, tree: TreeId) -> io::Result<()> {
         let places = self.shared.clone();
         blocking(move || places.forget(tree)).await
@@ -132,6 +153,10 @@ impl Environment for LocalEnvironment {
 
     fn is_private(&self, resolved: &Path) -> bool {
         self.private.iter().any(|private| resolved.starts_with(private))
+    }
+
+    fn secrets(&self) -> Vec<Secret> {
+        self.secrets.values()
     }
 
     async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
@@ -165,7 +190,7 @@ impl Environment for LocalEnvironment {
 
     async fn search(&self, search: &Search) -> io::Result<Option<Found>> {
         let search = Search { root: self.resolve(&search.root).await?, ..search.clone() };
-        crate::search::search_disk(self.cwd.clone(), self.private.clone(), search).await.map(Some)
+        crate::search::search_disk(self.cwd.clone(), self.private.clone(), self.secrets(), search).await.map(Some)
     }
 
     async fn shell(

@@ -44,6 +44,11 @@ impl Local {
 }
 
 impl Program {
+    /// The secrets of the machine that it starts on.
+    pub(crate) fn secrets(&self) -> Vec<abide_agent::environment::Secret> {
+        self.hidden.values()
+    }
+
     /// Sets a variable, even one that is otherwise hidden.
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.variables.push((name.into(), value.into()));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use abide_agent::Error;
+use abide_agent::environment::Secret;
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},
@@ -28,7 +29,8 @@ pub struct Server {
     pub(super) harmless: Tools,
     pub(super) timeout: Duration,
     pub(super) startup_wait: Duration,
-    secrets: Vec<String>,
+    /// Values, each with what takes its place.
+    secrets: Vec<(String, String)>,
 }
 
 #[derive(Clone)]
@@ -114,8 +116,17 @@ impl Server {
     }
 
     /// Masks a secret that the server was given, wherever it repeats it: in results, errors and standard error.
-    pub fn conceal(mut self, secret: &str) -> Self {
-        self.secrets.extend((secret.len() >= MIN_SECRET_BYTES).then(|| secret.to_owned()));
+    pub fn conceal(self, secret: &str) -> Self {
+        self.conceal_behind("[secret]".into(), secret)
+    }
+
+    /// Like [`conceal`](Self::conceal), with a mask that names the secret's variable, and that `write` and `edit` refuse.
+    pub fn conceal_variable(self, name: &str, secret: &str) -> Self {
+        self.conceal_behind(Secret::new(name, secret).label(), secret)
+    }
+
+    fn conceal_behind(mut self, label: String, secret: &str) -> Self {
+        self.secrets.extend((secret.len() >= MIN_SECRET_BYTES).then(|| (secret.to_owned(), label)));
         self
     }
 
@@ -155,6 +166,6 @@ impl Server {
     }
 
     pub(super) fn mask(&self, text: impl Into<String>) -> String {
-        self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[secret]"))
+        self.secrets.iter().fold(text.into(), |text, (secret, label)| text.replace(secret, label))
     }
 }

@@ -1,6 +1,7 @@
 //! An environment whose every method is a request on a link.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{self, ErrorKind},
     path::{Path, PathBuf},
@@ -10,7 +11,7 @@ use std::{
 
 use abide_agent::{
     Interrupted,
-    environment::{Environment, Environments, Finished, Found, Metadata, Search, Site},
+    environment::{Environment, Environments, Finished, Found, Metadata, Search, Secret, Site},
 };
 use async_trait::async_trait;
 use tokio::{sync::Mutex, time::Instant};
@@ -20,7 +21,7 @@ use super::{
     link::{Call, Link},
     message::{Place, Reply, Request, decode, encode, too_large},
 };
-use crate::Program;
+use crate::{Program, local::guess};
 
 /// The files and shell at the far end of a command, such as `ssh HOST abide env serve`.
 ///
@@ -33,6 +34,15 @@ pub struct Remote {
     cwd: Option<PathBuf>,
     timeout: Duration,
     last_attempt: Arc<Mutex<Option<Attempt>>>,
+    far_secrets: Arc<parking_lot::Mutex<FarSecrets>>,
+}
+
+/// What commands at the far end inherit that must be masked here.
+#[derive(Default)]
+struct FarSecrets {
+    values: BTreeSet<Secret>,
+    /// Whether they were asked for since the command last started.
+    are_current: bool,
 }
 
 struct Attempt {
@@ -44,7 +54,8 @@ struct Attempt {
 impl Remote {
     /// The environment that this program's standard input and output lead to.
     pub fn new(program: Program) -> Self {
-        Self { program: Arc::new(program), cwd: None, timeout: Duration::from_secs(30), last_attempt: Arc::default() }
+        let (last_attempt, far_secrets) = Default::default();
+        Self { program: Arc::new(program), cwd: None, timeout: Duration::from_secs(30), last_attempt, far_secrets }
     }
 
     /// Sets the directory there from which conversations' own directories start. Without this, it is wherever the
@@ -69,6 +80,7 @@ impl Remote {
             Some(Attempt { link: Err(why), stands_until }) if arrived < *stands_until => Err(why.clone()),
             _ => {
                 let began = Instant::now();
+                self.far_secrets.lock().are_current = false;
                 let link = Link::open(&self.program, self.timeout, lock).await;
                 // One turn asks several times in a row. Only a slow failure is worth sparing it.
                 let respite = Duration::from_secs((began.elapsed() > Duration::from_secs(10)).into());
@@ -91,7 +103,16 @@ impl Environments for Remote {
         let mut env = RemoteEnvironment { remote: self.clone(), place, cwd: PathBuf::new(), lock: site.process_lock };
         let Reply::Path(cwd) = env.ask(Request::Open).await? else { return Err(unexpected()) };
         env.cwd = cwd;
+        if !self.far_secrets.lock().are_current {
+            env.learn_secrets().await?;
+        }
         Ok(Arc::new(env))
+    }
+
+    fn secrets(&self) -> Vec<Secret> {
+        let mut secrets = self.program.secrets();
+        secrets.extend(self.far_secrets.lock().values.iter().cloned());
+        secrets
     }
 }
 
@@ -103,6 +124,24 @@ struct RemoteEnvironment {
 }
 
 impl RemoteEnvironment {
+    /// Asks as any command could, so nothing crosses the link that the far end hides from commands.
+    async fn learn_secrets(&self) -> io::Result<()> {
+        let mut variables = String::new();
+        match self.shell("env -0", self.remote.timeout, &mut |text| variables.push_str(text)).await {
+            // Nothing of the call has begun, so this must not pass for an interruption.
+            Err(error) if error.kind() == ErrorKind::ConnectionAborted => {
+                return Err(io::Error::new(error.kind(), error.to_string()));
+            }
+            // An environment without a shell has no variables to show.
+            Ok(_) | Err(_) => {}
+        }
+        let variables = variables.split('\0').filter_map(|variable| variable.split_once('='));
+        let mut secrets = self.remote.far_secrets.lock();
+        secrets.values.extend(variables.flat_map(|(name, value)| guess::of_variable(name, value)));
+        secrets.are_current = true;
+        Ok(())
+    }
+
     async fn ask(&self, request: Request) -> io::Result<Reply> {
         Ok(self.exchange(request, &[], &mut |_| {}).await?.0)
     }
@@ -140,6 +179,10 @@ fn unexpected() -> io::Error {
 impl Environment for RemoteEnvironment {
     fn cwd(&self) -> &Path {
         &self.cwd
+    }
+
+    fn secrets(&self) -> Vec<Secret> {
+        self.remote.secrets()
     }
 
     async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {

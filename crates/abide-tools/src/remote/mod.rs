@@ -24,7 +24,7 @@ use std::{
 };
 
 pub use abide_agent::environment::LOCAL;
-use abide_agent::environment::{Environment, Environments, Site};
+use abide_agent::environment::{Environment, Environments, Secret, Site};
 use async_trait::async_trait;
 
 pub use self::{client::Remote, server::serve};
@@ -58,6 +58,10 @@ impl Environments for Machines {
             return Err(io::Error::new(ErrorKind::InvalidInput, why));
         };
         environments.open(site).await
+    }
+
+    fn secrets(&self) -> Vec<Secret> {
+        self.0.values().flat_map(|environments| environments.secrets()).collect()
     }
 
     async fn forget(&self, tree: abide_agent::TreeId) -> io::Result<()> {

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use abide_agent::Result;
+use abide_agent::{
+    Result,
+    environment::{Mask, Secret},
+};
 use anyhow::{bail, ensure};
 
 /// Hiding a shorter value would garble ordinary text, and show the value by where it did.
@@ -17,11 +20,12 @@ pub(super) struct Keyring {
     lookup: Lookup,
     /// Names and values.
     revealed: Vec<(String, String)>,
+    mask: Mask,
 }
 
 impl Keyring {
     pub(super) fn new(declared: Vec<String>, lookup: Lookup) -> Self {
-        Self { declared, lookup, revealed: Vec::new() }
+        Self { declared, lookup, revealed: Vec::new(), mask: Mask::default() }
     }
 
     pub(super) fn reveal(&mut self, name: &str) -> Result<String> {
@@ -33,18 +37,14 @@ impl Keyring {
             bail!("the secret {name} is not set; the operator must add it to secrets.env or the environment");
         };
         self.revealed.push((name.into(), value.clone()));
+        let hidden = self.revealed.iter().filter(|(_, value)| value.len() >= SHORTEST_HIDDEN);
+        self.mask = Mask::new(&Vec::from_iter(hidden.map(|(name, value)| Secret::new(name, value))));
         Ok(value)
     }
 
-    /// Replaces each value that was read, as it is or as it stands in a URL or in JSON, with its name.
+    /// Replaces each value that was read with its name. The harness masks only what tools give, and not the log.
     pub(super) fn hide(&self, mut text: String) -> String {
-        for (name, value) in self.revealed.iter().filter(|(_, value)| value.len() >= SHORTEST_HIDDEN) {
-            let in_url: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-            let in_json = serde_json::Value::from(&**value).to_string();
-            for form in [value, &in_url, &in_json[1..in_json.len() - 1]] {
-                text = text.replace(form, &format!("[secret {name}]"));
-            }
-        }
+        self.mask.apply(&mut text);
         text
     }
 }

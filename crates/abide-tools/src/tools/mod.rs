@@ -3,6 +3,7 @@
 pub mod bash;
 pub mod edit;
 mod failure;
+mod masks;
 pub mod read;
 pub mod search;
 mod turn;

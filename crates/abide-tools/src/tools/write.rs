@@ -10,7 +10,7 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{count, edit::MAX_FILE_BYTES, failure, turn::Turn};
+use super::{count, edit::MAX_FILE_BYTES, failure, masks, turn::Turn};
 use crate::text::{BOM, NotText, count_newlines, decode};
 
 /// What the model is told about the tool.
@@ -43,11 +43,15 @@ async fn write_in_turn(env: &dyn Environment, path: &Path, mut content: String) 
     let name = path.display();
     let _turn = Turn::take(env, path).await?;
     let may_be_lossy = content.contains(char::REPLACEMENT_CHARACTER);
-    let old = match env.read(path, 0, if may_be_lossy { MAX_FILE_BYTES } else { HEAD_BYTES }).await {
+    let has_masks = masks::has_any(&content);
+    let old = match env.read(path, 0, if may_be_lossy || has_masks { MAX_FILE_BYTES } else { HEAD_BYTES }).await {
         Err(error) if error.kind() == ErrorKind::ConnectionAborted => return Err(error),
         // There is no file, or the write will say what is wrong with it.
         old => old.unwrap_or_default(),
     };
+    if let Err(why) = masks::check(&old, content.as_bytes()) {
+        return Ok(ToolOutput::error(format!("{name} was not changed: {why}")));
+    }
     if may_be_lossy && let Err(what @ NotText::OtherEncoding { .. }) = decode(&old) {
         return Ok(ToolOutput::error(format!(
             "{name} was not changed: it is {what}, and each \u{fffd} would replace one of its characters. Use edit, or \

@@ -6,6 +6,7 @@ mod conformance;
 mod edit;
 mod files;
 mod images;
+mod masks;
 mod mcp;
 mod order;
 #[cfg(target_os = "linux")]

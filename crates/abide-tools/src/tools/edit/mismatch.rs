@@ -2,6 +2,7 @@
 
 use std::iter;
 
+use abide_agent::environment::Mask;
 use memchr::memmem;
 
 use crate::text::count_newlines;
@@ -30,17 +31,17 @@ pub(super) fn ambiguous(text: &[u8], old: &[u8]) -> String {
     )
 }
 
-pub(super) fn missing(text: &[u8], old: &[u8]) -> String {
+pub(super) fn missing(text: &[u8], old: &[u8], mask: &Mask) -> String {
     let advice = if memmem::find(old, "\u{fffd}".as_bytes()).is_some() && str::from_utf8(text).is_err() {
         "\u{fffd} stands for bytes that are not UTF-8, and cannot be matched. Edit the text around them.".to_owned()
     } else {
-        nearest(text, old).unwrap_or_else(|| "Nothing there is like it. Read the file again.".to_owned())
+        nearest(text, old, mask).unwrap_or_else(|| "Nothing there is like it. Read the file again.".to_owned())
     };
     format!("old_text was not found. {advice}")
 }
 
 /// Anchors `old` by the longest start or end of it that the text has, whitespace aside, and compares from there.
-fn nearest(text: &[u8], old: &[u8]) -> Option<String> {
+fn nearest(text: &[u8], old: &[u8], mask: &Mask) -> Option<String> {
     let (haystack, needle) = (squeeze(text), squeeze(old));
     let head = longest(needle.len(), |length| memmem::find(&haystack, &needle[..length]).is_some());
     let tail = longest(needle.len(), |length| memmem::find(&haystack, &needle[needle.len() - length..]).is_some());
@@ -65,7 +66,8 @@ fn nearest(text: &[u8], old: &[u8]) -> Option<String> {
     let how = if only_whitespace { ", and differs only in whitespace" } else { "" };
     let mut advice = format!("The nearest text is at line {}{how}.", in_text - before + 1);
     if let Some(((index, found), (_, wanted))) = difference {
-        advice.push_str(&format!("\nLine {} has: {}\nold_text has: {}", index + 1, quote(found), quote(wanted)));
+        let (found, wanted) = (quote(found, mask), quote(wanted, mask));
+        advice.push_str(&format!("\nLine {} has: {found}\nold_text has: {wanted}", index + 1));
     }
     Some(advice)
 }
@@ -95,7 +97,9 @@ fn longest(max: usize, found: impl Fn(usize) -> bool) -> usize {
 }
 
 /// Quotes a line so that tabs and invisible characters show.
-fn quote(line: &[u8]) -> String {
-    let shown = String::from_utf8_lossy(&line[..line.len().min(MAX_QUOTED_BYTES)]);
-    format!("{shown:?}{}", if line.len() > MAX_QUOTED_BYTES { "..." } else { "" })
+fn quote(line: &[u8], mask: &Mask) -> String {
+    let end = mask.around(line, line.len().min(MAX_QUOTED_BYTES)).end;
+    let mut shown = String::from_utf8_lossy(&line[..end]).into_owned();
+    mask.apply(&mut shown);
+    format!("{shown:?}{}", if line.len() > end { "..." } else { "" })
 }

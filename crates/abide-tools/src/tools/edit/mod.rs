@@ -12,7 +12,7 @@ use abide_agent::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{count, failure, turn::Turn};
+use super::{count, failure, masks, turn::Turn};
 
 /// What the model is told about the tool.
 pub const DESCRIPTION: &str = "Replace exact text in a file. old_text must match one place, unless replace_all is set.";
@@ -55,7 +55,13 @@ async fn edit_in_turn(env: &dyn Environment, path: &Path, args: EditArgs) -> io:
     if file.len() > MAX_FILE_BYTES {
         return refuse(too_large());
     }
-    let edited = match tokio::task::spawn_blocking(move || replace::apply(&file, &args)).await? {
+    let secrets = env.secrets();
+    let apply = move || {
+        masks::check(&file, args.old_text.as_bytes())?;
+        let edited = replace::apply(&file, &args, &secrets)?;
+        masks::check(&file, &edited.bytes).map(|()| edited)
+    };
+    let edited = match tokio::task::spawn_blocking(apply).await? {
         Ok(edited) => edited,
         Err(reason) => return refuse(reason),
     };

@@ -1,5 +1,6 @@
 //! Finds and replaces text. Matching is done on a copy with LF endings, and the change on the file's own bytes.
 
+use abide_agent::environment::{Mask, Secret};
 use memchr::{memchr, memmem};
 
 use super::{EditArgs, MAX_FILE_BYTES, mismatch, too_large};
@@ -12,7 +13,7 @@ pub(super) struct Edited {
 }
 
 /// The edited file, or why the edit is refused.
-pub(super) fn apply(file: &[u8], args: &EditArgs) -> Result<Edited, String> {
+pub(super) fn apply(file: &[u8], args: &EditArgs, secrets: &[Secret]) -> Result<Edited, String> {
     let encoding = match decode(file) {
         Err(what @ (NotText::Utf16 | NotText::Binary)) => {
             return Err(format!("it is {what}, and edit would damage it."));
@@ -45,7 +46,7 @@ pub(super) fn apply(file: &[u8], args: &EditArgs) -> Result<Edited, String> {
     }
 
     let finder = memmem::Finder::new(old);
-    let first = from + finder.find(&text[from..]).ok_or_else(|| mismatch::missing(&text, old))?;
+    let first = from + finder.find(&text[from..]).ok_or_else(|| mismatch::missing(&text, old, &Mask::new(secrets)))?;
     if args.replace_all != Some(true) && finder.find(&text[first + 1..]).is_some() {
         return Err(mismatch::ambiguous(&text, old));
     }

@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, io, path::Path};
 
-use abide_agent::{ToolOutput, environment::Environment};
+use abide_agent::{
+    ToolOutput,
+    environment::{Environment, Mask},
+};
 
 use super::{Lines, MAX_BYTES};
 use crate::{text::count_newlines, tools::count};
@@ -17,7 +20,7 @@ pub(super) async fn read(env: &dyn Environment, path: &Path, start: u64, lines: 
     let (position, skipped) = skip_lines(env, path, start, lines.first - 1).await?;
     let window = env.read(path, position, WINDOW_BYTES).await?;
     if !window.is_empty() {
-        return Ok(show(&window, position, lines));
+        return Ok(show(env, &window, position, lines));
     }
     let name = path.display();
     Ok(match skipped {
@@ -47,7 +50,7 @@ async fn skip_lines(env: &dyn Environment, path: &Path, mut position: u64, wante
     Ok((position, skipped))
 }
 
-fn show(window: &[u8], position: u64, lines: Lines) -> ToolOutput {
+fn show(env: &dyn Environment, window: &[u8], position: u64, lines: Lines) -> ToolOutput {
     let mut text = String::new();
     let (mut shown, mut used, mut lossy) = (0, 0, false);
     for raw in window.split_inclusive(|&byte| byte == b'\n').take(lines.limit) {
@@ -62,7 +65,7 @@ fn show(window: &[u8], position: u64, lines: Lines) -> ToolOutput {
         used += raw.len();
     }
     if shown == 0 {
-        return show_start_of_line(window, position, lines.first);
+        return show_start_of_line(window, position, lines.first, &Mask::new(&env.secrets()));
     }
 
     let mut output = marked(text, lossy);
@@ -79,20 +82,22 @@ fn marked(text: String, is_lossy: bool) -> ToolOutput {
 }
 
 /// Shows what fits of a line that is too long, and says at which byte of the file the rest begins.
-fn show_start_of_line(window: &[u8], position: u64, line: u64) -> ToolOutput {
+fn show_start_of_line(window: &[u8], position: u64, line: u64, mask: &Mask) -> ToolOutput {
     let characters = window.utf8_chunks().flat_map(|chunk| {
         let valid = chunk.valid().chars().map(|character| (character, character.len_utf8()));
         valid.chain((!chunk.invalid().is_empty()).then_some((char::REPLACEMENT_CHARACTER, chunk.invalid().len())))
     });
-    let (mut text, mut used) = (String::new(), 0);
+    let (mut shown, mut used) = (0, 0);
     for (character, bytes) in characters {
-        if text.len() + character.len_utf8() > MAX_BYTES {
+        shown += character.len_utf8();
+        if shown > MAX_BYTES {
             break;
         }
-        text.push(character);
         used += bytes;
     }
-    marked(text, str::from_utf8(&window[..used]).is_err()).diagnostic(format!(
+    let used = mask.around(window, used).start;
+    let text = String::from_utf8_lossy(&window[..used]);
+    marked(text.to_string(), matches!(text, Cow::Owned(_))).diagnostic(format!(
         "Line {line} is too long, so this is only its start. See more of it with `tail -c +{} FILE | head -c 50000`, \
          or skip it with offset={}.",
         position + used as u64 + 1,

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use abide_agent::environment::{Environment, Found, Metadata, Search};
+use abide_agent::environment::{Environment, Found, Metadata, Search, Secret};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use rustix::fs::{Mode, OFlags};
@@ -66,10 +66,15 @@ impl Files for Through<'_> {
 }
 
 /// Searches this machine on one blocking thread, which spares a change of threads for each file.
-pub(crate) async fn search_disk(cwd: PathBuf, private: Vec<PathBuf>, search: Search) -> io::Result<Found> {
+pub(crate) async fn search_disk(
+    cwd: PathBuf,
+    private: Vec<PathBuf>,
+    secrets: Vec<Secret>,
+    search: Search,
+) -> io::Result<Found> {
     let disk = Disk { private, abandoned: CancellationToken::new() };
     let _stop_when_dropped = disk.abandoned.clone().drop_guard();
-    let walk = move || super::walk::walk(&disk, &cwd, &search.root, &search).now_or_never();
+    let walk = move || super::walk::walk(&disk, &cwd, &search.root, &search, secrets).now_or_never();
     tokio::task::spawn_blocking(walk).await?.unwrap_or_else(|| Err(ErrorKind::WouldBlock.into()))
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     io::{self, ErrorKind},
+    ops::Range,
     path::Path,
 };
 
@@ -19,9 +20,13 @@ const MAX_LINE_BYTES: usize = 16 << 20;
 /// How much of a line is shown.
 const SHOWN_BYTES: usize = 400;
 
+/// Gives the secret that a cut of a line would split. It is shown whole, so that it can be masked.
+type SecretAround<'a> = &'a (dyn Fn(&[u8], usize) -> Range<usize> + Sync);
+
 pub(super) struct Scan<'a> {
     regex: &'a Regex,
     context: usize,
+    secret_around: SecretAround<'a>,
     name: &'a str,
     report: &'a mut Report,
     number: u64,
@@ -34,10 +39,17 @@ pub(super) struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    pub(super) fn new(regex: &'a Regex, context: usize, name: &'a str, report: &'a mut Report) -> Self {
+    pub(super) fn new(
+        regex: &'a Regex,
+        context: usize,
+        secret_around: SecretAround<'a>,
+        name: &'a str,
+        report: &'a mut Report,
+    ) -> Self {
         Self {
             regex,
             context,
+            secret_around,
             name,
             report,
             number: 0,
@@ -108,7 +120,7 @@ impl<'a> Scan<'a> {
             if self.before.len() == self.context {
                 self.before.pop_front();
             }
-            self.before.push_back(line[..line.len().min(SHOWN_BYTES + 4)].to_vec());
+            self.before.push_back(line[..line.len().min(self.cut(line, SHOWN_BYTES).end + 1)].to_vec());
         }
     }
 
@@ -123,16 +135,24 @@ impl<'a> Scan<'a> {
         Some(String::from_utf8_lossy(line).into_owned())
     }
 
+    /// Where a line can be cut near `at`: between characters, and at either end of a secret.
+    fn cut(&self, line: &[u8], at: usize) -> Range<usize> {
+        if at >= line.len() {
+            return line.len()..line.len();
+        }
+        let is_boundary = |at: &usize| line[*at] & 0xc0 != 0x80;
+        (self.secret_around)(line, (at.saturating_sub(3)..=at).rfind(is_boundary).unwrap_or(at))
+    }
+
     /// Of a long line, this shows the part around `focus`.
     fn show(&mut self, number: u64, mark: char, line: &[u8], focus: usize) {
         if self.context > 0 && self.last_shown != Some(number - 1) && !self.report.is_empty() {
             self.report.push("--");
         }
         self.last_shown = Some(number);
-        let is_boundary = |at: &usize| line.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
-        let boundary = |at: usize| (at.saturating_sub(3)..=at).rfind(is_boundary).unwrap_or(at);
-        let start = if line.len() > SHOWN_BYTES { boundary(focus.saturating_sub(SHOWN_BYTES / 4)) } else { 0 };
-        let end = boundary(line.len().min(start + SHOWN_BYTES));
+        let before =
+            if line.len() > SHOWN_BYTES { self.cut(line, focus.saturating_sub(SHOWN_BYTES / 4)) } else { 0..0 };
+        let (start, end) = (before.start, self.cut(line, before.end + SHOWN_BYTES).end);
         let (open, close) = (if start > 0 { "…" } else { "" }, if end < line.len() { "…" } else { "" });
         let text = String::from_utf8_lossy(&line[start..end]);
         self.report.push(&format!("{}{mark}{number}{mark}{open}{text}{close}", self.name));

@@ -101,7 +101,7 @@ pub(crate) async fn run(env: &dyn Environment, search: &Search) -> io::Result<Fo
         return Ok(found);
     }
     let (cwd, root) = (env.resolve(env.cwd()).await?, env.resolve(&search.root).await?);
-    walk::walk(&files::Through(env), &cwd, &root, search).await
+    walk::walk(&files::Through(env), &cwd, &root, search, env.secrets()).await
 }
 
 fn invalid(what: &str, error: impl std::fmt::Display) -> io::Error {

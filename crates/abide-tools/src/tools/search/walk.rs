@@ -3,10 +3,11 @@
 use std::{
     io::{self, ErrorKind},
     path::{Path, PathBuf},
+    sync::LazyLock,
     vec,
 };
 
-use abide_agent::environment::{Found, Search};
+use abide_agent::environment::{Found, Mask, Search, Secret};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use regex::bytes::Regex;
 
@@ -26,7 +27,16 @@ struct Level {
 }
 
 /// Both paths are resolved. What is found is named from `cwd`.
-pub(super) async fn walk(files: &dyn Files, cwd: &Path, root: &Path, search: &Search) -> io::Result<Found> {
+pub(super) async fn walk(
+    files: &dyn Files,
+    cwd: &Path,
+    root: &Path,
+    search: &Search,
+    secrets: Vec<Secret>,
+) -> io::Result<Found> {
+    // Only a long line needs it.
+    let mask = LazyLock::new(|| Mask::new(&secrets));
+    let around = |line: &[u8], at| mask.around(line, at);
     let regex = search.pattern.as_deref().map(Regex::new).transpose().map_err(|error| invalid("pattern", error))?;
     let glob = search.glob.as_deref().filter(|glob| !glob.is_empty()).map(glob).transpose()?;
     let mut report = Report::new(search.limit);
@@ -64,7 +74,7 @@ pub(super) async fn walk(files: &dyn Files, cwd: &Path, root: &Path, search: &Se
                 enter(files, &path, level.rules.clone(), search, &mut report).await.map(|new| levels.push(new))
             }
             (Kind::File, Some(regex)) if is_wanted => {
-                Scan::new(regex, search.context, &name, &mut report).run(files, &path).await
+                Scan::new(regex, search.context, &around, &name, &mut report).run(files, &path).await
             }
             _ => Ok(()),
         };
