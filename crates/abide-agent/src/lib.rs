@@ -43,7 +43,7 @@ pub use self::{
     context::{Context, ContextSize, Staleness},
     diagnosis::{Cause, Finding},
     entry::{Edit, Entry, kind},
-    erasure::{Erased, Erasing, Pruned},
+    erasure::{Erased, Erasing, Forks, Pruned},
     extension::{
         AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Extension, FinishedCall, Invocation,
         PlannedCompaction, Section, ToolUse,

@@ -122,8 +122,8 @@ pub mod models {
 /// What an operator asks of a [`Harness`]: what needs a person, diagnosis, search, erasure and counters.
 pub mod operations {
     pub use abide_agent::{
-        Attention, Cause, Erased, Finding, Hit, Hits, Need, Pruned, Report, Requests, Search, Staleness, Statistics,
-        Tally,
+        Attention, Cause, Erased, Finding, Forks, Hit, Hits, Need, Pruned, Report, Requests, Search, Staleness,
+        Statistics, Tally,
     };
 }
 

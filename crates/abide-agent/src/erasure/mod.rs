@@ -5,6 +5,7 @@
 
 mod commits;
 mod copies;
+mod forks;
 mod lineage;
 mod records;
 mod retention;
@@ -12,12 +13,10 @@ mod sweep;
 mod tombstone;
 mod unfinished;
 
-use abide_core::{EntryId, Error, TreeId, storage::Erasure};
+use abide_core::{EntryId, Error, TreeId, Tx, storage::Erasure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::commits::{Announce, Halt, Rewrite};
-pub use self::retention::Pruned;
 use self::{
     commits::rewrite,
     lineage::Lineage,
@@ -25,13 +24,21 @@ use self::{
     sweep::{Sweep, Target},
     unfinished::Unfinished,
 };
-use crate::{Conversation, Entry, Harness, extension::contain};
+pub(crate) use self::{
+    commits::{Announce, Halt, Rewrite},
+    forks::{Inherit, Keepers},
+};
+pub use self::{forks::Forks, retention::Pruned};
+use crate::{Conversation, Entry, Harness, extension::contain, inbox::RunNotes};
 
 /// What an erasure changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Erased {
     /// How many entries lost content: those asked for, summaries that covered them, and copies.
     pub entries: usize,
+    /// How many entries were [kept](Forks::Keep), since forks inherit them.
+    #[serde(default)]
+    pub kept: usize,
 }
 
 /// What is about to be erased from a tree.
@@ -85,34 +92,59 @@ impl Conversation {
     }
 
     /// Aborts all of its work, and erases it with its subagents, tasks, submissions and documents. Its name is free
-    /// again. Its forks go on, with tombstones for what they inherited from it. The store's files are scrubbed.
+    /// again. The store's files are scrubbed.
+    ///
+    /// If it has [living forks](Self::heirs), this changes nothing and names them; use [`erase_with`](Self::erase_with).
     ///
     /// If this is interrupted, call it again, or [`Harness::finish_erasures`] once the conversation is gone.
     pub async fn erase(&self, by: &str) -> Result<Erased, Error> {
-        let harness = self.harness();
-        harness.check_erasable()?;
-        if self.record().await?.owner.is_some() {
-            let root = self.id().tree.root();
-            return Err(Error::invalid(format!("a subagent is erased entry by entry, or with {root} as a whole")));
-        }
-        // What forks have goes first, since nothing could name this conversation in a second attempt.
+        self.check_is_erasable_whole().await?;
+        self.refuse_heirs().await?;
+        // A fork that is made from now on must not lose its history unasked.
+        self.erase_with(by, Forks::Keep).await
+    }
+
+    /// Like [`erase`](Self::erase), with the choice of what becomes of the entries that its forks inherit. The forks go
+    /// on either way.
+    pub async fn erase_with(&self, by: &str, forks: Forks) -> Result<Erased, Error> {
+        let (harness, tree) = (self.harness(), self.id().tree);
+        self.check_is_erasable_whole().await?;
         self.halt().await?;
-        rewrite(harness, self.id().tree, Erasure { whole: false, ..self.whole_erasure().await?.0 }, None).await?;
-        let copies = Sweep::new(harness, Target::Tree(self.id().tree), by).run().await?;
-        Unfinished::note(harness, self.id().tree).await?;
+        let mut copies = Erased::default();
+        if forks == Forks::Erase {
+            // What forks have goes first, since nothing could name this conversation in a second attempt.
+            rewrite(harness, tree, Erasure { whole: false, ..self.whole_erasure(forks).await?.0 }, None).await?;
+            copies = Sweep::new(harness, Target::Tree(tree), by).run().await?;
+        }
+        Unfinished::note(harness, tree).await?;
         let mut attempts = 1..MOST_ATTEMPTS;
         let own = loop {
             self.halt().await?;
-            harness.before_erasure(self.id().tree, Erasing::Everything).await?;
-            let (erasure, own) = self.whole_erasure().await?;
-            match self.commit(|tx| tx.erase(erasure.clone())).await {
-                // Someone has just submitted again.
+            harness.before_erasure(tree, Erasing::Everything).await?;
+            forks::hand_on_images(harness, &Lineage::read(harness).await?, tree, forks).await?;
+            let rewrites = self.read(RunNotes::of).await?.rewrites;
+            let (erasure, own) = self.whole_erasure(forks).await?;
+            let commit = |tx: &mut Tx<'_>| match RunNotes::of(tx)?.rewrites == rewrites {
+                true => tx.erase(erasure.clone()),
+                false => Err(Error::Busy),
+            };
+            match self.commit(commit).await {
+                // Someone has just submitted again, or has erased an entry that this would bring back.
                 Err(Error::Busy | Error::HeldElsewhere(_)) if attempts.next().is_some() => {}
                 result => break result.map(|()| own)?,
             }
         };
         harness.finish_erasures().await?;
-        Ok(Erased { entries: own + copies.entries })
+        Ok(Erased { entries: own.entries + copies.entries, ..own })
+    }
+
+    async fn check_is_erasable_whole(&self) -> Result<(), Error> {
+        self.harness().check_erasable()?;
+        if self.record().await?.owner.is_some() {
+            let root = self.id().tree.root();
+            return Err(Error::invalid(format!("a subagent is erased entry by entry, or with {root} as a whole")));
+        }
+        Ok(())
     }
 
     async fn halt(&self) -> Result<(), Error> {
@@ -120,21 +152,25 @@ impl Conversation {
         self.harness().wait_until_ended(self.id(), &tasks).await
     }
 
-    /// The erasure of its tree, and how many entries that has.
-    async fn whole_erasure(&self) -> Result<(Erasure, usize), Error> {
+    /// The erasure of its tree, and what that comes to.
+    async fn whole_erasure(&self, forks: Forks) -> Result<(Erasure, Erased), Error> {
         let (engine, lineage) = (self.engine(), Lineage::read(self.harness()).await?);
-        let (mut erasure, mut count) = (Erasure { whole: true, ..Erasure::default() }, 0);
+        let (mut erasure, mut erased) = (Erasure { whole: true, ..Erasure::default() }, Erased::default());
         for conversation in records::conversations(engine, self.id().tree).await? {
             let heirs = lineage.heirs(conversation.id);
             let inherited = heirs.iter().filter(|heir| heir.id.tree != self.id().tree).map(|heir| heir.through).max();
             let mut entries = OwnEntries::of(conversation.id, 0);
             while let Some(entry) = entries.next(engine).await? {
-                count += 1;
-                if Some(entry.id.number) <= inherited {
-                    entries.replace(Entry { author: None, ..tombstone::of(&entry) }, &mut erasure)?;
+                match (Some(entry.id.number) <= inherited).then_some(forks) {
+                    Some(Forks::Keep) => entries.replace(entry, &mut erasure).map(|()| erased.kept += 1)?,
+                    Some(Forks::Erase) => {
+                        entries.replace(Entry { author: None, ..tombstone::of(&entry) }, &mut erasure)?;
+                        erased.entries += 1;
+                    }
+                    None => erased.entries += 1,
                 }
             }
         }
-        Ok((erasure, count))
+        Ok((erasure, erased))
     }
 }

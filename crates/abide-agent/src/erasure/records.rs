@@ -15,6 +15,11 @@ pub(super) async fn conversations(engine: &Engine, tree: TreeId) -> Result<Vec<C
     engine.conversations(Some(tree), Page::ALL).await
 }
 
+/// The version of a tree, which may be erased.
+pub(super) async fn version(engine: &Engine, tree: TreeId) -> Result<u64, Error> {
+    Ok(engine.storage().versions(vec![tree]).await?.pop().unwrap_or_default())
+}
+
 /// The entries that one conversation wrote itself, oldest first.
 pub(super) struct OwnEntries {
     query: EntryQuery,

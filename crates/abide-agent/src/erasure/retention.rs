@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     commits::rewrite,
+    forks::{self, Forks},
     lineage::Lineage,
     records::{self, OwnEntries, PAGE},
 };
@@ -53,6 +54,14 @@ impl Harness {
                 // It has just come to life again, or another process got there first.
                 Ok(()) | Err(Error::Busy | Error::HeldElsewhere(_) | Error::NotFound(_)) => {}
                 Err(error) => return Err(error),
+            }
+        }
+        let lineage = Lineage::read(self).await?;
+        for source in lineage.erased_sources() {
+            match forks::release(self, &lineage, source, Some(cutoff)).await {
+                // One of its forks has just been erased.
+                Err(Error::NotFound(_)) => {}
+                released => pruning.records += released?,
             }
         }
         let pruned = Pruned { conversations: pruning.gone.len(), records: pruning.records };
@@ -118,6 +127,7 @@ impl Pruning<'_> {
         }
 
         if newest.is_some_and(|at| at < self.cutoff) && live.is_idle && !has_heirs {
+            forks::hand_on_images(self.harness, &self.lineage, tree, Forks::Keep).await?;
             let whole = || Erasure { whole: true, ..Erasure::default() };
             root.commit(|tx| if tx.version() == live.version { tx.erase(whole()) } else { Err(Error::Busy) }).await?;
             self.gone.insert(tree);
@@ -159,6 +169,6 @@ impl Pruning<'_> {
 }
 
 /// The number of the oldest entry that a conversation's context holds.
-async fn context_start(conversation: &Conversation) -> Result<u64, Error> {
+pub(super) async fn context_start(conversation: &Conversation) -> Result<u64, Error> {
     conversation.read(|reader| Ok(reader.head()?.map_or(0, |head| head.start.number))).await
 }

@@ -7,7 +7,7 @@ use abide_core::{ConversationId, EntryId, Error, Reader, Task, TaskId, TreeId, s
 use super::{
     Erased, Erasing, MOST_ATTEMPTS,
     commits::{announce, rewrite},
-    copies,
+    copies, forks,
     lineage::Lineage,
     records::{self, OwnEntries},
     tombstone::{self, Quotations},
@@ -49,6 +49,18 @@ impl Target {
             Self::Tree(tree) => tree.root().to_string(),
         }
     }
+}
+
+/// How a tree stood when its records were read.
+#[derive(Clone, Copy)]
+enum State {
+    Living {
+        rewrites: u64,
+    },
+    /// It has only the entries that forks inherit.
+    Erased {
+        version: u64,
+    },
 }
 
 /// From where on a conversation's summaries cover erased content.
@@ -100,7 +112,7 @@ impl<'a> Sweep<'a> {
                 result => rounds += result.map(|()| 1)?,
             }
         }
-        Ok(Erased { entries: self.changed.len() })
+        Ok(Erased { entries: self.changed.len(), kept: 0 })
     }
 
     async fn round(&mut self) -> Result<(), Error> {
@@ -119,10 +131,9 @@ impl<'a> Sweep<'a> {
             if !seen.insert(tree) {
                 continue;
             }
-            let rewrites = match self.harness.conversation_by_id(tree.root()).read(RunNotes::of).await {
-                // An erased tree has only tombstones.
-                Err(Error::NotFound(_)) => continue,
-                notes => notes?.rewrites,
+            let state = match self.harness.conversation_by_id(tree.root()).read(RunNotes::of).await {
+                Err(Error::NotFound(_)) => State::Erased { version: records::version(engine, tree).await? },
+                notes => State::Living { rewrites: notes?.rewrites },
             };
             let mut erasure = Erasure::default();
             for conversation in records::conversations(engine, tree).await? {
@@ -131,26 +142,37 @@ impl<'a> Sweep<'a> {
                     trees.extend(self.pass_on(&lineage, conversation.id, taint));
                 }
             }
-            self.abort_turns(tree).await?;
-            self.look_through_records(tree, &mut erasure).await?;
+            if matches!(state, State::Living { .. }) {
+                self.abort_turns(tree).await?;
+                self.look_through_records(tree, &mut erasure).await?;
+            }
             records::spare_shown_blobs(engine, tree, &mut erasure).await?;
-            erasures.push((tree, erasure, rewrites));
+            erasures.push((tree, erasure, state));
         }
 
         // The target goes last, since a second attempt needs its text to find the copies.
         let mut stale: BTreeSet<_> = self.taints.keys().filter(|id| !self.announced.contains(id)).copied().collect();
-        for (tree, erasure, rewrites) in erasures.into_iter().rev() {
+        for (tree, erasure, state) in erasures.into_iter().rev() {
             for (conversation, _) in erasure.entries.values() {
                 stale.insert(*conversation);
                 stale.extend(
                     lineage.heirs(*conversation).iter().map(|heir| heir.id).filter(|id| self.taints.contains_key(id)),
                 );
             }
-            if !erasure.entries.is_empty() {
-                let entries = erasure.entries.keys().map(|&number| EntryId { tree, number });
-                self.harness.before_erasure(tree, Erasing::Entries(entries.collect())).await?;
+            match state {
+                _ if erasure.is_empty() => {}
+                State::Living { rewrites } => {
+                    if !erasure.entries.is_empty() {
+                        let entries = erasure.entries.keys().map(|&number| EntryId { tree, number });
+                        self.harness.before_erasure(tree, Erasing::Entries(entries.collect())).await?;
+                    }
+                    rewrite(self.harness, tree, erasure, Some(rewrites)).await?;
+                }
+                State::Erased { version } => {
+                    forks::take_back_images(self.harness, &lineage, tree, &erasure.blobs).await?;
+                    engine.erase_remains(tree, &erasure, version).await?;
+                }
             }
-            rewrite(self.harness, tree, erasure, Some(rewrites)).await?;
         }
         let quotations = if let Target::Entry { text_and_arguments, .. } = &self.target {
             text_and_arguments
@@ -182,7 +204,8 @@ impl<'a> Sweep<'a> {
 
     /// Taints the forks that inherit what tainted `source`, and gives their trees.
     fn pass_on(&mut self, lineage: &Lineage, source: ConversationId, taint: Taint) -> Vec<TreeId> {
-        let mut heirs = lineage.heirs(source);
+        // An erased fork may have kept copies for its own forks.
+        let mut heirs = lineage.descendants(source);
         heirs.retain(|heir| {
             heir.through >= taint.since && !matches!(self.target, Target::Tree(tree) if tree == heir.id.tree)
         });

@@ -3,6 +3,7 @@
 use abide_core::{Document, DocumentScope, Error, TreeId, Tx};
 use serde::{Deserialize, Serialize};
 
+use super::{forks, lineage::Lineage};
 use crate::Harness;
 
 /// The trees that are being erased, until the files have been scrubbed of them.
@@ -36,7 +37,11 @@ impl Harness {
         if gone.is_empty() {
             return Ok(0);
         }
+        let lineage = Lineage::read(self).await?;
         for &tree in &gone {
+            for source in lineage.erased_ancestors(tree) {
+                forks::release(self, &lineage, source, None).await?;
+            }
             self.remove_directory(tree).await;
         }
         self.engine().scrub().await?;

@@ -11,7 +11,7 @@ use crate::{
     attention::Dismiss,
     compaction::{Compact, Compaction},
     environment::Environments,
-    erasure::{Announce, Halt, Rewrite},
+    erasure::{Announce, Halt, Inherit, Rewrite},
     extension::{Callback, callback},
     generation::Generation,
     inbox::{AbortConversation, AbortTask, Continue, Withdraw},
@@ -66,6 +66,7 @@ impl HarnessBuilder {
             .request::<Dismiss>()
             .request::<Rewrite>()
             .request::<Announce>()
+            .request::<Inherit>()
             .request::<Halt>()
     }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::words::{folded, hashes, push_folded};
+use crate::erasure::Keepers;
 use crate::{Block, Entry, Harness, Message, Stop, kind};
 
 const LONGEST_QUERY_BYTES: usize = 1000;
@@ -89,12 +90,17 @@ impl Harness {
         let terms = Terms::parse(&text)?;
         let mut query =
             WordQuery { words: terms.words.clone(), trees, before: before.unwrap_or(u64::MAX), limit: PAGE };
-        let mut hits = Hits::default();
+        let (mut hits, mut keepers) = (Hits::default(), Keepers::default());
         while hits.items.len() < limit {
             let candidates = self.engine().storage().candidates(query.clone()).await?;
             for (place, entry) in &candidates {
                 query.before = *place;
-                hits.items.extend(terms.hit(entry));
+                if let Some(hit) = terms.hit(entry)
+                    && let Some(conversation) = keepers.of(self, entry).await?
+                    && query.trees.as_ref().is_none_or(|trees| trees.contains(&conversation.tree))
+                {
+                    hits.items.push(Hit { conversation, ..hit });
+                }
                 if hits.items.len() == limit {
                     return Ok(Hits { next: Some(*place), ..hits });
                 }

@@ -1,11 +1,11 @@
 //! `abide erase`.
 
-use abide::{EntryId, Error};
+use abide::{Conversation, EntryId, Error, operations::Forks};
 use anyhow::Result;
 
 use crate::{
     exit::misuse,
-    session::Session,
+    session::{Session, label},
     setup::{Access, Setup},
     terminal::{self, approval::OPERATOR, with_progress},
 };
@@ -17,9 +17,20 @@ pub(crate) struct Erase {
     /// Erase only this entry, by the id that show or search gives
     #[arg(long, value_name = "ID")]
     entry: Option<EntryId>,
+    /// What becomes of the history that its forks inherit. Required if it has any
+    #[arg(long, conflicts_with = "entry")]
+    forks: Option<Choice>,
     /// Confirm that it cannot be undone
     #[arg(long)]
     yes: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Choice {
+    /// They keep it
+    Keep,
+    /// They lose it, and keep only what they have added
+    Erase,
 }
 
 pub(super) async fn erase(setup: Setup, args: Erase) -> Result<()> {
@@ -28,7 +39,7 @@ pub(super) async fn erase(setup: Setup, args: Erase) -> Result<()> {
     session.close_after(result).await
 }
 
-async fn erase_in(session: &Session, Erase { name, entry, yes }: Erase) -> Result<()> {
+async fn erase_in(session: &Session, Erase { name, entry, forks, yes }: Erase) -> Result<()> {
     // Ending a run would otherwise start the next one here, and resume whatever else a killed process left.
     session.harness.engine().start_only(abide::channels::ERASURE_TASKS);
     let found = session.find(&name).await;
@@ -45,18 +56,36 @@ async fn erase_in(session: &Session, Erase { name, entry, yes }: Erase) -> Resul
     };
     let what = match entry {
         Some(id) => format!("the {} entry {id}", conversation.entry(id).await.map_err(explain)?.kind),
-        None => format!("the conversation {name:?}, with its subagents and all that its forks inherit from it"),
+        None => format!("the conversation {name:?}, with its subagents{}", heritage(&conversation, forks).await?),
     };
     if !yes {
         return Err(misuse(format_args!("this would erase {what}, and cannot be undone; add --yes to go ahead")));
     }
     let erasing = async {
-        match entry {
-            Some(id) => conversation.erase_entry(id, OPERATOR).await,
-            None => conversation.erase(OPERATOR).await,
+        match (entry, forks) {
+            (Some(id), _) => conversation.erase_entry(id, OPERATOR).await,
+            (None, Some(Choice::Keep)) => conversation.erase_with(OPERATOR, Forks::Keep).await,
+            (None, Some(Choice::Erase)) => conversation.erase_with(OPERATOR, Forks::Erase).await,
+            (None, None) => conversation.erase(OPERATOR).await,
         }
     };
     let erased = with_progress("Erasing, and rewriting the store's files", erasing).await.map_err(explain)?;
-    terminal::print_line(&terminal::text::safe(&format!("Erased {what}. Entries changed: {}.", erased.entries)))?;
+    let kept = if erased.kept > 0 { format!(" Entries kept for forks: {}.", erased.kept) } else { String::new() };
+    terminal::print_line(&terminal::text::safe(&format!("Erased {what}. Entries changed: {}.{kept}", erased.entries)))?;
     Ok(())
+}
+
+/// What an erasure means for a conversation's forks, as the end of a sentence. Fails if that has not been chosen.
+async fn heritage(conversation: &Conversation, choice: Option<Choice>) -> Result<String> {
+    let heirs = conversation.heirs().await?;
+    let names = heirs.iter().map(label).collect::<Vec<_>>().join(", ");
+    match choice {
+        _ if heirs.is_empty() => Ok(String::new()),
+        Some(Choice::Keep) => Ok(format!(", except the history that its forks inherit ({names})")),
+        Some(Choice::Erase) => Ok(format!(" and the history that its forks inherit ({names})")),
+        None => Err(misuse(format_args!(
+            "nothing was erased, since forks inherit from this conversation: {names}. Add --forks keep, which leaves \
+             them that history, or --forks erase, which takes it from them too"
+        ))),
+    }
 }

@@ -40,6 +40,28 @@ async fn an_erased_conversation_leaves_neither_its_name_nor_its_text() {
 }
 
 #[tokio::test]
+async fn the_operator_chooses_whether_a_fork_keeps_what_it_inherits() {
+    for (choice, keeps) in [("keep", true), ("erase", false)] {
+        let world = World::echo().await;
+        world.run(&["run", "-c", "parent", "swordfish"]).await.ok();
+        let answer = world.entries("assistant").await.remove(0);
+        world.run(&["fork", "parent", "--at", answer["id"].as_str().unwrap(), "--as", "child"]).await.ok();
+        world.run(&["run", "-c", "parent", "kingfisher"]).await.ok();
+        world.run(&["erase", "parent", "--yes"]).await.with(2, &["child", "--forks keep", "--forks erase"]);
+        assert!(world.run(&["show", "parent"]).await.ok().contains("swordfish"));
+
+        let said = world.run(&["erase", "parent", "--forks", choice, "--yes"]).await.ok();
+        assert_eq!(said.contains("except the history that its forks inherit (child)"), keeps, "{said}");
+        assert_eq!(world.run(&["show", "child"]).await.ok().contains("swordfish"), keeps);
+        assert_eq!(world.run(&["search", "swordfish"]).await.ok().contains("child"), keeps);
+        assert_eq!((holds(&world, "swordfish").await, holds(&world, "kingfisher").await), (keeps, false));
+        world.run(&["run", "-c", "child", "hello"]).await.ok();
+        world.run(&["erase", "child", "--yes"]).await.ok();
+        assert!(!holds(&world, "swordfish").await);
+    }
+}
+
+#[tokio::test]
 async fn prune_and_the_server_remove_only_what_is_older_than_the_period() {
     let world = World::echo().await;
     world.run(&["run", "hello"]).await.ok();

@@ -33,8 +33,8 @@ use self::{
 };
 pub(crate) use self::{mail::Letter, shared::Shared, step::Permit};
 use crate::{
-    ConversationId, Error, ForkPoint, Reader, TaskDefinition, Timestamp, Tx,
-    storage::{Holder, Lease, Storage},
+    ConversationId, Error, ForkPoint, Reader, TaskDefinition, Timestamp, TreeId, Tx,
+    storage::{Erasure, Holder, Lease, Storage},
     tree::{Memory, Pulse, Records, Tree},
 };
 
@@ -159,6 +159,15 @@ impl Engine {
     ) -> Result<T, Error> {
         let call = Call { writes: true, ..self.call(conversation)? };
         self.run(&self.tree(conversation), call, body).await
+    }
+
+    /// Replaces or removes the entries that an erased tree has kept for its forks, and lets go of blobs. It is the one
+    /// change that such a tree takes. Like a commit's body, it must not count on what was read before it, so it fails
+    /// with [`Error::Busy`] unless the tree is still at the version that it `follows`.
+    pub async fn erase_remains(&self, tree: TreeId, erasure: &Erasure, follows: u64) -> Result<(), Error> {
+        let call = Call { writes: true, may_be_absent: true, ..self.call(tree.root())? };
+        let body = |tx: &mut Tx<'_>| if tx.version() == follows { tx.erase(erasure.clone()) } else { Err(Error::Busy) };
+        self.run(&self.tree(tree.root()), call, body).await
     }
 
     /// Reads a conversation's tree at its newest version, and returns once that is flushed. It starts no work.

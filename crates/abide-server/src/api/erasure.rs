@@ -1,11 +1,13 @@
 //! Erasing entries and conversations.
 
-use abide_agent::{EntryId, Erased, Error};
+use abide_agent::{ConversationId, EntryId, Erased, Error, Forks};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     access::{Caller, Visible},
-    http::{Json, Path, Result, Route},
-    wire::Role,
+    http::{Json, Path, Query, Result, Route},
+    wire::{List, Role},
 };
 
 pub(super) fn routes() -> Vec<Route> {
@@ -14,7 +16,13 @@ pub(super) fn routes() -> Vec<Route> {
             "/v1/conversations/{conversation}",
             Role::Operator,
             conversation,
-            "Erase a conversation, with its subagents and all that its forks inherit from it",
+            "Erase a conversation, with its subagents",
+        ),
+        Route::get(
+            "/v1/conversations/{conversation}/heirs",
+            Role::Operator,
+            heirs,
+            "List the living forks that inherit a conversation's entries",
         ),
         Route::delete(
             "/v1/conversations/{conversation}/entries/{entry}",
@@ -25,8 +33,38 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-async fn conversation(caller: Caller, Visible(conversation): Visible) -> Result<Json<Erased>> {
-    to_the_end(async move { conversation.erase(&caller.name).await }).await
+#[derive(Deserialize, JsonSchema)]
+struct Choice {
+    /// What becomes of the history that living forks inherit. Without it, a conversation that has any is not erased.
+    forks: Option<Forks>,
+}
+
+async fn conversation(
+    caller: Caller,
+    Visible(conversation): Visible,
+    Query(choice): Query<Choice>,
+) -> Result<Json<Erased>> {
+    to_the_end(async move {
+        match choice.forks {
+            Some(forks) => conversation.erase_with(&caller.name, forks).await,
+            None => conversation.erase(&caller.name).await,
+        }
+    })
+    .await
+}
+
+/// A fork that inherits entries.
+#[derive(Serialize, JsonSchema)]
+struct Heir {
+    /// Its id.
+    id: ConversationId,
+    /// Its name, if it has one.
+    name: Option<String>,
+}
+
+async fn heirs(Visible(conversation): Visible) -> Result<Json<List<Heir>>> {
+    let items = conversation.heirs().await?.into_iter().map(|heir| Heir { id: heir.id, name: heir.name }).collect();
+    Ok(Json(List { items, next: None }))
 }
 
 async fn entry(

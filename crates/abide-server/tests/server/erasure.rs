@@ -49,3 +49,21 @@ async fn an_erased_conversation_ends_its_watches_and_leaves_every_list() {
         assert_eq!(operator.get(list).await.ok()["items"], json!([]));
     }
 }
+
+#[tokio::test]
+async fn a_conversation_with_a_fork_is_erased_only_with_a_choice() {
+    for (choice, left) in [("keep", "swordfish"), ("erase", "[erased]")] {
+        let world = World::new().await;
+        let (operator, chat) = (&world.operator, world.operator.create("a").await);
+        operator.ask(&chat, "swordfish").await;
+        let at = operator.get(format!("{chat}/entries")).await.ok()["items"].as_array().unwrap().last().unwrap()["id"]
+            .clone();
+        operator.post(format!("{chat}/forks"), json!({ "at": at, "name": "child" })).await.ok();
+        assert_eq!(operator.get(format!("{chat}/heirs")).await.ok()["items"][0]["name"], "child");
+
+        operator.delete(&chat).await.refused(400, "invalid");
+        operator.delete(format!("{chat}?forks=perhaps")).await.refused(400, "invalid");
+        assert_eq!(operator.delete(format!("{chat}?forks={choice}")).await.ok()["kept"] != 0, choice == "keep");
+        assert!(operator.get("/v1/conversations/child/entries").await.ok().to_string().contains(left));
+    }
+}

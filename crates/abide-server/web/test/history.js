@@ -49,6 +49,24 @@ test("what the operator erases leaves every browser, also from pages that it loa
   await counts(link(sidebar(operator), "secrets"), 0);
 });
 
+test("a conversation with a fork is erased only once the operator has chosen what the fork keeps", async (t) => {
+  const { server, open, talked } = await world(t);
+  const id = await talked("parent", "The code is swordfish-1234.");
+  const { id: at } = (await server.entries(id)).at(-1);
+  await server.api("POST", `/conversations/${id}/forks`, { at, name: "child" });
+  const page = await open(`c/${id}`);
+  await choose(page, "Erase");
+  await sees(page, "Its forks: child");
+  await button(page, "Erase").click();
+  await counts(page.locator("select:invalid"), 1);
+
+  await page.getByLabel("The history that its forks inherit").selectOption("keep");
+  await button(page, "Erase").click();
+  await sees(page, "Its forks keep the history");
+  await link(sidebar(page), "child").click();
+  await sees(transcript(page), "swordfish");
+});
+
 test("what is erased while a browser is away leaves it, even if its reader is far from the end", async (t) => {
   const { server, open, talked } = await world(t);
   const id = await talked("secrets", "The code is swordfish-1234.");

@@ -50,3 +50,25 @@ async fn resume_waits_for_a_killed_commands_lease() {
 async fn search_erase_and_prune_work_under_a_server() {
     crate::erase::erase_under_a_server(&new_store()).await;
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn what_a_fork_has_kept_can_be_found_and_erased_and_goes_with_the_fork() {
+    let (world, store) = (World::echo().await, new_store());
+    let run = async |args: &[&str]| world.run(&[args, &["--store", &store]].concat()).await;
+    for prompt in ["a swordfish swims", "kingfisher"] {
+        run(&["run", "-c", "parent", prompt]).await.ok();
+    }
+    let entries = run(&["show", "parent", "--json"]).await.lines();
+    let [first, last] = [entries.first(), entries.last()].map(|entry| entry.unwrap()["id"].as_str().unwrap());
+    run(&["fork", "parent", "--at", last, "--as", "child"]).await.ok();
+    run(&["erase", "parent", "--forks", "keep", "--yes"]).await.ok();
+    assert!(run(&["search", "swordfish"]).await.ok().contains("child"));
+
+    run(&["erase", "child", "--entry", first, "--yes"]).await.ok();
+    let shown = run(&["show", "child"]).await.ok();
+    assert!(shown.contains("kingfisher") && !shown.contains("swordfish"), "{shown}");
+    run(&["erase", "child", "--yes"]).await.ok();
+    run(&["export", "all.jsonl"]).await.ok();
+    assert!(world.read("work/all.jsonl").contains("erased") && !world.read("work/all.jsonl").contains("kingfisher"));
+}

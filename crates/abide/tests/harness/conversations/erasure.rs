@@ -6,6 +6,7 @@ use abide::{
     Conversation, EntryId, EntryRange, Error, Extension, Harness, Input, NewConversation, Page, Tool, Watch, Write,
     kind,
     message::Content,
+    operations::Forks,
     storage::{Jsonl, Sqlite},
     testing::{Latch, Script, ScriptedModel},
     tools::{
@@ -136,7 +137,7 @@ async fn an_erased_conversation_is_gone_and_the_forks_of_its_forks_go_on() {
     stage.hold(&middle).await;
 
     let (operator, _) = stage.start().await;
-    operator.harness.find("middle").await.unwrap().erase("operator").await.unwrap();
+    operator.harness.find("middle").await.unwrap().erase_with("operator", Forks::Erase).await.unwrap();
     assert!(matches!(middle.submit("hello").await, Err(Error::NotFound(_))));
     assert!(matches!(middle.entries(EntryRange::ALL).await, Err(Error::NotFound(_))));
     let listed = operator.harness.conversations(Page { after: None, limit: 2 }).await.unwrap();
@@ -163,7 +164,11 @@ async fn an_erasure_that_is_killed_at_any_write_is_finished_by_repeating_it() {
 
         let erase = async |harness: &Harness| {
             let same = harness.conversation_by_id(chat.id());
-            if whole { same.erase("operator").await } else { same.erase_entry(entry, "operator").await }
+            if whole {
+                same.erase_with("operator", Forks::Erase).await
+            } else {
+                same.erase_entry(entry, "operator").await
+            }
         };
         let (first, _) = stage.start().await;
         let harness = first.harness.clone();
@@ -310,7 +315,7 @@ async fn a_fork_that_is_cut_among_tombstones_keeps_its_parents_guards() {
     chat.configure(|settings| settings.needs_approval = Some(vec!["work".into()])).await.unwrap();
     let entry = put(&chat, Write::note("old")).await;
     let fork = chat.fork(entry, NewConversation::new()).await.unwrap();
-    chat.erase("operator").await.unwrap();
+    chat.erase_with("operator", Forks::Erase).await.unwrap();
     let last = fork.fork(entry, NewConversation::new()).await.unwrap();
     assert_eq!(last.settings().await.unwrap().needs_approval, Some(vec!["work".into()]));
 }
@@ -375,7 +380,7 @@ async fn no_file_of_a_sqlite_store_holds_an_erased_conversation() {
     let chat = spread_the_secret(directory.path()).await;
     let fork = chat.fork(newest(&chat).await, NewConversation::new()).await.unwrap();
     chat.configure(|settings| settings.instructions = Some(SECRET.into())).await.unwrap();
-    chat.erase("operator").await.unwrap();
+    chat.erase_with("operator", Forks::Erase).await.unwrap();
     assert_eq!(files_with_the_secret(directory.path()), [""; 0]);
     assert_eq!(ask(&fork, "still there?").await, "fine");
 }
@@ -398,7 +403,7 @@ async fn no_file_holds_the_instructions_that_an_erased_conversation_has_or_had()
     instruct(&chat, "swordfish again").await;
     assert_ne!(files_with_the_secret(directory.path()), [""; 0]);
 
-    chat.erase("operator").await.unwrap();
+    chat.erase_with("operator", Forks::Erase).await.unwrap();
     assert_eq!(files_with_the_secret(directory.path()), [""; 0]);
     assert_eq!(fork.settings().await.unwrap().instructions.as_deref(), Some("Be brief."));
 }

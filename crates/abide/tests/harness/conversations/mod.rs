@@ -11,6 +11,7 @@ mod erasure;
 mod forks;
 mod formats;
 mod generation;
+mod heirs;
 mod images;
 mod inbox;
 mod outages;
