@@ -9,17 +9,23 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{Environment, Finished, Found, Metadata, Search, Secret};
+use super::{Attachments, Environment, Finished, Found, Metadata, Search, Secret};
 
 /// Keeps file access inside the working directory. The shell cannot be confined, which is why it needs approval.
 pub(crate) struct Confined {
     inner: Arc<dyn Environment>,
     root: PathBuf,
+    /// Its own, if others may work in the same directory.
+    attachments: Option<Attachments>,
 }
 
 impl Confined {
-    pub(crate) async fn new(inner: Arc<dyn Environment>) -> io::Result<Self> {
-        Ok(Self { root: inner.resolve(inner.cwd()).await?, inner })
+    pub(crate) async fn new(inner: Arc<dyn Environment>, attachments: Option<Attachments>) -> io::Result<Self> {
+        Ok(Self { root: inner.resolve(inner.cwd()).await?, inner, attachments })
+    }
+
+    fn is_barred(&self, resolved: &Path) -> bool {
+        self.attachments.as_ref().is_some_and(|own| own.bar(resolved))
     }
 }
 
@@ -30,7 +36,7 @@ impl Environment for Confined {
     }
 
     fn is_private(&self, resolved: &Path) -> bool {
-        !resolved.starts_with(&self.root) || self.inner.is_private(resolved)
+        !resolved.starts_with(&self.root) || self.is_barred(resolved) || self.inner.is_private(resolved)
     }
 
     fn secrets(&self) -> Vec<Secret> {
@@ -69,12 +75,15 @@ impl Environment for Confined {
     }
 
     async fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        self.inner.list(&self.resolve(path).await?).await
+        let directory = self.resolve(path).await?;
+        let mut names = self.inner.list(&directory).await?;
+        names.retain(|name| !self.is_barred(&directory.join(name)));
+        Ok(names)
     }
 
     async fn search(&self, search: &Search) -> io::Result<Option<Found>> {
         let (root, within) = (self.resolve(&search.root).await?, Some(self.root.clone()));
-        self.inner.search(&Search { root, within, ..search.clone() }).await
+        self.inner.search(&Search { root, within, attachments: self.attachments.clone(), ..search.clone() }).await
     }
 
     async fn shell(

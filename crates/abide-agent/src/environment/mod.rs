@@ -1,5 +1,6 @@
 //! The seam between tools and the machine that they work on.
 
+mod attachments;
 mod confined;
 #[cfg(feature = "testing")]
 pub mod conformance;
@@ -19,10 +20,12 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
+    attachments::Attach,
     confined::Confined,
     mask::{MaskCache, MaskedStream},
 };
 pub use self::{
+    attachments::Attachments,
     mask::{Mask, Secret},
     search::{Found, Search},
 };

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Attachments;
+
 /// A search for names, or for lines of text. It follows no link below its root.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Search {
@@ -21,6 +23,9 @@ pub struct Search {
     pub include_ignored: bool,
     /// A resolved directory outside which nothing may be read, not even an ignore file.
     pub within: Option<PathBuf>,
+    /// If given, the search must leave out what these [bar](Attachments::bar).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attachments: Option<Attachments>,
 }
 
 /// What a [`Search`] found.

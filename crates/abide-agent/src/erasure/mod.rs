@@ -112,6 +112,8 @@ impl Conversation {
         self.halt().await?;
         let mut copies = Erased::default();
         if forks == Forks::Erase {
+            // Hooks may need to read what is about to be blanked.
+            harness.before_erasure(tree, Erasing::Everything).await?;
             // What forks have goes first, since nothing could name this conversation in a second attempt.
             rewrite(harness, tree, Erasure { whole: false, ..self.whole_erasure(forks).await?.0 }, None).await?;
             copies = Sweep::new(harness, Target::Tree(tree), by).run().await?;
@@ -121,6 +123,7 @@ impl Conversation {
         let own = loop {
             self.halt().await?;
             harness.before_erasure(tree, Erasing::Everything).await?;
+            self.remove_attachments(|_| true).await?;
             forks::hand_on_images(harness, &Lineage::read(harness).await?, tree, forks).await?;
             let rewrites = self.read(RunNotes::of).await?.rewrites;
             let (erasure, own) = self.whole_erasure(forks).await?;

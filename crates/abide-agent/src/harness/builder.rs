@@ -10,7 +10,7 @@ use crate::{
     AsyncCallback, Conversation, Erasing, Extension, Input, Limits, ModelId, Models, ScriptedModel, Write,
     attention::Dismiss,
     compaction::{Compact, Compaction},
-    environment::Environments,
+    environment::{Attach, Environments},
     erasure::{Announce, Halt, Inherit, Rewrite},
     extension::{Callback, callback},
     generation::Generation,
@@ -66,6 +66,7 @@ impl HarnessBuilder {
             .request::<Dismiss>()
             .request::<Rewrite>()
             .request::<Announce>()
+            .request::<Attach>()
             .request::<Inherit>()
             .request::<Halt>()
     }

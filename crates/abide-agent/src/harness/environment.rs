@@ -7,7 +7,7 @@ use abide_core::Result;
 use super::Conversation;
 use crate::{
     Settings, Sharing,
-    environment::{Confined, Environment, Site},
+    environment::{Attachments, Confined, Environment, Site},
 };
 
 /// Where a conversation's tools work.
@@ -46,9 +46,10 @@ impl Conversation {
         let Some(environments) = &self.harness().agent.environments else {
             anyhow::bail!("the harness has no environment; give its builder one with `environments`");
         };
+        let attachments = if shared && cwd.is_some() { Some(self.read(Attachments::of).await?) } else { None };
         let process_lock = self.engine().process_lock();
         let opened =
             environments.open(Site { conversation: self.id(), cwd, shared, environment, process_lock }).await?;
-        Ok(if shared { Arc::new(Confined::new(opened).await?) } else { opened })
+        Ok(if shared { Arc::new(Confined::new(opened, attachments).await?) } else { opened })
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Channel, Problem, Reception, directory, health::Condition, receive::Cursor};
+use super::{Channel, Problem, Reception, attachments, directory, health::Condition, receive::Cursor};
 use crate::{Running, registry::Registry};
 
 /// The kind of task that reads a channel. It is live only while some process does, or until that one's death is seen.
@@ -113,6 +113,7 @@ async fn keep_reading(channel: &dyn Channel, reception: &Reception) -> Error {
                 return Err(Problem::restored());
             }
             reception.establish_rules().await?;
+            attachments::adopt_all(reception.harness(), reception.name()).await?;
             channel.read(reception).await
         }
         .await;

@@ -1,5 +1,6 @@
 //! The outbox and the channels, through their public interfaces.
 
+mod attachments;
 mod chats;
 mod erasure;
 mod imessage;

@@ -217,8 +217,14 @@ impl Environment for RemoteEnvironment {
     }
 
     async fn search(&self, search: &Search) -> io::Result<Option<Found>> {
-        let Reply::Found(found) = self.ask(Request::Search(search.clone())).await? else { return Err(unexpected()) };
-        Ok(Some(found))
+        let request = if search.attachments.is_some() { Request::SearchOwn } else { Request::Search };
+        match self.ask(request(search.clone())).await {
+            Ok(Reply::Found(found)) => Ok(Some(found)),
+            Ok(_) => Err(unexpected()),
+            // The far end may not know that request, and its files can still be walked from here.
+            Err(error) if search.attachments.is_some() && error.kind() == ErrorKind::Other => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     async fn shell(

@@ -25,12 +25,21 @@ pub(super) enum Request {
     Open,
     Resolve(PathBuf),
     Metadata(PathBuf),
-    Read { path: PathBuf, offset: u64, limit: u64 },
+    Read {
+        path: PathBuf,
+        offset: u64,
+        limit: u64,
+    },
     Write(PathBuf),
     Remove(PathBuf),
     List(PathBuf),
     Search(Search),
-    Shell { command: String, timeout: Duration },
+    /// One that must leave out others' attachments. An older far end refuses it, where it would ignore a new field.
+    SearchOwn(Search),
+    Shell {
+        command: String,
+        timeout: Duration,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -124,7 +124,7 @@ impl Call {
             Request::Write(path) => env.write(&path, file).await.map(|()| Reply::Done)?,
             Request::Remove(path) => env.remove(&path).await.map(|()| Reply::Done)?,
             Request::List(path) => Reply::Names(env.list(&path).await?),
-            Request::Search(request) => Reply::Found(search::run(&*env, &request).await?),
+            Request::Search(request) | Request::SearchOwn(request) => Reply::Found(search::run(&*env, &request).await?),
             Request::Shell { command, timeout } => {
                 let finished = self.shell(&*env, &command, timeout).await?;
                 *background = finished.background;

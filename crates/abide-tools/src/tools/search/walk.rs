@@ -99,7 +99,8 @@ async fn enter(
     if !search.include_ignored {
         rules.enter(files, directory, has(".git"), has(".gitignore"), report).await;
     }
-    children.retain(|(path, _)| !path.ends_with(".git"));
+    children
+        .retain(|(path, _)| !path.ends_with(".git") && !search.attachments.as_ref().is_some_and(|own| own.bar(path)));
     children.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
     Ok(Level { left: children.into_iter(), rules })
 }
