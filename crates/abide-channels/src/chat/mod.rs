@@ -16,6 +16,7 @@ mod reader;
 mod receive;
 mod reception;
 mod relay;
+mod responder;
 mod rules;
 mod threads;
 

@@ -11,8 +11,10 @@ use super::{
     Chat, ChatKind,
     binding::{Binding, Terms},
     commands::Command,
+    responder::{Suspicion, Traits},
     rules::Answers,
 };
+use crate::outbox::LastSend;
 
 /// A chat that is only ever forked is never compacted. Its context is cut whenever this much has been added.
 const WINDOW_STEP_BYTES: usize = 30_000;
@@ -27,6 +29,9 @@ pub(super) struct Receive {
     pub(super) cursor: Option<Value>,
     /// Whether context keeps only the latest messages.
     pub(super) is_windowed: bool,
+    /// What the chat's latest thread last sent, for a message that would open another.
+    #[serde(default)]
+    pub(super) sent_in_thread: LastSend,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,6 +41,8 @@ pub(super) struct Item {
     pub(super) text: String,
     pub(super) images: Vec<Image>,
     pub(super) role: Role,
+    #[serde(default)]
+    pub(super) traits: Traits,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -46,6 +53,8 @@ pub(super) enum Role {
     },
     Context,
     Command(Command),
+    /// A message in the chat itself that is to be answered in a thread of its own.
+    Mention,
     /// The message that opens a thread and is to be answered there, with its entry in the chat if it has one.
     Opening(Option<EntryId>),
 }
@@ -108,7 +117,7 @@ impl Request for Receive {
 impl Receive {
     pub(super) fn new(terms: Terms, chat: &Chat, items: Vec<Item>) -> Self {
         let is_windowed = chat.kind == ChatKind::Channel && terms.answers != Answers::Everything;
-        Self { terms, items, cursor: None, is_windowed }
+        Self { terms, items, cursor: None, is_windowed, sent_in_thread: LastSend::default() }
     }
 
     fn place(&self, tx: &mut Tx<'_>, burst: &[&Item]) -> Result<(), Error> {
@@ -118,6 +127,8 @@ impl Receive {
         let (is_busy, starter) = (tx.is_busy(), burst.iter().rposition(is_speech).filter(|_| wanted.contains(&true)));
         for (index, item) in burst.iter().enumerate() {
             let placed = tx.attempt(|tx| match &item.role {
+                Role::Mention if wanted[index] => item.mention(tx),
+                Role::Command(_) if !wanted[index] => item.note(tx),
                 Role::Command(command) => item.mark(tx, "chat.command").and_then(|()| command.run(tx, &self.terms)),
                 Role::Opening(entry) => item.open(tx, *entry),
                 _ if (is_busy && wanted[index]) || (!is_busy && starter == Some(index)) => item.submit(tx),
@@ -133,11 +144,18 @@ impl Receive {
     }
 
     fn wants_answer(&self, tx: &mut Tx<'_>, item: &Item) -> Result<bool, Error> {
-        let named = match item.role {
-            Role::Speech { named } => named,
-            Role::Opening(_) => true,
-            Role::Context | Role::Command(_) => return Ok(false),
+        let asks = match item.role {
+            Role::Context => false,
+            Role::Speech { named } => self.is_addressed(tx, named)?,
+            // Its mention has been judged in the chat itself.
+            Role::Opening(_) => return self.is_addressed(tx, true),
+            Role::Command(Command::ReplyToOperator { .. }) => return Ok(true),
+            Role::Command(_) | Role::Mention => true,
         };
+        Ok(asks && Suspicion::admits(tx, &self.terms, &item.traits, self.sent_in_thread)?)
+    }
+
+    fn is_addressed(&self, tx: &mut Tx<'_>, named: bool) -> Result<bool, Error> {
         let was_named = Binding::of(tx)?.is_some_and(|binding| binding.was_named);
         if named && !was_named {
             tx.edit(Binding::doc(), |binding| binding.was_named = true)?;
@@ -153,6 +171,17 @@ impl Receive {
 impl Item {
     fn is_talk(&self) -> bool {
         matches!(self.role, Role::Speech { .. } | Role::Context)
+    }
+
+    fn mention(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        tx.edit(Suspicion::doc(), |suspicion| suspicion.last_mention = Some(self.id.clone()))?;
+        self.note(tx).and_then(|()| self.aside().note(tx))
+    }
+
+    /// Follows a mention. Without it, later threads would find an open request, and might carry it out again.
+    pub(super) fn aside(&self) -> Self {
+        let text = "[note: the message above is answered in a thread of its own]".into();
+        Self { id: format!("{}/thread", self.id), text, images: Vec::new(), ..self.clone() }
     }
 
     fn submit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {

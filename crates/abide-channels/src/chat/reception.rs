@@ -16,6 +16,7 @@ use super::{
     directory::{self, Record, Strangers, name_of},
     health::Condition,
     receive::{Cursor, Item, Receive, Role},
+    responder::Traits,
 };
 
 /// How often health that has not changed is stored.
@@ -177,7 +178,7 @@ impl Reception {
 
     /// Does for a message what a commit cannot. All of it can be repeated.
     pub(super) async fn item(&self, to: &Conversation, terms: &Terms, mut message: Incoming) -> Result<Item, Error> {
-        let command = Command::of(&message);
+        let (command, traits) = (Command::of(&message), Traits::of(&message));
         let has_effects = !message.files.is_empty() || matches!(command, Some(Command::Decide { .. }));
         if has_effects && to.read(|reader| Ok(reader.submission_by_request(&message.id)?.is_some())).await? {
             return Ok(self.context(Incoming { images: Vec::new(), ..message }).await);
@@ -199,12 +200,12 @@ impl Reception {
                     .push(attachments::save(to, self.name(), &format!("{}/{index}", message.id), file).await);
             }
         }
-        Ok(Item { role, ..self.context(message).await })
+        Ok(Item { role, traits, ..self.context(message).await })
     }
 
     /// A message as context.
     pub(super) async fn context(&self, mut message: Incoming) -> Item {
-        let mut images = Vec::new();
+        let (mut images, traits) = (Vec::new(), Traits::of(&message));
         for image in std::mem::take(&mut message.images) {
             match Image::fit(image.bytes).await {
                 Ok(fitted) => images.push(fitted.image),
@@ -212,7 +213,7 @@ impl Reception {
             }
         }
         let (author, text) = (self.author(&message.sender), message.present(&self.zone));
-        Item { id: message.id, author, text, images, role: Role::Context }
+        Item { id: message.id, author, text, images, role: Role::Context, traits }
     }
 
     /// Brings existing chats in line with rules that have changed, since their schedules run without waiting for a

@@ -1,6 +1,6 @@
 //! Threads. Each is a fork of its chat's conversation, at the message that it answers.
 
-use abide_agent::{Conversation, EntryId, Error, Reader};
+use abide_agent::{Conversation, Document, EntryId, Error, Reader};
 
 use super::{
     Chat, ChatKind, Incoming, Reception,
@@ -9,10 +9,9 @@ use super::{
     directory::Record,
     message::local_time,
     receive::{Item, Receive, Role},
+    responder::Suspicion,
 };
-
-/// Without this, later threads would find an open request in their context, and might carry it out again.
-const ANSWERED_ELSEWHERE: &str = "[note: the message above is answered in a thread of its own]";
+use crate::outbox::LastSend;
 
 /// The thread that a message is in, or would open.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,14 +66,9 @@ impl Reception {
         let terms = Terms::of_thread(&*self.channel, &inner, chat, is_root);
         if is_root {
             let said = self.context(message).await;
-            let aside = Item {
-                id: format!("{}/thread", said.id),
-                text: ANSWERED_ELSEWHERE.into(),
-                images: Vec::new(),
-                ..said.clone()
-            };
-            self.request(&parent, Receive::new(parent_terms, chat, vec![said.clone(), aside])).await?;
-
+            if !self.admit_mention(&parent, parent_terms, chat, &said).await? {
+                return Ok(());
+            }
             // A late repeat must not give the thread its chat's options back.
             let id = format!("{}/open", said.id);
             if self.has_received(&inner, &id).await? {
@@ -87,6 +81,26 @@ impl Reception {
         let conversation = self.enter_thread(&parent, chat, &inner, &terms, thread, root).await?;
         let item = self.item(&conversation, &terms, message).await?;
         self.request(&conversation, Receive::new(terms, &inner, vec![item])).await
+    }
+
+    /// Stores a mention in the chat itself, and tells whether its thread is to be opened.
+    async fn admit_mention(
+        &self,
+        parent: &Conversation,
+        terms: Terms,
+        chat: &Chat,
+        said: &Item,
+    ) -> Result<bool, Error> {
+        let last_thread = parent.document(Suspicion::doc()).await?.and_then(|it| it.last_mention.clone());
+        let last_thread = last_thread.map(|root| Chat::new(format!("{}/{root}", chat.id), ChatKind::Thread));
+        let mut receive = Receive::new(terms, chat, vec![Item { role: Role::Mention, ..said.clone() }]);
+        if let Some(thread) = last_thread
+            && let Some(thread) = self.conversation(&thread).await?
+        {
+            receive.sent_in_thread = thread.read(LastSend::of).await?;
+        }
+        self.request(parent, receive).await?;
+        self.has_received(chat, &said.aside().id).await
     }
 
     async fn enter_thread(

@@ -6,7 +6,7 @@ use abide_agent::{Error, Failure, Result, Sleep, Step, Task, TaskContext, Timest
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Check, Destination, Prepared, SendError, State,
+    Check, Destination, LastSend, Prepared, SendError, State,
     inquiry::{self, Inquiry},
     lane::Lane,
     letter::{Attempt, Letter},
@@ -190,7 +190,7 @@ impl Courier {
             }
             is_wanted
         };
-        if !task.commit(|tx| Lane::edit_head(tx, &self.lane, begin)).await? {
+        if !task.commit(|tx| LastSend::begin(tx).and_then(|()| Lane::edit_head(tx, &self.lane, begin))).await? {
             return task.decide(|tx| self.go_on(tx)).await;
         }
 
@@ -198,6 +198,7 @@ impl Courier {
         let sent = tokio::time::timeout(policy.timeout, to.send(&parcel))
             .await
             .unwrap_or_else(|_| Err(SendError::Uncertain(format!("it was not confirmed within {:?}", policy.timeout))));
+        task.stage(LastSend::end);
         drop(guard);
         let jitter = task.engine().random();
         task.decide(|tx| match &sent {

@@ -10,6 +10,7 @@ mod erasure;
 mod file;
 mod inquiry;
 mod lane;
+mod last_send;
 mod letter;
 mod outgoing;
 mod parking;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use abide_agent::{Address, ConversationId, Document, Error, Harness, HarnessBuilder, Page, Scope, Timestamp, TreeId};
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::last_send::LastSend;
 #[cfg(feature = "imessage")]
 pub(crate) use self::letter::tree_of;
 pub use self::{

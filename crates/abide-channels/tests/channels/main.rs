@@ -7,6 +7,7 @@ mod imessage;
 mod markdown;
 mod outbox;
 mod readers;
+mod responders;
 mod restored;
 mod schedules;
 mod slack;

@@ -223,7 +223,23 @@ async fn a_database_from_before_tapbacks_replies_and_edits_is_read() {
     assert_eq!(rig.mac.bodies(), ["pong"]);
 }
 
+async fn an_auto_responder_is_told_once_and_then_only_heard(rig: &mut Rig) {
+    rig.start().await;
+    for _ in 0..20 {
+        rig.mac.says(ANN, "I am driving.").arrives();
+        rig.rest().await;
+        rig.pass(std::time::Duration::from_secs(5));
+    }
+    let bodies = rig.mac.bodies();
+    assert!(bodies.len() < 20 && bodies.last().unwrap().contains("automatic replies"), "{bodies:?}");
+    rig.has_heard(ANN, &[("I am driving.", 20), ("automatic replies", 1)]).await;
+    rig.mac.says(ANN, "I have parked.").arrives();
+    rig.rest().await;
+    assert_eq!(rig.mac.bodies().len(), bodies.len() + 1);
+}
+
 cases! {
+    an_auto_responder_is_told_once_and_then_only_heard,
     text_is_read_whole_from_either_column,
     only_allowed_chats_are_answered_however_they_are_spelled,
     a_chat_keeps_its_conversation_when_macos_renames_it,

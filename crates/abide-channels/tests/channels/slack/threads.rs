@@ -188,3 +188,28 @@ async fn a_picture_reaches_the_model_and_the_token_goes_to_no_other_server() {
     assert_eq!((slack.records().downloads, elsewhere.records().downloads), (1, 0));
     assert!(team.context().contains("\"b.gif\" is not available") && !team.context().contains("a.gif"));
 }
+
+#[tokio::test]
+async fn an_auto_responder_is_stopped_in_a_thread_and_when_it_opens_new_ones() {
+    for stays_in_thread in [true, false] {
+        let team = Team::on(Stage::new()).await;
+        let (slack, _process) = (&team.slack, team.start(rules()).await);
+        let first = slack.say("CTEAM", "UADA", &format!("<@{BOT}> hello"), None).await;
+        let under = Some(&first).filter(|_| stays_in_thread);
+        let mut posts = 0;
+        loop {
+            posts += 1;
+            assert!(posts < 20);
+            let is_notice = slack.posts(posts).await[posts - 1]["text"].as_str().unwrap().contains("automatic replies");
+            slack.say("CTEAM", "UADA", &format!("<@{BOT}> ticket {posts}"), under).await;
+            if is_notice {
+                break;
+            }
+        }
+        slack.acknowledged().await;
+        slack.records().clock_offset = 60;
+        team.stage.clock.advance(std::time::Duration::from_secs(120));
+        slack.say("CTEAM", "UBOB", &format!("<@{BOT}> a person"), under).await;
+        assert_eq!(slack.posts(posts + 1).await[posts]["text"], "re: a person");
+    }
+}

@@ -1,0 +1,39 @@
+//! When a conversation last sent a message, by which a chat can tell what is a reply to it.
+
+use std::sync::Arc;
+
+use abide_agent::{ConversationId, Document, Error, ForkPolicy, Reader, Timestamp, Tx};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct LastSend {
+    /// The sender, with how many attempts it has made. This tells one from the next.
+    pub(crate) id: Option<(ConversationId, u64)>,
+    pub(crate) began_at: Timestamp,
+    /// When the destination answered, or else when it began.
+    pub(crate) ended_at: Timestamp,
+}
+
+impl Document for LastSend {
+    const KIND: &str = "outbox.last_send";
+    const FORK: ForkPolicy = ForkPolicy::Fresh;
+}
+
+impl LastSend {
+    pub(crate) fn of(reader: &Reader<'_>) -> Result<Self, Error> {
+        Ok(reader.document(Self::doc())?.map(Arc::unwrap_or_clone).unwrap_or_default())
+    }
+
+    pub(super) fn begin(tx: &mut Tx<'_>) -> Result<(), Error> {
+        let (sender, now) = (tx.conversation(), tx.now());
+        tx.edit(Self::doc(), |last| {
+            let count = last.id.map_or(0, |(_, count)| count);
+            *last = Self { id: Some((sender, count + 1)), began_at: now, ended_at: now };
+        })
+    }
+
+    pub(super) fn end(tx: &mut Tx<'_>) -> Result<(), Error> {
+        let now = tx.now();
+        tx.edit(Self::doc(), |last| last.ended_at = now)
+    }
+}
