@@ -43,7 +43,8 @@ impl Contact {
 
 #[tokio::test(start_paused = true)]
 async fn a_program_is_answered_fewer_than_twenty_times_and_told_once_and_a_person_is_answered_after_it() {
-    let programs: [(u64, fn(usize) -> String); 5] = [
+    type Words = fn(usize) -> String;
+    let programs: [(u64, Words); 5] = [
         (30_000, |_| "Away.".into()),
         (30_000, |turn| ["I am driving just now.", "I will call you back."][turn % 2].into()),
         (200, |turn| format!("Ticket {turn}")),

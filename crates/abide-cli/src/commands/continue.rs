@@ -62,7 +62,7 @@ async fn start(session: &Session, conversation: &Conversation, args: Continue) -
     }
 
     let last_said = view.entries.iter().rfind(|entry| !entry.messages.is_empty() && entry.kind != kind::COMPACTION);
-    if last_said.is_none_or(|entry| is_answer(entry)) {
+    if last_said.is_none_or(is_answer) {
         let command = session.setup.command(&["run", "--conversation", name, "PROMPT"]);
         bail!("nothing in {name} awaits an answer; to say more: {command}");
     }

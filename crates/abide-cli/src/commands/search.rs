@@ -52,7 +52,7 @@ async fn print(session: &Session, Search { text, conversation, limit, json }: Se
     let hits = session.harness.search(search).await?;
     for hit in &hits.items {
         let name = match session.harness.conversation_by_id(hit.conversation).record().await {
-            // A tombstone that forks inherit outlives its conversation.
+            // It has just been erased.
             Err(Error::NotFound(_)) => continue,
             record => label(&*record?),
         };

@@ -44,7 +44,7 @@ async fn search(app: App, caller: Caller, Query(words): Query<Words>) -> Result<
     let mut items = Vec::new();
     for hit in hits.items {
         match title(&caller, &app.harness.conversation_by_id(hit.conversation)).await {
-            // A tombstone that forks inherit outlives its conversation.
+            // It has just been erased.
             Err(Error::NotFound(_)) => {}
             title => items.push(SearchHit { hit, conversation_title: title? }),
         }

@@ -60,8 +60,7 @@ async fn whichever_step_a_run_was_in_the_next_request_says_how_old_its_results_a
 async fn so_does_the_request_after_a_long_wait_for_approval() {
     let stage = Stage::replying([call(), "done".into()]);
     let gate = Extension::new("gate").before_tool(|_, _| async { Ok(BeforeTool::Ask("it works".into())) });
-    let mut limits = Limits::default();
-    limits.approval_expiry = 7 * DAY;
+    let limits = Limits { approval_expiry: 7 * DAY, ..Limits::default() };
     let (process, chat) = stage.start_with(|builder| builder.install(gate).limits(limits)).await;
     let input = chat.submit("go").await.unwrap();
     let view = chat.watch().until(|view| !view.status.approvals.is_empty()).await.unwrap();
