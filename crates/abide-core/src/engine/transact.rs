@@ -184,6 +184,7 @@ impl Shared {
             misses: RefCell::default(),
             conversation: call.conversation,
             task: call.permit.map(|permit| permit.task),
+            origin: None,
             now: self.clock.now(),
             version: memory.line.version,
         });

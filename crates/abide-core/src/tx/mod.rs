@@ -4,6 +4,7 @@ mod conversations;
 mod documents;
 mod erasure;
 mod log;
+mod origin;
 mod reader;
 mod submissions;
 mod tasks;

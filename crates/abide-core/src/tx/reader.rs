@@ -3,8 +3,8 @@
 use std::{any::Any, cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use crate::{
-    Address, Attachment, ConversationId, ConversationRecord, Doc, Document, Entry, EntryId, Error, Head, Lane, Outcome,
-    Scope, SubmissionId, SubmissionRecord, Task, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId,
+    Address, Attachment, ConversationId, ConversationRecord, Doc, Document, Entry, EntryId, Error, Head, Json, Lane,
+    Outcome, Scope, SubmissionId, SubmissionRecord, Task, TaskId, TaskRecord, TaskRef, TaskState, Timestamp, TreeId,
     document::Slot,
     engine::Shared,
     storage::Key,
@@ -25,6 +25,8 @@ pub struct Reader<'a> {
     pub(crate) misses: RefCell<Vec<Key>>,
     pub(crate) conversation: ConversationId,
     pub(crate) task: Option<TaskId>,
+    /// What stands in for the calling task's origin.
+    pub(crate) origin: Option<Json>,
     pub(crate) now: Timestamp,
     pub(crate) version: u64,
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Edit, Tx, check_key, check_size};
+use super::{Edit, Tx, check_key, check_size, origin::ORIGIN};
 use crate::{Error, Json, Task, TaskId, TaskRecord, TaskRef, TaskState};
 
 /// What owns a new task.
@@ -85,7 +85,7 @@ impl Tx<'_> {
             crashes: 0,
             wake: None,
             signals: BTreeMap::new(),
-            memos: BTreeMap::new(),
+            memos: self.stored_origin().map(|origin| (ORIGIN.into(), origin.clone())).into_iter().collect(),
             has_documents: false,
             trail: Vec::new(),
         });
@@ -98,7 +98,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    fn calling_task(&self) -> Result<&Arc<TaskRecord>, Error> {
+    pub(super) fn calling_task(&self) -> Result<&Arc<TaskRecord>, Error> {
         let id = self.task.ok_or_else(|| Error::invalid("only a task's step can do this"))?;
         let task = self.existing_task(id)?;
         if task.state.outcome().is_some() { Err(Error::invalid(format!("task {id} has ended"))) } else { Ok(task) }
