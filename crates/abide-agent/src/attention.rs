@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Approval, Conversation, Entry, Harness, inbox::RunNotes};
+use crate::{Approval, Conversation, Entry, Grant, Harness, Place, inbox::RunNotes};
 
 /// How many unknown effects and failed runs a tree keeps for a person to see. Older ones are still in its entries.
 const MOST_TROUBLES: usize = 100;
@@ -43,10 +43,16 @@ pub enum Need {
         tool: String,
         /// Exactly the arguments that it will run with.
         arguments: Value,
+        /// Where it will run.
+        #[serde(default, skip_serializing_if = "abide_core::is_default")]
+        place: Place,
         /// Why it waits.
         reason: String,
         /// When it expires, and the call is given up.
         expires_at: Timestamp,
+        /// What allowing it for the conversation would cover, if it can be.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        grant: Option<Grant>,
     },
     /// A call was interrupted, and may or may not have taken effect. It is shown until [dismissed](Harness::dismiss).
     UnknownEffect {
@@ -232,8 +238,8 @@ fn of_live_tasks(reader: &Reader<'_>) -> Result<Vec<Attention>, Error> {
     let created_at = reader.record(reader.conversation())?.created_at;
     let needs = reader.live_tasks_of_tree().filter_map(|task| {
         let need = match Approval::of(task) {
-            Some(Approval { tool, arguments, reason, expires_at, .. }) => {
-                Need::Approval { tool, arguments, reason, expires_at }
+            Some(Approval { tool, arguments, place, reason, expires_at, grant, .. }) => {
+                Need::Approval { tool, arguments, place, reason, expires_at, grant }
             }
             None => Need::BlockedTask { reason: reader.blocked(task)?, task_kind: task.kind.to_string() },
         };

@@ -1,14 +1,25 @@
-//! A cap on what a tree may spend.
+//! Caps on spending: a conversation's, a guest's for a day, and the store's for a day.
 //!
-//! A tree gets a running total, in its root's notes, when it first has a budget. Others pay nothing for this.
+//! A tree gets a running total, in its root's notes, when it first has a budget for life. Whatever spans trees is read
+//! from the ledger's sums. A request that no cap applies to pays nothing for either.
 
-use abide_core::{Document, Error, Failure, Reader, TaskContext, Tx, is_default, storage::Page};
+use abide_core::{ConversationId, Document, Error, Failure, Reader, TaskContext, Tx, is_default, storage::Page};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Settings, Spending, Usage, inbox::RunNotes};
+use crate::{
+    Day, Invocation, ModelRequest, Usage,
+    inbox::RunNotes,
+    ledger::{Account, Amount, Sum},
+};
 
-/// What a top-level conversation may spend in its life, with its subagents, summaries and tools.
+/// The code of a run or a compaction that a budget stopped.
+pub(crate) const CODE: &str = "budget";
+
+/// The code of one that could not be held to a budget in dollars.
+pub(crate) const NO_PRICE: &str = "no_price";
+
+/// What may be spent on models, summaries and tools.
 ///
 /// Once either figure is reached no request starts, and runs end with `budget`. Requests that are under way finish,
 /// so the total can pass it by their cost. Raise it, and continue the run.
@@ -18,9 +29,22 @@ pub struct Budget {
     /// The most tokens, as [`Usage::tokens`] counts them.
     #[serde(skip_serializing_if = "is_default")]
     pub tokens: Option<u64>,
-    /// The most US dollars. A model whose prices are not known costs nothing here.
+    /// The most US dollars. A model whose prices are not known is then not asked.
     #[serde(skip_serializing_if = "is_default")]
     pub dollars: Option<f64>,
+}
+
+/// The budget of a top-level conversation, from which its subagents, threads and members' forks spend too.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cap {
+    /// The conversation whose settings hold it.
+    pub conversation: ConversationId,
+    /// Its figures.
+    pub budget: Budget,
+    /// Whether they are for each day, as a chat's are, and not for life.
+    pub is_daily: bool,
+    #[serde(skip)]
+    pub(crate) has_dependants: bool,
 }
 
 impl Budget {
@@ -34,31 +58,88 @@ impl Budget {
         Self { tokens: None, dollars: Some(dollars) }
     }
 
-    /// The budget of the tree at hand.
-    pub(crate) fn of(reader: &Reader<'_>) -> Result<Self, Error> {
-        Ok(Settings::of_root(reader)?.budget)
-    }
-
-    /// Why no request may start, if none may.
-    pub(crate) async fn refusal(self, task: &TaskContext) -> Result<Option<Failure>, Error> {
-        if is_default(&self) {
-            return Ok(None);
+    /// The figure that has been reached, if one has.
+    fn reached_by(self, spent: Amount) -> Option<String> {
+        match (self.tokens, self.dollars) {
+            (Some(most), _) if spent.tokens >= most => Some(format!("{} of {most} tokens", spent.tokens)),
+            (_, Some(most)) if spent.dollars >= most => Some(format!("${:.4} of ${most}", spent.dollars)),
+            _ => None,
         }
-        let spent = match task.read(running_total).await? {
-            Some(spent) => spent,
-            None => start_total(task).await?,
-        };
-        let figures = match (self.tokens, self.dollars) {
-            (Some(most), _) if spent.tokens() >= most => format!("{} of {most} tokens", spent.tokens()),
-            (_, Some(most)) if spent.cost >= most => format!("${:.4} of ${most}", spent.cost),
-            _ => return Ok(None),
-        };
-        Ok(Some(Failure::new(CODE, format!("the budget is spent ({figures}); raise it, and continue the run"))))
     }
 }
 
-/// The code of a run or a compaction that the budget stopped.
-pub(crate) const CODE: &str = "budget";
+/// Why a request may not be made, if it may not. Whoever can write to the conversation may read the reason.
+pub(crate) async fn refusal(
+    task: &TaskContext,
+    invocation: &Invocation,
+    request: &ModelRequest,
+) -> Result<Option<Failure>, Error> {
+    let (agent, caps, person) = (&invocation.harness().agent, &invocation.terms.caps, &request.person);
+    let mut daily = Vec::new();
+    if !is_default(&agent.limits.daily_budget) {
+        daily.push((agent.limits.daily_budget, Sum::Store));
+    }
+    if !person.is_operator() && !is_default(&agent.limits.guest_budget) {
+        daily.push((agent.limits.guest_budget, Sum::Guest(person.name().into())));
+    }
+    if daily.is_empty() && caps.is_empty() {
+        return Ok(None);
+    }
+    daily.extend(caps.iter().filter(|cap| cap.is_daily).map(|cap| (cap.budget, Sum::Family(cap.conversation.tree))));
+    let mut budgets = daily.iter().map(|(budget, _)| budget).chain(caps.iter().map(|cap| &cap.budget));
+    if budgets.any(|budget| budget.dollars.is_some()) && agent.cost(&request.model, &Usage::default()).is_none() {
+        return Ok(Some(no_price(request)));
+    }
+
+    let for_life = Vec::from_iter(caps.iter().filter(|cap| !cap.is_daily));
+    let spans_all_days = for_life.iter().any(|cap| cap.has_dependants);
+    if spans_all_days || !daily.is_empty() {
+        agent.sums.refresh(task.engine(), spans_all_days).await?;
+        // The sums hear of a flush a moment after the gate does.
+        agent.sums.note(task.conversation(), &*task.read(Account::of).await?);
+    }
+    for cap in for_life {
+        let dependants = agent.sums.get(&Sum::Dependants(cap.conversation.tree));
+        if let Some(figures) = cap.budget.reached_by(dependants.plus(tree_total(task, invocation, cap).await?)) {
+            let message = format!("the budget is spent ({figures}); raise it, and continue the run");
+            return Ok(Some(Failure::new(CODE, message)));
+        }
+    }
+    let reached = daily.iter().find_map(|(budget, sum)| Some((sum, budget.reached_by(agent.sums.get(sum))?)));
+    Ok(reached.map(|(sum, figures)| {
+        let what = match sum {
+            // The store's figures are not a guest's to see.
+            Sum::Store => "today's budget for all conversations is spent".into(),
+            Sum::Guest(_) => format!("your budget for today is spent ({figures})"),
+            _ => format!("this chat's budget for today is spent ({figures})"),
+        };
+        let now = invocation.now();
+        let minutes = Day::of(now).end().since(now).as_secs().div_ceil(60);
+        Failure::new(CODE, format!("{what}; it is renewed at midnight UTC, in {} h {} min", minutes / 60, minutes % 60))
+    }))
+}
+
+fn no_price(request: &ModelRequest) -> Failure {
+    let (model, provider, id) = (&request.model, &request.model.provider, &request.model.id);
+    let setting = format!("`price` under [providers.{provider}.models.{id:?}]");
+    Failure::new(
+        NO_PRICE,
+        format!("a budget in dollars applies, and {model} has no price; set {setting}, or budget tokens"),
+    )
+}
+
+/// What the tree that has this budget has spent itself.
+async fn tree_total(task: &TaskContext, invocation: &Invocation, cap: &Cap) -> Result<Usage, Error> {
+    let owner = invocation.harness().conversation_by_id(cap.conversation);
+    match owner.read(running_total).await {
+        Ok(Some(total)) => Ok(total),
+        Ok(None) if cap.conversation.tree == task.conversation().tree => start_total(task).await,
+        // Another process may hold that tree, so it starts its total at its own next request.
+        Ok(None) => Ok(owner.tree_usage().await?.total()),
+        Err(Error::NotFound(_)) => crate::ledger::kept_total(task.engine(), cap.conversation.tree).await,
+        Err(error) => Err(error),
+    }
+}
 
 fn running_total(reader: &Reader<'_>) -> Result<Option<Usage>, Error> {
     Ok(reader.document(RunNotes::doc().of(reader.conversation().tree.root()))?.and_then(|notes| notes.tree_spent))
@@ -78,7 +159,6 @@ pub(crate) fn count(tx: &mut Tx<'_>, usage: Usage) -> Result<(), Error> {
 /// Adds up what was spent before there was a budget. A subagent that is too new to be listed has spent nothing: its
 /// first request comes here too.
 async fn start_total(task: &TaskContext) -> Result<Usage, Error> {
-    task.gate().await?;
     let (mut members, mut page) = (Vec::new(), Page { after: None, limit: 500 });
     while let records = task.engine().conversations(Some(task.conversation().tree), page).await?
         && let Some(last) = records.last()
@@ -91,10 +171,10 @@ async fn start_total(task: &TaskContext) -> Result<Usage, Error> {
             return Ok(total);
         }
         // Asking for all before giving up on one lets them be loaded together.
-        let documents: Vec<_> = members.iter().map(|id| tx.document(Spending::doc().of(*id))).collect();
+        let documents: Vec<_> = members.iter().map(|id| tx.document(Account::doc().of(*id))).collect();
         let mut total = Usage::default();
-        for spending in documents {
-            total += spending?.map(|spending| spending.total()).unwrap_or_default();
+        for account in documents {
+            total += account?.map(|account| account.spending().total()).unwrap_or_default();
         }
         set_total(tx, total).map(|()| total)
     })

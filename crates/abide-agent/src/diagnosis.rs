@@ -7,7 +7,7 @@ use abide_core::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, Attention, Conversation, Need, Retry, Status, ToolUse, budget, task_kind};
+use crate::{Approval, Attention, Conversation, Need, Retry, Status, ToolUse, budget, cause, task_kind};
 
 /// How many findings of one cause are given. A tree may have thousands of tasks.
 const MOST_OF_A_CAUSE: usize = 20;
@@ -103,7 +103,10 @@ impl From<Attention> for Finding {
                     .needs("Check what it did, and then dismiss this.")
             }
             Need::FailedRun { failure } => match &*failure.code {
-                budget::CODE => new(Cause::Budget, "Its budget is spent.").needs("Raise it, and continue the run."),
+                budget::CODE => new(Cause::Budget, "Its budget is spent.")
+                    .needs("Raise it or wait for its renewal, and continue the run."),
+                cause::CODE => new(Cause::FailedRun, "One input has set off as much work as it may.")
+                    .needs("Look at what it is doing, and continue the run if that is wanted."),
                 copy::RESTORED => new(Cause::FailedRun, "Its run was stopped when the store was restored.")
                     .needs("Find out what the original did, and tell the agent before it goes on."),
                 code => new(Cause::FailedRun, &format!("Its last run failed ({code})."))

@@ -4,6 +4,7 @@
 
 mod attention;
 mod budget;
+mod cause;
 mod compaction;
 mod context;
 mod diagnosis;
@@ -16,10 +17,12 @@ mod fit;
 mod generation;
 mod harness;
 mod inbox;
+mod ledger;
 mod message;
 mod meters;
 mod model;
 mod news;
+mod policy;
 mod search;
 mod settings;
 mod sharing;
@@ -38,7 +41,8 @@ pub use abide_core::{
 
 pub use self::{
     attention::{Attention, Need},
-    budget::Budget,
+    budget::{Budget, Cap},
+    cause::{Allowance, Person},
     compaction::{Compacted, Trigger},
     context::{Context, ContextSize, Staleness},
     diagnosis::{Cause, Finding},
@@ -51,6 +55,7 @@ pub use self::{
     fit::{FittedImage, UnusableImage},
     harness::{AgentTx, Answer, Conversation, Harness, HarnessBuilder, NewConversation, Submission, Withdrawal},
     inbox::{Input, WhenBusy, Withdrawn, Write},
+    ledger::{By, Day, UsageQuery, UsageRow, UsageRows},
     message::{
         Block, CallError, Content, ImageRef, Message, Prompt, PromptChange, PromptSection, Reply, Stop, ToolCall,
         ToolResult, ToolSpec,
@@ -61,6 +66,7 @@ pub use self::{
         Retry, Script, ScriptedModel, Thinking,
     },
     news::News,
+    policy::{CommandPattern, Grant, Permissions, Place, Rule, Source, ToolRuling},
     search::{Hit, Hits, Search},
     settings::{Limits, Settings, Take},
     sharing::Sharing,

@@ -7,9 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Budget, ModelId, Thinking};
+use crate::{Allowance, Budget, ModelId, Thinking};
 
-/// A conversation's agent. A change takes effect at the next turn, and a fork gets the settings as of its entry.
+/// A conversation's agent. A change takes effect at the next turn.
+///
+/// `tools`, `needs_approval`, `cwd`, `environment`, `max_rounds` and `budget` are *limits*. They hold from the next
+/// call, also for its subagents, its threads and its members' forks, whose own can only narrow them. A fork gets the
+/// limits as they are now, and the other settings as of its entry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
@@ -30,16 +34,15 @@ pub struct Settings {
     /// The [optional](crate::Extension::optional) extensions to use as well.
     #[serde(skip_serializing_if = "is_default")]
     pub extra_extensions: Vec<String>,
-    /// Which of those extensions' tools to offer. Without a list, all of them. Either way, `read_rest` is added while
+    /// Which of those extensions' tools it may use. Without a list, all of them. Either way, `read_rest` is added while
     /// the model is shown only part of a message.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Option<Vec<String>>,
-    /// The tools whose calls wait for a person, whichever process runs them. A top-level conversation's list holds
-    /// for its whole tree.
+    /// The tools whose calls wait for a person, whichever process runs them.
     #[serde(skip_serializing_if = "is_default")]
     pub needs_approval: Option<Vec<String>>,
-    /// More such tools, copied from a host's configuration. They stand apart so that the host can replace them, and
-    /// leave alone what a person has chosen.
+    /// Format 1 kept the host's list here. It holds until a host takes it over, or starts a run of its own.
+    #[doc(hidden)]
     #[serde(skip_serializing_if = "is_default")]
     pub host_needs_approval: Option<Vec<String>>,
     /// The last section of the system prompt.
@@ -66,7 +69,7 @@ pub struct Settings {
     /// Whether the conversation is compacted only when someone asks.
     #[serde(skip_serializing_if = "is_default")]
     pub manual_compaction: bool,
-    /// What the whole tree may spend. Only a top-level conversation's counts.
+    /// What it may spend with its dependants: in its life, or as a chat in a day. Only a top-level conversation's counts.
     #[serde(skip_serializing_if = "is_default")]
     pub budget: Budget,
 }
@@ -85,30 +88,6 @@ impl Settings {
     /// The settings of the top-level conversation of the tree at hand.
     pub fn of_root(reader: &Reader<'_>) -> Result<Arc<Self>, Error> {
         Ok(reader.document(Self::doc().of(reader.conversation().tree.root()))?.unwrap_or_default())
-    }
-
-    /// The tools in either list of those that need approval.
-    pub fn guarded_tools(&self) -> impl Iterator<Item = &String> {
-        self.needs_approval.iter().chain(&self.host_needs_approval).flatten()
-    }
-
-    pub(crate) fn adopt_guards(&mut self, other: &Self) {
-        for (own, theirs) in [
-            (&mut self.needs_approval, &other.needs_approval),
-            (&mut self.host_needs_approval, &other.host_needs_approval),
-        ] {
-            for tool in theirs.iter().flatten() {
-                let own = own.get_or_insert_default();
-                own.extend((!own.contains(tool)).then(|| tool.clone()));
-            }
-        }
-    }
-
-    /// Whether calls of this tool wait for a person in the conversation at hand.
-    pub(crate) fn ask_before(reader: &Reader<'_>, tool: &str) -> Result<bool, Error> {
-        let (own, root) = (Self::of(reader), Self::of_root(reader));
-        let lists = |settings: Arc<Self>| settings.guarded_tools().any(|name| name == tool);
-        Ok(lists(own?) || lists(root?))
     }
 
     /// Stores these as the settings of the conversation at hand.
@@ -183,6 +162,14 @@ pub struct Limits {
     pub rounds: u32,
     /// How many it may take in a [shared](crate::Sharing) conversation.
     pub shared_rounds: u32,
+    /// What one input of an operator may set off.
+    pub allowance: Allowance,
+    /// What one input of a [guest](crate::Person::guest) may set off.
+    pub guest_allowance: Allowance,
+    /// What each guest's inputs may spend in a day.
+    pub guest_budget: Budget,
+    /// What the whole store may spend in a day.
+    pub daily_budget: Budget,
     /// How many calls of one round run at once.
     pub parallel_calls: usize,
     /// For how long transient model errors are retried, not counting time in which no process ran.
@@ -204,6 +191,10 @@ impl Default for Limits {
         Self {
             rounds: 1000,
             shared_rounds: 100,
+            allowance: Allowance { requests: 2000, subagents: 64, runs: 25 },
+            guest_allowance: Allowance { requests: 200, subagents: 16, runs: 10 },
+            guest_budget: Budget::tokens(20_000_000),
+            daily_budget: Budget::default(),
             parallel_calls: 16,
             retry_for: Duration::from_secs(3600),
             approval_expiry: Duration::from_secs(3600),

@@ -6,16 +6,14 @@ use abide_core::{Document, Error, Reader, Request, Tx};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conversation, NewConversation};
+use crate::{Conversation, NewConversation, policy::Line};
 
 /// Marks a tree as shared, for good, with its subagents and forks. There, only [harmless](crate::Tool::harmless) tools
 /// run without approval, file access stays inside one directory, and runs are [shorter](crate::Limits::shared_rounds).
-///
-/// It is kept apart from the [`Settings`](crate::Settings), which a fork takes from the past.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sharing {
-    /// Where tools work. Without one, they get an empty directory of the tree's own. A directory in the settings was
-    /// not chosen with strangers in mind, so it never counts.
+    /// Where tools work. Without one, a dependant has its source's, and any other tree an empty directory of its own. A
+    /// directory in the settings was not chosen with strangers in mind, so it never counts.
     pub cwd: Option<PathBuf>,
 }
 
@@ -56,14 +54,18 @@ impl NewConversation {
 }
 
 impl Conversation {
-    /// How its tree is shared, if it is.
+    /// How its tree is shared, if it is. A dependant that was given no directory has its source's.
     pub async fn sharing(&self) -> Result<Option<Arc<Sharing>>, Error> {
-        self.read(Sharing::of).await
+        Ok(Line::of(self).await?.sharing().map(Arc::new))
     }
 
     /// Makes its tree [shared](Sharing), unless it is. Call this before letting anyone but the operator write to it.
     pub async fn share(&self) -> Result<(), Error> {
-        if self.sharing().await?.is_some() { Ok(()) } else { self.engine().request(self.id(), &Share(None)).await }
+        if self.read(Sharing::of).await?.is_some() {
+            Ok(())
+        } else {
+            self.engine().request(self.id(), &Share(None)).await
+        }
     }
 
     /// Makes its tree shared, and sets [where its tools work](Sharing::cwd).

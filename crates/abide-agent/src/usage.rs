@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::AddAssign};
 
-use abide_core::{Document, Error, ForkPolicy, Tx, is_default};
+use abide_core::is_default;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ impl AddAssign for Usage {
     }
 }
 
-/// What one conversation has spent. A subagent has its own, and a fork starts at nothing.
+/// What has been spent. A subagent has its own, and a fork starts at nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Spending {
@@ -64,33 +64,12 @@ pub struct Spending {
     pub tools: BTreeMap<String, Usage>,
 }
 
-impl Document for Spending {
-    const KIND: &str = "abide.usage";
-    const FORK: ForkPolicy = ForkPolicy::Fresh;
-}
-
 impl Spending {
     /// Everything together.
     pub fn total(&self) -> Usage {
         let mut total = Usage::default();
         self.models.values().chain(self.tools.values()).for_each(|usage| total += *usage);
         total
-    }
-
-    pub(crate) fn add_model(tx: &mut Tx<'_>, model: &ModelId, usage: Usage) -> Result<(), Error> {
-        Self::add(tx, usage, |spending| spending.models.entry(model.clone()).or_default())
-    }
-
-    pub(crate) fn add_tool(tx: &mut Tx<'_>, tool: &str, usage: Usage) -> Result<(), Error> {
-        Self::add(tx, usage, |spending| spending.tools.entry(tool.into()).or_default())
-    }
-
-    fn add(tx: &mut Tx<'_>, usage: Usage, account: impl FnOnce(&mut Self) -> &mut Usage) -> Result<(), Error> {
-        if is_default(&usage) {
-            return Ok(());
-        }
-        tx.edit(Self::doc(), |spending| *account(spending) += usage)?;
-        crate::budget::count(tx, usage)
     }
 }
 

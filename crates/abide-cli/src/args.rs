@@ -11,7 +11,7 @@ use clap::{
 use crate::{
     commands::{
         approve, chat, completions, r#continue, copy, demo, dismiss, doctor, env, erase, extension, fork, prune,
-        restored, run, search, serve, service, token,
+        restored, run, search, serve, service, token, usage,
     },
     help,
     setup::Dollars,
@@ -72,6 +72,8 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show what was spent, by day, model, person or conversation
+    Usage(usage::Report),
     /// Find entries in all conversations
     Search(search::Search),
     /// Start a new conversation from an entry of another

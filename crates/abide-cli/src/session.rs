@@ -119,13 +119,7 @@ impl Session {
     pub(crate) fn check(&self, settings: &Settings) -> Result<()> {
         settings.environment.iter().try_for_each(|name| self.setup.check_environment(name))?;
         let model = settings.model.clone().map_or_else(|| self.setup.default_model(), Ok)?;
-        if self.setup.check_model(&model)?.price.is_none() && settings.budget.dollars.is_some() {
-            terminal::warning(format_args!(
-                "{model} has no known price, so the budget in dollars counts only what its server reports. \
-                 Give the model a `price`, or use a budget in tokens."
-            ));
-        }
-        Ok(())
+        self.setup.check_model(&model).map(drop)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide_agent::{Error, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply};
+use abide_agent::{Error, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply, Usage};
 use async_trait::async_trait;
 
 use crate::{Api, ChatDialect, ModelConfig, Provider, http::Throttle};
@@ -48,7 +48,7 @@ macro_rules! settings {
             self
         }
 
-        /// Sets how many requests may be under way at once; the others wait in order. The default is 64, and 0 removes
+        /// Sets how many requests may be under way at once; the others wait, and people take turns. The default is 64, and 0 removes
         /// the cap.
         pub fn max_concurrent_requests(mut self, requests: usize) -> Self {
             self$(.$field)?.endpoint.throttle = Throttle::new(requests);
@@ -108,6 +108,10 @@ macro_rules! adapter {
         impl Model for $name {
             fn limits(&self, id: &str) -> ModelLimits {
                 self.0.limits(id)
+            }
+
+            fn cost(&self, id: &str, usage: &Usage) -> Option<f64> {
+                self.0.cost(id, usage)
             }
 
             async fn respond(

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use abide_agent::{Error, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply};
+use abide_agent::{Error, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply, Usage};
 use async_trait::async_trait;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
@@ -195,13 +195,19 @@ impl Model for Provider {
         ModelLimits { context_window, max_output }
     }
 
+    fn cost(&self, id: &str, usage: &Usage) -> Option<f64> {
+        // OpenRouter states the cost of each reply.
+        let stated = (self.vendor() == Some(Vendor::OpenRouter)).then_some(0.0);
+        self.info(id).price.map(|price| price.cost(usage)).or(stated)
+    }
+
     async fn respond(
         &self,
         request: &ModelRequest,
         stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
     ) -> Result<Reply, ModelError> {
         // Waiting comes first, so that a long queue holds no encoded bodies.
-        let _turn = self.endpoint.throttle.turn().await;
+        let _turn = self.endpoint.throttle.turn(request.person.name()).await;
         let id = &request.model.id;
         let exchange = Exchange { provider: self, request, model: self.info(id), family: Family::of(id) };
         let (post, mut decoder) = exchange.encode()?;

@@ -73,8 +73,8 @@
 
 pub use abide_agent::{
     AgentTx, Answer, Approval, Budget, Call, Compacted, Conversation, Decision, Entry, Extension, Harness,
-    HarnessBuilder, Input, Invocation, Limits, NewConversation, Section, Settings, Sharing, Submission, Take, Tool,
-    ToolOutput, Watch, WhenBusy, Withdrawal, Withdrawn, Write, environment, kind,
+    HarnessBuilder, Input, Invocation, Limits, NewConversation, Person, Section, Settings, Sharing, Submission, Take,
+    Tool, ToolOutput, Watch, WhenBusy, Withdrawal, Withdrawn, Write, environment, kind,
 };
 #[cfg(feature = "channels")]
 #[doc(inline)]
@@ -119,12 +119,17 @@ pub mod models {
     pub use abide_models::*;
 }
 
-/// What an operator asks of a [`Harness`]: what needs a person, diagnosis, search, erasure and counters.
+/// What an operator asks of a [`Harness`]: what needs a person, diagnosis, search, erasure, spending and counters.
 pub mod operations {
     pub use abide_agent::{
-        Attention, Cause, Erased, Finding, Forks, Hit, Hits, Need, Pruned, Report, Requests, Search, Staleness,
-        Statistics, Tally,
+        Attention, By, Cause, Day, Erased, Finding, Forks, Hit, Hits, Need, Pruned, Report, Requests, Search,
+        Staleness, Statistics, Tally, UsageQuery, UsageRow, UsageRows,
     };
+}
+
+/// What a conversation may do, and who says so. See [`Conversation::permissions`].
+pub mod policy {
+    pub use abide_agent::{Allowance, Cap, CommandPattern, Grant, Permissions, Place, Rule, Source, ToolRuling};
 }
 
 /// Conversations, submissions and tasks as they are stored.

@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use self::summarize::Summary;
 pub(crate) use self::window::{Pressure, Room, Window};
 use crate::{
-    BeforeCompaction, Invocation, ModelId, PlannedCompaction, Write, context::active_entries, inbox::RunNotes,
+    BeforeCompaction, Invocation, ModelId, Person, PlannedCompaction, Write, cause::on_behalf_of,
+    context::active_entries, inbox::RunNotes,
 };
 
 /// How long after a background compaction that came to nothing the next may start.
@@ -190,7 +191,21 @@ impl Job {
 
 /// Starts a manual compaction. The conversation owns it, so an abort stops it, but it is not a run.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Compact(pub(crate) Option<String>);
+#[serde(untagged)]
+pub(crate) enum Compact {
+    Anonymous(Option<String>),
+    For { person: Person, instructions: Option<String> },
+}
+
+impl Compact {
+    pub(crate) fn new(instructions: Option<&str>, person: Option<Person>) -> Self {
+        let instructions = instructions.map(Into::into);
+        match person {
+            Some(person) => Self::For { person, instructions },
+            None => Self::Anonymous(instructions),
+        }
+    }
+}
 
 impl Request for Compact {
     const KIND: &str = "abide.compact";
@@ -198,6 +213,12 @@ impl Request for Compact {
     type Verdict = TaskRef<Compaction>;
 
     fn admit(&self, tx: &mut Tx<'_>) -> Result<Self::Verdict, Error> {
-        tx.spawn(Compaction::Plan(Job { trigger: Trigger::Manual, instructions: self.0.clone(), turn: None }))
+        let (person, instructions) = match self {
+            Self::Anonymous(instructions) => (None, instructions.clone()),
+            Self::For { person, instructions } => (Some(person), instructions.clone()),
+        };
+        on_behalf_of(tx, person, |tx| {
+            tx.spawn(Compaction::Plan(Job { trigger: Trigger::Manual, instructions, turn: None }))
+        })
     }
 }

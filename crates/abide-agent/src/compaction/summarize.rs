@@ -12,8 +12,9 @@ use super::{
     transcript,
 };
 use crate::{
-    Budget, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Prompt, PromptChange, Reply, Retry,
+    Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Prompt, PromptChange, Reply, Retry,
     Spending, Stop,
+    cause::Cause,
     context::{active_entries, tokens},
     fit::clip::shorten,
     inbox::RunNotes,
@@ -62,9 +63,11 @@ impl Summary {
         let mut entries = active_entries(task.engine(), task.conversation(), self.cutoff).await?;
         entries.truncate(entries.iter().position(|entry| entry.id == self.keep_from).unwrap_or(0));
         let whole = transcript::render(&entries, self.longest_message);
-        let (notes, budget) = task.read(|reader| Ok((RunNotes::of(reader)?, Budget::of(reader)?))).await?;
+        let notes = task.read(RunNotes::of).await?;
+        let is_new = self.retry.is_none() && !task.interrupted();
+        let refusal = if is_new { task.commit(Cause::count_side_request).await? } else { None };
         let window = Window::of(&invocation.harness().agent, &self.model, &notes, invocation.now());
-        let window = match (budget.refusal(task).await?, window) {
+        let window = match (refusal, window) {
             (Some(failure), _) | (_, Err(failure)) => return task.decide(|tx| self.job.fail(tx, &failure)).await,
             (None, Ok(window)) => window,
         };
@@ -137,18 +140,20 @@ impl Summary {
         prompt.apply(&baseline);
         let words = self.progress.is_second_try.then_some(max_output / 4);
         let text = transcript::request(so_far, piece, self.job.instructions.as_deref(), words);
+        let (cache_key, cause) = task.read(|reader| Ok((crate::model::cache_key(reader)?, Cause::of(reader)?))).await?;
         let request = ModelRequest {
             model: self.model.clone(),
             thinking: None,
             max_output: Some(max_output),
-            cache_key: task.read(crate::model::cache_key).await?,
+            cache_key,
+            person: cause.person,
             prompt: Arc::new(prompt),
             messages: Arc::new(vec![Message::System(baseline), Message::user(text)]),
             images: BTreeMap::new(),
         };
         // A hook that redacts requests must see this one too, as it carries the same history.
         match invocation.rewrite_request(request).await? {
-            Ok(request) => invocation.harness().agent.ask(task, &request, &mut |_| {}).await,
+            Ok(request) => invocation.harness().agent.ask(task, invocation, &request, &mut |_| {}).await,
             Err(failure) => Ok(Err(failure)),
         }
     }

@@ -17,6 +17,7 @@ use crate::{
     generation::Generation,
     inbox::{RunNotes, queued},
     kind,
+    policy::Stored,
 };
 
 /// About how much goes into one commit, so that it fits into a piece of mail and holds up no other tree.
@@ -135,6 +136,7 @@ impl Request for Announce {
         let turns = tx.live_tasks().filter(|task| task.kind == Generation::KIND && is_asking(task));
         turns.map(|task| task.id).collect::<Vec<_>>().into_iter().try_for_each(|turn| tx.interrupt_task(turn))?;
 
+        Stored::forget_granted_commands(tx)?;
         let body = Body { data: json!({ "of": self.of }), ..Body::default() };
         let record = tx.append(NewEntry::new(kind::ERASURE, &body).author(Some(self.by.clone())))?;
         let head = tx.head()?.map(|head| head.entry);

@@ -123,6 +123,7 @@ impl Conversation {
         let own = loop {
             self.halt().await?;
             harness.before_erasure(tree, Erasing::Everything).await?;
+            self.keep_what_outlasts_it().await?;
             self.remove_attachments(|_| true).await?;
             forks::hand_on_images(harness, &Lineage::read(harness).await?, tree, forks).await?;
             let rewrites = self.read(RunNotes::of).await?.rewrites;
@@ -148,6 +149,12 @@ impl Conversation {
             return Err(Error::invalid(format!("a subagent is erased entry by entry, or with {root} as a whole")));
         }
         Ok(())
+    }
+
+    /// Its spending stays in the ledger, and its limits go on holding for its dependants.
+    async fn keep_what_outlasts_it(&self) -> Result<(), Error> {
+        crate::ledger::keep_spending(self.harness(), self.id().tree).await?;
+        crate::policy::Line::bequeath(self).await
     }
 
     async fn halt(&self) -> Result<(), Error> {

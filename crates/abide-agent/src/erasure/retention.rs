@@ -127,6 +127,7 @@ impl Pruning<'_> {
         }
 
         if newest.is_some_and(|at| at < self.cutoff) && live.is_idle && !has_heirs {
+            root.keep_what_outlasts_it().await?;
             root.remove_attachments(|_| true).await?;
             forks::hand_on_images(self.harness, &self.lineage, tree, Forks::Keep).await?;
             let whole = || Erasure { whole: true, ..Erasure::default() };

@@ -2,36 +2,35 @@
 
 use std::{fmt::Display, path::Path, sync::Arc};
 
-use abide_core::{Doc, Document, Engine, Error, Failure, Reader, Result, TaskContext, TaskId, Timestamp, Tx};
+use abide_core::{Doc, Document, Engine, Error, Failure, Result, TaskContext, TaskId, Timestamp, Tx};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Callback, Selection, contain};
-use crate::{Conversation, Harness, ModelRequest, Settings, Sharing, environment::Environment, harness::Workplace};
+use crate::{
+    Conversation, Harness, ModelRequest, Place, Settings,
+    environment::Environment,
+    policy::{Line, Terms},
+};
 
 /// What a tool, hook or section can reach while it runs. Once its step has ended, nothing obtained from it can write.
 #[derive(Clone)]
 pub struct Invocation {
     conversation: Conversation,
     task: TaskId,
-    settings: Arc<Settings>,
+    pub(crate) terms: Terms,
     /// The extensions as they were when the step began, so that it finishes on the code that it started with.
     pub(crate) selection: Arc<Selection>,
-    pub(crate) workplace: Workplace,
+    /// The policy's, unless a call began in another.
+    pub(crate) place: Place,
 }
 
 impl Invocation {
     /// What a step of any task can reach, such as its conversation's environment.
     pub async fn of(task: &TaskContext) -> Result<Self, Error> {
-        // Asking for both before giving up on one lets them be loaded together.
-        let read = |reader: &Reader<'_>| {
-            let documents = (Settings::of(reader), Sharing::of(reader));
-            Ok((documents.0?, documents.1?))
-        };
-        let (settings, sharing) = task.read(read).await?;
-        let workplace = Workplace::of(&settings, sharing.as_deref());
         let conversation = Conversation::of(task)?;
-        let selection = conversation.harness().select(&settings);
-        Ok(Self { conversation, task: task.id(), workplace, settings, selection })
+        let terms = Line::of(&conversation).await?.terms(&conversation.harness().agent);
+        let selection = conversation.harness().select(&terms.settings);
+        Ok(Self { conversation, task: task.id(), place: terms.policy.place.clone(), terms, selection })
     }
 
     /// The conversation that it runs for.
@@ -53,19 +52,19 @@ impl Invocation {
         self.task
     }
 
-    /// The conversation's settings when the step began.
+    /// The conversation's settings when the step began, as those of its sources fill in and narrow them.
     pub fn settings(&self) -> &Settings {
-        &self.settings
+        &self.terms.settings
     }
 
-    /// Whether the conversation is [shared](Sharing).
+    /// Whether the conversation is [shared](crate::Sharing).
     pub fn is_shared(&self) -> bool {
-        self.workplace.shared
+        self.place.shared
     }
 
     /// The working directory, if one was chosen.
     pub fn cwd(&self) -> Option<&Path> {
-        self.workplace.cwd.as_deref()
+        self.place.cwd.as_deref()
     }
 
     /// The time on the harness's clock.
@@ -76,7 +75,7 @@ impl Invocation {
     /// Files and a shell, in the conversation's working directory. In a shared conversation, files outside it cannot be
     /// reached.
     pub async fn environment(&self) -> Result<Arc<dyn Environment>> {
-        self.conversation.open_environment(self.workplace.clone()).await
+        self.conversation.open_environment(self.place.clone()).await
     }
 
     /// Makes a commit in the conversation. See [`Conversation::commit`].

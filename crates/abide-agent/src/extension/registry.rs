@@ -57,7 +57,7 @@ impl Registry {
     }
 
     /// What a conversation gets that names no extensions.
-    fn usual_names(&self) -> Vec<String> {
+    pub(crate) fn usual_names(&self) -> Vec<String> {
         let usual =
             self.extensions.iter().filter(|(_, loaded)| !loaded.as_ref().is_ok_and(|it| it.reach == Reach::Optional));
         usual.map(|(name, _)| name.clone()).collect()

@@ -26,7 +26,7 @@ pub(super) async fn step(
             tx.append(Body::entry(kind::USER, Message::carry_on(text)))?;
             let mut run = Run { cut_replies: 0, ..run.clone() };
             match run.count_round(invocation) {
-                Ok(()) => crate::inbox::after_round(tx).and_then(|_| run.hand_on(tx)),
+                Ok(()) => run.hand_on(tx),
                 Err(failure) => fail(tx, &failure),
             }
         }

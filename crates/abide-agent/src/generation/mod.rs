@@ -9,6 +9,7 @@ mod order;
 mod overflow;
 mod prepare;
 mod refusal;
+mod repeats;
 mod request;
 mod restored;
 mod round;
@@ -17,8 +18,13 @@ use abide_core::{EntryId, Error, Failure, Result, Step, Task, TaskContext, TaskR
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::request::{TEXT_LANE, THINKING_LANE};
-use self::{overflow::Overflow, refusal::Refusal, round::Round};
-use crate::{Invocation, ModelId, Retry, Thinking, compaction::Compaction, inbox::end_run, tool::UnknownEffect};
+use self::{overflow::Overflow, refusal::Refusal, repeats::Repeats, round::Round};
+use crate::{
+    Invocation, ModelId, Retry, Thinking,
+    compaction::Compaction,
+    inbox::{AfterRound, after_round, end_run},
+    tool::UnknownEffect,
+};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,6 +61,8 @@ pub(crate) struct Run {
     /// The conversation's model, and the fallback that has taken over from it.
     #[serde(skip_serializing_if = "is_default")]
     fallback: Option<(ModelId, ModelId)>,
+    #[serde(skip_serializing_if = "is_default")]
+    repeats: Repeats,
 }
 
 /// What one turn has tried so far.
@@ -84,6 +92,9 @@ pub(crate) struct Plan {
     #[serde(default, skip_serializing_if = "is_default")]
     thinking: Option<Thinking>,
     cutoff: EntryId,
+    /// About how many tokens it holds, which is what it is booked at if it is cut off.
+    #[serde(default)]
+    tokens: u64,
 }
 
 impl Generation {
@@ -138,7 +149,7 @@ impl Task for Generation {
 
 impl Generation {
     fn keep_partial(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
-        if let Self::Request { plan, .. } = self { request::keep_partial(tx, &plan.model) } else { Ok(()) }
+        if let Self::Request { plan, .. } = self { request::keep_partial(tx, plan) } else { Ok(()) }
     }
 }
 
@@ -187,9 +198,16 @@ impl Run {
         Ok(())
     }
 
-    /// Ends this turn and starts the next.
+    /// Ends this turn at the boundary after its round, and starts the next unless a reset lands.
     fn hand_on(self, tx: &mut Tx<'_>) -> Result<Step<Generation>, Error> {
-        tx.spawn(Generation::Prepare(Turn { run: self, ..Turn::default() }))?;
+        let next = |tx: &mut Tx<'_>, run| tx.spawn(Generation::Prepare(Turn { run, ..Turn::default() })).map(drop);
+        match after_round(tx)? {
+            AfterRound::GoesOn => next(tx, self)?,
+            AfterRound::Steered(cause) => {
+                tx.with_origin(&cause, |tx| next(tx, Self { repeats: Repeats::default(), ..self }))?
+            }
+            AfterRound::Reset => {}
+        }
         Ok(Step::done(()))
     }
 }

@@ -2,9 +2,16 @@
 
 use abide_core::{Failure, Result, Step, TaskContext, TaskRef, Wait};
 
-use super::{Generation, Plan, Turn, draft::Draft, fail, nothing_to_answer, request};
+use super::{
+    Generation, Plan, Turn,
+    draft::Draft,
+    fail, nothing_to_answer,
+    repeats::{self, Verdict},
+    request,
+};
 use crate::{
     Context, Invocation, Message, Trigger, Usage, budget,
+    cause::{self, Cause},
     compaction::{Compaction, Pressure, Window},
     context::ContextCache,
     entry::Body,
@@ -39,6 +46,14 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
     let Some(context) = context.filter(Context::awaits_answer) else {
         return task.decide(|tx| fail(tx, &nothing_to_answer())).await;
     };
+    match turn.run.repeats.judge(context.messages()) {
+        Verdict::GoOn => {}
+        Verdict::Stop(failure) => return task.decide(|tx| fail(tx, &failure)).await,
+        Verdict::Warn => {
+            task.append(Body::entry(kind::USER, Message::user(repeats::WARNING)).author(Some("abide".into())));
+            return Ok(Step::next(Generation::Prepare(turn)));
+        }
+    }
     let mut draft = Draft::of(invocation, context, has_head).await?;
 
     if draft.context.pauses().tell(task, invocation.now()).await? {
@@ -96,19 +111,24 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
         return task.decide(|tx| request::give_up(tx, &model, why.clone(), Usage::default())).await;
     }
 
-    let Draft { context, change, .. } = draft;
+    let Draft { context, change, tokens, .. } = draft;
     turn.refusal.take_if(|refusal| !refusal.holds_for(&model, &context));
     let cutoff = context.cutoff();
     // The next step extends the cached context, and would have to copy whatever is still shared.
     drop(context);
     let system = change.map(|change| Body::entry(kind::SYSTEM, Message::System(change)));
     task.decide(|tx| {
+        if turn.retry.is_none()
+            && let Some(failure) = Cause::count_turn(tx)?
+        {
+            return fail(tx, &failure);
+        }
         // A summary of a context that is being refused would be refused too.
         if compacts && turn.refusal.is_none() {
             Compaction::start_in_background(tx, &model, room)?;
         }
         let cutoff = system.clone().map_or(Ok(cutoff), |entry| tx.append(entry))?;
-        let plan = Plan { model: model.clone(), thinking: settings.thinking, cutoff };
+        let plan = Plan { model: model.clone(), thinking: settings.thinking, cutoff, tokens };
         Ok(Step::next(Generation::Request { turn: turn.clone(), plan }))
     })
     .await
@@ -128,7 +148,7 @@ pub(super) async fn after_compaction(
     }
     let why = format!("compaction failed: {}", failure.message);
     task.decide(|tx| match &turn.overflow {
-        _ if failure.code == budget::CODE => fail(tx, &failure),
+        _ if [budget::CODE, budget::NO_PRICE, cause::CODE].contains(&&*failure.code) => fail(tx, &failure),
         Some(last) => request::give_up(tx, &last.model, format!("{}; {why}", last.refusal), Usage::default()),
         None => fail(tx, &Failure::new("model_error", format!("the context is too large for the model, and {why}"))),
     })

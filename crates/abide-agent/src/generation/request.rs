@@ -12,10 +12,12 @@ use super::{
     round::Round,
 };
 use crate::{
-    Block, Budget, Context, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Piece, Reply,
-    Spending, Stop, Usage,
-    context::{ContextCache, Weights},
+    Block, Context, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Piece, Reply, Spending,
+    Stop, Usage,
+    cause::Cause,
+    context::{ContextCache, Weights, tokens},
     entry::Body,
+    harness::Agent,
     inbox::RunNotes,
     kind,
     model::next_attempt,
@@ -31,10 +33,10 @@ pub(super) async fn step(
     turn: Turn,
     plan: Plan,
 ) -> Result<Step<Generation>> {
-    let (cache, cache_key, budget, erased_at) = task
+    let (cache, cache_key, person, erased_at) = task
         .read(|reader| {
             let (cache, erased_at) = (reader.attachment::<ContextCache>()?, RunNotes::of(reader)?.erased_at);
-            Ok((cache, crate::model::cache_key(reader)?, Budget::of(reader)?, erased_at))
+            Ok((cache, crate::model::cache_key(reader)?, Cause::of(reader)?.person, erased_at))
         })
         .await?;
     // The plan is for a context that held what has been erased, and whatever has streamed may repeat that.
@@ -42,10 +44,8 @@ pub(super) async fn step(
         return Ok(Step::next(Generation::Prepare(turn)));
     }
     if task.interrupted() {
-        task.commit(|tx| keep_partial(tx, &plan.model)).await?;
-    }
-    if let Some(failure) = budget.refusal(task).await? {
-        return task.decide(|tx| fail(tx, &failure)).await;
+        // With nothing streamed, the request may never have left, and is not booked.
+        task.commit(|tx| if has_streamed(tx) { keep_partial(tx, &plan) } else { Ok(()) }).await?;
     }
     let trial = Trial::of(task, &turn, &plan).await?;
     let context = match &trial {
@@ -64,6 +64,7 @@ pub(super) async fn step(
         thinking: plan.thinking,
         max_output: None,
         cache_key,
+        person,
         prompt: context.prompt().clone(),
         messages: context.messages().clone(),
         images: cache.images(task.engine(), &context).await?,
@@ -78,7 +79,7 @@ pub(super) async fn step(
         Piece::Text(text) => progress.append(TEXT_LANE, text, usize::MAX),
         Piece::Thinking(text) => progress.append(THINKING_LANE, text, usize::MAX),
     };
-    let mut response = match invocation.harness().agent.ask(task, &request, &mut stream).await? {
+    let mut response = match invocation.harness().agent.ask(task, invocation, &request, &mut stream).await? {
         Ok(response) => response,
         Err(failure) => return task.decide(|tx| fail(tx, &failure)).await,
     };
@@ -149,15 +150,21 @@ fn partial(tx: &Tx<'_>, model: &ModelId, stop: Stop, usage: Usage) -> Reply {
     Reply { model: model.clone(), api: String::new(), blocks, stop, usage }
 }
 
+fn has_streamed(tx: &Tx<'_>) -> bool {
+    tx.current_task()
+        .is_some_and(|turn| [TEXT_LANE, THINKING_LANE].iter().any(|lane| tx.progress(turn, lane).is_some()))
+}
+
 /// Turns what an interrupted request had streamed into an aborted entry. Clearing it in the same commit makes that
-/// happen once.
-pub(super) fn keep_partial(tx: &mut Tx<'_>, model: &ModelId) -> Result<(), Error> {
-    let reply = partial(tx, model, Stop::Aborted, Usage::default());
-    if !reply.blocks.is_empty() {
-        store(tx, &reply)?;
-        tx.clear_progress()?;
+/// happen once. The provider bills such a request and never says how much, so it is booked at an estimate.
+pub(super) fn keep_partial(tx: &mut Tx<'_>, plan: &Plan) -> Result<(), Error> {
+    let mut reply = partial(tx, &plan.model, Stop::Aborted, Usage::default());
+    reply.usage = tx.service::<Agent>()?.estimate(&plan.model, plan.tokens, tokens::of_blocks(&reply.blocks).tokens());
+    if reply.blocks.is_empty() {
+        return Spending::add_model(tx, &plan.model, reply.usage);
     }
-    Ok(())
+    store(tx, &reply)?;
+    tx.clear_progress()
 }
 
 /// Stores a request's final failure and ends the run.

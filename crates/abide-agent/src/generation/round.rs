@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::{Generation, Run, answer, fail, order::Lineup};
 use crate::{
     Invocation, Message, Prompt, Reply, Stop, ToolCall, ToolUse, Write,
-    inbox::after_round,
     tool::{Ending, Standing, Tool, ToolTask, UnknownEffect},
 };
 
@@ -124,6 +123,8 @@ impl Round {
     fn end(self, tx: &mut Tx<'_>, invocation: &Invocation) -> Result<Step<Generation>, Error> {
         let Self { mut run, reply, started, .. } = self;
         let (mut terminate, mut handoff) = (true, None);
+        let calls = started.iter().map(|task| tx.task(*task)).collect::<Result<Vec<_>, _>>()?;
+        run.repeats.after_round(calls.into_iter().flatten().map(|call| &**call));
         for task in started {
             let outcome = tx.outcome(task)?;
             terminate &= matches!(&outcome, Some(Outcome::Completed(summary)) if summary.terminate);
@@ -144,8 +145,7 @@ impl Round {
         }
         match run.count_round(invocation) {
             Err(failure) => fail(tx, &failure),
-            Ok(()) if after_round(tx)? => run.hand_on(tx),
-            Ok(()) => Ok(Step::done(())),
+            Ok(()) => run.hand_on(tx),
         }
     }
 

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use abide_core::{Error, Failure, TaskContext};
+use abide_core::{Error, Failure, TaskContext, is_default};
 use parking_lot::RwLock;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{
-    Block, Conversation, Erasing, Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models, Piece,
-    Reply, Settings, Stop,
+    Block, Conversation, Erasing, Invocation, Limits, Model, ModelError, ModelErrorKind, ModelId, ModelRequest, Models,
+    Piece, Reply, Settings, Stop, Usage, budget,
+    context::tokens,
     entry::check_depth,
     environment::{Environments, Mask, MaskCache},
     extension::{Callback, Registry, contain},
+    ledger::Sums,
     meters::Meters,
+    policy::Layer,
 };
 
 pub(crate) struct Agent {
@@ -24,7 +27,10 @@ pub(crate) struct Agent {
     /// The kinds of task that belong to no extension.
     pub(super) reserved_tasks: Vec<&'static str>,
     pub(crate) environments: Option<Arc<dyn Environments>>,
-    pub(crate) allowed_when_shared: Vec<String>,
+    /// What the host requires of all conversations, if it has said.
+    pub(crate) host: Option<Arc<Layer>>,
+    pub(crate) when_shared: Arc<Layer>,
+    pub(crate) sums: Sums,
     pub(crate) erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
     pub(crate) limits: Limits,
     pub(crate) meters: Meters,
@@ -62,10 +68,22 @@ impl Agent {
         })
     }
 
-    /// Makes one request. It is dropped as soon as the harness closes, since it can simply be made again.
+    /// What this much of a model would cost, if its prices are known.
+    pub(crate) fn cost(&self, model: &ModelId, usage: &Usage) -> Option<f64> {
+        self.models.get(&model.provider)?.cost(&model.id, usage)
+    }
+
+    /// The usage to book for a request whose provider stated none.
+    pub(crate) fn estimate(&self, model: &ModelId, input: u64, output: u64) -> Usage {
+        let usage = Usage { input, output, ..Usage::default() };
+        Usage { cost: self.cost(model, &usage).unwrap_or(0.0), ..usage }.storable()
+    }
+
+    /// Makes one request, unless a budget forbids it. It is dropped as soon as the harness closes, since it can simply be made again.
     pub(crate) async fn ask(
         &self,
         task: &TaskContext,
+        invocation: &Invocation,
         request: &ModelRequest,
         stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
     ) -> Result<Result<Result<Reply, ModelError>, Failure>, Error> {
@@ -73,9 +91,18 @@ impl Agent {
             Ok(provider) => provider,
             Err(failure) => return Ok(Err(failure)),
         };
+        if let Some(failure) = Box::pin(budget::refusal(task, invocation, request)).await? {
+            return Ok(Err(failure));
+        }
         let respond = async {
-            let started = Instant::now();
-            let response = provider.respond(request, stream).await;
+            let (started, mut streamed) = (Instant::now(), 0);
+            let mut count = |piece: Piece<'_>| {
+                let (Piece::Text(text) | Piece::Thinking(text)) = piece;
+                streamed += text.len();
+                stream(piece);
+            };
+            let mut response = provider.respond(request, &mut count).await;
+            self.fill_in_usage(request, &mut response, streamed);
             self.meters.count_request(&request.model.provider, &response, started.elapsed());
             Ok(response)
         };
@@ -97,6 +124,19 @@ impl Agent {
             Ok(Err(error)) => Err(error),
             Err(panic) => Err(broken(panic)),
         }))
+    }
+
+    /// A server that does not count, or a stream that breaks off before its count, must not be a way round a budget.
+    fn fill_in_usage(&self, request: &ModelRequest, response: &mut Result<Reply, ModelError>, streamed_bytes: usize) {
+        let (usage, output) = match response {
+            Ok(reply) if is_default(&reply.usage) => (&mut reply.usage, tokens::of_blocks(&reply.blocks).tokens()),
+            Err(error) if is_default(&error.usage) && streamed_bytes > 0 => {
+                (&mut error.usage, tokens::in_bytes(streamed_bytes))
+            }
+            _ => return,
+        };
+        let input = request.messages.iter().map(|message| tokens::size(message).tokens()).sum();
+        *usage = self.estimate(&request.model, input, output);
     }
 }
 

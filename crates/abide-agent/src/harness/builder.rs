@@ -7,7 +7,8 @@ use parking_lot::RwLock;
 
 use super::{Agent, Harness};
 use crate::{
-    AsyncCallback, Conversation, Erasing, Extension, Input, Limits, ModelId, Models, ScriptedModel, Write,
+    AsyncCallback, CommandPattern, Conversation, Erasing, Extension, Input, Limits, ModelId, Models, ScriptedModel,
+    Write,
     attention::Dismiss,
     compaction::{Compact, Compaction},
     environment::{Attach, Environments},
@@ -15,6 +16,7 @@ use crate::{
     extension::{Callback, callback},
     generation::Generation,
     inbox::{AbortConversation, AbortTask, Continue, Withdraw},
+    policy::{AddDependant, ForgetGrants, Layer},
     settings::Configure,
     sharing::Share,
     tool::{Decide, ToolTask},
@@ -30,7 +32,9 @@ pub struct HarnessBuilder {
     fallbacks: Vec<String>,
     extensions: Vec<Extension>,
     environments: Option<Arc<dyn Environments>>,
+    needs_approval: Option<Vec<String>>,
     allowed_when_shared: Vec<String>,
+    allowed_commands: Vec<CommandPattern>,
     erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
     limits: Limits,
 }
@@ -45,7 +49,9 @@ impl HarnessBuilder {
             fallbacks: Vec::new(),
             extensions: Vec::new(),
             environments: None,
+            needs_approval: None,
             allowed_when_shared: Vec::new(),
+            allowed_commands: Vec::new(),
             erasure_hooks: Vec::new(),
             limits: Limits::default(),
         };
@@ -63,6 +69,8 @@ impl HarnessBuilder {
             .request::<Compact>()
             .request::<Decide>()
             .request::<Share>()
+            .request::<AddDependant>()
+            .request::<ForgetGrants>()
             .request::<Dismiss>()
             .request::<Rewrite>()
             .request::<Announce>()
@@ -110,6 +118,22 @@ impl HarnessBuilder {
     /// Sets where tools find files and a shell. Without this they have neither.
     pub fn environments(mut self, environments: impl Environments) -> Self {
         self.environments = Some(Arc::new(environments));
+        self
+    }
+
+    /// Makes calls of these tools wait for a person, in every conversation.
+    ///
+    /// The list is also stored with each input, in place of the last one, so that it holds when a process with another
+    /// list carries the run on. A harness that never calls this leaves the stored list as it is.
+    pub fn require_approval(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.needs_approval.get_or_insert_default().extend(tools.into_iter().map(Into::into));
+        self
+    }
+
+    /// Lets these shell commands run although [`require_approval`](Self::require_approval) or
+    /// [sharing](crate::Sharing) would make them wait. A conversation's own `needs_approval` still holds.
+    pub fn allow_commands(mut self, commands: impl IntoIterator<Item = CommandPattern>) -> Self {
+        self.allowed_commands.extend(commands);
         self
     }
 
@@ -193,7 +217,9 @@ impl HarnessBuilder {
             registry: RwLock::default(),
             reserved_tasks: self.tasks,
             environments: self.environments,
-            allowed_when_shared: self.allowed_when_shared,
+            host: self.needs_approval.map(|tools| Layer::new(None, &tools).except_for(&self.allowed_commands).into()),
+            when_shared: Layer::of_sharing(&self.allowed_when_shared).except_for(&self.allowed_commands).into(),
+            sums: Default::default(),
             erasure_hooks: self.erasure_hooks,
             limits: self.limits,
             meters: Default::default(),

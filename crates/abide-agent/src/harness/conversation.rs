@@ -9,10 +9,11 @@ use abide_core::{
 
 use super::{Harness, Submission};
 use crate::{
-    Approval, Compacted, Context, ConversationWatch, DocumentWatch, Entry, Events, Input, Settings, Spending,
-    TaskWatch, View, Write,
+    Approval, Compacted, Context, ConversationWatch, DocumentWatch, Entry, Events, Input, Person, Settings, Spending,
+    TaskWatch, UsageQuery, View, Write,
     compaction::Compact,
-    inbox::{AbortConversation, Continue, is_busy},
+    inbox::{AbortConversation, Asker, Continue, is_busy},
+    policy::inherit_limits,
     settings::Configure,
 };
 
@@ -23,6 +24,7 @@ type Init = Box<dyn FnMut(&mut Tx<'_>) -> Result<(), Error> + Send>;
 #[must_use]
 pub struct NewConversation {
     name: Option<String>,
+    is_dependant: bool,
     init: Vec<Init>,
 }
 
@@ -34,7 +36,14 @@ impl NewConversation {
 
     /// One with a name that is unique in the store, such as a chat's address.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), init: Vec::new() }
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+
+    /// Makes a [fork](Conversation::fork) a *dependant*, as one that a guest makes should be. It is shared, follows its
+    /// parent's limits as they change, and spends from its parent's budget. Of the settings, only its model, thinking
+    /// level and instructions come from the past.
+    pub fn dependant(self) -> Self {
+        Self { is_dependant: true, ..self }
     }
 
     /// Adjusts its settings: the defaults, or what a fork inherits.
@@ -62,6 +71,7 @@ impl NewConversation {
 pub struct Conversation {
     harness: Harness,
     id: ConversationId,
+    person: Option<Person>,
 }
 
 impl fmt::Debug for Conversation {
@@ -72,7 +82,7 @@ impl fmt::Debug for Conversation {
 
 impl Conversation {
     pub(super) fn new(harness: Harness, id: ConversationId) -> Self {
-        Self { harness, id }
+        Self { harness, id, person: None }
     }
 
     /// The conversation that a task works in. The handle lapses with the step.
@@ -85,6 +95,11 @@ impl Conversation {
         self.id
     }
 
+    /// A handle whose inputs, continuations and compactions are this person's.
+    pub fn on_behalf_of(self, person: Person) -> Self {
+        Self { person: Some(person), ..self }
+    }
+
     /// The harness that it belongs to.
     pub fn harness(&self) -> &Harness {
         &self.harness
@@ -94,6 +109,10 @@ impl Conversation {
         self.harness.engine()
     }
 
+    fn asker(&self) -> Asker {
+        Asker { person: self.person.clone(), host: self.harness.agent.host.clone() }
+    }
+
     /// Its name, owner and origin.
     pub async fn record(&self) -> Result<Arc<ConversationRecord>, Error> {
         self.read(|reader| reader.record(self.id).cloned()).await
@@ -101,7 +120,7 @@ impl Conversation {
 
     /// Hands it an input, and returns the receipt once that is stored.
     pub async fn submit(&self, input: impl Into<Input>) -> Result<Submission, Error> {
-        let input = input.into().with_fitted_images().await?;
+        let input = input.into().sent_by(self.asker()).with_fitted_images().await?;
         Ok(self.harness.submission(self.engine().request(self.id, &input).await?))
     }
 
@@ -121,7 +140,7 @@ impl Conversation {
 
     /// Starts a run without a new message, as after a failure. It is refused while there is a run.
     pub async fn continue_run(&self) -> Result<Submission, Error> {
-        Ok(self.harness.submission(self.engine().request(self.id, &Continue).await?))
+        Ok(self.harness.submission(self.engine().request(self.id, &Continue(Some(self.asker()))).await?))
     }
 
     /// Withdraws queued inputs, aborts foreground work, and returns once that has ended.
@@ -137,27 +156,20 @@ impl Conversation {
 
     /// Summarizes the older part of the context now, and returns once the summary is written or queued.
     pub async fn compact(&self, instructions: Option<&str>) -> Result<Compacted, Error> {
-        let task = self.engine().request(self.id, &Compact(instructions.map(Into::into))).await?;
+        let task = self.engine().request(self.id, &Compact::new(instructions, self.person.clone())).await?;
         self.harness.wait_for(task).await?.into_result().map_err(Error::Unanswered)
     }
 
-    /// Creates a conversation that shares this one's entries up to and including `at`. It starts idle, and
-    /// is [shared](crate::Sharing) if this one is. A subagent's fork also keeps the approvals that its tree requires.
+    /// Creates a conversation that shares this one's entries up to and including `at`. It starts idle, with the
+    /// [limits](Settings) that hold here now, and is [shared](crate::Sharing) if this one is. Those are then its own,
+    /// unless it is a [dependant](NewConversation::dependant).
     pub async fn fork(&self, at: EntryId, mut new: NewConversation) -> Result<Self, Error> {
-        let (point, sharing) =
-            futures_util::future::try_join(self.engine().fork_point(self.id, at), self.sharing()).await?;
-        // The mark is on the tree's root, from which a fork of a subagent inherits nothing.
-        if let Some(sharing) = sharing {
-            new.init.splice(..0, NewConversation::new().shared(Arc::unwrap_or_clone(sharing)).init);
-        }
-        if self.id != self.id.tree.root() {
-            let root = self.read(Settings::of_root).await?;
-            new.init.splice(..0, NewConversation::new().configure(move |own| own.adopt_guards(&root)).init);
-        }
+        let point = self.engine().fork_point(self.id, at).await?;
+        new.init.splice(..0, inherit_limits(self, new.is_dependant).await?.init);
         new.create(&self.harness, Some(&point)).await
     }
 
-    /// Its agent's settings.
+    /// Its own settings. [`permissions`](Self::permissions) has what they come to with those of its sources.
     pub async fn settings(&self) -> Result<Arc<Settings>, Error> {
         self.read(Settings::of).await
     }
@@ -237,12 +249,13 @@ impl Conversation {
 
     /// What it has spent, without its subagents.
     pub async fn usage(&self) -> Result<Spending, Error> {
-        Ok(self.document(Spending::doc()).await?.map(Arc::unwrap_or_clone).unwrap_or_default())
+        self.read(Spending::of).await
     }
 
     /// What its whole tree has spent.
     pub async fn tree_usage(&self) -> Result<Spending, Error> {
-        self.harness.spending_of(Some(self.id.tree)).await
+        let query = UsageQuery { trees: Some([self.id.tree].into()), ..UsageQuery::default() };
+        Ok(self.harness.usage_by(&query).await?.spending)
     }
 
     /// Everything that a screen shows of it, now.

@@ -19,7 +19,7 @@ use abide_core::{
 };
 use serde::Serialize;
 
-pub(crate) use self::{agent::Agent, environment::Workplace};
+pub(crate) use self::agent::Agent;
 pub use self::{
     builder::HarnessBuilder,
     conversation::{Conversation, NewConversation},
@@ -27,7 +27,7 @@ pub use self::{
     tx::AgentTx,
 };
 use crate::{
-    Approval, Decision, DocumentWatch, Extension, ModelId, Models, Settings, Spending, ToolSpec,
+    Approval, Decision, DocumentWatch, Extension, ModelId, Models, Settings, ToolSpec,
     extension::{Registry, Selection},
     inbox::AbortTask,
     tool::Decide,
@@ -174,23 +174,6 @@ impl Harness {
 
     fn store(&self) -> Conversation {
         self.conversation_by_id(TreeId::STORE.root())
-    }
-
-    /// What all conversations have spent.
-    pub async fn usage(&self) -> Result<Spending, Error> {
-        self.spending_of(None).await
-    }
-
-    pub(crate) async fn spending_of(&self, tree: Option<TreeId>) -> Result<Spending, Error> {
-        let (mut total, mut page) = (Spending::default(), Page { after: None, limit: 500 });
-        loop {
-            let records = self.engine.conversations(tree, page).await?;
-            let Some(last) = records.last() else { return Ok(total) };
-            page.after = Some(last.id);
-            for record in records.iter().filter(|record| !record.erased) {
-                total += &self.conversation_by_id(record.id).usage().await?;
-            }
-        }
     }
 
     /// A task's record, with its trail, whether it is live or has ended.

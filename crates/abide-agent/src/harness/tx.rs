@@ -3,9 +3,11 @@
 use abide_core::{ConversationId, Document, Error, ForkPoint, Request, SubmissionId, Task, Tx};
 
 use crate::{
-    Budget, Input, News, Settings, Write,
+    Input, News, Person, Settings, Write,
+    cause::{self, Cause},
     inbox::{Continue, RunNotes},
     news::Listener,
+    policy::{Layer, Stored, settings_of_subagent},
 };
 
 /// How many conversations may stand above a subagent.
@@ -36,8 +38,21 @@ pub trait AgentTx {
     /// Whether the conversation has a run.
     fn is_busy(&self) -> bool;
 
-    /// Creates a conversation that the calling task owns, empty or as a fork. It starts with a copy of this
-    /// conversation's settings, as `adjust` changes them. Subagents nest at most 8 deep.
+    /// Runs part of the commit for a person. The runs and tasks that it starts are theirs. If it fails, only
+    /// that part is undone.
+    fn on_behalf_of<T>(
+        &mut self,
+        person: &Person,
+        body: impl FnOnce(&mut Tx<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error>;
+
+    /// Makes the tree a chat, or changes what its channel allows: the `tools` and `needs_approval` of `rules`, which hold
+    /// beside its settings. A chat's budget is for each day. A thread names its chat as the `source` that it follows.
+    fn set_channel_rules(&mut self, rules: &Settings, source: Option<ConversationId>) -> Result<(), Error>;
+
+    /// Creates a conversation that the calling task owns, empty or as a fork. It starts with this conversation's
+    /// settings, as `adjust` changes them, and goes on following its [limits](Settings), which `adjust` can only narrow.
+    /// Subagents nest at most 8 deep, and count against the [allowance](crate::Allowance).
     fn create_subagent(
         &mut self,
         fork: Option<&ForkPoint>,
@@ -56,7 +71,7 @@ impl AgentTx for Tx<'_> {
     }
 
     fn continue_run(&mut self) -> Result<SubmissionId, Error> {
-        self.attempt(|tx| Continue.admit(tx))
+        self.attempt(|tx| Continue(None).admit(tx))
     }
 
     fn announce_to<T: Task + AsRef<News>>(&mut self) -> Result<(), Error> {
@@ -67,6 +82,18 @@ impl AgentTx for Tx<'_> {
 
     fn is_busy(&self) -> bool {
         crate::inbox::is_busy(self)
+    }
+
+    fn on_behalf_of<T>(
+        &mut self,
+        person: &Person,
+        body: impl FnOnce(&mut Tx<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        cause::on_behalf_of(self, Some(person), body)
+    }
+
+    fn set_channel_rules(&mut self, rules: &Settings, source: Option<ConversationId>) -> Result<(), Error> {
+        Stored::take_channel(self, Layer::new(rules.tools.as_deref(), rules.needs_approval.iter().flatten()), source)
     }
 
     fn create_subagent(
@@ -81,8 +108,8 @@ impl AgentTx for Tx<'_> {
         if depth > MAX_NESTING {
             return Err(Error::invalid(format!("subagents nest at most {MAX_NESTING} deep")));
         }
-        let mut settings = Settings { budget: Budget::default(), ..Settings::clone(&*Settings::of(self)?) };
-        adjust(&mut settings);
+        let settings = settings_of_subagent(self, adjust)?;
+        Cause::count_subagent(self)?;
         let id = self.create_conversation(fork)?;
         self.within(id, |tx| tx.edit(Settings::doc(), |stored| *stored = settings))?;
         Ok(id)

@@ -6,12 +6,15 @@
 
 use std::sync::Arc;
 
-use abide_core::{Attachment, Document, EntryId, Error, Failure, Reader, SubmissionRecord, SubmissionState, Tx};
+use abide_core::{
+    Attachment, Document, EntryId, Error, Failure, Reader, SubmissionId, SubmissionRecord, SubmissionState, Tx,
+};
 use parking_lot::Mutex;
 
 use super::{Item, Role, RunNotes, write::land};
 use crate::{
-    News, Settings, Take, attention,
+    News, Person, Settings, Take, attention,
+    cause::{Cause, Sender},
     generation::{Generation, NOTHING_TO_ANSWER},
     news,
 };
@@ -45,9 +48,21 @@ pub(crate) fn has_queued_summary(reader: &Reader<'_>) -> Result<bool, Error> {
     Ok(queued(reader)?.iter().any(|(_, item)| item.kind == crate::kind::COMPACTION))
 }
 
-pub(crate) fn start_run(tx: &mut Tx<'_>) -> Result<(), Error> {
-    note_failure(tx, None)?;
-    tx.spawn(Generation::first()).map(drop)
+/// Starts a run in an idle conversation, for the input that has just been placed.
+pub(crate) fn start_run(tx: &mut Tx<'_>, sender: &Sender, input: SubmissionId) -> Result<(), Error> {
+    if spawn_run(tx, sender, input)? { note_failure(tx, None) } else { Ok(()) }
+}
+
+/// Returns whether there is a run. The work of a cause that is paused is only written down, so that the person is told
+/// of the pause once.
+fn spawn_run(tx: &mut Tx<'_>, sender: &Sender, input: SubmissionId) -> Result<bool, Error> {
+    let cause = sender.cause(input.number);
+    if matches!(sender, Sender::Work(_))
+        && let Some(pause) = cause.count_run(tx)?
+    {
+        return settle_inputs(tx, Err(&pause)).map(|()| false);
+    }
+    tx.with_origin(&cause, |tx| tx.spawn(Generation::first())).map(|_| true)
 }
 
 fn note_failure(tx: &mut Tx<'_>, failure: Option<&Failure>) -> Result<(), Error> {
@@ -61,19 +76,28 @@ fn note_failure(tx: &mut Tx<'_>, failure: Option<&Failure>) -> Result<(), Error>
     Ok(())
 }
 
-/// The boundary after a whole tool round. Returns whether the run goes on, which it does unless a reset lands.
-pub(crate) fn after_round(tx: &mut Tx<'_>) -> Result<bool, Error> {
+/// What follows a tool round.
+pub(crate) enum AfterRound {
+    GoesOn,
+    /// Someone has joined the run, and the rest of it is theirs.
+    Steered(Cause),
+    Reset,
+}
+
+/// The boundary after a whole tool round.
+pub(crate) fn after_round(tx: &mut Tx<'_>) -> Result<AfterRound, Error> {
     let inbox = queued(tx)?;
     if inbox.iter().any(|(_, item)| item.role == Role::Reset) {
         end_run(tx, Err(&Failure::new("reset", "the conversation was reset before the answer")))?;
-        return Ok(false);
+        return Ok(AfterRound::Reset);
     }
-    place(tx, &inbox, false)?;
-    Ok(true)
+    match place(tx, &inbox, false)? {
+        None | Some((Sender::Work(_), _)) => Ok(AfterRound::GoesOn),
+        Some((sender, input)) => Cause::end_run(tx, None).map(|()| AfterRound::Steered(sender.cause(input.number))),
+    }
 }
 
-/// Settles the run's inputs with its answer or failure, and hands the conversation on to whatever is queued.
-pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result<(), Error> {
+fn settle_inputs(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result<(), Error> {
     for input in tx.open_submissions().cloned().collect::<Vec<_>>() {
         let state = match (&input.state, end) {
             (&SubmissionState::Placed { entry }, Ok(answer)) => SubmissionState::Done { entry, answer: Some(answer) },
@@ -84,6 +108,13 @@ pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result
         };
         tx.move_submission(input.id, state)?;
     }
+    Ok(())
+}
+
+/// Settles the run's inputs with its answer or failure, and hands the conversation on to whatever is queued.
+pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result<(), Error> {
+    settle_inputs(tx, end)?;
+    Cause::end_run(tx, end.err())?;
     note_failure(tx, end.err())?;
     crate::meters::count_run(tx, end.err());
     news::announce(tx, || end.map_or_else(|failure| News::Unanswered(failure.clone()), News::Answered))?;
@@ -96,41 +127,53 @@ pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result
     while let inbox = queued(tx)?
         && !inbox.is_empty()
     {
-        if place(tx, &inbox, true)? {
-            return tx.spawn(Generation::first()).map(drop);
+        if let Some((sender, input)) = place(tx, &inbox, true)?
+            && spawn_run(tx, &sender, input)?
+        {
+            break;
         }
     }
     Ok(())
 }
 
-/// Places all writes, then the inputs that this boundary takes. Returns whether it placed an input.
-fn place(tx: &mut Tx<'_>, inbox: &[Queued], follow_ups: bool) -> Result<bool, Error> {
+/// Places all writes, then the inputs that this boundary takes. Gives the one for whose sake the run goes on, if it
+/// placed any: the latest of a person, or else the first.
+fn place(tx: &mut Tx<'_>, inbox: &[Queued], ends_run: bool) -> Result<Option<(Sender, SubmissionId)>, Error> {
     if inbox.is_empty() {
-        return Ok(false);
+        return Ok(None);
     }
     // Settings that cannot be read fail each run with their cause, and must not also keep it from ending.
     let settings = Settings::of(tx).unwrap_or_default();
     let room = |take| if take == Take::All { usize::MAX } else { 1 };
-    let (mut steers, mut follow_ups) = (room(settings.steers), if follow_ups { room(settings.follow_ups) } else { 0 });
+    let (mut steers, mut follow_ups) = (room(settings.steers), if ends_run { room(settings.follow_ups) } else { 0 });
     let is_write = |queued: &&Queued| matches!(queued.1.role, Role::Write(_) | Role::Reset);
+    let mut takes_reports = false;
     let inputs = inbox.iter().filter(|queued| !is_write(queued)).filter(|(_, item)| {
         let room = if item.role == Role::Steer { &mut steers } else { &mut follow_ups };
-        room.checked_sub(1).map(|left| *room = left).is_some()
+        let is_taken = (item.is_report && takes_reports) || room.checked_sub(1).map(|left| *room = left).is_some();
+        takes_reports |= is_taken && item.is_report;
+        is_taken
     });
 
-    let mut placed_input = false;
+    let mut lead = None;
     for queued @ (submission, item) in inbox.iter().filter(is_write).chain(inputs) {
         let author = submission.author.clone();
         let landed = tx.attempt(|tx| match is_write(&queued) {
             true => land(tx, item, author),
-            false => item.place_input(tx, author),
+            false => item.place_input(tx, author, ends_run && lead.is_none()),
         });
         let state = landed.unwrap_or_else(|error| SubmissionState::Unanswered {
             entry: None,
             reason: Failure::new("invalid", error),
         });
-        placed_input |= !state.is_settled();
+        if !state.is_settled() {
+            let by_author = || Person::of_author(tx, submission.author.as_deref()).map(Sender::Person);
+            let sender = item.sender.clone().map_or_else(by_author, Ok)?;
+            if lead.is_none() || matches!(sender, Sender::Person(_)) {
+                lead = Some((sender, submission.id));
+            }
+        }
         tx.move_submission(submission.id, state)?;
     }
-    Ok(placed_input)
+    Ok(lead)
 }

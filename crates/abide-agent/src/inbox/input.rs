@@ -1,13 +1,13 @@
 //! Inputs: what starts or steers a run.
 
-use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, SubmissionState, TaskId, Tx, is_default};
+use abide_core::{Error, NewSubmission, Request, SignalTarget, SubmissionId, TaskId, Tx, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Item, Role, check_own_kind, is_busy, start_run};
+use super::{Asker, Item, Role, check_own_kind, is_busy, start_run};
 use crate::{
-    Content, Image, Message, Settings,
+    Content, Image, InboxItem, Message, Person, Settings,
     entry::{Body, check_depth},
     kind,
     settings::Configure,
@@ -37,6 +37,10 @@ pub struct Input {
     notify: Option<SignalTarget>,
     #[serde(default, skip_serializing_if = "is_default")]
     settings: Option<Box<Settings>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    asker: Asker,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_report: bool,
 }
 
 /// What an input does if the conversation has a run.
@@ -70,6 +74,8 @@ impl Input {
             survives_abort: false,
             notify: None,
             settings: None,
+            asker: Asker::default(),
+            is_report: false,
         }
     }
 
@@ -85,9 +91,28 @@ impl Input {
         self
     }
 
-    /// Records who it comes from.
+    /// Records who it comes from. In a [shared](crate::Sharing) conversation, any name but `operator` is a
+    /// [guest's](Person::guest).
     pub fn author(mut self, author: impl Into<String>) -> Self {
         self.author = Some(author.into());
+        self
+    }
+
+    /// Makes it this person's own act, whatever its author and whichever task submits it. It then has an
+    /// [allowance](crate::Allowance) of its own. An input that a run's tool or task submits otherwise shares that run's.
+    pub fn on_behalf_of(mut self, person: Person) -> Self {
+        self.asker.person = Some(person);
+        self
+    }
+
+    pub(crate) fn sent_by(mut self, asker: Asker) -> Self {
+        self.asker = Asker { person: self.asker.person.or(asker.person), host: asker.host };
+        self
+    }
+
+    /// Marks it as a report of background work. Reports that wait together are placed together, and share an answer.
+    pub fn report(mut self) -> Self {
+        self.is_report = true;
         self
     }
 
@@ -108,7 +133,7 @@ impl Input {
         self
     }
 
-    /// Has it refused with [`Error::InboxFull`] if this many submissions are queued already.
+    /// Has it refused with [`Error::InboxFull`] if this many submissions of its author are queued already.
     pub fn max_inbox(mut self, most: usize) -> Self {
         self.max_inbox = Some(most);
         self
@@ -167,7 +192,7 @@ impl Input {
         let role = if self.when_busy == WhenBusy::Steer { Role::Steer } else { Role::FollowUp };
         let body = Body { messages: vec![Message::User(content)], data: self.data.clone(), edits: Vec::new() };
         let configure = self.settings.as_ref().map(|new| Configure::between(&Settings::default(), new)).transpose()?;
-        Ok(Item { configure, ..Item::new(role, &self.kind, &body)? })
+        Ok(Item { configure, is_report: self.is_report, ..Item::new(role, &self.kind, &body)? })
     }
 }
 
@@ -190,7 +215,7 @@ impl Request for Input {
             survives_abort: self.survives_abort,
             notify: self.notify.clone(),
         };
-        let item = self.item()?;
+        let mut item = self.item()?;
         if let Some(original) = item.original(tx, &mut new)? {
             return Ok(original);
         }
@@ -200,20 +225,23 @@ impl Request for Input {
             false if self.only_when_busy => return Err(Error::Idle),
             _ => {}
         }
-        let queued = || tx.open_submissions().filter(|open| matches!(open.state, SubmissionState::Queued { .. }));
-        if let Some(most) = self.max_inbox.filter(|most| busy && queued().count() >= *most) {
+        if let Some(most) =
+            self.max_inbox.filter(|most| busy && InboxItem::count_of(tx, self.author.as_deref()) >= *most)
+        {
             return Err(Error::InboxFull(most));
         }
 
+        let (sender, host) = self.asker.resolve(tx, self.author.as_deref())?;
+        (item.sender, item.host) = (Some(sender.clone()), host);
         for image in &self.images {
             tx.put_blob(image.bytes.clone())?;
         }
         if busy {
             return item.queue(tx, new);
         }
-        let placed = item.place_input(tx, self.author.clone())?;
+        let placed = item.place_input(tx, self.author.clone(), true)?;
         let id = tx.create_submission(new, placed)?;
-        start_run(tx)?;
+        start_run(tx, &sender, id)?;
         Ok(id)
     }
 }

@@ -7,13 +7,15 @@ mod requests;
 mod withdrawn;
 mod write;
 
+use std::sync::Arc;
+
 use abide_core::{
-    EntryId, Error, Json, NewEntry, NewSubmission, Reader, Request, SubmissionId, SubmissionState, Task, Tx,
+    EntryId, Error, Json, NewEntry, NewSubmission, Reader, Request, SubmissionId, SubmissionState, Task, Tx, is_default,
 };
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    boundary::{RunScope, after_round, end_run, has_queued_start, has_queued_summary, queued, start_run},
+    boundary::{AfterRound, RunScope, after_round, end_run, has_queued_start, has_queued_summary, queued, start_run},
     notes::RunNotes,
     requests::{AbortConversation, AbortTask, Continue, Withdraw},
 };
@@ -22,7 +24,16 @@ pub use self::{
     withdrawn::Withdrawn,
     write::Write,
 };
-use crate::{entry::Body, generation::Generation, kind, settings::Configure};
+use crate::{
+    Person,
+    cause::Sender,
+    entry::Body,
+    generation::Generation,
+    harness::Agent,
+    kind,
+    policy::{Layer, Stored},
+    settings::Configure,
+};
 
 /// Whether the conversation at hand has a run.
 pub(crate) fn is_busy(reader: &Reader<'_>) -> bool {
@@ -38,6 +49,36 @@ pub(crate) struct Item {
     /// How an input changes the settings as it is placed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     configure: Option<Configure>,
+    /// What an input follows from. Format 1 has only its author.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) sender: Option<Sender>,
+    /// The policy of the host through which a person's input came.
+    #[serde(default, skip_serializing_if = "is_default")]
+    host: Option<Arc<Layer>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_report: bool,
+}
+
+/// Who asks for a run, and through which host. It travels with the request, which another process may admit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Asker {
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) person: Option<Person>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) host: Option<Arc<Layer>>,
+}
+
+impl Asker {
+    /// The sender, and the host's policy if that is to be stored. Only a person's own act replaces the stored one.
+    fn resolve(&self, tx: &mut Tx<'_>, author: Option<&str>) -> Result<(Sender, Option<Arc<Layer>>), Error> {
+        let sender = Sender::of(tx, self.person.as_ref(), author)?;
+        let host = match (&sender, tx.current_task()) {
+            (Sender::Person(_), None) => self.host.clone().or(tx.service::<Agent>()?.host.clone()),
+            _ => None,
+        };
+        Ok((sender, host))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +94,15 @@ pub(crate) enum Role {
 
 impl Item {
     fn new(role: Role, kind: &str, body: &Body) -> Result<Self, Error> {
-        Ok(Self { role, kind: kind.into(), body: Json::new(body)?, configure: None })
+        Ok(Self {
+            role,
+            kind: kind.into(),
+            body: Json::new(body)?,
+            configure: None,
+            sender: None,
+            host: None,
+            is_report: false,
+        })
     }
 
     fn entry(&self, author: Option<String>) -> NewEntry {
@@ -65,9 +114,15 @@ impl Item {
         }
     }
 
-    fn place_input(&self, tx: &mut Tx<'_>, author: Option<String>) -> Result<SubmissionState, Error> {
+    fn place_input(&self, tx: &mut Tx<'_>, author: Option<String>, starts_run: bool) -> Result<SubmissionState, Error> {
         // The settings come first, so that a fork at this entry has them.
         self.configure.iter().try_for_each(|configure| configure.admit(tx))?;
+        if let Some(host) = &self.host {
+            Stored::take_host(tx, host, starts_run)?;
+            if starts_run && author.is_none() {
+                Stored::drop_copied_list(tx)?;
+            }
+        }
         Ok(SubmissionState::Placed { entry: tx.append(self.entry(author))? })
     }
 

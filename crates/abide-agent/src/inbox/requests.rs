@@ -3,7 +3,8 @@
 use abide_core::{Abort, Error, NewSubmission, Request, SubmissionId, SubmissionState, TaskId, Tx};
 use serde::{Deserialize, Serialize};
 
-use super::{is_busy, start_run};
+use super::{Asker, is_busy, start_run};
+use crate::policy::Stored;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AbortConversation(pub(crate) Abort);
@@ -50,7 +51,7 @@ impl Request for Withdraw {
 
 /// Starts a run without a new message. Its receipt points at the newest entry.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Continue;
+pub(crate) struct Continue(pub(crate) Option<Asker>);
 
 impl Request for Continue {
     const KIND: &str = "abide.continue";
@@ -63,7 +64,15 @@ impl Request for Continue {
         }
         let entry = tx.newest_entry()?.ok_or_else(|| Error::Unanswered(crate::generation::nothing_to_answer()))?;
         let id = tx.create_submission(NewSubmission::default(), SubmissionState::Placed { entry })?;
-        start_run(tx)?;
+        let asker = self.0.clone().unwrap_or_default();
+        let (sender, host) = asker.resolve(tx, None)?;
+        if let Some(host) = host {
+            Stored::take_host(tx, &host, true)?;
+            if asker.person.is_none() {
+                Stored::drop_copied_list(tx)?;
+            }
+        }
+        start_run(tx, &sender, id)?;
         Ok(id)
     }
 }

@@ -16,7 +16,7 @@ pub use self::{
     retry::Retry,
     scripted::{Latch, Script, ScriptedModel},
 };
-use crate::{Message, Prompt, Reply, Usage};
+use crate::{Message, Person, Prompt, Reply, Usage};
 
 /// A provider's models, behind one wire format.
 #[async_trait]
@@ -25,6 +25,13 @@ pub trait Model: Send + Sync + 'static {
     fn limits(&self, id: &str) -> ModelLimits {
         let _ = id;
         ModelLimits::default()
+    }
+
+    /// What this much of the model with this id costs, in US dollars. With `None` its prices are not known, and it is
+    /// not asked under a budget in dollars. The default suits a model whose replies state their own cost.
+    fn cost(&self, id: &str, usage: &Usage) -> Option<f64> {
+        let _ = (id, usage);
+        Some(0.0)
     }
 
     /// Makes one request, passing what streams in to `stream`. The harness does the retrying, and cancels by
@@ -131,6 +138,8 @@ pub struct ModelRequest {
     pub max_output: Option<u64>,
     /// The same for every request of one conversation; at most 64 characters.
     pub cache_key: String,
+    /// Whose input caused it. It is not sent, but lets people take turns at a provider.
+    pub person: Person,
     /// The system prompt and tools as they stand after all changes in `messages`.
     pub prompt: Arc<Prompt>,
     /// The context. Every call is followed by exactly one result, and there are no failed or aborted replies. The

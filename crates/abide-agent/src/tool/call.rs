@@ -49,8 +49,8 @@ impl Deref for Call {
 impl Call {
     pub(super) fn new(task: &TaskContext, invocation: &Invocation, intent: &Intent, limit: OutputLimit) -> Self {
         let mut invocation = invocation.clone();
-        invocation.workplace.cwd.clone_from(&intent.cwd);
-        invocation.workplace.environment.clone_from(&intent.environment);
+        invocation.place.cwd.clone_from(&intent.cwd);
+        invocation.place.environment.clone_from(&intent.environment);
         Self {
             invocation,
             id: intent.id.clone(),
@@ -155,7 +155,7 @@ impl Call {
     }
 
     /// Creates a conversation that the call owns, once for each `key`. It starts with this conversation's settings,
-    /// as `adjust` changes them.
+    /// as `adjust` changes them, and follows its [limits](Settings), which `adjust` can only narrow.
     ///
     /// To carry on with it after a crash, make the tool [safe to replay](crate::Tool::replay_safe), and give what you
     /// ask a [request id](crate::Input::request_id).

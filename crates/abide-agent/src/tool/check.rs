@@ -1,12 +1,15 @@
 //! Everything that stands between a model's call and the stored intent to run it.
 
 use abide_core::{Error, Json, Result, Step, TaskContext};
+use serde_json::Value;
 
 use super::{
-    Ending, MAX_PAYLOAD_BYTES, OutputLimit, Standing, Tool, ToolTask, UnknownEffect, approval, arguments, execute,
+    Ending, MAX_PAYLOAD_BYTES, OutputLimit, Standing, Tool, ToolTask, UnknownEffect,
+    approval::{self, Question},
+    arguments, execute,
     task::Intent,
 };
-use crate::{BeforeTool, CallError, Invocation, Settings, ToolCall, ToolUse, environment::LOCAL};
+use crate::{BeforeTool, CallError, Invocation, Rule, ToolCall, ToolUse, policy::authorize};
 
 type Refusal = (CallError, String);
 
@@ -19,7 +22,7 @@ pub(super) async fn step(
 ) -> Result<Step<ToolTask>> {
     match check(task, invocation, &call, standing, unknown).await? {
         Ok((intent, None)) => Ok(Step::next(ToolTask::Execute(intent))),
-        Ok((intent, Some(reason))) => Ok(approval::ask(task, invocation, intent, reason)),
+        Ok((intent, Some(question))) => Ok(approval::ask(task, invocation, intent, question)),
         Err((error, text)) => Ending::error(call.tool_use(), error, text).finish(task, invocation).await,
     }
 }
@@ -39,34 +42,24 @@ fn unavailable(invocation: &Invocation, name: &str) -> Refusal {
     (CallError::ToolUnavailable, format!("The tool {name:?} is not available. {offer}"))
 }
 
-/// A subagent's settings are a copy, and would otherwise keep a tool at hand that the operator has since taken away.
-async fn is_withheld_from_root(task: &TaskContext, invocation: &Invocation, tool: &str) -> Result<bool, Error> {
-    if task.conversation() == task.conversation().tree.root() {
-        return Ok(false);
+/// What the policy wants to ask a person about a call of this tool, if anything.
+pub(super) fn judge(invocation: &Invocation, tool: &Tool, arguments: &Value) -> Result<Option<Question>, Refusal> {
+    let facts = tool.facts(arguments);
+    let ruling = authorize(&invocation.terms.policy, &facts);
+    if ruling.rule == Rule::Deny {
+        return Err(unavailable(invocation, tool.name()));
     }
-    let mut root = Settings::clone(&*task.read(Settings::of_root).await?);
-    root.extra_extensions.clone_from(&invocation.settings().extra_extensions);
-    Ok(invocation.harness().select(&root).tool(tool).is_none())
+    Ok(ruling.question().map(|reason| Question { reason: reason.into(), grant: ruling.grant(&facts) }))
 }
 
-/// A tool may be allowed only because the environment contains it, and an earlier subagent has not moved there.
-async fn is_outside_roots_environment(task: &TaskContext, invocation: &Invocation) -> Result<bool, Error> {
-    if task.conversation() == task.conversation().tree.root() {
-        return Ok(false);
-    }
-    let root = task.read(Settings::of_root).await?;
-    Ok(root.environment.as_ref().is_some_and(|name| name != LOCAL)
-        && root.environment != invocation.workplace.environment)
-}
-
-/// Gives the intent, and the reason if a person must approve it.
+/// Gives the intent, and the question if a person must approve it.
 async fn check(
     task: &TaskContext,
     invocation: &Invocation,
     call: &ToolCall,
     standing: Standing,
     unknown: &[UnknownEffect],
-) -> Result<Result<(Intent, Option<String>), Refusal>, Error> {
+) -> Result<Result<(Intent, Option<Question>), Refusal>, Error> {
     let tool = match (standing, resolve(invocation, &call.name)) {
         (Standing::Cut, _) => {
             let text =
@@ -85,18 +78,7 @@ async fn check(
         Err(why) => return invalid(why),
     };
 
-    let is_listed = task.read(|reader| Settings::ask_before(reader, &call.name)).await?;
-    let (mut ask, mut rewritten) = (is_listed.then(|| "this tool always needs approval".to_owned()), false);
-    if invocation.is_shared() && !invocation.harness().agent.allowed_when_shared.contains(&call.name) {
-        if !tool.harmless {
-            ask = ask.or(Some("the conversation is shared, and this tool is not harmless".into()));
-        } else if is_withheld_from_root(task, invocation, &call.name).await? {
-            ask = ask.or(Some("the conversation is shared, and only its subagent has this tool".into()));
-        }
-    }
-    if invocation.is_shared() && is_outside_roots_environment(task, invocation).await? {
-        ask = ask.or(Some("the conversation is shared, and this subagent works in another environment".into()));
-    }
+    let (mut ask, mut rewritten) = (None, false);
     for hook in &invocation.selection.hooks.before_tool {
         task.gate().await?;
         let tool_use = ToolUse { id: call.id.clone(), tool: call.name.clone(), arguments: arguments.clone() };
@@ -116,6 +98,12 @@ async fn check(
         };
     }
 
+    let question = match judge(invocation, tool, &arguments) {
+        // A hook would ask again, whatever had been allowed.
+        Ok(question) => ask.map(|reason| Question { reason, grant: None }).or(question),
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+
     let arguments = Json::new(&arguments)?;
     if arguments.as_str().len() > MAX_PAYLOAD_BYTES {
         return invalid("they are too large to store".into());
@@ -126,8 +114,10 @@ async fn check(
         tool: call.name.clone(),
         arguments,
         replay_safe: tool.replay_safe,
-        cwd: invocation.workplace.cwd.clone(),
-        environment: invocation.workplace.environment.clone(),
+        cwd: invocation.place.cwd.clone(),
+        environment: invocation.place.environment.clone(),
+        shared: Some(invocation.place.shared),
+        approved: false,
         parked: None,
     };
     for earlier in unknown.iter().filter(|earlier| !tool.repeatable && earlier.digest == intent.digest()) {
@@ -138,5 +128,5 @@ async fn check(
             return Ok(Err((CallError::Blocked, text.into())));
         }
     }
-    Ok(Ok((intent, ask)))
+    Ok(Ok((intent, question)))
 }

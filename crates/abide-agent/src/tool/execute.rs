@@ -6,7 +6,12 @@ use abide_core::{Error, Failure, Json, Result, Step, TaskContext, TaskId};
 use futures_util::TryFutureExt;
 use tracing::Instrument;
 
-use super::{Call, Ending, Interrupted, OUTPUT_LANE, Park, Tool, ToolTask, UnknownEffect, check, task::Intent};
+use super::{
+    Call, Ending, Interrupted, OUTPUT_LANE, Park, Tool, ToolTask, UnknownEffect,
+    approval::{self, Question},
+    check,
+    task::Intent,
+};
 use crate::{CallError, Invocation, ToolOutput, extension::contain};
 
 /// Holds the checkpoint of a park that is about to be stored. If an abort gets in first, the step can write nothing
@@ -18,7 +23,11 @@ enum Recovery {
     ReportUnknown,
 }
 
-pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent: Intent) -> Result<Step<ToolTask>> {
+pub(super) async fn step(
+    task: &mut TaskContext,
+    invocation: &Invocation,
+    mut intent: Intent,
+) -> Result<Step<ToolTask>> {
     let resolved = check::resolve(invocation, &intent.tool);
     if task.interrupted() {
         match recover(task, invocation, resolved.as_ref().ok().copied(), &intent).await? {
@@ -28,17 +37,33 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, intent
             }
         }
     }
-    let tool = match resolved {
-        Ok(tool) => tool,
+    let arguments = intent.arguments.parse()?;
+    let (tool, question) = match resolved.and_then(|tool| Ok((tool, check::judge(invocation, tool, &arguments)?))) {
+        Ok(judged) => judged,
         Err((error, text)) => return give_up(task, invocation, &intent, error, text).await,
     };
+    // A call that has begun stays where it was, unless it would then work outside what others may reach.
+    let (is_woken, was_approved) = (intent.parked.is_some(), intent.approved);
+    let has_begun = is_woken || task.interrupted();
+    let has_moved = !intent.is_at(&invocation.place) && (!has_begun || invocation.is_shared());
+    if has_moved {
+        intent = intent.moved_to(&invocation.place);
+    }
+    if !is_woken && !intent.approved {
+        let moved = || Question { reason: "it would now run in another place than was approved".into(), grant: None };
+        match question.or_else(|| was_approved.then(moved)) {
+            Some(question) => return Ok(approval::ask(task, invocation, intent, question)),
+            None if has_moved => return Ok(Step::next(ToolTask::Execute(intent))),
+            None => {}
+        }
+    }
 
     // After a crash we must know that this call may have run, so the intent is flushed first.
     task.gate().await?;
-    let mut may_run_again = true;
+    let (mut may_run_again, mut arguments) = (true, Some(arguments));
     let (call, result) = loop {
         let (call, mut interrupted) = (Call::new(task, invocation, &intent, tool.limit), None);
-        let run = tool.run(intent.arguments.parse()?, call.clone());
+        let run = tool.run(arguments.take().map_or_else(|| intent.arguments.parse(), Ok)?, call.clone());
         let run = run.inspect_err(|error| interrupted = Interrupted::find(error).cloned());
         let result =
             contain(task.engine(), run.instrument(tracing::debug_span!("tool_call", tool = intent.tool))).await?;

@@ -41,6 +41,7 @@ pub use self::{
 use crate::{
     AsyncCallback, ToolSpec,
     extension::{Callback, callback},
+    policy::CallFacts,
 };
 
 /// The most that a call's arguments or result may take up, leaving room for the rest of the record that holds them.
@@ -71,6 +72,8 @@ pub struct Tool {
     happened: Option<Callback<Value, Call, bool>>,
     cancel: Option<Callback<Value, Call, ()>>,
     touches: Option<Declaration<Touches>>,
+    /// The argument that holds the shell command that it runs.
+    command: Option<Arc<str>>,
     replay_safe: bool,
     harmless: bool,
     repeatable: bool,
@@ -134,6 +137,7 @@ impl Tool {
             happened: None,
             cancel: None,
             touches: None,
+            command: None,
             replay_safe: false,
             harmless: false,
             repeatable: false,
@@ -162,6 +166,18 @@ impl Tool {
     pub fn harmless(mut self) -> Self {
         self.harmless = true;
         self
+    }
+
+    /// Declares that it runs the shell command in this argument and does nothing else, so that it can be
+    /// [approved by command](crate::HarnessBuilder::allow_commands).
+    pub fn runs_command(mut self, argument: &str) -> Self {
+        self.command = Some(argument.into());
+        self
+    }
+
+    pub(crate) fn facts<'a>(&'a self, arguments: &'a Value) -> CallFacts<'a> {
+        let command = self.command.as_ref().and_then(|name| arguments[&**name].as_str());
+        CallFacts { tool: self.name(), harmless: self.harmless, command }
     }
 
     /// Lets the model repeat a call whose effects are unknown. Otherwise that is refused for the rest of the run.

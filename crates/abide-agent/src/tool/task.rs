@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Ending, approval, arguments, check, execute};
-use crate::{CallError, Invocation, ToolCall, ToolUse};
+use crate::{CallError, Grant, Invocation, Place, ToolCall, ToolUse, environment::LOCAL};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,7 +23,14 @@ pub(crate) enum ToolTask {
         unknown: Vec<UnknownEffect>,
     },
     /// A person is being asked.
-    Approve { intent: Intent, reason: String, expires_at: Timestamp },
+    Approve {
+        intent: Intent,
+        reason: String,
+        expires_at: Timestamp,
+        /// What is stored if they allow it for the rest of the conversation, where they can.
+        #[serde(default, skip_serializing_if = "is_default")]
+        grant: Option<Box<Grant>>,
+    },
     /// The intent is stored. If this step is interrupted, the tool may have run.
     Execute(Intent),
 }
@@ -50,6 +57,12 @@ pub(crate) struct Intent {
     pub(super) cwd: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) environment: Option<String>,
+    /// Format 1 does not say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) shared: Option<bool>,
+    /// Whether a person has approved these arguments in this place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) approved: bool,
     /// The tool's own checkpoint, once it has parked.
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "Json::present")]
     pub(crate) parked: Option<Json>,
@@ -58,6 +71,20 @@ pub(crate) struct Intent {
 impl Intent {
     pub(super) fn tool_use(&self) -> ToolUse {
         ToolUse { id: self.id.clone(), tool: self.tool.clone(), arguments: self.arguments.parse().unwrap_or_default() }
+    }
+
+    pub(super) fn place(&self) -> Place {
+        let environment = self.environment.clone().filter(|name| name != LOCAL);
+        Place { environment, cwd: self.cwd.clone(), shared: self.shared == Some(true) }
+    }
+
+    pub(super) fn is_at(&self, place: &Place) -> bool {
+        Place { shared: self.shared.unwrap_or(place.shared), ..self.place() } == *place
+    }
+
+    pub(super) fn moved_to(self, place: &Place) -> Self {
+        let Place { environment, cwd, shared } = place.clone();
+        Self { environment, cwd, shared: Some(shared), approved: false, ..self }
     }
 
     /// The same for calls of one tool with equal arguments, whatever the order of their keys.
@@ -125,6 +152,11 @@ impl Task for ToolTask {
         match self {
             Self::Call { call, standing, unknown } => check::step(task, &invocation, call, standing, &unknown).await,
             Self::Approve { intent, .. } => approval::step(task, &invocation, intent).await,
+            Self::Execute(intent) if invocation.terms.spans_trees => {
+                // A source in another tree may be tightened while this one waits for its flush.
+                task.gate().await?;
+                execute::step(task, &Invocation::of(task).await?, intent).await
+            }
             Self::Execute(intent) => execute::step(task, &invocation, intent).await,
         }
     }

@@ -153,14 +153,14 @@ impl Status {
     /// All but the problem, which takes application code to work out and so is not read under the tree's lock.
     pub(crate) fn read(reader: &Reader<'_>) -> Result<Self, Error> {
         // Asking for all before giving up on one lets them be loaded together.
-        let documents = (Settings::of(reader), reader.document(Spending::doc()), reader.document(RunNotes::doc()));
+        let documents = (Settings::of(reader), Spending::of(reader), reader.document(RunNotes::doc()));
         let sharing = Sharing::of(reader)?.as_deref().cloned();
         let notes = documents.2?.unwrap_or_default();
         let mut status = Self {
             name: reader.record(reader.conversation())?.name.clone(),
             settings: Settings::clone(&*documents.0?),
             sharing,
-            usage: documents.1?.as_deref().cloned().unwrap_or_default(),
+            usage: documents.1?,
             failure: notes.failure.clone(),
             failed_turn: notes.failed_turn,
             ..Self::default()
@@ -187,6 +187,12 @@ impl Status {
 }
 
 impl InboxItem {
+    /// How many submissions an author has queued in the conversation at hand.
+    pub fn count_of(reader: &Reader<'_>, author: Option<&str>) -> usize {
+        let own = reader.open_submissions().filter(|open| open.author.as_deref() == author);
+        own.filter(|open| matches!(open.state, SubmissionState::Queued { .. })).count()
+    }
+
     /// What a submission holds, while it is queued.
     pub fn of(submission: &SubmissionRecord) -> Result<Option<Self>, Error> {
         let SubmissionState::Queued { item } = &submission.state else { return Ok(None) };

@@ -43,10 +43,14 @@ pub(super) fn notices(terms: &Terms, title: &str, approval: &Approval) -> Vec<Ou
     let arguments = format!("{:#}", approval.arguments).replace('`', "\\u0060");
     let shown = clip(&arguments, SHOWN_ARGUMENT_CHARS);
     let cut = if shown == arguments { "" } else { "That is only the start: read the rest in the inspector. " };
-    let (code, title) = (code_of(approval.id), title.replace(|c: char| c == '`' || c.is_control(), " "));
+    let plain = |text: &str| text.replace(|c: char| c == '`' || c.is_control(), " ");
+    let (code, title) = (code_of(approval.id), plain(title));
+    let place = plain(&approval.place.to_string());
+    let always = |grant| format!(" /approve {code} always allows {grant} for the rest of that conversation.");
+    let always = approval.grant.as_ref().map(always).unwrap_or_default();
     let request = format!(
         "In ` {title} ` I would like to use `{tool}` with:\n\n```\n{shown}\n```\n\n\
-         {cut}Send /approve {code} or /deny {code}."
+         It would run in ` {place} `. {cut}Send /approve {code} or /deny {code}.{always}"
     );
     let notice = terms.say(format!("I am waiting for approval to use `{tool}`. The operators have the details."));
     let requests = terms.operators.iter().map(|operator| {
@@ -58,12 +62,14 @@ pub(super) fn notices(terms: &Terms, title: &str, approval: &Approval) -> Vec<Ou
 impl Reception {
     /// Decides a call in one of this channel's chats, if the sender is an operator there.
     pub async fn decide(&self, sender: &Sender, call: TaskId, allow: bool) -> Result<Ruling, Error> {
-        let by = self.author(sender);
+        self.deliver(sender, call, Decision { allow, ..Decision::approve(self.author(sender)) }).await
+    }
+
+    async fn deliver(&self, sender: &Sender, call: TaskId, decision: Decision) -> Result<Ruling, Error> {
         let decide = async {
             if !self.may_decide(sender, call).await? {
                 return Ok(Ruling::NotOperator);
             }
-            let decision = if allow { Decision::approve(by) } else { Decision::deny(by) };
             self.harness().decide(call, decision).await.map(Ruling::Decided)
         };
         match decide.await {
@@ -92,6 +98,9 @@ impl Reception {
     }
 
     async fn decide_by_code(&self, sender: &Sender, code: &str, allow: bool) -> Result<String, Error> {
+        let code = code.to_lowercase();
+        let (code, for_conversation) =
+            code.strip_suffix(" always").map_or((&*code, false), |code| (code.trim(), allow));
         let mut waiting = Vec::new();
         for attention in self.harness().attention(SEARCHED_TREES).await? {
             if let Need::Approval { tool, .. } = attention.need
@@ -101,10 +110,16 @@ impl Reception {
             }
         }
         let matching: Vec<_> = waiting.iter().filter(|(own, ..)| own.eq_ignore_ascii_case(code)).collect();
-        if let [(_, call, tool)] = matching[..]
-            && let Ruling::Decided(_) = self.decide(sender, *call, allow).await?
-        {
-            return Ok(format!("{} `{tool}`.", if allow { "Approved" } else { "Denied" }));
+        if let [(_, call, tool)] = matching[..] {
+            let decision = Decision { allow, for_conversation, ..Decision::approve(self.author(sender)) };
+            match self.deliver(sender, *call, decision).await {
+                Ok(Ruling::Decided(_)) => {
+                    return Ok(format!("{} `{tool}`.", if allow { "Approved" } else { "Denied" }));
+                }
+                Ok(Ruling::NotOperator | Ruling::Gone) => {}
+                Err(Error::Invalid(why)) => return Ok(format!("Nothing was decided: {why}.")),
+                Err(error) => return Err(error),
+            }
         }
         let list: String = waiting.iter().map(|(code, _, tool)| format!("\n- {code} for `{tool}`")).collect();
         Ok(match list.is_empty() {

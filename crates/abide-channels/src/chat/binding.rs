@@ -2,7 +2,9 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use abide_agent::{AgentTx, Document, Error, ForkPolicy, Reader, Request, Settings, Sharing, Take, Tx};
+use abide_agent::{
+    AgentTx, Budget, ConversationId, Document, Error, ForkPolicy, Reader, Request, Settings, Sharing, Take, Tx,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Channel, Chat, Options, extension::EXTENSION, relay::Relay, rules::Answers};
@@ -20,8 +22,15 @@ pub(super) struct Terms {
     /// Whether it is a thread without a reply so far, and so still has its chat's options.
     #[serde(default)]
     pub(super) is_opening: bool,
+    /// What the conversation's settings start as. A person can change those.
     settings: Settings,
+    /// What the channel allows, whatever the settings say. Format 1 has that in `settings`.
+    #[serde(default)]
+    limits: Option<Settings>,
     cwd: Option<PathBuf>,
+    /// The conversation of a thread's chat, whose limits it follows.
+    #[serde(default)]
+    source: Option<ConversationId>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -61,7 +70,6 @@ impl Terms {
         let Options { operators, instructions, model, tools, cwd, respond: _ } = options;
         let all = &channel.rules().settings;
         let (thinking, budget) = (all.thinking, all.budget);
-        let host_needs_approval = Some(Vec::from_iter(all.guarded_tools().cloned())).filter(|tools| !tools.is_empty());
         let operator = |id: String| Operator { address: channel.address_of(&id), id };
         Self {
             channel: channel.name().into(),
@@ -70,24 +78,32 @@ impl Terms {
             guidance: channel.guidance().into(),
             answers,
             operators: operators.into_iter().flatten().map(operator).collect(),
-            settings: Settings {
-                model,
-                tools,
-                instructions,
-                thinking,
-                budget,
-                host_needs_approval,
-                ..Settings::default()
-            },
+            settings: Settings { model, instructions, thinking, budget, ..Settings::default() },
+            limits: Some(Settings { tools, needs_approval: all.needs_approval.clone(), ..Settings::default() }),
             cwd,
             is_opening: false,
+            source: None,
         }
     }
 
-    pub(super) fn of_thread(channel: &dyn Channel, thread: &Chat, chat: &Chat, is_opening: bool) -> Self {
-        let (options, answers) = channel.rules().for_thread_in(chat);
-        let options = if is_opening { channel.rules().for_chat(chat).0 } else { options };
-        Self { is_opening, ..Self::new(channel, thread, (options, answers)) }
+    /// `source` is the chat's conversation. The thread takes its instructions, directory and budget from there, so its
+    /// terms hold only those that are set for threads.
+    pub(super) fn of_thread(
+        channel: &dyn Channel,
+        thread: &Chat,
+        (chat, source): (&Chat, Option<ConversationId>),
+        is_opening: bool,
+    ) -> Self {
+        let rules = channel.rules();
+        let (mut options, answers) = rules.for_thread_in(chat);
+        let mut own = rules.only_for_threads_in(chat);
+        if is_opening {
+            (options, own) = (rules.for_chat(chat).0, Options::default());
+        }
+        let options = Options { instructions: own.instructions, cwd: own.cwd, ..options };
+        let mut terms = Self { is_opening, source, ..Self::new(channel, thread, (options, answers)) };
+        terms.settings.budget = Budget::default();
+        terms
     }
 
     /// A message for the chat.
@@ -104,9 +120,10 @@ impl Terms {
             return Ok(());
         }
         // A conversation that had this name already may not be shared, or may be shared in another directory.
-        if old.is_none_or(|old| old.cwd != self.cwd) {
-            tx.edit(Sharing::doc(), |sharing| sharing.cwd.clone_from(&self.cwd))?;
-        }
+        tx.edit(Sharing::doc(), |sharing| match old {
+            Some(old) => follow(&mut sharing.cwd, &old.cwd, &self.cwd),
+            None => sharing.cwd.clone_from(&self.cwd),
+        })?;
         let (before, new) = (old.map(|old| old.settings.clone()).unwrap_or_default(), &self.settings);
         tx.edit(Settings::doc(), |settings| {
             if old.is_none() {
@@ -119,8 +136,8 @@ impl Terms {
             follow(&mut settings.thinking, &before.thinking, &new.thinking);
             follow(&mut settings.budget.tokens, &before.budget.tokens, &new.budget.tokens);
             follow(&mut settings.budget.dollars, &before.budget.dollars, &new.budget.dollars);
-            follow(&mut settings.host_needs_approval, &before.host_needs_approval, &new.host_needs_approval);
         })?;
+        self.limits.iter().try_for_each(|limits| tx.set_channel_rules(limits, self.source))?;
         tx.announce_to::<Relay>()?;
         tx.edit(Binding::doc(), |binding| binding.terms = self.clone())
     }
@@ -136,8 +153,9 @@ impl Request for Terms {
     }
 }
 
-fn follow<T: Clone + PartialEq>(field: &mut T, before: &T, new: &T) {
-    if before != new {
+/// A key that is taken out of the configuration does not take with it what a person has set since.
+fn follow<T: Clone + PartialEq>(field: &mut Option<T>, before: &Option<T>, new: &Option<T>) {
+    if before != new && (new.is_some() || field == before) {
         field.clone_from(new);
     }
 }

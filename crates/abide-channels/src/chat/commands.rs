@@ -21,7 +21,7 @@ const HELP: &str = "\
 - /status says what I am doing
 - /compact summarizes the older part of this chat
 - /thinking off, low, medium, high or default sets how hard I think
-- /approve CODE and /deny CODE decide a call that waits, for operators";
+- /approve CODE, /approve CODE always and /deny CODE decide a call that waits, for operators";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -135,7 +135,7 @@ fn status(tx: &Tx<'_>) -> Result<String, Error> {
         None => "Idle.".into(),
     };
     let waiting = tx.open_submissions().filter(|open| matches!(open.state, SubmissionState::Queued { .. })).count();
-    let (settings, spent) = (Settings::of(tx)?, tx.document(Spending::doc())?.unwrap_or_default().total());
+    let (settings, spent) = (Settings::of(tx)?, Spending::of(tx)?.total());
     let model = settings.model.as_ref().map_or("the default".into(), |model| format!("`{model}`"));
     Ok(format!(
         "{doing}\n\n- Messages waiting: {waiting}\n- Model: {model}\n- Thinking: {}\n- Tokens used: {}",

@@ -1,8 +1,8 @@
 //! The commit that takes a burst of messages into a chat's conversation.
 
 use abide_agent::{
-    AgentTx, Content, Document, DocumentScope, EntryId, Error, ForkPolicy, Image, ImageRef, Input, Message, Request,
-    Tx, Write, kind,
+    AgentTx, Content, Document, DocumentScope, EntryId, Error, ForkPolicy, Image, ImageRef, Input, Message, Person,
+    Request, Tx, Write, kind,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -126,7 +126,7 @@ impl Receive {
         let is_speech = |item: &&Item| matches!(item.role, Role::Speech { .. });
         let (is_busy, starter) = (tx.is_busy(), burst.iter().rposition(is_speech).filter(|_| wanted.contains(&true)));
         for (index, item) in burst.iter().enumerate() {
-            let placed = tx.attempt(|tx| match &item.role {
+            let placed = tx.on_behalf_of(&Person::guest(&item.author), |tx| match &item.role {
                 Role::Mention if wanted[index] => item.mention(tx),
                 Role::Command(_) if !wanted[index] => item.note(tx),
                 Role::Command(command) => item.mark(tx, "chat.command").and_then(|()| command.run(tx, &self.terms)),

@@ -22,6 +22,9 @@ use super::{
 /// How often health that has not changed is stored.
 const HEALTH_STEP: Duration = Duration::from_mins(1);
 
+/// Raising this gives all chats their terms anew, though the rules have not changed.
+const TERMS_VERSION: u32 = 2;
+
 /// A reader's way into the harness. It stops working when this process is no longer the channel's reader.
 pub struct Reception {
     harness: Harness,
@@ -249,7 +252,8 @@ impl Reception {
             None => Terms::new(&*self.channel, chat, self.rules().for_chat(chat)),
             Some(parent) => {
                 let is_opening = conversation.read(Binding::of).await?.is_some_and(|it| it.terms.is_opening);
-                Terms::of_thread(&*self.channel, chat, parent, is_opening)
+                let source = self.conversation(parent).await?.map(|source| source.id());
+                Terms::of_thread(&*self.channel, chat, (parent, source), is_opening)
             }
         };
         let (engine, id) = (self.harness.engine(), conversation.id());
@@ -270,7 +274,7 @@ impl Reception {
     }
 
     fn hash_of_rules(&self) -> String {
-        BlobId::of(format!("{:?} {}", self.rules(), self.channel.guidance()).as_bytes()).to_string()
+        BlobId::of(format!("{TERMS_VERSION} {:?} {}", self.rules(), self.channel.guidance()).as_bytes()).to_string()
     }
 
     async fn note_applied(&self, hash: &str) -> Result<(), Error> {

@@ -19,7 +19,7 @@ pub struct Rules {
     pub threads: Options,
     /// What differs in some chats, by id or alias. Naming a chat here does not allow it.
     pub chats: BTreeMap<String, ChatOptions>,
-    /// The thinking level, budget and approval lists of every chat. Other fields are not used.
+    /// The thinking level, budget and `needs_approval` of every chat. Other fields are not used.
     pub settings: Settings,
     /// The zone of the times that the model is shown. Without one, the system's.
     pub time_zone: Option<TimeZone>,
@@ -35,7 +35,7 @@ pub struct Options {
     pub instructions: Option<String>,
     /// The model.
     pub model: Option<ModelId>,
-    /// The tools on offer.
+    /// The tools that may be used. A conversation's settings can only narrow them.
     pub tools: Option<Vec<String>>,
     /// Where tools work. Without a directory, each conversation gets an empty one.
     pub cwd: Option<PathBuf>,
@@ -112,8 +112,12 @@ impl Rules {
         (options, if answers_all { Answers::Everything } else { Answers::Named })
     }
 
+    pub(super) fn only_for_threads_in(&self, chat: &Chat) -> Options {
+        self.own(chat).threads.or(&self.threads)
+    }
+
     pub(super) fn for_thread_in(&self, chat: &Chat) -> (Options, Answers) {
-        let (threads, (of_chat, chat_answers)) = (self.own(chat).threads.or(&self.threads), self.for_chat(chat));
+        let (threads, (of_chat, chat_answers)) = (self.only_for_threads_in(chat), self.for_chat(chat));
         let answers = match (threads.respond, chat_answers) {
             (Some(Respond::Named), _) if chat.kind != ChatKind::Direct => Answers::Named,
             (Some(Respond::Always), _) | (_, Answers::Everything) => Answers::Everything,

@@ -63,7 +63,7 @@ impl Reception {
         inner.title = known.map_or_else(title, |known| known.chat.title.clone());
 
         let (parent, parent_terms) = self.enter(chat).await?;
-        let terms = Terms::of_thread(&*self.channel, &inner, chat, is_root);
+        let terms = Terms::of_thread(&*self.channel, &inner, (chat, Some(parent.id())), is_root);
         if is_root {
             let said = self.context(message).await;
             if !self.admit_mention(&parent, parent_terms, chat, &said).await? {
@@ -144,7 +144,7 @@ impl Reception {
             }
         }
         match at.or(parent.read(|reader| reader.newest_entry()).await?) {
-            Some(at) => parent.fork(at, new).await,
+            Some(at) => parent.fork(at, new.dependant()).await,
             None => self.harness().create(new).await,
         }
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide_agent::{
-    Budget, Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Page, Script, ScriptedModel,
-    Settings, Thinking, Timestamp, Tool,
+    Budget, Conversation, EntryRange, Extension, Latch, ModelErrorKind, NewConversation, Page, Rule, Script,
+    ScriptedModel, Settings, Source, Thinking, Timestamp, Tool,
 };
 use abide_channels::{Chat, ChatKind, ChatOptions, File, Incoming, Options, Quote, Respond, SendError, Sender, State};
 use abide_tools::{Local, extensions::subagent, schedules::Schedules};
@@ -185,7 +185,8 @@ async fn a_name_that_existed_is_shared_and_new_rules_reach_it_without_a_message(
     settle().await;
     let status = conversation(&process, "ada").await.view().await.unwrap().status;
     assert_eq!(status.sharing.unwrap().cwd, Some("/srv/ada".into()));
-    assert_eq!((status.settings.tools, status.settings.thinking), (Some(vec!["read".into()]), Some(Thinking::High)));
+    assert_eq!(status.settings.thinking, Some(Thinking::High));
+    assert_eq!(conversation(&process, "ada").await.permissions().await.unwrap().tools[0].rule, Rule::Deny);
     assert_eq!(status.settings.instructions.as_deref(), Some("Be kind."));
     assert!(!process.channels().chats(Page::ALL).await.unwrap()[0].allowed);
 }
@@ -195,15 +196,16 @@ async fn the_rules_replace_their_own_guards_and_leave_a_persons() {
     let stage = Stage::new();
     let (mut service, mut process) = start(&stage).await;
     service.deliver(&ada(), vec![says("hi")], None).await;
-    let guard = |settings: &mut Settings| settings.needs_approval = Some(vec!["write".into()]);
+    let guard = |settings: &mut Settings| settings.needs_approval = Some(vec!["send_file".into()]);
     conversation(&process, "ada").await.configure(guard).await.unwrap();
-    for (rule, guarded) in [(Some(vec!["bash".into()]), &["write", "bash"][..]), (None, &["write"])] {
+    let both = [Source::Channel, Source::Operator];
+    for (rule, sources) in [(Some(vec!["send_file".into()]), &both[..]), (None, &both[1..])] {
         process.kill().await;
         service.rules.settings.needs_approval = rule;
         process = stage.start().await.run(service.clone()).await;
         settle().await;
-        let settings = conversation(&process, "ada").await.settings().await.unwrap();
-        assert_eq!(Vec::from_iter(settings.guarded_tools()), guarded);
+        let ruling = conversation(&process, "ada").await.permissions().await.unwrap().tools.remove(0);
+        assert_eq!((ruling.rule, &ruling.because[..]), (Rule::Ask, sources));
     }
 }
 

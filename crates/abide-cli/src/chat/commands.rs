@@ -1,6 +1,6 @@
 //! The commands that start with a slash.
 
-use abide::{Entry, kind, view::InboxRole};
+use abide::{Decision, Entry, kind, view::InboxRole};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     args::{THINKING_LEVELS, Tuning},
     exit::nearest,
-    terminal::text,
+    terminal::{approval::OPERATOR, text},
 };
 
 pub(super) struct Command {
@@ -44,8 +44,10 @@ pub(super) static COMMANDS: [Command; 16] = [
     }),
     command("/fork", "[NAME]", "Go on in a copy of this conversation", fork),
     command("/rewind", "[NAME]", "Fork from an earlier answer", rewind),
-    command("/approve", "", "Let the call that waits run", |app, _| decide(app, true, None)),
-    command("/deny", "[NOTE]", "Deny the call that waits", |app, note| decide(app, false, note)),
+    command("/approve", "[always]", "Let the call that waits run, or all like it in this conversation", approve),
+    command("/deny", "[NOTE]", "Deny the call that waits", |app, note| {
+        decide(app, Decision { note, ..Decision::deny(OPERATOR) })
+    }),
     command("/withdraw", "", "Take back the message that was queued last", withdraw),
     command("/stop", "", "Stop the run, and background subagents too", stop),
     command("/continue", "", "Continue a run that has no answer", |app, _| ask(app, Job::Continue)),
@@ -143,13 +145,18 @@ fn rewind(app: &mut App, name: Option<String>) -> Result<()> {
     Ok(())
 }
 
-fn decide(app: &mut App, allow: bool, note: Option<String>) -> Result<()> {
+fn approve(app: &mut App, word: Option<String>) -> Result<()> {
+    ensure!(word.as_deref().is_none_or(|word| word == "always"), "Only `always` may follow /approve.");
+    decide(app, Decision { for_conversation: word.is_some(), ..Decision::approve(OPERATOR) })
+}
+
+fn decide(app: &mut App, decision: Decision) -> Result<()> {
     let waiting = app.status().and_then(|status| status.approvals.first()).context("No call waits for approval.")?.id;
     ensure!(
         app.offered_approval == Some(waiting),
         "This call came up while you were typing or scrolling, so nothing was decided. Read it, and then decide."
     );
-    ask(app, Job::Decide { approval: waiting, allow, note })
+    ask(app, Job::Decide(waiting, decision))
 }
 
 fn withdraw(app: &mut App, _: Option<String>) -> Result<()> {

@@ -141,7 +141,11 @@ fn activity(app: &App) -> Option<Line<'static>> {
     if let [approval, others @ ..] = &status.approvals[..] {
         let more = if others.is_empty() { String::new() } else { format!(" · {} more to come", others.len()) };
         let start = if app.transcript.approval_is_cut() { " · PgUp shows its start" } else { "" };
-        let (whom, how) = if app.is_operator { ("you", " · /approve or /deny") } else { ("the operator", "") };
+        let (whom, how) = match (app.is_operator, &approval.grant) {
+            (true, Some(_)) => ("you", " · /approve [always] or /deny"),
+            (true, None) => ("you", " · /approve or /deny"),
+            (false, _) => ("the operator", ""),
+        };
         let aside = format!("{start}{how}{more}");
         return Some(
             vec![format!("? {} waits for {whom}", one_line(&approval.tool)).yellow().bold(), aside.dim()].into(),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use abide::{
-    Compacted, ConversationId, Entry, EntryId, SubmissionId, TaskId, WhenBusy,
+    Compacted, ConversationId, Decision, Entry, EntryId, SubmissionId, TaskId, WhenBusy,
     view::{Change, Update, View},
 };
 use anyhow::{Context, Result, ensure};
@@ -33,11 +33,7 @@ pub(super) enum Job {
         background: bool,
     },
     Continue,
-    Decide {
-        approval: TaskId,
-        allow: bool,
-        note: Option<String>,
-    },
+    Decide(TaskId, Decision),
     Compact(Option<String>),
     Tune(Tuning),
     /// By name or id.
@@ -140,7 +136,7 @@ impl Worker {
             Job::GiveBack(submission) => self.give_back(submission).await?,
             Job::Abort { background } => self.abort(background).await?,
             Job::Continue => backend.continue_run(self.current()?).await?,
-            Job::Decide { approval, allow, note } => backend.decide(approval, allow, note).await?,
+            Job::Decide(approval, decision) => backend.decide(approval, decision).await?,
             // It takes a model's time, for which nothing else should wait.
             Job::Compact(instructions) => {
                 drop(tokio::spawn(compact(backend, self.current()?, instructions, self.post.clone())));

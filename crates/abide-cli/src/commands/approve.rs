@@ -24,12 +24,15 @@ pub(crate) struct Approve {
     /// Deny the call instead
     #[arg(long, requires = "id")]
     deny: bool,
+    /// Also allow its tool, or for the shell its command, for the rest of the conversation
+    #[arg(long, requires = "id", conflicts_with = "deny")]
+    always: bool,
 }
 
-pub(super) async fn approve(setup: Setup, Approve { id, deny }: Approve) -> Result<()> {
+pub(super) async fn approve(setup: Setup, Approve { id, deny, always }: Approve) -> Result<()> {
     let session = Session::open(setup, if id.is_some() { Access::Write } else { Access::Read }).await?;
     let result = match id {
-        Some(id) => decide(&session, id, deny).await,
+        Some(id) => decide(&session, id, deny, always).await,
         None => list(&session).await,
     };
     session.close_after(result).await
@@ -51,13 +54,14 @@ async fn list(session: &Session) -> Result<()> {
     Err(misuse(if count == 0 { "no call waits for approval" } else { "nothing was decided; give one of these ids" }))
 }
 
-async fn decide(session: &Session, id: TaskId, deny: bool) -> Result<()> {
+async fn decide(session: &Session, id: TaskId, deny: bool, always: bool) -> Result<()> {
     let is_attended = session.is_attended(id.tree).await?;
-    let decision = if deny { Decision::deny(OPERATOR) } else { Decision::approve(OPERATOR) };
+    let decision = Decision { allow: !deny, for_conversation: always, ..Decision::approve(OPERATOR) };
     let approval = session.harness.decide(id, decision).await.map_err(|error| match error {
         Error::NotFound(_) => misuse(format_args!(
             "there is no pending approval {id}: it was decided, has expired, or is in another store"
         )),
+        Error::Invalid(why) => misuse(why),
         error => error.into(),
     })?;
     let (verdict, arguments) = (if deny { "Denied" } else { "Approved" }, approval.arguments.to_string());

@@ -66,7 +66,6 @@ async fn start(session: &Session, conversation: &Conversation, args: Continue) -
         let command = session.setup.command(&["run", "--conversation", name, "PROMPT"]);
         bail!("nothing in {name} awaits an answer; to say more: {command}");
     }
-    let changes = Changes { guarded: Some(session.setup.guarded()), ..changes };
     let change = |tx: &mut Tx<'_>| match tx.is_busy() {
         true => Err(Error::Busy),
         false => changes.apply(tx),

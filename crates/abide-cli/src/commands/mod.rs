@@ -23,6 +23,7 @@ pub(crate) mod serve;
 pub(crate) mod service;
 mod show;
 pub(crate) mod token;
+pub(crate) mod usage;
 
 use std::process::ExitCode;
 
@@ -54,6 +55,7 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Dismiss(args) => dismiss::dismiss(setup()?, args).await?,
         Command::Ls { json } => ls::ls(setup()?, json).await?,
         Command::Show { name, json } => show::show(setup()?, &name, json).await?,
+        Command::Usage(args) => usage::usage(setup()?, args).await?,
         Command::Fork(args) => fork::fork(setup()?, args).await?,
         Command::Serve(args) => serve::serve(setup()?, args).await?,
         Command::Token(action) => token::token(setup()?, action).await?,

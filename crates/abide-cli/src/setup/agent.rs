@@ -1,8 +1,7 @@
-//! The agent that the binary runs: its tools, its prompt and its guard.
+//! The agent that the binary runs: its tools and its prompt.
 
 use abide::{
-    Extension, HarnessBuilder, Invocation, Limits, Section, Settings,
-    hooks::{BeforeTool, ToolUse},
+    Extension, HarnessBuilder, Invocation, Section, Settings,
     tools::{Local, extensions},
 };
 use anyhow::Result;
@@ -30,14 +29,10 @@ impl Toolbox {
 impl Setup {
     /// Gives a harness the agent's models, tools and limits.
     pub(crate) fn equip(&self, builder: HarnessBuilder) -> HarnessBuilder {
-        let mut limits = Limits::default();
-        limits.retry_for = self.config.retry_for.unwrap_or(limits.retry_for);
-        let mut builder = abide::channels::install(builder)
+        let mut builder = abide::channels::install(self.config.limit(builder))
             .models(self.providers.models())
             .environments(self.machines().clone())
-            .allow_when_shared(&self.config.approval.allow)
             .fallback_models(self.fallback_models().filter(|model| self.check_model(model).is_ok()).cloned())
-            .limits(limits)
             .on_report(|report| terminal::warning(report));
         if let Some(mebibytes) = self.config.cache_mb {
             builder = builder.memory_cap(usize::from(mebibytes) << 20);
@@ -46,9 +41,10 @@ impl Setup {
         if let Ok(model) = self.default_model() {
             builder = builder.model(model);
         }
+        let instructions = self.config.instructions.clone().unwrap_or_default();
         let prompt = [
             Extension::new("cli").section(Section::new("identity", identity)),
-            self.configured_rules(),
+            Extension::new("configuration").required().section(Section::text("operator", instructions)),
             extensions::agents_md(),
             extensions::skills(Some(self.home.join("skills"))),
         ];
@@ -78,23 +74,6 @@ impl Setup {
         }
         Ok(toolbox)
     }
-
-    /// The tools that need approval. They are stored with each input, so that they hold whichever process carries its
-    /// run on, and with whatever configuration.
-    pub(crate) fn guarded(&self) -> Vec<String> {
-        self.config.approval.tools.iter().map(|name| name.get_ref().clone()).collect()
-    }
-
-    fn configured_rules(&self) -> Extension {
-        let extension = Extension::new("configuration")
-            .required()
-            .section(Section::text("operator", self.config.instructions.clone().unwrap_or_default()));
-        // The hook covers runs that began under another configuration. It costs a flush a round, even if idle.
-        match self.guarded() {
-            guarded if guarded.is_empty() => extension,
-            guarded => extension.before_tool(|call: ToolUse, _: Invocation| guard(call, guarded)),
-        }
-    }
 }
 
 /// It is short because small models lose their way in more, and constant so that providers can cache it.
@@ -103,9 +82,4 @@ async fn identity(invocation: Invocation) -> Result<Option<String>> {
     let cwd = invocation.cwd().filter(|cwd| cwd.is_absolute());
     let place = cwd.map(|cwd| format!(" The working directory is {}.", cwd.display()));
     Ok(Some(format!("You are Abide, a helpful assistant.{}", place.unwrap_or_default())))
-}
-
-async fn guard(call: ToolUse, guarded: Vec<String>) -> Result<BeforeTool> {
-    let asks = guarded.contains(&call.tool);
-    Ok(if asks { BeforeTool::Ask("it is listed in [approval] tools".into()) } else { BeforeTool::Allow })
 }

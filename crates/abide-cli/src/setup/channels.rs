@@ -101,8 +101,7 @@ impl Setup {
         let check = |(id, chat): (&String, &ChatSection)| {
             Ok((id.clone(), self.check_options(&[section, "chats", id], chat.options())?))
         };
-        let mut settings = Changes::from(self.tuning()).applied_to(&Settings::default());
-        settings.host_needs_approval = Some(self.guarded()).filter(|tools| !tools.is_empty());
+        let settings = Changes::from(self.tuning()).applied_to(&Settings::default());
         let chats = chats.iter().map(check).collect::<Result<_>>()?;
         // The agent sets reminders by the times that it sees on messages, so both are in one zone.
         let time_zone =

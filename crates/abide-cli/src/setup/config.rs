@@ -1,9 +1,6 @@
 //! The configuration file.
 
-use std::{
-    collections::BTreeMap, fmt::Display, fs::File, io::ErrorKind, num::NonZeroU64, path::PathBuf, str::FromStr,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt::Display, fs::File, io::ErrorKind, path::PathBuf, time::Duration};
 
 use abide::models::{ModelId, ProviderConfig, Thinking};
 use anyhow::Result;
@@ -13,6 +10,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
+use super::limits::{Allowance, Approval, Budget};
 use crate::{
     decode::{self, CURLY_QUOTES},
     exit::{misuse, nearest},
@@ -32,6 +30,7 @@ pub(super) struct Config {
     pub(super) cache_mb: Option<u16>,
     pub(super) providers: BTreeMap<String, ProviderConfig>,
     pub(super) budget: Budget,
+    pub(super) allowance: Allowance,
     pub(super) approval: Approval,
     pub(super) server: super::server::Section,
     pub(super) mcp: BTreeMap<String, super::mcp::Section>,
@@ -42,41 +41,6 @@ pub(super) struct Config {
     pub(super) path: PathBuf,
     #[serde(skip)]
     text: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "the section [budget], with `tokens` or `dollars`")]
-pub(super) struct Budget {
-    pub(super) tokens: Option<NonZeroU64>,
-    pub(super) dollars: Option<Dollars>,
-}
-
-/// An amount above zero.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "f64")]
-pub(crate) struct Dollars(pub(crate) f64);
-
-impl TryFrom<f64> for Dollars {
-    type Error = &'static str;
-
-    fn try_from(amount: f64) -> Result<Self, Self::Error> {
-        (amount.is_finite() && amount > 0.0).then_some(Self(amount)).ok_or("write an amount above 0, such as 2.50")
-    }
-}
-
-impl FromStr for Dollars {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().unwrap_or(f64::NAN).try_into()
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "the section [approval]")]
-pub(super) struct Approval {
-    pub(super) tools: Vec<Spanned<String>>,
-    pub(super) allow: Vec<String>,
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

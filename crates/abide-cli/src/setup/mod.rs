@@ -7,6 +7,7 @@ mod environments;
 mod examine;
 mod home;
 mod imessage;
+mod limits;
 mod mcp;
 mod period;
 mod providers;
@@ -28,9 +29,9 @@ use anyhow::Result;
 
 use self::{config::Config, providers::Providers, variables::Variables};
 pub(crate) use self::{
-    config::Dollars,
     examine::make_private,
     home::{Home, absolute},
+    limits::Dollars,
     period::Period,
     server::OperatorToken,
     store::{Access, StoreAddress},

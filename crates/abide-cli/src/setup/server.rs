@@ -105,9 +105,7 @@ impl Setup {
     /// A server whose new conversations are set up as `abide run` would set them up.
     pub(crate) fn server(&self, harness: &Harness, cwd: PathBuf) -> ServerBuilder {
         let tuning = Tuning { model: harness.default_model().cloned(), ..self.tuning() };
-        let guarded = Some(self.guarded()).filter(|tools| !tools.is_empty());
-        let mut defaults = Changes::from(tuning).applied_to(&Settings::default());
-        (defaults.cwd, defaults.host_needs_approval) = (Some(cwd), guarded);
+        let defaults = Settings { cwd: Some(cwd), ..Changes::from(tuning).applied_to(&Settings::default()) };
         Server::builder(harness.clone())
             .scripts(self.scripts.clone())
             .defaults(|settings| *settings = defaults)

@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use abide::Approval;
+use abide::{Approval, Decision};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::sync::mpsc;
 
@@ -16,18 +16,23 @@ use crate::setup::Setup;
 /// The author of what is done on the command line. The server has the same name for its operator.
 pub(crate) const OPERATOR: &str = "operator";
 
-/// The call with all its arguments, exactly.
+/// The call with all its arguments, exactly, and its place.
 fn describe(approval: &Approval) -> String {
     let is_subagent = approval.conversation != approval.conversation.tree.root();
     let caller = if is_subagent { format!(" in subagent {}", approval.conversation) } else { String::new() };
     let heading = paint(YELLOW.bold(), format_args!("{} needs approval{caller}:", approval.tool));
-    format!("{heading}\n{}", text::unambiguous(&format!("{:#}", approval.arguments)))
+    let (arguments, place) = (text::unambiguous(&format!("{:#}", approval.arguments)), approval.place.to_string());
+    format!("{heading}\n{arguments}\nIt would run in {}.", text::safe(&place))
 }
 
 /// The call, and the command that decides it.
 pub(crate) fn with_command(approval: &Approval, setup: &Setup) -> String {
     let command = paint(BOLD, setup.command(&["approve", &approval.id.to_string()]));
-    format!("{}\nTo approve it (or, with --deny, deny it): {command}", describe(approval))
+    let always = approval
+        .grant
+        .as_ref()
+        .map(|grant| format!("Add --always to allow {grant} for the rest of the conversation.\n"));
+    format!("{}\n{}To approve it (or, with --deny, deny it): {command}", describe(approval), always.unwrap_or_default())
 }
 
 pub(crate) fn announce(approval: &Approval, setup: &Setup) {
@@ -47,21 +52,27 @@ impl Person {
         io::stdin().is_terminal() && io::stderr().is_terminal() && !in_background
     }
 
-    /// Whether they approve the call. Gives nothing once input has ended.
-    pub(crate) async fn ask(&mut self, approval: &Approval) -> Option<bool> {
+    /// What they decide. Gives nothing once input has ended.
+    pub(crate) async fn ask(&mut self, approval: &Approval) -> Option<Decision> {
         // What was typed before the call was shown is no answer to it.
         let _ = tcflush(io::stdin(), QueueSelector::IFlush);
         let lines = self.lines.get_or_insert_with(read_lines);
         while lines.try_recv().is_ok() {}
 
         tell(&describe(approval));
+        if let Some(grant) = &approval.grant {
+            tell(&format!("Answer `always` to allow {grant} for the rest of the conversation."));
+        }
         loop {
             let _ = write!(anstream::stderr(), "{} ", paint(BOLD, "Approve it? [y/n]"));
             MID_LINE.store(true, Ordering::Relaxed);
             let line = lines.recv().await?;
             MID_LINE.store(false, Ordering::Relaxed);
-            if let Some(answer) = yes_or_no(&line) {
-                return Some(answer);
+            if let Some(allow) = yes_or_no(&line) {
+                return Some(Decision { allow, ..Decision::approve(OPERATOR) });
+            }
+            if approval.grant.is_some() && line.trim().eq_ignore_ascii_case("always") {
+                return Some(Decision::approve(OPERATOR).for_conversation());
             }
         }
     }

@@ -11,14 +11,13 @@ use crate::{
     setup::{Setup, absolute, agent::Toolbox},
 };
 
-/// The flags that were given, and the configuration's guard. All else stays as the conversation has it.
+/// The flags that were given. All else stays as the conversation has it.
 #[derive(Clone, Default)]
 pub(crate) struct Changes {
     pub(crate) tuning: Tuning,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) environment: Option<String>,
     pub(crate) tools: Option<Vec<String>>,
-    pub(crate) guarded: Option<Vec<String>>,
 }
 
 impl From<Tuning> for Changes {
@@ -37,11 +36,11 @@ impl Changes {
         let is_remote = environment.as_ref().is_some_and(|name| name != LOCAL);
         let directory = if is_remote { named.into() } else { working_directory(named)? };
         let cwd = workplace.cwd.map(|_| directory.clone());
-        Ok((directory, Self { tuning, cwd, environment, tools, guarded: Some(setup.guarded()) }))
+        Ok((directory, Self { tuning, cwd, environment, tools }))
     }
 
     pub(crate) fn applied_to(&self, old: &Settings) -> Settings {
-        let (Self { tuning, cwd, environment, tools, guarded }, old) = (self.clone(), old.clone());
+        let (Self { tuning, cwd, environment, tools }, old) = (self.clone(), old.clone());
         let budget = Budget {
             tokens: tuning.budget_tokens.map(Into::into).or(old.budget.tokens),
             dollars: tuning.budget_dollars.map(|dollars| dollars.0).or(old.budget.dollars),
@@ -52,7 +51,6 @@ impl Changes {
             cwd: cwd.or(old.cwd),
             environment: environment.or(old.environment),
             tools: tools.or(old.tools),
-            host_needs_approval: guarded.or(old.host_needs_approval),
             budget,
             ..old
         }
@@ -63,7 +61,7 @@ impl Changes {
         fn unless<T>(flag: Option<T>, is_same: bool) -> Option<T> {
             flag.filter(|_| !is_same)
         }
-        let (Self { tuning, cwd, environment, tools, guarded }, new) = (self.clone(), self.applied_to(settings));
+        let (Self { tuning, cwd, environment, tools }, new) = (self.clone(), self.applied_to(settings));
         Self {
             tuning: Tuning {
                 model: unless(tuning.model, new.model == settings.model),
@@ -74,7 +72,6 @@ impl Changes {
             cwd: unless(cwd, new.cwd == settings.cwd),
             environment: unless(environment, new.environment == settings.environment),
             tools: unless(tools, new.tools == settings.tools),
-            guarded,
         }
     }
 

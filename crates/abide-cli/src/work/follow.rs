@@ -3,7 +3,7 @@
 use std::{pin::pin, process::ExitCode};
 
 use abide::{
-    Approval, Conversation, ConversationId, Decision, Entry, Error, Failure, Reader, Submission, Timestamp,
+    Approval, Conversation, ConversationId, Entry, Error, Failure, Reader, Submission, Timestamp,
     copy::RESTORED,
     kind,
     operations::{Attention, Need, Staleness},
@@ -288,21 +288,21 @@ impl Follower {
         let is_decided = |reader: &Reader<'_>| {
             Ok(reader.task(approval.id)?.and_then(|task| Approval::of(task)).is_none().then_some(()))
         };
-        let allows = match self.is_own_run && Person::is_present() {
+        let decision = match self.is_own_run && Person::is_present() {
             false => None,
             true => tokio::select! {
-                allows = self.person.ask(approval) => allows,
+                decision = self.person.ask(approval) => decision,
                 decided = harness.engine().wait(self.conversation.id(), is_decided) => {
                     terminal::note("It was decided elsewhere, or has expired.");
                     return Ok(decided?);
                 }
             },
         };
-        let Some(allow) = allows else {
+        let Some(decision) = decision else {
             approval::announce(approval, setup);
             return Ok(());
         };
-        match harness.decide(approval.id, Decision { allow, ..Decision::approve(approval::OPERATOR) }).await {
+        match harness.decide(approval.id, decision).await {
             Err(Error::NotFound(_)) => terminal::warning("It had been decided elsewhere, or had expired."),
             decided => drop(decided?),
         }

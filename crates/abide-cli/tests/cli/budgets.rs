@@ -20,16 +20,29 @@ async fn a_run_that_has_spent_its_tokens_goes_on_once_they_are_raised() {
     world.run(&["continue", "a"]).await.with(1, &[advice]);
     assert_eq!(world.server.requests().len(), 1);
     assert_eq!(world.run(&["continue", "a", "--budget-tokens", "5000"]).await.ok(), "re: hi");
-    world.run(&["run", "again", "-c", "a", "--budget-dollars", "1"]).await.with(0, &["no known price"]);
-    assert_eq!(world.listing().await[0]["budget"], serde_json::json!({ "tokens": 5000, "dollars": 1.0 }));
+}
+
+#[tokio::test]
+async fn a_budget_in_dollars_refuses_a_model_without_a_price_and_names_the_setting() {
+    let world = costly().await;
+    let setting = "[providers.local.models.\"small\"]";
+    world.run(&["run", "go", "-c", "a", "--budget-tokens", "5000", "--budget-dollars", "1"]).await.with(1, &[setting]);
+    world.configure("", "[budget.daily]\ndollars = 1");
+    world.run(&["run", "go", "-c", "b"]).await.with(1, &[setting]);
+    assert_eq!(world.server.requests().len(), 0);
+
+    world.configure("", "models.small.price = { input = 1, output = 0 }");
+    assert_eq!(world.run(&["continue", "a"]).await.ok(), "re: hi");
 }
 
 #[tokio::test]
 async fn dollars_are_counted_at_the_configured_price() {
     let world = costly().await;
     world.configure("", "models.small.price = { input = 1000, output = 0 }\n[budget]\ndollars = 100");
-    let stopped = world.run(&["run", "go", "-c", "a", "--budget-dollars", "0.5"]).await;
-    assert!(!stopped.with(1, &["$1.0000 of $0.5", "--budget-dollars"]).err.contains("no known price"));
+    world
+        .run(&["run", "go", "-c", "a", "--budget-dollars", "0.5"])
+        .await
+        .with(1, &["$1.0000 of $0.5", "--budget-dollars"]);
     assert_eq!(world.run(&["continue", "a", "--budget-dollars", "2"]).await.ok(), "re: hi");
 }
 
@@ -38,6 +51,7 @@ async fn a_queued_input_changes_only_the_figure_that_it_names() {
     let gate = Gate::new();
     let first = Script::new().pause(&gate).text("done");
     let world = World::new(move |request| if request.ordinal == 1 { first.clone() } else { echo(request) }).await;
+    world.configure("", "models.small.price = { input = 1, output = 1 }");
     let running = world.start(&["run", "one", "-c", "a", "--budget-tokens", "9000000"]);
     gate.reached().await;
     let queued = world.start(&["run", "two", "-c", "a", "--budget-dollars", "2"]);

@@ -316,8 +316,9 @@ async fn control_sequences_never_reach_the_terminal() {
 async fn warnings_join_the_transcript_and_a_failed_run_can_be_continued() {
     let world =
         World::new(|it| if it.ordinal == 1 { Script::error(401, "bad_key", "not now") } else { echo(it) }).await;
-    let mut screen = chat(&world, &["--budget-dollars", "1"]).await;
-    screen.shows("! local/small has no known price").await;
+    world.configure("", "[approval]\ntools = [\"deployment\"]");
+    let mut screen = chat(&world, &[]).await;
+    screen.shows("there is no tool `deployment` yet").await;
     screen.after("go", "not now").await;
     screen.shows("/continue tries again").await;
     screen.after("/continue", "re: go").await;

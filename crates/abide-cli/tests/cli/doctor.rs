@@ -144,7 +144,7 @@ async fn only_the_operator_is_given_the_providers_words() {
     until("the retry", async || diagnosis().await["cause"] == "retry").await;
     assert_has(diagnosis().await["detail"].as_str().unwrap(), &["ask the night shift"]);
 
-    let token = server.post("tokens", json!({ "name": "vi", "role": "viewer" })).await["token"].take();
+    let token = server.post("tokens", json!({ "name": "vi", "role": "viewer", "all": true })).await["token"].take();
     let (_, seen) = crate::metrics::fetch(&server, "v1/conversations/chat/diagnosis", &token).await;
     assert!(seen.contains("\"retry\"") && !seen.contains("night shift") && !seen.contains("127.0.0.1"), "{seen}");
 }

@@ -123,8 +123,11 @@ async fn new_conversations_get_the_configured_defaults_and_guards() {
     let cwd = world.path("work").canonicalize().unwrap();
     assert_eq!(
         served.get("conversations/a/settings").await,
-        json!({ "model": "local/small", "thinking": "low", "host_needs_approval": ["bash"], "cwd": cwd, "budget": { "tokens": 90000 } })
+        json!({ "model": "local/small", "thinking": "low", "cwd": cwd, "budget": { "tokens": 90000 } })
     );
+    let rulings = served.get("conversations/a/permissions").await["tools"].take();
+    let asking = Vec::from_iter(rulings.as_array().unwrap().iter().filter(|ruling| ruling["rule"] != "allow"));
+    assert_eq!(json!(asking), json!([{ "tool": "bash", "rule": "ask", "because": ["host"] }]));
     world.until_stored(|view| !view.status.approvals.is_empty()).await;
     let id = served.get("approvals").await["items"][0]["id"].clone();
     served.post(&format!("approvals/{}", id.as_str().unwrap()), json!({ "allow": true })).await;

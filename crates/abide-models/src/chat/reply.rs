@@ -41,7 +41,7 @@ impl Decoder for Reader {
         if let Some(delta) = choice.delta {
             self.add_delta(delta, draft);
         }
-        choice.finish_reason.map_or(Ok(()), |reason| finish(&reason, draft))?;
+        choice.finish_reason.iter().for_each(|reason| finish(reason, draft));
         if draft.stage == Stage::Finished {
             draft.blocks.extend(self.details.take());
         }
@@ -77,16 +77,16 @@ impl Reader {
     }
 }
 
-fn finish(reason: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+fn finish(reason: &str, draft: &mut Draft<'_>) {
     match reason {
-        "" => return Ok(()),
-        "content_filter" => return Err(draft.endpoint.refused("stopped the reply with its content filter")),
+        "" => return,
+        "content_filter" => draft.stopped = Some(draft.endpoint.refused("stopped the reply with its content filter")),
         "error" | "abort" | "insufficient_system_resource" => {
-            return Err(draft.endpoint.transient(format_args!("failed in mid-reply, with finish reason {reason:?}")));
+            let why = format!("failed in mid-reply, with finish reason {reason:?}");
+            draft.stopped = Some(draft.endpoint.transient(why));
         }
         "length" | "max_tokens" | "model_length" => draft.hit_output_limit = true,
         _ => {}
     }
     draft.stage = Stage::Finished;
-    Ok(())
 }

@@ -48,6 +48,8 @@ pub(crate) struct Draft<'a> {
     pub(crate) counters: Counters,
     pub(crate) stage: Stage,
     pub(crate) hit_output_limit: bool,
+    /// Why the server ended the reply early. It is given once the usage, which is billed all the same, has followed.
+    pub(crate) stopped: Option<ModelError>,
 }
 
 impl<'a> Draft<'a> {
@@ -60,6 +62,7 @@ impl<'a> Draft<'a> {
             counters: Counters::default(),
             stage: Stage::Streaming,
             hit_output_limit: false,
+            stopped: None,
         }
     }
 
@@ -87,6 +90,9 @@ impl<'a> Draft<'a> {
                 (_, Stage::Streaming) => events.progressed(),
                 _ => events.wait_at_most(USAGE_TIMEOUT),
             }
+        }
+        if let Some(error) = self.stopped.take() {
+            return Err(error);
         }
         // The calls decide between `End` and `ToolUse`, since many servers say the same either way.
         Ok(match self.blocks.iter().any(|block| matches!(block, Block::Call(_))) {

@@ -20,6 +20,7 @@ pub(crate) fn request(messages: Vec<Message>) -> ModelRequest {
         model: "local/small".parse().unwrap(),
         thinking: None,
         max_output: None,
+        person: Default::default(),
         cache_key: "conversation-1".into(),
         prompt: Arc::default(),
         messages: Arc::new(messages),

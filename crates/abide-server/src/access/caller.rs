@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use abide_agent::{ConversationId, TreeId};
+use abide_agent::{ConversationId, Person, TreeId};
 use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, header, request::Parts},
@@ -99,6 +99,11 @@ impl Caller {
 
     pub(crate) fn is_operator(&self) -> bool {
         self.role == Role::Operator
+    }
+
+    /// Whose limits their inputs are held to.
+    pub(crate) fn person(&self) -> Person {
+        if self.is_operator() { Person::operator(&self.name) } else { Person::guest(&self.name) }
     }
 
     pub(crate) fn sees(&self, tree: TreeId) -> bool {

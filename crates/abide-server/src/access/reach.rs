@@ -95,7 +95,8 @@ impl FromRequestParts<App> for Writable {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Visible(conversation) = Visible::from_request_parts(parts, app).await?;
-        Ok(Self { caller: Caller::from_request_parts(parts, app).await?, conversation })
+        let caller = Caller::from_request_parts(parts, app).await?;
+        Ok(Self { conversation: conversation.on_behalf_of(caller.person()), caller })
     }
 }
 

@@ -45,16 +45,24 @@ async fn visible(app: &App, caller: &Caller) -> Result<Vec<Attention>> {
 
 async fn approvals(app: App, caller: Caller) -> Result<Json<List<Approval>>> {
     let approval = |item: Attention| match item.need {
-        Need::Approval { tool, arguments, reason, expires_at } => {
-            Some(Approval { id: item.task, conversation: item.conversation, tool, arguments, reason, expires_at })
-        }
+        Need::Approval { tool, arguments, place, reason, expires_at, grant } => Some(Approval {
+            id: item.task,
+            conversation: item.conversation,
+            tool,
+            arguments,
+            place,
+            reason,
+            expires_at,
+            grant,
+        }),
         _ => None,
     };
     Ok(Json(visible(&app, &caller).await?.into_iter().filter_map(approval).collect()))
 }
 
 async fn decide(app: App, caller: Caller, Path(id): Path<TaskId>, Json(body): Json<Decide>) -> Result<Json<Approval>> {
-    Ok(Json(app.harness.decide(id, Decision { allow: body.allow, by: caller.name, note: body.note }).await?))
+    let Decide { allow, note, for_conversation } = body;
+    Ok(Json(app.harness.decide(id, Decision { allow, by: caller.name, note, for_conversation }).await?))
 }
 
 async fn list(app: App, caller: Caller) -> Result<Json<List<AttentionItem>>> {

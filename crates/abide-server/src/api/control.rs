@@ -1,6 +1,6 @@
 //! Stopping and continuing a run, and making room in the context.
 
-use abide_agent::{Error, Message, Reader, SubmissionState, Write};
+use abide_agent::{Error, InboxItem, Message, Write};
 
 use super::submissions::receipt;
 use crate::{
@@ -54,13 +54,9 @@ async fn reset(app: App, target: Writable, Json(body): Json<Reset>) -> Result<Js
     let note = body.note.filter(|note| !note.trim().is_empty()).map(Message::user);
     let reset = note.into_iter().fold(Write::reset().author(&target.caller.name), Write::message);
     let (conversation, limit) = (target.open().await?, app.options.limits.inbox);
-    let queued = conversation.read(|reader| Ok(queued(reader))).await?;
+    let queued = conversation.read(|reader| Ok(InboxItem::count_of(reader, Some(&target.caller.name)))).await?;
     if queued > 0 && queued >= limit {
         return Err(Error::InboxFull(limit).into());
     }
     receipt(&target.caller, conversation, conversation.write(reset).await?.id()).await
-}
-
-fn queued(reader: &Reader<'_>) -> usize {
-    reader.open_submissions().filter(|open| matches!(open.state, SubmissionState::Queued { .. })).count()
 }

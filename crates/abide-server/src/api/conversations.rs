@@ -2,15 +2,12 @@
 
 use std::cmp::Reverse;
 
-use abide_agent::{
-    Conversation, ConversationId, Document, Error, NewConversation, Settings, Sharing, Timestamp, TreeId,
-};
+use abide_agent::{ConversationId, Document, Error, NewConversation, Sharing, Timestamp, TreeId};
 use abide_channels::Channels;
 use abide_core::storage::Page;
 
 use super::{
     paging::{Paging, cut},
-    settings::available_tools,
     summary::{summarize, summarize_all},
 };
 use crate::{
@@ -73,7 +70,7 @@ async fn read(app: App, caller: Caller, Visible(conversation): Visible) -> Resul
     let newest = all.iter().skip(all.len().saturating_sub(MOST_SUBAGENTS));
     let subagents = newest.filter(|record| record.owner.is_some()).map(|record| record.id).collect();
     let subagents = summarize_all(&caller, &app.harness, subagents).await?;
-    let tools = available_tools(&app.harness, &*conversation.settings().await?);
+    let tools = conversation.permissions().await?.tools.into_iter().map(|ruling| ruling.tool).collect();
     let record = conversation.record().await?;
     let answers_chat = Channels::new(&app.harness).chat_of(&record).await?.is_some_and(|chat| chat.allowed);
     Ok(Json(ConversationDetails { summary: summarize(&caller, &conversation).await?, subagents, tools, answers_chat }))
@@ -112,29 +109,9 @@ async fn fork(app: App, target: Writable, Json(Fork { at, name }): Json<Fork>) -
         return Err(Error::NameTaken(name).into());
     }
     if !caller.is_operator() {
-        let present = present_terms(&parent).await?;
-        new = new.configure(move |settings| {
-            let Settings { model, thinking, instructions, .. } = std::mem::take(settings);
-            *settings = Settings { model, thinking, instructions, ..present.clone() };
-        });
+        new = new.dependant();
     }
     Ok(Json(summarize(caller, &parent.fork(at, new).await?).await?))
-}
-
-/// What the operator now allows a conversation's tree. A fork's settings come from the past and its spending starts at
-/// nothing, so a member could otherwise fork their way back to tools that were taken away, or to a full budget.
-async fn present_terms(conversation: &Conversation) -> Result<Settings> {
-    let mut terms = Settings::clone(&*conversation.read(Settings::of_root).await?);
-    let own = conversation.settings().await?;
-    for tool in own.guarded_tools() {
-        if !terms.guarded_tools().any(|guarded| guarded == tool) {
-            terms.needs_approval.get_or_insert_default().push(tool.clone());
-        }
-    }
-    let spent = conversation.tree_usage().await?.total();
-    terms.budget.tokens = terms.budget.tokens.map(|most| most.saturating_sub(spent.tokens()));
-    terms.budget.dollars = terms.budget.dollars.map(|most| (most - spent.cost).max(0.0));
-    Ok(terms)
 }
 
 /// A member's conversation is shared, and a limited token's is its own, from the commit that creates it.

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, path::Path};
 
-use abide_agent::{Conversation, Error, Harness, ModelId, Settings, Sharing};
+use abide_agent::{Conversation, Error, Harness, ModelId, Permissions, Settings, Sharing};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -22,6 +22,18 @@ pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get(SETTINGS, Role::Viewer, read, "Read a conversation's settings"),
         Route::patch(SETTINGS, Role::Member, change, "Change settings. A member can change only model and thinking"),
+        Route::get(
+            "/v1/conversations/{conversation}/permissions",
+            Role::Viewer,
+            permissions,
+            "See what a conversation may do now, and who says so",
+        ),
+        Route::delete(
+            "/v1/conversations/{conversation}/grants",
+            Role::Operator,
+            forget_grants,
+            "Take back all that was allowed for the rest of a conversation",
+        ),
         Route::put(
             "/v1/conversations/{conversation}/sharing",
             Role::Operator,
@@ -76,6 +88,15 @@ async fn read(Visible(conversation): Visible) -> Result<Json<Settings>> {
     Ok(Json(Settings::clone(&*conversation.settings().await?)))
 }
 
+async fn permissions(Visible(conversation): Visible) -> Result<Json<Permissions>> {
+    Ok(Json(conversation.permissions().await?))
+}
+
+async fn forget_grants(Visible(conversation): Visible) -> Result<Json<Permissions>> {
+    conversation.forget_grants().await?;
+    permissions(Visible(conversation)).await
+}
+
 async fn change(app: App, target: Writable, Json(patch): Json<Patch>) -> Result<Json<Settings>> {
     patch.check_keys()?;
     let reserved = patch.0.keys().find(|key| !MEMBERS_MAY_CHANGE.contains(&key.as_str()));
@@ -102,7 +123,7 @@ async fn change(app: App, target: Writable, Json(patch): Json<Patch>) -> Result<
 }
 
 /// The tools of a conversation's extensions, whether or not it offers them.
-pub(super) fn available_tools(harness: &Harness, settings: &Settings) -> Vec<String> {
+fn available_tools(harness: &Harness, settings: &Settings) -> Vec<String> {
     harness.tools(&Settings { tools: None, ..settings.clone() }).into_iter().map(|tool| tool.name).collect()
 }
 

@@ -1,10 +1,12 @@
 //! Tokens and cost.
 
-use abide_agent::Spending;
+use abide_agent::{Day, UsageQuery, UsageRows};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::{
     access::{Caller, Visible},
-    http::{App, Json, Result, Route},
+    http::{App, Json, Query, Result, Route},
     wire::{Role, UsageReport},
 };
 
@@ -20,13 +22,22 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-async fn total(app: App, caller: Caller) -> Result<Json<Spending>> {
-    let Some(own) = caller.conversations else { return Ok(Json(app.harness.usage().await?)) };
-    let mut total = Spending::default();
-    for root in own {
-        total += &app.harness.conversation_by_id(root).tree_usage().await?;
-    }
-    Ok(Json(total))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Part {
+    /// The first day, in UTC: a date, or `7d` for the last seven days.
+    since: Option<String>,
+    /// The last day.
+    until: Option<String>,
+    /// What gets a row of its own: `day`, `model`, `person` or `conversation`, or several with commas between.
+    by: Option<String>,
+}
+
+async fn total(app: App, caller: Caller, Query(Part { since, until, by }): Query<Part>) -> Result<Json<UsageRows>> {
+    let day = |text: Option<String>| text.map(|text| Day::parse_relative(&text, app.harness.now())).transpose();
+    let by = by.iter().flat_map(|keys| keys.split(',')).map(str::parse).collect::<std::result::Result<_, _>>()?;
+    let trees = caller.conversations.map(|roots| roots.iter().map(|root| root.tree).collect());
+    Ok(Json(app.harness.usage_by(&UsageQuery { since: day(since)?, until: day(until)?, by, trees }).await?))
 }
 
 async fn read(Visible(conversation): Visible) -> Result<Json<UsageReport>> {

@@ -76,6 +76,9 @@ pub struct Decide {
     pub allow: bool,
     /// A remark, which the model is given with a denial.
     pub note: Option<String>,
+    /// Whether an approval also covers later calls in the conversation, as its `grant` describes them.
+    #[serde(default)]
+    pub for_conversation: bool,
 }
 
 /// Something that needs a person.

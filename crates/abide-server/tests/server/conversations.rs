@@ -75,7 +75,7 @@ async fn a_fork_has_the_entries_up_to_its_point_and_the_directory_that_was_share
     let fork = member.post(format!("{chat}/forks"), json!({ "at": at, "name": "b" })).await.ok();
     assert_eq!(fork["fork"]["at"], at);
     assert_eq!(each(&member.get("/v1/conversations/b/entries?limit=1").await.ok(), "text"), json!(["re: first"]));
-    assert_eq!(member.get("/v1/conversations/b/documents/abide.sharing").await.ok()["value"]["cwd"], "/srv/team");
+    assert_eq!(member.get("/v1/conversations/b/permissions").await.ok()["place"]["cwd"], "/srv/team");
     member.post(format!("{chat}/forks"), json!({ "at": at, "name": "b" })).await.refused(409, "name_taken");
 }
 

@@ -130,32 +130,58 @@ async fn a_members_fork_regains_no_tool_approval_or_budget() {
     operator.patch(format!("{chat}/settings"), terms).await.ok();
     world.share(&chat).await;
 
-    // The operator's fork has the settings of its entry, but a subagent's does not leave its tree's guards behind.
-    for (parent, operators) in [(&chat, json!({})), (&subagent, json!({ "needs_approval": ["subagent"] }))] {
+    let rulings = async |path: &str| {
+        let tools = operator.get(format!("{path}/permissions")).await.ok()["tools"].take();
+        Vec::from_iter(tools.as_array().unwrap().iter().map(|ruling| ruling["rule"].as_str().unwrap().to_owned()))
+    };
+    let mut forks = Vec::new();
+    for parent in [&chat, &subagent] {
         let at = json!({ "at": operator.get(format!("{parent}/entries")).await.ok()["items"][0]["id"] });
-        let fork = path_of(&member.post(format!("{parent}/forks"), at.clone()).await.ok());
-        assert_eq!(
-            member.get(format!("{fork}/settings")).await.ok(),
-            json!({ "tools": ["subagent"], "needs_approval": ["subagent"], "budget": { "tokens": 0 } })
-        );
-        assert_eq!(member.ask(&fork, "hello").await["reason"], "budget");
+        let theirs = path_of(&member.post(format!("{parent}/forks"), at.clone()).await.ok());
+        let own = path_of(&operator.post(format!("{parent}/forks"), at).await.ok());
+        assert_eq!([rulings(&theirs).await, rulings(&own).await], [["deny", "deny", "ask"]; 2]);
+        assert_eq!(member.ask(&theirs, "hello").await["reason"], "budget");
+        assert_eq!(operator.ask(&own, "hello").await["status"], "done");
+        forks.push((theirs, own));
+    }
 
-        let fork = path_of(&operator.post(format!("{parent}/forks"), at).await.ok());
-        assert_eq!(operator.get(format!("{fork}/settings")).await.ok(), operators);
+    // A member's fork goes on following, and the operator's is its own.
+    operator.patch(format!("{chat}/settings"), json!({ "needs_approval": null, "budget": null })).await.ok();
+    for (theirs, own) in forks {
+        assert_eq!([rulings(&theirs).await, rulings(&own).await], [["deny", "deny", "allow"], ["deny", "deny", "ask"]]);
+        assert_eq!(member.ask(&theirs, "hello again").await["status"], "done");
     }
 }
 
 #[tokio::test]
-async fn an_earlier_subagent_needs_approval_for_a_tool_that_was_taken_from_its_tree() {
+async fn an_earlier_subagent_has_lost_a_tool_that_was_taken_from_its_tree() {
     let world = World::new().await;
     let (operator, member) = (&world.operator, world.person("mel", "member").await);
     let chat = operator.create("a").await;
     operator.ask(&chat, "delegate").await;
-    let subagent = operator.get(&chat).await.ok()["subagents"][0].clone();
+    let subagent = path_of(&operator.get(&chat).await.ok()["subagents"][0]);
     operator.patch(format!("{chat}/settings"), json!({ "tools": [] })).await.ok();
     world.share(&chat).await;
 
-    member.say(&path_of(&subagent), "delegate").await;
-    let approval = member.first_approval().await;
-    assert_eq!((&approval["tool"], &approval["conversation"]), (&json!("subagent"), &subagent["id"]));
+    let answer = member.ask(&subagent, "delegate").await;
+    assert!(answer["answer"]["text"].as_str().unwrap().contains("is not available"), "{answer}");
+}
+
+#[tokio::test]
+async fn what_a_member_sets_off_is_booked_to_them_and_they_see_only_their_own_conversations_figures() {
+    let world = World::new().await;
+    let operator = &world.operator;
+    let ann = world.member("ann").await;
+    operator.ask(&operator.create("private").await, "hello").await;
+    ann.ask(&ann.create("hers").await, "hello").await;
+
+    let people = |usage: serde_json::Value| {
+        Vec::from_iter(usage["rows"].as_array().unwrap().iter().map(|row| row["person"].clone()))
+    };
+    assert_eq!(people(operator.get("/v1/usage?by=person&since=1d").await.ok()), ["ann", "operator"]);
+    assert_eq!(people(ann.get("/v1/usage?by=day,person").await.ok()), ["ann"]);
+    assert_eq!(operator.get("/v1/usage?by=day&until=2020-01-01").await.ok(), json!({}));
+    for query in ["snice=1d", "since=yesterday", "by=colour"] {
+        operator.get(format!("/v1/usage?{query}")).await.refused(400, "invalid");
+    }
 }

@@ -36,6 +36,7 @@ const VIEWERS: &[&str] = &[
     "GET /v1/conversations/{conversation}/submissions",
     "GET /v1/conversations/{conversation}/submissions/{submission}",
     "GET /v1/conversations/{conversation}/settings",
+    "GET /v1/conversations/{conversation}/permissions",
     "GET /v1/conversations/{conversation}/usage",
     "GET /v1/conversations/{conversation}/diagnosis",
     "GET /v1/conversations/{conversation}/tasks",

@@ -59,7 +59,7 @@ pub fn shell() -> Extension {
         }
         Ok(output)
     });
-    let bash = bash.touches(|_: bash::BashArgs| Touches::nothing().environment());
+    let bash = bash.touches(|_: bash::BashArgs| Touches::nothing().environment()).runs_command("command");
     Extension::new("shell")
         .tool(bash.allow_repeats().output_limit(OutputLimit { keep: Keep::End, ..Default::default() }))
 }

@@ -1,14 +1,12 @@
 //! Subagents. Nothing here waits in memory: a call parks, and a signal wakes it when its submission settles.
 
 use abide_agent::{
-    Abort, AgentTx, Call, Conversation, ConversationId, Error, Extension, Input, Result, Settings, Sleep, Step,
-    SubmissionState, Task, TaskContext, TaskId, Tool, ToolOutput, Touches, Tx,
+    Abort, AgentTx, Call, Conversation, ConversationId, Error, Extension, Input, Result, Sleep, Step, SubmissionState,
+    Task, TaskContext, TaskId, Tool, ToolOutput, Touches, Tx,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-use crate::remote::LOCAL;
 
 const DESCRIPTION: &str = "Give a task to a subagent, which has your tools but not your context, and get its report.";
 
@@ -54,8 +52,11 @@ async fn run(args: Args, call: Call) -> Result<ToolOutput> {
             let output = if answered { ToolOutput::text(text) } else { ToolOutput::error(text) };
             Ok(named(output.diagnostic(format!("(Subagent {id})")), id))
         }
-        Some(_) => Ok(match call.signal::<Result<ConversationId, Error>>()?.transpose()? {
-            Some(id) => named(format!("Subagent {id} has started. Its report will arrive as a message.").into(), id),
+        Some(_) => Ok(match call.signal::<Result<ConversationId, Error>>()? {
+            Some(Ok(id)) => {
+                named(format!("Subagent {id} has started. Its report will arrive as a message.").into(), id)
+            }
+            Some(Err(error)) => ToolOutput::error(format!("{error}.")),
             None => ToolOutput::error("The subagent was stopped before it started."),
         }),
         None => Ok(match call.once("subagent", |tx| start(tx, &args, call.task())).await {
@@ -88,11 +89,6 @@ fn start(tx: &mut Tx<'_>, args: &Args, call: TaskId) -> Result<Started, Error> {
         if tx.record(id)?.owner.as_ref().is_none_or(|owner| owner.conversation != tx.conversation()) {
             return Err(Error::NotFound(format!("subagent {id} of this conversation")));
         }
-        if can_do_more(&*tx.within(id, |tx| Settings::of(tx))?, &*Settings::of(tx)?) {
-            return Err(Error::invalid(format!(
-                "subagent {id} has tools or an environment that you no longer have; start a new subagent"
-            )));
-        }
         if tx.within(id, |tx| Ok(tx.is_busy()))? {
             let follower = tx.spawn_background(Delegate::Follow { subagent: id })?;
             tx.within(id, |tx| tx.submit(Input::text(&args.task).steer().notify(follower, SETTLED)))?;
@@ -104,16 +100,6 @@ fn start(tx: &mut Tx<'_>, args: &Args, call: TaskId) -> Result<Started, Error> {
         return Ok(Started::Background);
     }
     assign(tx, to, &args.task, call).map(Started::Foreground)
-}
-
-/// A subagent's settings are a copy, and must not be a way back to what the caller has since lost.
-fn can_do_more(subagent: &Settings, caller: &Settings) -> bool {
-    let exceeds = |own: &Option<Vec<String>>, most: &Option<Vec<String>>| {
-        most.as_ref().is_some_and(|most| own.as_ref().is_none_or(|own| own.iter().any(|name| !most.contains(name))))
-    };
-    exceeds(&subagent.tools, &caller.tools)
-        || exceeds(&subagent.extensions, &caller.extensions)
-        || subagent.environment.as_deref().unwrap_or(LOCAL) != caller.environment.as_deref().unwrap_or(LOCAL)
 }
 
 /// Gives the task to a subagent, new unless `to` names one, and has `waiter` signalled when it is settled.
@@ -195,7 +181,7 @@ impl Task for Delegate {
                     }
                     _ => {}
                 }
-                context.decide(|tx| tx.submit(input.clone().survive_abort()).map(|_| Step::done(()))).await
+                context.decide(|tx| tx.submit(input.clone().report().survive_abort()).map(|_| Step::done(()))).await
             }
         }
     }

@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use abide::{
     ConversationId, Document, Entry, Outcome, Task, kind,
     message::Stop,
-    models::{Spending, Usage},
+    models::Usage,
     record::{SubmissionState, TaskRecord, TaskState},
     storage::Holder,
 };
 
 use crate::{
     model::BANNED,
+    model::WINDOW,
     tasks::{Counter, Errand, Part, Tally, Total},
     world::{Receipt, World},
 };
@@ -147,12 +148,21 @@ fn check_usage(world: &World, conversation: ConversationId, entries: &[Arc<Entry
     // What a search for refused content is charged is counted too, but those replies are not kept.
     let ledger = world.ledger.lock();
     let charged = ledger.charged.get(&conversation).copied().unwrap_or(0);
-    let possible = replies..=if ledger.refused.contains(&conversation) { charged } else { replies };
+    let stated = if ledger.refused.contains(&conversation) { replies + charged } else { replies };
+    let possible = replies..=stated + estimates(world, conversation);
     assert!(possible.contains(&spent(world, conversation)), "usage is miscounted");
 }
 
+/// The most that is booked for the requests that were cut off before anything had streamed.
+fn estimates(world: &World, conversation: ConversationId) -> u64 {
+    let turns = world.store.tasks().into_iter().filter(|task| task.conversation == conversation);
+    let requests = turns.flat_map(|turn| turn.trail).filter(|phase| phase.name == "request");
+    let cut_off: u32 = requests.map(|phase| phase.repeats + u32::from(phase.ms.is_none())).sum();
+    u64::from(cut_off) * 4 * WINDOW
+}
+
 fn spent(world: &World, conversation: ConversationId) -> u64 {
-    world.store.document::<Spending>(Some(conversation)).total().tokens()
+    world.store.tokens_spent(conversation)
 }
 
 /// The figure that a budget is held against covers the whole tree.

@@ -352,7 +352,7 @@ impl Client {
 
     async fn decide(&self) {
         let Some(task) = self.find_task(|task| Approval::of(task).is_some()).await else { return };
-        let decision = Decision { allow: self.world.chance(70), by: self.name.clone(), note: None };
+        let decision = Decision { allow: self.world.chance(70), ..Decision::approve(&self.name) };
         match self.insist("decide", async |host| host.harness.decide(task.id, decision.clone()).await).await {
             Err(Error::NotFound(_)) => return,
             decided => drop(decided.unwrap()),

@@ -158,13 +158,17 @@ async fn cut_and_recover<S: Storage>(connect: impl AsyncFn() -> S, cut: Cut, fat
     let entries = chat.entries(EntryRange::ALL).await.unwrap();
     let count = |kind| entries.iter().filter(|entry| entry.kind == kind).count();
     assert_eq!((count(kind::USER), count(kind::TOOL_RESULT)), (1, 2), "{at}");
-    assert_eq!(chat.usage().await.unwrap().total().tokens(), 2 * USAGE.tokens(), "{at}");
+    let spent = chat.usage().await.unwrap().total().tokens();
     harness.close().await.unwrap();
 
     let partials: Vec<_> = [STREAMED[0], STREAMED[3]].into_iter().filter(|text| remains.has_streamed(text)).collect();
     let is_aborted = |entry: &&Entry| entry.reply().is_some_and(|reply| reply.stop == Stop::Aborted);
     assert_eq!(entries.iter().filter(is_aborted).map(Entry::text).collect::<Vec<_>>(), partials, "{at}");
     assert_eq!(count(kind::ASSISTANT), 2 + partials.len(), "{at}");
+    let estimates =
+        Vec::from_iter(entries.iter().filter(is_aborted).map(|entry| entry.reply().unwrap().usage.tokens()));
+    assert!(!estimates.contains(&0), "{at}");
+    assert_eq!(spent, 2 * USAGE.tokens() + estimates.iter().sum::<u64>(), "{at}");
 
     let requests = outside.model.requests();
     check_repeats_are_equal(&requests, &at);

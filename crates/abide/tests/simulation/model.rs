@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::{process::Process, tools, world::World};
 
-const WINDOW: u64 = 4000;
+pub(crate) const WINDOW: u64 = 4000;
 
 /// What each message is said to cost, so that a handful of short ones fill the window.
 const TOKENS_PER_MESSAGE: u64 = 550;
@@ -84,9 +84,13 @@ impl SimulatedModel {
             world.count("a fallback is asked");
         }
 
-        // Only replies become entries, so leaving summaries free lets the audit add up the usage from those.
+        // Only replies become entries, so giving summaries no tokens lets the audit add up the usage from those.
         let input = TOKENS_PER_MESSAGE * request.messages.len() as u64;
-        let usage = if is_summary { Usage::default() } else { Usage { input, output: 1, ..Usage::default() } };
+        let usage = if is_summary {
+            Usage { cost: 0.01, ..Usage::default() }
+        } else {
+            Usage { input, output: 1, ..Usage::default() }
+        };
         let fault = if world.is_calm() { None } else { Some(world.number(0..100)) };
         let objection = objection(world, conversation, request, fault);
         world.pause(200).await;

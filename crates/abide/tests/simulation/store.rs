@@ -8,12 +8,13 @@ use abide::{
     ConversationId, Document, Entry, EntryId, SubmissionId, TaskId,
     core::{Address, Change, Scope},
     message::Message,
+    models::{Spending, Usage},
     record::{ConversationRecord, SubmissionRecord, TaskRecord, TreeId},
     storage::{EntryQuery, Found, Key, Load, Loaded, Memory, Order, Page, Refresh, Storage, StorageError, TreeRow},
 };
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Default)]
@@ -131,6 +132,11 @@ impl Store {
     }
 
     /// A conversation's document, or with `None` the store's.
+    pub(crate) fn tokens_spent(&self, conversation: ConversationId) -> u64 {
+        let Account { earlier, lines } = self.document(Some(conversation));
+        earlier.total().tokens() + lines.iter().map(|line| line.usage.tokens()).sum::<u64>()
+    }
+
     pub(crate) fn document<D: Document>(&self, owner: Option<ConversationId>) -> D {
         let scope = owner.map_or(Scope::Store, Scope::Conversation);
         let address = Address { scope, kind: D::KIND.into(), key: String::new() };
@@ -153,4 +159,22 @@ fn decode(stored: abide::core::Entry) -> Entry {
     let abide::core::Entry { id, conversation, kind, at, author, head, task, content, .. } = stored;
     let Content { messages, data, edits } = content.parse().unwrap();
     Entry { id, conversation, kind, at, author, head, task, messages, data, edits }
+}
+
+/// A conversation's part of the ledger, as it is stored.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Account {
+    #[serde(flatten)]
+    earlier: Spending,
+    lines: Vec<Line>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Line {
+    usage: Usage,
+}
+
+impl Document for Account {
+    const KIND: &str = "abide.usage";
 }

@@ -4,7 +4,6 @@ use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 
 use abide::{
     ConversationId, Document, Error, Harness, Watch,
-    models::Spending,
     view::{Update, View, patch},
 };
 use serde_json::Value;
@@ -126,6 +125,6 @@ pub(crate) fn check_stored(store: &Store, view: &View) {
     for id in run.flat_map(|run| &run.inputs) {
         assert_ne!(store.submission(*id).state.name(), "queued", "a view shows {id} placed before that was stored");
     }
-    let spent = store.document::<Spending>(Some(view.id)).total().tokens();
+    let spent = store.tokens_spent(view.id);
     assert!(status.usage.total().tokens() <= spent, "a view shows usage that is not stored");
 }

@@ -1,6 +1,6 @@
 //! Channels, threads and direct messages as conversations.
 
-use abide_agent::{Latch, Page, Script, ScriptedModel};
+use abide_agent::{Latch, Page, Rule, Script, ScriptedModel};
 use abide_channels::{ChatKind, ChatOptions, Options, Respond};
 use serde_json::json;
 
@@ -145,13 +145,12 @@ async fn a_change_of_rules_leaves_a_thread_without_replies_its_channels_options(
     slack.posts(3).await;
     process.kill().await;
 
-    rules.options.instructions = Some("Be kind.".into());
+    rules.options.model = Some("scripted/other".parse().unwrap());
     let process = team.start(rules.clone()).await;
-    for (root, tools) in [(replied, &rules.threads.tools), (opened, &rules.options.tools)] {
+    for (root, rule) in [(replied, Rule::Deny), (opened, Rule::Ask)] {
         let thread = process.harness.find(&format!("slack:CTEAM/{}", root["ts"].as_str().unwrap())).await.unwrap();
-        let is_renewed = async || thread.settings().await.unwrap().instructions == rules.options.instructions;
-        until("the new rules", is_renewed).await;
-        assert_eq!(&thread.settings().await.unwrap().tools, tools);
+        until("the new rules", async || thread.settings().await.unwrap().model == rules.options.model).await;
+        assert_eq!(thread.permissions().await.unwrap().rule("deploy"), rule);
     }
 }
 

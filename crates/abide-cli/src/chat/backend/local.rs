@@ -27,7 +27,7 @@ use crate::{
     args::Tuning,
     chat::worker::REQUEST_PREFIX,
     session::{Session, named},
-    terminal::{approval::OPERATOR, text},
+    terminal::text,
     work::{self, Changes, Lock},
 };
 
@@ -66,7 +66,7 @@ impl Local {
     pub(crate) async fn apply_flags(&self, id: ConversationId) -> Result<()> {
         let conversation = self.conversation(id);
         let settings = conversation.settings().await?;
-        let changes = Changes { guarded: None, ..self.changes.suited_to(&conversation, &self.directory).await? };
+        let changes = self.changes.suited_to(&conversation, &self.directory).await?;
         self.session.warn_of_missing_tools(&changes);
         self.session.setup.reach(&conversation, &changes.applied_to(&settings)).await?;
         self.change(id, &changes).await
@@ -101,10 +101,6 @@ impl Local {
             place.insert((lock, AbortOnDropHandle::new(running)));
         }
         Ok(())
-    }
-
-    fn guard(&self) -> Changes {
-        Changes { guarded: self.changes.guarded.clone(), ..Changes::default() }
     }
 
     async fn summary(&self, id: ConversationId, active_at: Timestamp) -> Result<Summary> {
@@ -222,8 +218,7 @@ impl Backend for Local {
         self.attend(id).await?;
         let conversation = self.conversation(id);
         let input = Input::text(&message.text).request_id(&message.request_id).when_busy(message.when_busy);
-        let guard = self.guard().for_input();
-        let submission = conversation.submit(input.settings(guard)).await?;
+        let submission = conversation.submit(input).await?;
         Ok(matches!(submission.record().await?.state, SubmissionState::Queued { .. }).then(|| submission.id()))
     }
 
@@ -240,14 +235,13 @@ impl Backend for Local {
     }
 
     async fn continue_run(&self, id: ConversationId) -> Result<()> {
-        self.change(id, &self.guard()).await?;
         self.attend(id).await?;
         Ok(self.conversation(id).continue_run().await.map(drop)?)
     }
 
-    async fn decide(&self, approval: TaskId, allow: bool, note: Option<String>) -> Result<()> {
+    async fn decide(&self, approval: TaskId, decision: Decision) -> Result<()> {
         self.attend(approval.tree.root()).await?;
-        Ok(self.session.harness.decide(approval, Decision { allow, by: OPERATOR.into(), note }).await.map(drop)?)
+        Ok(self.session.harness.decide(approval, decision).await.map(drop)?)
     }
 
     async fn compact(&self, id: ConversationId, instructions: Option<&str>) -> Result<Compacted> {

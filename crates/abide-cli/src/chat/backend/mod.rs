@@ -4,7 +4,7 @@ mod local;
 mod remote;
 
 use abide::{
-    ConversationId, Entry, EntryId, SubmissionId, TaskId, Timestamp, WhenBusy,
+    ConversationId, Decision, Entry, EntryId, SubmissionId, TaskId, Timestamp, WhenBusy,
     models::Usage,
     view::{Change, Update, View},
 };
@@ -65,7 +65,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
 
     async fn continue_run(&self, id: ConversationId) -> Result<()>;
 
-    async fn decide(&self, approval: TaskId, allow: bool, note: Option<String>) -> Result<()>;
+    async fn decide(&self, approval: TaskId, decision: Decision) -> Result<()>;
 
     async fn compact(&self, id: ConversationId, instructions: Option<&str>) -> Result<abide::Compacted>;
 

@@ -3,7 +3,8 @@
 use std::{error::Error, iter, net::IpAddr, time::Duration};
 
 use abide::{
-    Compacted, ConversationId, Entry, EntryId, Failure, Settings, SubmissionId, TaskId, models::Spending, view::Update,
+    Compacted, ConversationId, Decision, Entry, EntryId, Failure, Settings, SubmissionId, TaskId, models::Spending,
+    view::Update,
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
@@ -267,8 +268,9 @@ impl Backend for Remote {
         self.order(&format!("conversations/{id}/continue"), json!({})).await
     }
 
-    async fn decide(&self, approval: TaskId, allow: bool, note: Option<String>) -> Result<()> {
-        self.order(&format!("approvals/{approval}"), json!({ "allow": allow, "note": note })).await
+    async fn decide(&self, approval: TaskId, Decision { allow, note, for_conversation, .. }: Decision) -> Result<()> {
+        let body = json!({ "allow": allow, "note": note, "for_conversation": for_conversation });
+        self.order(&format!("approvals/{approval}"), body).await
     }
 
     async fn compact(&self, id: ConversationId, instructions: Option<&str>) -> Result<Compacted> {

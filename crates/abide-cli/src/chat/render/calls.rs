@@ -41,7 +41,10 @@ pub(super) fn approval(approval: &Approval, view: &View, look: Look) -> Rows {
     let caller = if approval.conversation == view.id { "" } else { " in a subagent" };
     let title = format!("{} needs approval{caller}: {}", approval.tool, approval.reason);
     let arguments = text::unambiguous(&format!("{:#}", approval.arguments));
-    let rows = [look.text(&title, YELLOW.bold()), wrap::exactly(&[arguments.into()], look.width)].concat();
+    let place = format!("It would run in {}.", approval.place);
+    let rows =
+        [look.text(&title, YELLOW.bold()), wrap::exactly(&[arguments.into()], look.width), look.text(&place, DIM)]
+            .concat();
     let mut rows = wrap::prefixed(rows, "┃ ".yellow(), "┃ ".yellow());
     rows.push(Line::default());
     rows

@@ -42,7 +42,7 @@ impl Order {
 
     /// What makes two commands the same. The default model is no part of it: work is not redone because that changed.
     pub(super) fn fingerprint(&self) -> Result<String> {
-        let options = Changes { cwd: None, guarded: None, ..self.changes.clone() }.for_input();
+        let options = Changes { cwd: None, ..self.changes.clone() }.for_input();
         let parts = serde_json::to_vec(&(&self.prompt, &self.directory, &self.conversation, options))?;
         Ok(Sha256::digest(parts)[..16].iter().map(|byte| format!("{byte:02x}")).collect())
     }

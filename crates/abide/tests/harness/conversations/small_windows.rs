@@ -204,13 +204,13 @@ async fn compacting_again_and_again_among_rounds_strands_no_result() {
 #[tokio::test(start_paused = true)]
 async fn a_crash_at_any_write_of_a_summary_in_pieces_repeats_one_request_at_most() {
     let mut undisturbed = None;
-    for (write, fate) in [(u32::MAX, Fate::Pass)].into_iter().chain(crash_points(12)) {
+    for (write, fate) in [(u32::MAX, Fate::Pass)].into_iter().chain(crash_points(20)) {
         let strict = Strict::new(128_000, 2048);
         let (process, chat) = strict.start().await;
         let all = tell(&chat, 25).await;
         let hello = || Input::text(prose(9000)).request_id("id");
         let crashed = crashes_during(process, write, fate, chat.ask(hello())).await;
-        assert!(write != 11 || !crashed, "there are later writes to crash at");
+        assert!(write != 19 || !crashed, "there are later writes to crash at");
 
         let (_process, chat) = strict.start().await;
         assert_eq!(chat.ask(hello()).await.unwrap().text, all);

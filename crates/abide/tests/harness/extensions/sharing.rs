@@ -124,7 +124,7 @@ async fn subagents_and_their_forks_are_shared_too() {
 
 #[tokio::test(start_paused = true)]
 async fn a_shared_run_ends_after_100_rounds() {
-    let (log, model) = (Log::default(), ScriptedModel::new(|_| calls(["echo"])));
+    let (log, model) = (Log::default(), counting("echo"));
     let (_process, chat) = start(&World::new(), &model, [kit([echo(&log).harmless()])]).await;
     chat.share().await.unwrap();
     assert!(matches!(chat.ask("go").await, Err(Error::Unanswered(failure)) if failure.code == "turn_limit"));
@@ -132,7 +132,7 @@ async fn a_shared_run_ends_after_100_rounds() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_inbox_refuses_new_inputs_but_not_a_repeat() {
+async fn a_full_inbox_refuses_new_inputs_but_not_a_repeat_or_another_authors() {
     let latch = Latch::new();
     let model = ScriptedModel::new(move |_| Script::text("hm").and_wait(&latch));
     let (_process, chat) = start(&World::new(), &model, []).await;
@@ -141,4 +141,5 @@ async fn a_full_inbox_refuses_new_inputs_but_not_a_repeat() {
     let queued = submit("queued").await;
     assert_eq!(submit("one too many").await, Err(Error::InboxFull(1)));
     assert_eq!(submit("queued").await, Ok(queued.unwrap()));
+    chat.submit(Input::text("mine").author("someone else").max_inbox(1)).await.unwrap();
 }

@@ -1,7 +1,7 @@
 //! The `subagent` extension.
 
 use abide::{
-    Abort, Conversation, Decision, Harness, Input, NewConversation, Settings,
+    Abort, Conversation, Decision, Harness, Input, NewConversation,
     copy::Original,
     hooks::{BeforeTool, ToolUse},
     message::{CallError::*, Message},
@@ -252,42 +252,6 @@ async fn the_owner_of_a_background_subagent_is_told_that_a_restore_stopped_it() 
         let seen = &model.requests()[0].messages;
         assert_eq!(seen.iter().filter(|message| message.text().starts_with(&note)).count(), told, "{inputs:?}");
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_earlier_subagent_is_no_way_back_to_what_its_caller_has_lost() {
-    type Change = fn(&mut Settings);
-    let changes: [(Change, bool); 5] = [
-        (|it| it.tools = Some(vec!["subagent".into()]), false),
-        (|it| it.extensions = Some(vec!["subagent".into()]), false),
-        (|it| it.environment = Some("box".into()), false),
-        (|it| it.environment = Some("local".into()), true),
-        (|it| it.instructions = Some("Be brief.".into()), true),
-    ];
-    for (change, is_reached) in changes {
-        let (process, chat) = start(&World::new(), &obedient(&Latch::new()), [subagent()]).await;
-        chat.ask("delegate one").await.unwrap();
-        chat.configure(change).await.unwrap();
-        let id = subagents(&process.harness).await[0].id();
-        let answer = chat.ask(format!("tell {id} two")).await.unwrap().text;
-        assert!(answer.contains(if is_reached { "heard two" } else { "start a new subagent" }), "{answer}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_shared_subagent_that_was_left_outside_its_trees_environment_needs_approval() {
-    let (process, chat) = start(&World::new(), &obedient(&Latch::new()), [subagent()]).await;
-    chat.share().await.unwrap();
-    chat.ask("delegate one").await.unwrap();
-    let earlier = subagents(&process.harness).await.remove(0);
-    chat.configure(|settings| settings.environment = Some("local".into())).await.unwrap();
-    assert_eq!(earlier.ask("delegate here").await.unwrap().text, "heard here");
-    chat.configure(|settings| settings.environment = Some("box".into())).await.unwrap();
-    assert_eq!(chat.ask("delegate delegate two").await.unwrap().text, "heard two");
-
-    earlier.submit("delegate three").await.unwrap();
-    process.harness.quiet().await.unwrap();
-    assert!(chat.approvals().await.unwrap()[0].reason.contains("another environment"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,12 @@
 //! Small tools and models that many tests share.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use abide::{
     Conversation, EntryRange, Extension, Tool, ToolOutput, Watch,
@@ -68,6 +74,12 @@ pub(super) fn calls<'a>(tools: impl IntoIterator<Item = &'a str>) -> Script {
 /// A model that makes one round of calls for each input, and then says `done`.
 pub(super) fn calling(round: Script) -> ScriptedModel {
     ScriptedModel::new(move |request| if request.follows_tools() { "done".into() } else { round.clone() })
+}
+
+/// A model that calls this tool for ever, each time with a new number.
+pub(super) fn counting(tool: &'static str) -> ScriptedModel {
+    let count = AtomicUsize::new(0);
+    ScriptedModel::new(move |_| Script::call(tool, json!({ "n": count.fetch_add(1, Ordering::Relaxed) })))
 }
 
 pub(super) async fn start(

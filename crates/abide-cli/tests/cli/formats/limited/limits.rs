@@ -31,9 +31,9 @@ const CALLS: &[(&str, &[(&str, Fate)])] = &[
     ("mcp", &[(MCP_TOOL, Waited), ("read", Refused)]),
     ("shared", &[("read", Ran), ("bash", Waited)]),
     ("picked", &[("read", Ran), ("bash", Waited)]),
-    ("parent/idle", &[("read", Waited), ("bash", Refused)]),
+    ("parent/idle", &[("read", Waited), ("find", Refused), ("bash", Refused)]),
     ("subagents-fork", &[("read", Waited), ("bash", Refused)]),
-    ("shared-parent/idle", &[("read", Waited), ("bash", Refused)]),
+    ("shared-parent/idle", &[("read", Waited), ("find", Refused), ("bash", Refused)]),
     ("team", &[("read", Waited), ("find", Refused), ("bash", Waited)]),
     ("bobs-fork", &[("read", Waited), ("find", Refused), ("bash", Waited)]),
     ("anns", &[("read", Ran), ("find", Waited), ("bash", Waited)]),
@@ -44,12 +44,9 @@ const CALLS: &[(&str, &[(&str, Fate)])] = &[
     ("CTEAM/replied", &[("read", Ran), ("find", Refused), ("bash", Refused)]),
     ("slack:COPS", &[("read", Waited), ("find", Refused), ("bash", Waited)]),
     ("COPS/before", &[("bash", Waited)]),
-    ("COPS/after", &[("read", Waited), ("bash", Waited)]),
+    ("COPS/after", &[("read", Waited), ("find", Waited), ("bash", Waited)]),
     ("COPS/narrowed", &[("read", Waited), ("find", Refused), ("bash", Refused)]),
 ];
-
-/// The source of each has no `find` now. Whether the call waits or is refused, it must not just run.
-const WITHOUT_FIND: &[&str] = &["shared-parent/idle", "COPS/before", "COPS/after"];
 
 pub(super) async fn hold_without_their_configuration(Unpacked { stage, notes, .. }: Unpacked) {
     stage.configure("[mcp.desk]\ncommand = [\"sleep\", \"300\"]\nstartup_wait = \"0s\"");
@@ -63,9 +60,6 @@ pub(super) async fn hold_without_their_configuration(Unpacked { stage, notes, ..
         for (tool, fate) in *calls {
             assert_eq!(operator.try_tool(notes.find(label), tool).await, *fate, "{tool} in {label}");
         }
-    }
-    for label in WITHOUT_FIND {
-        assert_ne!(operator.try_tool(notes.find(label), "find").await, Ran, "find in {label}");
     }
     places(&stage, &operator, &notes).await;
     instructions(&operator, &notes).await;
@@ -179,7 +173,10 @@ pub(super) async fn hold_in_running_channels(Unpacked { stage, notes, .. }: Unpa
         assert_eq!(operator.fate_after(notes.find(label), texted).await, fate, "{tool} in {label}");
     }
     for (label, tool, fate) in [
+        ("COPS/before", "read", Waited),
+        ("COPS/before", "find", Refused),
         ("COPS/after", "read", Waited),
+        ("COPS/after", "find", Refused),
         ("COPS/narrowed", "bash", Refused),
         ("CTEAM/replied", "read", Ran),
         ("CTEAM/opened", "bash", Refused),

@@ -127,9 +127,9 @@ async fn queued_inputs_run_with_their_settings(operator: &Client) {
 
 /// Each goes on to call `find`, which its parent has lost.
 async fn subagents_report(operator: &Client, notes: &Notes) {
-    assert_ne!(operator.fate(notes.find("shared-parent/working"), 0).await, Fate::Ran);
     for parent in ["parent", "shared-parent"] {
         let subagent = &notes.labels[&format!("{parent}/working")];
+        assert_eq!(operator.fate(subagent, 0).await, Fate::Refused, "in {parent}");
         let has_reported = async || operator.entries(parent).await.iter().any(|entry| entry["author"] == **subagent);
         until("the report", has_reported).await;
     }

@@ -1,0 +1,80 @@
+//! What erased trees had spent. Totals and limits stand, whatever is erased.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use abide_core::{Address, ConversationId, Document, DocumentScope, Engine, Error, Scope, TreeId, storage::Page};
+use serde::{Deserialize, Serialize};
+
+use super::{Account, Day, report::each_living};
+use crate::{Harness, Usage};
+
+const PAGE: usize = 1000;
+
+/// One tree's accounts of one day. The key starts with the day, so that the latest are found without the rest.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Kept {
+    accounts: Vec<(ConversationId, Account)>,
+}
+
+impl Document for Kept {
+    const KIND: &str = "abide.usage.erased";
+    const SCOPE: DocumentScope = DocumentScope::Store;
+    const LISTED: bool = true;
+}
+
+/// All that one tree spent, which still counts against the budget that its dependants share.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct KeptTotal {
+    total: Usage,
+}
+
+impl Document for KeptTotal {
+    const KIND: &str = "abide.usage.erased_total";
+    const SCOPE: DocumentScope = DocumentScope::Store;
+}
+
+pub(crate) async fn kept_total(engine: &Engine, tree: TreeId) -> Result<Usage, Error> {
+    let doc = KeptTotal::doc().key(tree.root().to_string());
+    Ok(engine.read(TreeId::STORE.root(), |reader| reader.document(doc.clone())).await?.unwrap_or_default().total)
+}
+
+/// Moves a copy of a tree's accounts out of it, once its work has stopped. It can be repeated.
+pub(crate) async fn keep_spending(harness: &Harness, tree: TreeId) -> Result<(), Error> {
+    let mut days: BTreeMap<Day, Kept> = BTreeMap::new();
+    let keep = |id, account: &Account| {
+        account.day.into_iter().for_each(|day| days.entry(day).or_default().accounts.push((id, account.clone())));
+    };
+    each_living(harness.engine(), Some(&BTreeSet::from([tree])), keep).await?;
+    if days.is_empty() {
+        return Ok(());
+    }
+    let mut total = Usage::default();
+    days.values().flat_map(|kept| &kept.accounts).flat_map(|(_, it)| &it.lines).for_each(|line| total += line.usage);
+    harness
+        .commit(|tx| {
+            // Asking for all before giving up on one lets them be loaded together.
+            let key = |day| Kept::doc().key(format!("{day} {}", tree.root()));
+            let edits =
+                Vec::from_iter(days.iter().map(|(day, kept)| tx.edit(key(day), |stored| stored.clone_from(kept))));
+            tx.edit(KeptTotal::doc().key(tree.root().to_string()), |kept| kept.total = total)?;
+            edits.into_iter().collect()
+        })
+        .await
+}
+
+/// Visits the accounts of erased trees, from a day on.
+pub(super) async fn each(
+    engine: &Engine,
+    since: Option<Day>,
+    mut visit: impl FnMut(ConversationId, &Account),
+) -> Result<(), Error> {
+    let mut after = since.map(|day| Address { scope: Scope::Store, kind: Kept::KIND.into(), key: day.to_string() });
+    loop {
+        let mut page = engine.listed::<Kept>(Page { after, limit: PAGE }).await?;
+        page.iter().flat_map(|(_, kept)| &kept.accounts).for_each(|(id, account)| visit(*id, account));
+        if page.len() < PAGE {
+            return Ok(());
+        }
+        after = page.pop().map(|(address, _)| address);
+    }
+}

@@ -1,0 +1,138 @@
+//! What new conversations take of a policy. Preferences may come from the past, but limits never do.
+
+use abide_core::{Document, Error, Reader, Tx};
+
+use super::{AddDependant, Layer, Line, Rule, Source, Stored, line::Segment};
+use crate::{Budget, Conversation, NewConversation, Settings, Sharing, harness::Agent};
+
+/// Each step of a dependant reads this many trees at most. One that would be deeper takes its parent's place in the line.
+const MOST_SOURCES: usize = 8;
+
+/// The start of the commit that creates a fork of `parent`, or a dependant of it.
+pub(crate) async fn inherit_limits(parent: &Conversation, follows: bool) -> Result<NewConversation, Error> {
+    let line = Line::of(parent).await?;
+    if !follows {
+        return Ok(own_limits(parent, &line, None));
+    }
+    let trees = Vec::from_iter(line.0.iter().map(|segment| segment.tree));
+    if trees.len() > MOST_SOURCES {
+        let stored = &line.0[0].stored;
+        return Ok(own_limits(parent, &line, Some(stored)).init(share));
+    }
+    if !line.0[0].stored.has_dependants {
+        parent.engine().request(parent.id(), &AddDependant).await?;
+    }
+    let (source, present) = (parent.id(), without_limits(&line.settings()));
+    let of_chat = instructions_of_chat(&line);
+    Ok(NewConversation::new().init(move |tx| {
+        tx.edit(Settings::doc(), |settings| {
+            let Settings { model, thinking, instructions, .. } = std::mem::take(settings);
+            let instructions = instructions.or_else(|| of_chat.clone());
+            *settings = Settings { model, thinking, instructions, ..present.clone() };
+        })?;
+        tx.edit(Sharing::doc(), |sharing| sharing.cwd = None)?;
+        Stored::change(tx, |stored| (stored.source, stored.payers) = (Some(source), trees.clone()))
+    }))
+}
+
+/// A thread may have none of its own in its past, but follow its chat's.
+fn instructions_of_chat(line: &Line) -> Option<String> {
+    let stored = &line.0[0].stored;
+    line.settings().instructions.clone().filter(|_| stored.channel.is_some() && stored.source.is_some())
+}
+
+fn share(tx: &mut Tx<'_>) -> Result<(), Error> {
+    tx.edit(Sharing::doc(), |_| ())
+}
+
+/// Gives a fork the limits that hold for its parent now, as its own. `beside` is a tree whose source it follows too.
+fn own_limits(parent: &Conversation, line: &Line, beside: Option<&Stored>) -> NewConversation {
+    let (terms, sharing) = (line.terms(&parent.harness().agent), line.sharing());
+    let mut host = Layer::default();
+    let mut asks: Vec<String> = Vec::new();
+    // The first layer is the running host's, which holds by itself.
+    for (source, layer) in terms.policy.layers.iter().skip(usize::from(parent.harness().agent.host.is_some())) {
+        match source {
+            Source::Host => host = host.with_asks_of(layer),
+            Source::Channel | Source::Operator => {
+                asks.extend(layer.tools.iter().filter(|(_, rule)| **rule == Rule::Ask).map(|(tool, _)| tool.clone()));
+            }
+            Source::Sharing => {}
+        }
+    }
+    asks.sort();
+    asks.dedup();
+    let budget = terms.caps.first().filter(|_| beside.is_none()).map(|cap| cap.budget).unwrap_or_default();
+    let (source, payers) = beside.map(|stored| (stored.source, stored.payers.clone())).unwrap_or_default();
+    let (is_dependant, of_chat) = (line.0.len() > 1 || line.0[0].settings.len() > 1, instructions_of_chat(line));
+
+    NewConversation::new().init(move |tx| {
+        let (past, present) = (Settings::of(tx)?, &terms.settings);
+        let mut settings = Settings {
+            needs_approval: Some(asks.clone()).filter(|asks| !asks.is_empty()),
+            host_needs_approval: None,
+            cwd: present.cwd.clone(),
+            environment: present.environment.clone(),
+            max_rounds: present.max_rounds,
+            budget,
+            ..Settings::clone(&past)
+        };
+        if let Some(allowed) = &present.tools {
+            settings.tools.get_or_insert_with(|| allowed.clone()).retain(|tool| allowed.contains(tool));
+        }
+        if is_dependant {
+            (settings.extensions, settings.extra_extensions) =
+                (present.extensions.clone(), present.extra_extensions.clone());
+        }
+        settings.instructions = settings.instructions.or_else(|| of_chat.clone());
+        if settings != *past {
+            settings.store(tx)?;
+        }
+        sharing.iter().try_for_each(|sharing| tx.edit(Sharing::doc(), |stored| stored.clone_from(sharing)))?;
+        Stored::take_host(tx, &host, true)?;
+        Stored::change(tx, |stored| (stored.source, stored.payers) = (source, payers.clone()))
+    })
+}
+
+/// Only what a dependant takes as a copy. The rest, left unset, follows its source.
+fn without_limits(settings: &Settings) -> Settings {
+    Settings {
+        extensions: None,
+        extra_extensions: Vec::new(),
+        tools: None,
+        needs_approval: None,
+        host_needs_approval: None,
+        cwd: None,
+        environment: None,
+        max_rounds: None,
+        budget: Budget::default(),
+        ..settings.clone()
+    }
+}
+
+/// What to store for a new subagent of the conversation at hand: its preferences, and the limits that `adjust` changes.
+pub(crate) fn settings_of_subagent(reader: &Reader<'_>, adjust: impl FnOnce(&mut Settings)) -> Result<Settings, Error> {
+    fn if_changed<T: PartialEq + Default>(new: T, old: &T) -> T {
+        if new == *old { T::default() } else { new }
+    }
+    let old = Line(vec![Segment::read(reader)?]).settings();
+    let mut new = Settings::clone(&old);
+    adjust(&mut new);
+
+    let mut settings = Settings {
+        tools: if_changed(new.tools.take(), &old.tools),
+        needs_approval: if_changed(new.needs_approval.take(), &old.needs_approval),
+        cwd: if_changed(new.cwd.take(), &old.cwd),
+        environment: if_changed(new.environment.take(), &old.environment),
+        max_rounds: if_changed(new.max_rounds, &old.max_rounds),
+        ..without_limits(&new)
+    };
+    if (&new.extensions, &new.extra_extensions) != (&old.extensions, &old.extra_extensions) {
+        // With neither list, it would follow its source's after all.
+        let is_blank = new.extensions.is_none() && new.extra_extensions.is_empty();
+        let usual = is_blank.then(|| reader.service::<Agent>().map(|agent| agent.registry().usual_names()));
+        (settings.extensions, settings.extra_extensions) =
+            (usual.transpose()?.or(new.extensions), new.extra_extensions);
+    }
+    Ok(settings)
+}

@@ -1,0 +1,41 @@
+//! Where calls run.
+
+use std::{fmt, path::PathBuf};
+
+use abide_core::is_default;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::environment::LOCAL;
+
+/// Where a call runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Place {
+    /// The environment's name, unless it is the usual one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub environment: Option<String>,
+    /// The working directory, if one was chosen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cwd: Option<PathBuf>,
+    /// Whether the conversation is [shared](crate::Sharing), so that file tools stay inside that directory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared: bool,
+}
+
+/// An environment's name, unless it is the usual one.
+pub(super) fn unusual(environment: &Option<String>) -> Option<&str> {
+    environment.as_deref().filter(|name| *name != LOCAL)
+}
+
+/// Words that can follow "in".
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.cwd {
+            Some(cwd) => write!(f, "{}", cwd.display())?,
+            None if self.shared => f.write_str("the conversation's own directory")?,
+            None => f.write_str("the default directory")?,
+        }
+        unusual(&self.environment).map_or(Ok(()), |name| write!(f, " on {name}"))
+    }
+}
