@@ -9,6 +9,7 @@ mod compaction;
 mod context;
 mod diagnosis;
 mod digest;
+mod dormancy;
 mod entry;
 pub mod environment;
 mod erasure;

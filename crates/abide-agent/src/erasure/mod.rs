@@ -12,6 +12,7 @@ mod retention;
 mod sweep;
 mod tombstone;
 mod unfinished;
+mod withdrawn;
 
 use abide_core::{EntryId, Error, TreeId, Tx, storage::Erasure};
 use schemars::JsonSchema;

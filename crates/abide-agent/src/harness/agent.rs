@@ -32,6 +32,7 @@ pub(crate) struct Agent {
     pub(crate) when_shared: Arc<Layer>,
     pub(crate) sums: Sums,
     pub(crate) erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
+    pub(crate) dormancy_tests: Vec<Callback<(), Conversation, bool>>,
     pub(crate) limits: Limits,
     pub(crate) meters: Meters,
     pub(super) masks: MaskCache,

@@ -36,6 +36,7 @@ pub struct HarnessBuilder {
     allowed_when_shared: Vec<String>,
     allowed_commands: Vec<CommandPattern>,
     erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
+    pub(crate) dormancy_tests: Vec<Callback<(), Conversation, bool>>,
     limits: Limits,
 }
 
@@ -53,6 +54,7 @@ impl HarnessBuilder {
             allowed_when_shared: Vec::new(),
             allowed_commands: Vec::new(),
             erasure_hooks: Vec::new(),
+            dormancy_tests: Vec::new(),
             limits: Limits::default(),
         };
         blank
@@ -221,6 +223,7 @@ impl HarnessBuilder {
             when_shared: Layer::of_sharing(&self.allowed_when_shared).except_for(&self.allowed_commands).into(),
             sums: Default::default(),
             erasure_hooks: self.erasure_hooks,
+            dormancy_tests: self.dormancy_tests,
             limits: self.limits,
             meters: Default::default(),
             masks: Default::default(),

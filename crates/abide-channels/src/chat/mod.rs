@@ -50,7 +50,13 @@ pub(crate) fn install(builder: HarnessBuilder) -> HarnessBuilder {
         .request::<receive::Receive>()
         .request::<binding::Terms>()
         .before_erasure(attachments::erase)
+        .dormant_when(is_switched_off)
         .install(extension::extension())
+}
+
+async fn is_switched_off(conversation: abide_agent::Conversation) -> abide_agent::Result<bool> {
+    let chat = Channels::new(conversation.harness()).chat_of(&*conversation.record().await?).await?;
+    Ok(chat.is_some_and(|chat| !chat.allowed))
 }
 
 /// A chat service: a destination that can also be read.

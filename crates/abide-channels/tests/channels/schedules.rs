@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use abide_agent::{Extension, HarnessBuilder, Script, ScriptedModel, Timestamp, Tool};
-use abide_channels::{Chat, ChatKind, Incoming, Sender};
+use abide_channels::{Channels, Chat, ChatKind, Incoming, Sender};
 use abide_tools::schedules::Schedules;
 use serde_json::{Value, json};
 
@@ -65,4 +65,24 @@ async fn a_reminder_that_is_due_after_a_crash_runs_under_the_new_rules() {
     let mut addresses: Vec<_> = service.taken.lock().iter().map(|taken| taken.address.clone()).collect();
     addresses.sort();
     assert_eq!(addresses, ["ada", "new"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_that_is_switched_off_skips_its_times_until_it_is_on_again() {
+    let stage = Stage::with(ScriptedModel::new(|request| match last_words(&request.last_text()) {
+        "nag me" => Script::call("schedule", json!({ "text": "Nag.", "cron": "0 * * * *" })),
+        _ => "Yes.".into(),
+    }));
+    let mut service = Service::new();
+    service.rules.allow = vec!["ada".into()];
+    let process = stage.start_with(|builder| Schedules::local().install(builder)).await.run(service.clone()).await;
+    let request = Incoming::new("1", Sender::new("ada"), Timestamp(0), "nag me");
+    service.deliver(&Chat::new("ada", ChatKind::Direct), vec![request], None).await;
+
+    for (is_on, requests) in [(false, 2), (true, 3)] {
+        Channels::new(&process.harness).allow("fake", "ada", is_on).await.unwrap();
+        stage.clock.advance(Duration::from_hours(1));
+        settle().await;
+        assert_eq!(stage.model.requests().len(), requests);
+    }
 }

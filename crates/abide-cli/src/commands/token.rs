@@ -36,7 +36,7 @@ pub(crate) enum Action {
     },
     /// Let a token see a conversation. For a member, that makes it shared
     Open(Reach),
-    /// Take a conversation and its forks from a token
+    /// Take a conversation and its forks from a token, with its schedules there
     Close(Reach),
     /// List tokens
     Ls {
@@ -44,7 +44,7 @@ pub(crate) enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Revoke a token, with its cookies and open watches
+    /// Revoke a token, with its cookies, open watches and schedules
     Revoke {
         /// The token's name
         name: String,
@@ -125,7 +125,7 @@ async fn act(session: &Session, action: Action) -> Result<()> {
         Action::Ls { json: false } => table(session, &tokens.list().await?).await?,
         Action::Revoke { name } => {
             tokens.revoke(&name).await?;
-            terminal::note(format_args!("The token of {name} is revoked."));
+            terminal::note(format_args!("The token of {name} is revoked, and what they had scheduled is cancelled."));
         }
     }
     Ok(())

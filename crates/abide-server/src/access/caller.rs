@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use abide_agent::{ConversationId, Person, TreeId};
+use abide_agent::{ConversationId, Person, SubmissionRecord, TreeId};
 use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, header, request::Parts},
@@ -104,6 +104,11 @@ impl Caller {
     /// Whose limits their inputs are held to.
     pub(crate) fn person(&self) -> Person {
         if self.is_operator() { Person::operator(&self.name) } else { Person::guest(&self.name) }
+    }
+
+    /// Whether they are its author, or an operator.
+    pub(crate) fn answers_for(&self, submission: &SubmissionRecord) -> bool {
+        self.is_operator() || submission.author.as_ref() == Some(&self.name)
     }
 
     pub(crate) fn sees(&self, tree: TreeId) -> bool {

@@ -3,6 +3,7 @@
 mod authorship;
 mod caller;
 pub(crate) mod cookie;
+mod lapses;
 mod names;
 mod opening;
 mod reach;

@@ -1,12 +1,13 @@
 //! Changing which conversations a token sees.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use abide_agent::{ConversationId, Error, Page, Tx};
 
 use super::{
     Caller, Tokens,
     authorship::begun_by,
+    lapses::cancel_schedules,
     record::Record,
     tokens::{MOST_CONVERSATIONS, missing},
 };
@@ -18,10 +19,12 @@ impl Tokens {
     pub async fn open(&self, name: &str, conversation: &str) -> Result<Token, Error> {
         let (record, root) = (self.adjustable(name).await?, self.root(conversation).await?);
         self.share_for(record.role, [root]).await?;
-        self.change(name, &record, |record| _ = record.conversations.get_or_insert_default().insert(root)).await
+        let open = |record: &mut Record| _ = record.conversations.get_or_insert_default().insert(root);
+        Ok(self.change(name, &record, open).await?.describe(name))
     }
 
-    /// Takes a conversation from a token, with the forks of it, which hold its history. It stays shared.
+    /// Takes a conversation from a token, with the forks of it, which hold its history. The schedules that its holder set
+    /// in those are cancelled. The conversation stays shared.
     pub async fn close(&self, name: &str, conversation: &str) -> Result<Token, Error> {
         let (mut record, root) = (self.adjustable(name).await?, self.root(conversation).await?);
         if record.all {
@@ -30,21 +33,19 @@ impl Tokens {
         if !record.sees(root.tree) {
             return Err(Error::invalid(format!("{conversation} is not open to {name}")));
         }
-        // Nothing can be forked once it is closed, so this ends with the forks that were being made meanwhile.
-        let mut closing = self.with_forks(root, &record).await?;
-        while !closing.is_empty() {
-            let close =
-                |record: &mut Record| record.conversations.get_or_insert_default().retain(|id| !closing.contains(id));
-            self.change(name, &record, close).await?;
-            record = self.adjustable(name).await?;
-            closing = self.with_forks(root, &record).await?;
+        // What is closed cannot be forked, so the last round finds the forks that were made during the first.
+        while let closing = self.with_forks(root, &record).await?
+            && !closing.is_empty()
+        {
+            record = self.change(name, &record, |record| record.remove(&closing)).await?;
         }
+        cancel_schedules(&self.0, name, &record, |tree| record.sees(tree)).await?;
         Ok(record.describe(name))
     }
 
     /// Lets a token see every conversation, present and future. That shares none: a member can only read the others.
     pub async fn open_all(&self, name: &str) -> Result<Token, Error> {
-        self.change(name, &self.adjustable(name).await?, |record| record.all = true).await
+        Ok(self.change(name, &self.adjustable(name).await?, |record| record.all = true).await?.describe(name))
     }
 
     /// Limits a token that sees everything to what it has begun, and what was opened to it one by one.
@@ -55,7 +56,9 @@ impl Tokens {
             record.all = false;
             record.conversations.get_or_insert_default().extend(&begun);
         };
-        self.change(name, &record, limit).await
+        let record = self.change(name, &record, limit).await?;
+        cancel_schedules(&self.0, name, &record, |tree| record.sees(tree)).await?;
+        Ok(record.describe(name))
     }
 
     pub(super) async fn root(&self, conversation: &str) -> Result<ConversationId, Error> {
@@ -113,8 +116,7 @@ impl Tokens {
             gone.extend(first.iter().all(|record| record.erased).then_some(id));
         }
         let token = Record { fingerprint: caller.fingerprint, ..Record::default() };
-        let forget = |record: &mut Record| record.conversations.get_or_insert_default().retain(|id| !gone.contains(id));
-        self.change(&caller.name, &token, forget).await.map(drop)
+        self.change(&caller.name, &token, |record| record.remove(&gone)).await.map(drop)
     }
 }
 
@@ -122,9 +124,9 @@ impl Caller {
     /// Adds the conversation that `tx` creates to those of a limited token.
     pub(crate) fn keep(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
         let Some(_) = &self.conversations else { return Ok(()) };
-        let (doc, created) = (Record::at(&self.name), tx.conversation());
-        let record = tx.document(doc.clone())?.filter(|record| record.fingerprint == self.fingerprint);
-        let record = record.ok_or_else(|| missing(&self.name))?;
+        let created = tx.conversation();
+        let record = tx.document(Record::at(&self.name))?.filter(|record| record.fingerprint == self.fingerprint);
+        let mut record = Arc::unwrap_or_clone(record.ok_or_else(|| missing(&self.name))?);
         if let Some(fork) = tx.record(created)?.fork.filter(|fork| !record.sees(fork.parent.tree)) {
             return Err(Error::NotFound(format!("conversation {}", fork.parent)));
         }
@@ -133,6 +135,7 @@ impl Caller {
                 format!("this token has its {MOST_CONVERSATIONS} conversations; ask the operator to erase some");
             return Err(Error::invalid(message));
         }
-        tx.edit(doc, |record| record.conversations.get_or_insert_default().extend([created]))
+        record.conversations.get_or_insert_default().insert(created);
+        record.store(tx, &self.name)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use abide_agent::{ConversationId, Doc, Document, DocumentScope, Timestamp, TreeId};
+use abide_agent::{ConversationId, Doc, Document, DocumentScope, Error, Timestamp, TreeId, Tx};
+use abide_tools::schedules;
 use serde::{Deserialize, Serialize};
 
 use super::Fingerprint;
@@ -35,6 +36,12 @@ impl Record {
         Self::doc().key(name)
     }
 
+    /// Every change goes through here, so that its holder's schedules never outreach it.
+    pub(super) fn store(&self, tx: &mut Tx<'_>, name: &str) -> Result<(), Error> {
+        tx.edit(Self::at(name), |stored| stored.clone_from(self))?;
+        schedules::confine(tx, name, self.limit())
+    }
+
     pub(super) fn sees_all(&self) -> bool {
         self.all || self.role == Role::Operator
     }
@@ -51,6 +58,10 @@ impl Record {
     /// The top-level conversations that it is limited to, if it is.
     pub(super) fn limit(&self) -> Option<BTreeSet<ConversationId>> {
         (!self.sees_all()).then(|| self.conversations.clone().unwrap_or_default())
+    }
+
+    pub(super) fn remove(&mut self, conversations: &BTreeSet<ConversationId>) {
+        self.conversations.get_or_insert_default().retain(|id| !conversations.contains(id));
     }
 
     pub(super) fn may_create(&self) -> bool {

@@ -3,10 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use abide_agent::{ConversationId, Error, Harness, Page, Reader, TreeId, Tx};
+use abide_tools::schedules;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
 use super::{
-    Fingerprint, authorship::begun_by, caller::OPERATOR, generate_secret, record::Record, sign_outs::SignOuts,
+    Fingerprint, authorship::begun_by, caller::OPERATOR, generate_secret, lapses, record::Record, sign_outs::SignOuts,
 };
 use crate::wire::{IssuedToken, NewToken, Role, Token};
 
@@ -68,7 +69,7 @@ impl Tokens {
         (record.fingerprint, record.created_at) = (Some(Fingerprint::of(&token)), self.0.now());
         let store = |tx: &mut Tx<'_>| {
             check_free(tx)?;
-            tx.edit(Record::at(name), |stored| stored.clone_from(&record))
+            record.store(tx, name)
         };
         self.0.commit(store).await?;
         Ok(IssuedToken { about: record.describe(name), token })
@@ -83,14 +84,17 @@ impl Tokens {
         Ok(tokens)
     }
 
-    /// Revokes a token, with the cookies that were made from it.
+    /// Revokes a token, with the cookies that were made from it and the schedules that its holder set.
     pub async fn revoke(&self, name: &str) -> Result<(), Error> {
         check_name(name).map_err(|_| missing(name))?;
-        let retire = |tx: &mut Tx<'_>| match tx.retire(Record::at(name))? {
-            true => tx.retire(SignOuts::at(name)).map(drop),
-            false => Err(missing(name)),
+        let retire = |tx: &mut Tx<'_>| {
+            let record = tx.document(Record::at(name))?.ok_or_else(|| missing(name))?;
+            tx.retire(Record::at(name))?;
+            tx.retire(SignOuts::at(name))?;
+            schedules::confine(tx, name, Some(BTreeSet::new())).map(|()| record)
         };
-        self.0.commit(retire).await
+        let revoked = self.0.commit(retire).await?;
+        lapses::cancel_schedules(&self.0, name, &revoked, |_| false).await
     }
 
     /// The token of this name, if `is_theirs` recognises it.
@@ -118,13 +122,12 @@ impl Tokens {
         name: &str,
         read: &Record,
         change: impl Fn(&mut Record) + Sync,
-    ) -> Result<Token, Error> {
-        let commit = |tx: &mut Tx<'_>| match tx.document(Record::at(name))? {
-            Some(now) if now.fingerprint == read.fingerprint => tx.edit(Record::at(name), |record| {
-                change(record);
-                record.describe(name)
-            }),
-            _ => Err(missing(name)),
+    ) -> Result<Record, Error> {
+        let commit = |tx: &mut Tx<'_>| {
+            let stored = tx.document(Record::at(name))?.filter(|stored| stored.fingerprint == read.fingerprint);
+            let mut record = Arc::unwrap_or_clone(stored.ok_or_else(|| missing(name))?);
+            change(&mut record);
+            record.store(tx, name).map(|()| record)
         };
         self.0.commit(commit).await
     }
@@ -149,8 +152,8 @@ impl Tokens {
             }
         };
         match self.change(name, &tracked, store).await {
-            Ok(_) | Err(Error::ReadOnly) => Ok(tracked),
-            Err(error) => Err(error),
+            Err(Error::ReadOnly) => Ok(tracked),
+            stored => stored,
         }
     }
 }

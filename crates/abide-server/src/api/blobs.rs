@@ -2,7 +2,7 @@
 
 use abide_agent::{
     BlobId, Content, Conversation, Entry, EntryId, EntryRange, ImageRef, Message, Order, Page, SubmissionId,
-    SubmissionRecord, ToolResult, Withdrawn,
+    SubmissionRecord, ToolResult,
 };
 use axum::{
     body::Bytes,
@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::submissions;
 use crate::{
-    access::Visible,
+    access::{Caller, Visible},
     http::{App, Documented, Operation, Path, Query, Refusal, Result, Route},
     wire::Role,
 };
@@ -41,6 +41,7 @@ struct Hint {
 
 async fn read(
     app: App,
+    caller: Caller,
     Visible(conversation): Visible,
     Path((_, id)): Path<(String, BlobId)>,
     Query(hint): Query<Hint>,
@@ -48,9 +49,9 @@ async fn read(
     let missing = || Refusal::not_found(format_args!("image {id} in this conversation"));
     let stated = match (hint.entry, hint.submission) {
         (Some(entry), _) => media_type(&conversation.entry(entry).await?, id),
-        (None, Some(submission)) => withdrawn_type(&*submissions::find(&conversation, submission).await?, id)?,
+        (None, Some(submission)) => withdrawn_type(&caller, &*submissions::find(&conversation, submission).await?, id)?,
         (None, None) => match search(&conversation, id).await? {
-            None => search_withdrawn(&conversation, id).await?,
+            None => search_withdrawn(&caller, &conversation, id).await?,
             found => found,
         },
     };
@@ -74,7 +75,7 @@ async fn search(conversation: &Conversation, id: BlobId) -> Result<Option<&'stat
     }
 }
 
-async fn search_withdrawn(conversation: &Conversation, id: BlobId) -> Result<Option<&'static str>> {
+async fn search_withdrawn(caller: &Caller, conversation: &Conversation, id: BlobId) -> Result<Option<&'static str>> {
     let mut page = Page { after: None, limit: BATCH };
     loop {
         let batch =
@@ -82,15 +83,16 @@ async fn search_withdrawn(conversation: &Conversation, id: BlobId) -> Result<Opt
         let Some(oldest) = batch.last() else { return Ok(None) };
         page.after = Some(oldest.id.number);
         for submission in batch.iter().filter(|submission| submission.conversation == conversation.id()) {
-            if let Some(found) = withdrawn_type(submission, id)? {
+            if let Some(found) = withdrawn_type(caller, submission, id)? {
                 return Ok(Some(found));
             }
         }
     }
 }
 
-fn withdrawn_type(submission: &SubmissionRecord, id: BlobId) -> Result<Option<&'static str>> {
-    Ok(Withdrawn::of(submission)?.and_then(|input| input.images.iter().find(|image| image.blob == id).map(inert_type)))
+fn withdrawn_type(caller: &Caller, submission: &SubmissionRecord, id: BlobId) -> Result<Option<&'static str>> {
+    Ok(submissions::withdrawn(caller, submission)?
+        .and_then(|input| input.images.iter().find(|image| image.blob == id).map(inert_type)))
 }
 
 fn inert_type(image: &ImageRef) -> &'static str {

@@ -1,13 +1,13 @@
 //! Erasing entries and conversations.
 
-use abide_agent::{ConversationId, EntryId, Erased, Error, Forks};
+use abide_agent::{ConversationId, EntryId, Erased, Error, Forks, SubmissionId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     access::{Caller, Visible},
     http::{Json, Path, Query, Result, Route},
-    wire::{List, Role},
+    wire::{Done, List, Role},
 };
 
 pub(super) fn routes() -> Vec<Route> {
@@ -29,6 +29,12 @@ pub(super) fn routes() -> Vec<Route> {
             Role::Operator,
             entry,
             "Erase an entry, with the summaries and copies that were made of it",
+        ),
+        Route::delete(
+            "/v1/conversations/{conversation}/submissions/{submission}/content",
+            Role::Operator,
+            withdrawn,
+            "Erase the text and images that a withdrawn input has kept",
         ),
     ]
 }
@@ -75,9 +81,13 @@ async fn entry(
     to_the_end(async move { conversation.erase_entry(entry, &caller.name).await }).await
 }
 
+async fn withdrawn(Visible(conversation): Visible, Path((_, id)): Path<(String, SubmissionId)>) -> Result<Json<Done>> {
+    to_the_end(async move { conversation.erase_withdrawn(id).await.map(|()| Done {}) }).await
+}
+
 /// A client that hangs up must not leave an erasure half done.
-async fn to_the_end(
-    erasure: impl Future<Output = abide_agent::Result<Erased, Error>> + Send + 'static,
-) -> Result<Json<Erased>> {
+async fn to_the_end<T: Send + 'static>(
+    erasure: impl Future<Output = abide_agent::Result<T, Error>> + Send + 'static,
+) -> Result<Json<T>> {
     Ok(Json(tokio::spawn(erasure).await.map_err(Error::application)??))
 }

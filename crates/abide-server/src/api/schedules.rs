@@ -14,7 +14,12 @@ pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/schedules", Role::Viewer, list, "List reminders and schedules, by conversation and age"),
         Route::post("/v1/conversations/{conversation}/schedules", Role::Member, add, "Add a reminder or a schedule"),
-        Route::delete("/v1/schedules/{schedule}", Role::Member, cancel, "Cancel a reminder or a schedule"),
+        Route::delete(
+            "/v1/schedules/{schedule}",
+            Role::Member,
+            cancel,
+            "Cancel a reminder or a schedule. A member can cancel only their own",
+        ),
     ]
 }
 
@@ -46,13 +51,16 @@ async fn add(app: App, target: Writable, Json(new): Json<NewSchedule>) -> Result
     let keeper =
         engine.service::<Schedules>().map_err(|_| Refusal::conflict("unsupported", "schedules are off here"))?;
     keeper.check(&new, engine.now())?;
-    Ok(Json(schedules::create(target.open().await?, new).await?))
+    Ok(Json(schedules::create_for(target.caller.person(), target.open().await?, new).await?))
 }
 
 async fn cancel(app: App, caller: Caller, Path(id): Path<TaskId>) -> Result<Json<Schedule>> {
     if !caller.sees(id.tree) {
         return Err(Refusal::not_found(format_args!("schedule {id}")));
     }
-    caller.check_may_act_in(&app.harness.conversation_by_id(id.tree.root())).await?;
+    let conversation = app.harness.conversation_by_id(id.tree.root());
+    let schedule = conversation.read(|reader| Schedule::find(reader, id)).await?;
+    caller.check_may_act_in(&conversation).await?;
+    schedule.check_cancellable_by(&caller.person()).map_err(Refusal::forbidden)?;
     Ok(Json(caller.wait_for(&app, schedules::cancel(&app.harness, id)).await??))
 }

@@ -137,7 +137,7 @@ async fn withdraw(
     Visible(conversation): Visible,
     Path((_, id)): Path<(String, SubmissionId)>,
 ) -> Result<Json<Submission>> {
-    if find(&conversation, id).await?.author.as_ref() != Some(&caller.name) && !caller.is_operator() {
+    if !caller.answers_for(&*find(&conversation, id).await?) {
         return Err(Refusal::forbidden("only its author or an operator can withdraw a submission"));
     }
     match app.harness.submission(id).withdraw().await? {
@@ -150,6 +150,11 @@ pub(super) async fn find(conversation: &Conversation, id: SubmissionId) -> Resul
     let record = conversation.read(|reader| Ok(reader.submission(id)?.cloned())).await?;
     let own = record.filter(|record| record.conversation == conversation.id());
     own.ok_or_else(|| Refusal::not_found(format_args!("submission {id} in this conversation")))
+}
+
+/// What someone has taken back is not for the others in the conversation.
+pub(super) fn withdrawn(caller: &Caller, record: &SubmissionRecord) -> Result<Option<Withdrawn>> {
+    Ok(if caller.answers_for(record) { Withdrawn::of(record)? } else { None })
 }
 
 pub(super) async fn receipt(
@@ -171,7 +176,7 @@ pub(super) async fn describe(
         SubmissionState::Done { answer, .. } => (SubmissionStatus::Done, *answer, None),
         SubmissionState::Unanswered { reason, .. } => (SubmissionStatus::Unanswered, None, Some(reason)),
     };
-    let (text, images) = match (Withdrawn::of(record)?, record.state.entry()) {
+    let (text, images) = match (withdrawn(caller, record)?, record.state.entry()) {
         (Some(Withdrawn { text, images, .. }), _) => (text, images),
         (None, Some(entry)) => (start_of(&conversation.entry(entry).await?.text(), BRIEF), Vec::new()),
         (None, None) => {

@@ -16,7 +16,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::get("/v1/tokens", Role::Operator, list, "List tokens"),
         Route::post("/v1/tokens", Role::Operator, add, "Issue a token"),
         Route::patch(ONE, Role::Operator, change, "Let a token see all conversations, or take that back"),
-        Route::delete(ONE, Role::Operator, revoke, "Revoke a token, with its cookies and watches"),
+        Route::delete(ONE, Role::Operator, revoke, "Revoke a token, with its cookies, watches and schedules"),
         Route::put(
             OPENED,
             Role::Operator,

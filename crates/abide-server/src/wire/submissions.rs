@@ -55,7 +55,7 @@ pub struct Submission {
     pub author: Option<String>,
     /// Its request id, which only its author and operators see.
     pub request_id: Option<String>,
-    /// The start of its text, or all of it if it was withdrawn.
+    /// The start of its text, or all of it if it was withdrawn. Only its author and operators see that.
     pub text: String,
     /// Its images, if it was withdrawn. The conversation's `blobs` has their bytes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -10,6 +10,7 @@ mod members;
 mod openapi;
 mod opening;
 mod rights;
+mod schedules;
 mod search;
 mod submissions;
 mod tokens;

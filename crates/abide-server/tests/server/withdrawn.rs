@@ -45,6 +45,23 @@ async fn its_whole_text_and_its_image_outlast_a_restart_and_go_with_the_conversa
 }
 
 #[tokio::test]
+async fn others_cannot_read_it_and_the_operator_can_erase_it() {
+    let world = World::new().await;
+    let (ann, bob) = (world.person("ann", "member").await, world.person("bob", "member").await);
+    let (chat, (input, blob)) = (ann.create("a").await, illustrated("pin 1234"));
+    ann.say(&chat, "hang").await;
+    let (receipt, image) = (ann.submit(&chat, input).await, format!("{chat}/blobs/{blob}"));
+    world.operator.delete(format!("{receipt}/content")).await.refused(400, "invalid");
+    assert_eq!(ann.delete(&receipt).await.ok()["text"], "pin 1234");
+    assert_eq!((ann.get(&image).await.status, bob.get(&image).await.status), (200, 404));
+    assert_eq!(bob.get(&receipt).await.ok()["text"], "");
+
+    world.operator.delete(format!("{receipt}/content")).await.ok();
+    assert_eq!(ann.get(&receipt).await.ok()["text"], "");
+    assert_eq!(world.harness.engine().blob(blob).await.unwrap(), None);
+}
+
+#[tokio::test]
 async fn erasing_an_entry_takes_a_withdrawn_copy_and_spares_the_image_of_another() {
     let world = World::new().await;
     let (operator, chat) = (&world.operator, world.operator.create("a").await);

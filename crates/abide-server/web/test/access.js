@@ -162,6 +162,21 @@ test("after signing out, the cookie and its pass let nobody in", async (t) => {
   assert.equal((await replay()).status, 401);
 });
 
+test("a schedule shows who set it, and a member can cancel only their own", async (t) => {
+  const { server, open } = await world(t);
+  const id = await server.create("team");
+  await server.api("POST", `/conversations/${id}/schedules`, { text: "Post the agenda", cron: "0 9 * * MON" });
+  const ann = await open("schedules", { token: await server.issue("ann", "member", [id]) });
+  await sees(ann, "set by operator");
+  await counts(button(ann, "Cancel"), 0);
+  await button(ann, "New schedule").click();
+  await ann.getByLabel("Message").fill("Water the plants");
+  await ann.getByLabel("When").fill("2099-01-01T09:00");
+  await button(ann, "Schedule").click();
+  await sees(ann, "set by ann");
+  await counts(button(ann, "Cancel"), 1);
+});
+
 test("controls follow the role", async (t) => {
   const { server, model, open } = await world(t);
   const id = await server.create("team");

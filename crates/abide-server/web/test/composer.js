@@ -86,6 +86,9 @@ test("what is withdrawn comes back whole and in order, whoever stops the run", a
   await openTab(page, "Submissions");
   await button(page, "Edit again").first().click();
   await holds(long);
+  await button(page, "Erase this message").first().click();
+  await button(page, "Erase").click();
+  await counts(button(page, "Edit again"), 2);
 });
 
 test("two tabs share a draft", async (t) => {

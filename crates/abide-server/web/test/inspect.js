@@ -36,11 +36,14 @@ test("a submission leads to its answer, that to its task, and that to what the m
 });
 
 test("parallel calls overlap in the timeline, and one can be aborted alone", async (t) => {
-  const { server, model, open } = await world(t);
+  const script = `export default {
+    tools: [{ name: "doze", description: "Wait", execute: () => new Promise((wake) => setTimeout(wake, 600_000)) }],
+  };`;
+  const { server, model, open } = await world(t, { prepare: (home) => home.write("extensions/doze.js", script) });
   const page = await open(`c/${await server.create()}`);
   await send(page, "Wait twice");
-  (await model.next()).call("bash", { command: "sleep 600" }).call("bash", { command: "sleep 601" }).end();
-  const calls = link(inspector(page), /^bash/);
+  (await model.next()).call("doze", {}).call("doze", {}).end();
+  const calls = link(inspector(page), /^doze/);
   await eventually(async () => {
     const [a, b] = await calls
       .locator(".running")

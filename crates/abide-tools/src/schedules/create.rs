@@ -1,6 +1,6 @@
 //! Checking a new schedule, and starting its task.
 
-use abide_agent::{Document, Error, Request, Timestamp, Tx};
+use abide_agent::{Document, Error, Person, Request, Timestamp, Tx};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -68,14 +68,9 @@ impl NewSchedule {
         let (time_zone, next_at) = (zone.iana_name().unwrap_or(name).into(), calendar::instant(&first));
         Ok(Plan { text: text.into(), cron, time_zone, next_at, ..Plan::default() })
     }
-}
 
-impl Request for NewSchedule {
-    const KIND: &str = "abide.new_schedule";
-    type Verdict = Schedule;
-
-    fn admit(&self, tx: &mut Tx<'_>) -> Result<Schedule, Error> {
-        let plan = self.plan(&tx.service::<Schedules>()?.time_zone, tx.now())?;
+    fn start(&self, tx: &mut Tx<'_>, author: Option<Person>) -> Result<Schedule, Error> {
+        let plan = Plan { author, ..self.plan(&tx.service::<Schedules>()?.time_zone, tx.now())? };
         if Schedule::of_tree(tx)?.len() >= MAX_SCHEDULES {
             return Err(Error::invalid(format!("the conversation has {MAX_SCHEDULES} schedules; cancel one first")));
         }
@@ -84,5 +79,31 @@ impl Request for NewSchedule {
         let timer = tx.within(top, |tx| tx.spawn_background(Timer::Set))?;
         tx.edit(Plan::doc().of(timer), |stored| stored.clone_from(&plan))?;
         Ok(Schedule::new(timer.id, &plan))
+    }
+}
+
+/// Its author is the person whose input set off the work at hand.
+impl Request for NewSchedule {
+    const KIND: &str = "abide.new_schedule";
+    type Verdict = Schedule;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<Schedule, Error> {
+        let author = Person::of(tx)?;
+        self.start(tx, author)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Set {
+    pub(super) new: NewSchedule,
+    pub(super) author: Person,
+}
+
+impl Request for Set {
+    const KIND: &str = "abide.set_schedule";
+    type Verdict = Schedule;
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<Schedule, Error> {
+        self.new.start(tx, Some(self.author.clone()))
     }
 }

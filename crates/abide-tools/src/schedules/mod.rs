@@ -13,21 +13,32 @@
 //! ```
 
 mod calendar;
+mod cancel;
 mod create;
 mod erasure;
+mod rights;
 mod timer;
 mod tool;
 
 use std::time::Duration;
 
-use abide_agent::{Conversation, ConversationId, Error, Extension, Harness, HarnessBuilder, Reader, TaskId, Timestamp};
+use abide_agent::{
+    Conversation, ConversationId, Error, Extension, Harness, HarnessBuilder, Person, Reader, TaskId, Timestamp,
+};
 use abide_core::{Scope, storage::Page};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::create::{NewSchedule, When};
-use self::timer::{Plan, Timer};
+use self::{
+    cancel::Cancel,
+    create::Set,
+    timer::{Plan, Timer},
+};
+pub use self::{
+    create::{NewSchedule, When},
+    rights::confine,
+};
 
 /// The kind of the task that keeps one schedule.
 pub const SCHEDULE_TASK: &str = "abide.schedule";
@@ -73,6 +84,8 @@ impl Schedules {
             .service(self)
             .task::<Timer>()
             .request::<NewSchedule>()
+            .request::<Set>()
+            .request::<Cancel>()
             .before_erasure(erasure::cancel_copies)
             .install(extension)
     }
@@ -85,6 +98,9 @@ pub struct Schedule {
     pub id: TaskId,
     /// The conversation that it writes to.
     pub conversation: ConversationId,
+    /// The name of the person who set it, or who asked the agent to. It fires on their behalf.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
     /// What the agent is told.
     pub text: String,
     /// Its pattern, if it recurs.
@@ -102,7 +118,8 @@ pub struct Schedule {
 impl Schedule {
     fn new(id: TaskId, plan: &Plan) -> Self {
         let Plan { text, cron, time_zone, next_at, last_at, missed, .. } = plan.clone();
-        Self { id, conversation: id.tree.root(), text, cron, time_zone, next_at, last_at, missed }
+        let author = plan.author.as_ref().map(|person| person.name().into());
+        Self { id, conversation: id.tree.root(), author, text, cron, time_zone, next_at, last_at, missed }
     }
 
     /// The schedules of the tree at hand, oldest first.
@@ -112,11 +129,32 @@ impl Schedule {
         let plans: Vec<_> = timers.map(|task| Ok(Self::new(task.id, &*Plan::of(reader, task.id)?))).collect();
         plans.into_iter().collect()
     }
+
+    /// One of the schedules of the tree at hand.
+    pub fn find(reader: &Reader<'_>, id: TaskId) -> Result<Self, Error> {
+        let found = Self::of_tree(reader)?.into_iter().find(|schedule| schedule.id == id);
+        found.ok_or_else(|| Error::NotFound(format!("schedule {id}")))
+    }
+
+    /// Fails if it is another's, and this person is no operator.
+    pub fn check_cancellable_by(&self, person: &Person) -> Result<(), Error> {
+        match self.author.as_deref().filter(|author| !person.is_operator() && *author != person.name()) {
+            Some(author) => {
+                Err(Error::invalid(format!("only {author}, who set it, or an operator can cancel this schedule")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
-/// Adds a schedule, whichever process runs the conversation. A subagent's goes to its top-level conversation.
+/// Adds a schedule of the operator's, whichever process runs the conversation. A subagent's goes to its top-level conversation.
 pub async fn create(conversation: &Conversation, new: NewSchedule) -> Result<Schedule, Error> {
-    conversation.harness().engine().request(conversation.id(), &new).await
+    create_for(Person::default(), conversation, new).await
+}
+
+/// Like [`create`], for a schedule that fires on behalf of this person.
+pub async fn create_for(author: Person, conversation: &Conversation, new: NewSchedule) -> Result<Schedule, Error> {
+    conversation.harness().engine().request(conversation.id(), &Set { new, author }).await
 }
 
 /// Up to `limit` of the store's schedules after the one with the id `after`, by conversation and then by age.
@@ -128,14 +166,8 @@ pub async fn list(harness: &Harness, after: Option<TaskId>, limit: usize) -> Res
 
 /// Removes a schedule, and gives it as it was.
 pub async fn cancel(harness: &Harness, id: TaskId) -> Result<Schedule, Error> {
-    let schedule = match harness.conversation_by_id(id.tree.root()).read(|reader| find(reader, id)).await {
-        Err(Error::NotFound(_)) => return Err(Error::NotFound(format!("schedule {id}"))),
-        found => found?,
-    };
-    harness.abort_task(id).await.map(|()| schedule)
-}
-
-fn find(reader: &Reader<'_>, id: TaskId) -> Result<Schedule, Error> {
-    let found = Schedule::of_tree(reader)?.into_iter().find(|schedule| schedule.id == id);
-    found.ok_or_else(|| Error::NotFound(format!("schedule {id}")))
+    match harness.engine().request(id.tree.root(), &Cancel(id)).await {
+        Err(Error::NotFound(_)) => Err(Error::NotFound(format!("schedule {id}"))),
+        cancelled => cancelled,
+    }
 }

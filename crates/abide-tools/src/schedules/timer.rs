@@ -4,8 +4,8 @@
 use std::{fmt::Write, sync::Arc, time::Duration};
 
 use abide_agent::{
-    AgentTx, Document, DocumentScope, Error, Failure, Input, Reader, Result, Sleep, Step, SubmissionId, Task,
-    TaskContext, TaskId, Timestamp, Tx,
+    AgentTx, Conversation, Document, DocumentScope, Error, Failure, Input, Person, Reader, Result, Sleep, Step,
+    SubmissionId, Task, TaskContext, TaskId, Timestamp, Tx,
 };
 use abide_core::{Address, Scope, copy::RESTORED};
 use jiff::ZonedDateTime;
@@ -14,17 +14,21 @@ use serde::{Deserialize, Serialize};
 use super::{
     AUTHOR, MAX_LATENESS, SCHEDULE_TASK,
     calendar::{self, Pattern},
+    rights,
 };
 
 /// A firing that is later than this says so.
 const ON_TIME: Duration = Duration::from_mins(1);
 
-/// How long to wait when this machine cannot work out a schedule's times, as without time zone data.
+/// How long to wait when this machine cannot work out whether or when a schedule fires, as without time zone data.
 const RETRY_AFTER: Duration = Duration::from_mins(15);
 
 /// What a schedule is, and how it has fared. It belongs to the task, so it ends with it and no fork inherits it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Plan {
+    /// Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) author: Option<Person>,
     pub(super) text: String,
     pub(super) cron: Option<String>,
     pub(super) time_zone: String,
@@ -88,16 +92,36 @@ impl Task for Timer {
     async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {
         let (id, now) = (task.id(), task.now());
         let plan = task.read(|reader| Plan::of(reader, id)).await?;
-        if now < plan.next_at {
-            return Ok(Step::sleep(Sleep::until(plan.next_at), Self::Fire));
-        }
-        match Firing::work_out(&plan, now) {
-            Ok(firing) => task.decide(|tx| firing.store(tx, id, Plan::clone(&plan))).await,
+        match Next::of(&Conversation::of(task)?, &plan, now).await {
+            Ok(Next::End) => Ok(Step::done(())),
+            Ok(Next::Wait) => Ok(Step::sleep(Sleep::until(plan.next_at), Self::Fire)),
+            Ok(Next::Fire(firing)) => task.decide(|tx| firing.store(tx, id, Plan::clone(&plan))).await,
+            Err(stopping @ (Error::Cancelled | Error::Closed)) => Err(stopping.into()),
             Err(error) => {
                 task.engine().report(Some(task.conversation()), format!("schedule {id}"), error);
                 Ok(Step::sleep(Sleep::until(now + RETRY_AFTER), Self::Fire))
             }
         }
+    }
+}
+
+/// What a timer that has woken does.
+enum Next {
+    /// Its author has lost the right to it.
+    End,
+    Wait,
+    Fire(Firing),
+}
+
+impl Next {
+    async fn of(conversation: &Conversation, plan: &Plan, now: Timestamp) -> Result<Self, Error> {
+        Ok(if rights::has_lapsed(conversation, plan.author.as_ref()).await? {
+            Self::End
+        } else if now < plan.next_at {
+            Self::Wait
+        } else {
+            Self::Fire(Firing { is_unheard: conversation.is_dormant().await?, ..Firing::work_out(plan, now)? })
+        })
     }
 }
 
@@ -109,16 +133,18 @@ struct Firing {
     /// How many came before that one.
     overtaken: u64,
     next: Option<Timestamp>,
+    /// Whether nobody would hear the answer.
+    is_unheard: bool,
 }
 
 impl Firing {
     fn work_out(plan: &Plan, now: Timestamp) -> Result<Self, Error> {
         let zone = calendar::zone(&plan.time_zone)?;
         let (now, due) = (calendar::local(now, &zone)?, calendar::local(plan.next_at, &zone)?);
-        let Some(cron) = &plan.cron else { return Ok(Self { now, due, overtaken: 0, next: None }) };
+        let Some(cron) = &plan.cron else { return Ok(Self { now, due, overtaken: 0, next: None, is_unheard: false }) };
         let pattern = Pattern::parse(cron)?;
         let (due, overtaken) = pattern.catch_up(due, &now);
-        Ok(Self { next: pattern.next(&now).as_ref().map(calendar::instant), now, due, overtaken })
+        Ok(Self { next: pattern.next(&now).as_ref().map(calendar::instant), now, due, overtaken, is_unheard: false })
     }
 
     fn lateness(&self) -> Duration {
@@ -128,11 +154,11 @@ impl Firing {
     fn store(&self, tx: &mut Tx<'_>, id: TaskId, mut plan: Plan) -> Result<Step<Timer>, Error> {
         let is_unanswered = tx.open_submissions().any(|input| Some(input.id) == plan.last_input);
         plan.missed += self.overtaken;
-        if is_unanswered || (plan.cron.is_some() && self.lateness() > MAX_LATENESS) {
+        if is_unanswered || self.is_unheard || (plan.cron.is_some() && self.lateness() > MAX_LATENESS) {
             plan.missed += 1;
         } else {
             let input = Input::text(self.message(id, &plan)).author(AUTHOR).survive_abort();
-            plan.last_input = Some(tx.submit(input)?);
+            plan.last_input = Some(tx.submit(plan.author.clone().into_iter().fold(input, Input::on_behalf_of))?);
             (plan.last_at, plan.reported) = (Some(tx.now()), plan.missed);
         }
         let Some(next_at) = self.next else { return Ok(Step::done(())) };

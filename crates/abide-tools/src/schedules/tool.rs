@@ -1,11 +1,13 @@
 //! The agent's tool. It is one tool, since every conversation pays for its description. The time is in its results and
 //! not in the prompt, where it would spoil the provider's cache.
 
-use abide_agent::{Call, ConversationId, Error, Request, Result, TaskId, Timestamp, Tool, ToolOutput, Touches, Tx};
+use abide_agent::{
+    Call, ConversationId, Error, Person, Request, Result, TaskId, Timestamp, Tool, ToolOutput, Touches, Tx,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{AUTHOR, MIN_INTERVAL, NewSchedule, Schedule, Schedules, When, calendar, find};
+use super::{AUTHOR, Cancel, MIN_INTERVAL, NewSchedule, Schedule, Schedules, When, calendar};
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -51,8 +53,9 @@ fn act(tx: &mut Tx<'_>, args: &Args) -> Result<String, Error> {
     let mut lines = vec![format!("It is now {}.", show(tx.now(), &time_zone)?)];
     if let Some(id) = given(&args.cancel) {
         let id: TaskId = id.parse().map_err(|_| Error::NotFound(format!("schedule {id}")))?;
-        lines.push(format!("Cancelled {}", describe(&find(tx, id)?)?));
-        tx.abort_task(id)?;
+        let schedule = Schedule::find(tx, id)?;
+        Person::of(tx)?.map_or(Ok(()), |person| schedule.check_cancellable_by(&person))?;
+        lines.push(format!("Cancelled {}", describe(&Cancel(id).admit(tx)?)?));
     }
 
     let times = [given(&args.after).map(When::After), given(&args.at).map(When::At), given(&args.cron).map(When::Cron)];
@@ -90,8 +93,10 @@ fn show(at: Timestamp, time_zone: &str) -> Result<String, Error> {
     Ok(calendar::show(&calendar::local(at, &calendar::zone(time_zone)?)?))
 }
 
-fn describe(Schedule { id, text, cron, time_zone, next_at, missed, .. }: &Schedule) -> Result<String, Error> {
+fn describe(Schedule { id, author, text, cron, time_zone, next_at, missed, .. }: &Schedule) -> Result<String, Error> {
     let repeats = cron.as_ref().map_or_else(|| "once".into(), |cron| format!("cron {cron}, next"));
     let missed = if *missed > 0 { format!(", {missed} skipped so far") } else { String::new() };
-    Ok(format!("{id} ({repeats} {}{missed}): {text}", show(*next_at, time_zone)?))
+    let author = author.as_deref().filter(|author| *author != Person::default().name());
+    let author = author.map(|author| format!(", set by {author}")).unwrap_or_default();
+    Ok(format!("{id} ({repeats} {}{missed}{author}): {text}", show(*next_at, time_zone)?))
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use abide_agent::{
-    Abort, Clock, Conversation, EntryRange, Harness, Input, Latch, ManualClock, NewConversation, Script, ScriptedModel,
-    Timestamp,
+    Abort, Clock, Conversation, EntryRange, Harness, Input, Latch, ManualClock, NewConversation, Person, Script,
+    ScriptedModel, Timestamp,
 };
 use abide_core::storage::{Fate, Faults, Faulty, Memory};
 use abide_tools::{
@@ -276,6 +276,41 @@ async fn stopping_all_work_leaves_schedules_as_they_are_and_only_an_erasure_take
     assert_eq!(process.fired().await.len(), 2);
     process.chat.erase("operator").await.unwrap();
     assert_eq!(process.all().await, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_schedule_is_its_askers_through_subagents_and_firings_and_no_other_guest_can_cancel_it() {
+    let world = World::at("2027-01-04T08:00Z");
+    let process = world.start().await;
+    let ask = async |name, text: String| {
+        process.chat.ask(Input::text(text).on_behalf_of(Person::guest(name))).await.unwrap().text
+    };
+    let again = format!("schedule {}", json!({ "text": "Tea.", "after": "1h" }));
+    let task = format!("schedule {}", json!({ "text": again, "after": "10m" }));
+    ask("ann", format!("subagent {}", json!({ "task": task }))).await;
+    assert_eq!(process.only().await.author.as_deref(), Some("ann"));
+    world.move_to(process.only().await.next_at);
+    assert_eq!(process.fired().await.len(), 1);
+
+    let second = process.only().await;
+    assert_eq!((second.text.as_str(), second.author.as_deref()), ("Tea.", Some("ann")));
+    let cancel = format!("schedule {}", json!({ "cancel": second.id }));
+    assert!(ask("bob", cancel.clone()).await.contains("only ann"));
+    assert!(ask("ann", cancel).await.contains("Cancelled"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn cancelling_takes_back_a_firing_that_waits_its_turn() {
+    let world = World::at("2027-01-04T08:00Z");
+    let process = world.start().await;
+    let schedule = process.create("Check.", cron("*/5 * * * *")).await;
+    process.chat.submit("Something slow.").await.unwrap();
+    world.slow.reached(1).await;
+    world.move_to(schedule.next_at);
+    process.harness.engine().wait(process.chat.id(), |it| Ok(it.open_submissions().nth(1).map(drop))).await.unwrap();
+    schedules::cancel(&process.harness, schedule.id).await.unwrap();
+    world.slow.open();
+    assert_eq!((process.fired().await, process.all().await), (vec![], vec![]));
 }
 
 #[tokio::test(start_paused = true)]

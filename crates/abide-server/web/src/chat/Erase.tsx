@@ -29,6 +29,16 @@ export function EraseEntry({ entry, onClose }: { entry: string; onClose: () => v
   );
 }
 
+export function EraseWithdrawn({ submission, onClose }: { submission: string; onClose: () => void }) {
+  const { id } = useConversation();
+  const erase = () => act(() => api.delete(v1`/conversations/${id}/submissions/${submission}/content`, PATIENTLY));
+  return (
+    <FormDialog title="Erase this withdrawn message?" action="Erase" danger onSubmit={erase} onClose={onClose}>
+      <p>Its text and images go, and its receipt stays. This cannot be undone.</p>
+    </FormDialog>
+  );
+}
+
 export function EraseConversation({ title, onClose }: { title: string; onClose: () => void }) {
   const { id } = useConversation();
   const heirs = useList<Heir>(v1`/conversations/${id}/heirs`).value.value ?? [];

@@ -1,7 +1,8 @@
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { speech } from "../api/chats";
 import { isConversationId, shortId } from "../api/entries";
 import type { Submission } from "../api/types";
+import { EraseWithdrawn } from "../chat/Erase";
 import { act } from "../state/actions";
 import { withdraw } from "../state/commands";
 import { useConversation } from "../state/conversation";
@@ -63,6 +64,7 @@ function Older({ id }: { id: string }) {
 function Receipt({ submission, selected }: { submission: Submission; selected: boolean }) {
   const conversation = useConversation();
   const { id, status, author, entry, answer } = submission;
+  const [erasing, setErasing] = useState(false);
   const isOwn = isOperator.value || author === session.value!.name;
   const { who, said } = speech(author, submission.text);
   const isSettled = status === "done" || status === "unanswered";
@@ -83,7 +85,11 @@ function Receipt({ submission, selected }: { submission: Submission; selected: b
         {isOwn && isWithdrawn(submission) && (
           <Button onClick={() => act(() => giveBack(conversation.id, submission))}>Edit again</Button>
         )}
+        {isOperator.value && isWithdrawn(submission) && (
+          <Button icon="erase" label="Erase this message" onClick={() => setErasing(true)} />
+        )}
       </header>
+      {erasing && <EraseWithdrawn submission={id} onClose={() => setErasing(false)} />}
       <ol class="stages" aria-label={`Status: ${status}`}>
         <li class="reached">Queued</li>
         <li class={classes(entry && "reached")}>Placed {entry && <Reference tab="entries" id={entry} />}</li>

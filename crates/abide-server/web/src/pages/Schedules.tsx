@@ -6,7 +6,7 @@ import { act } from "../state/actions";
 import { titleOf, useOverview } from "../state/overview";
 import { POLL_MS, usePages } from "../state/resource";
 import { linkInto } from "../state/route";
-import { canWrite } from "../state/session";
+import { canWrite, isOperator, mayActIn, session } from "../state/session";
 import { Button, Field, type FormValues } from "../ui/controls";
 import { Badge, Countdown, Empty, Loaded, Time } from "../ui/display";
 import { Icon } from "../ui/Icon";
@@ -50,7 +50,8 @@ export function SchedulesPage() {
 }
 
 function ScheduleRow({ schedule }: { schedule: Schedule }) {
-  const { id, conversation, text, cron, next_at: next, last_at: last, missed } = schedule;
+  const { id, conversation, text, cron, next_at: next, last_at: last, missed, author } = schedule;
+  const mayCancel = isOperator.value || (canWrite.value && (!author || author === session.value!.name));
   return (
     <li class="record">
       <Icon name={cron ? "repeat" : "clock"} />
@@ -60,6 +61,12 @@ function ScheduleRow({ schedule }: { schedule: Schedule }) {
           <a href={linkInto(conversation, "tasks", id)}>{useOverview().title(conversation)}</a> ·{" "}
           {cron ? <code>{cron}</code> : "Once"}
           {cron && ` ${schedule.time_zone}`}
+          {author && (
+            <>
+              {" · set by "}
+              <bdi>{author}</bdi>
+            </>
+          )}
           {last && (
             <>
               {" · last "}
@@ -75,14 +82,14 @@ function ScheduleRow({ schedule }: { schedule: Schedule }) {
           <Time at={next} />
         </div>
       )}
-      {canWrite.value && <Button onClick={() => act(() => api.delete(v1`/schedules/${id}`))}>Cancel</Button>}
+      {mayCancel && <Button onClick={() => act(() => api.delete(v1`/schedules/${id}`))}>Cancel</Button>}
     </li>
   );
 }
 
 function NewSchedule({ onClose }: { onClose: () => void }) {
   const [repeats, setRepeats] = useState(false);
-  const conversations = [...useOverview().conversations.value.values()];
+  const conversations = [...useOverview().conversations.value.values()].filter(mayActIn);
   const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const add = (value: FormValues) => {
     const when = repeats
