@@ -48,8 +48,8 @@ macro_rules! settings {
             self
         }
 
-        /// Sets how many requests may be under way at once; the others wait, and people take turns. The default is 64, and 0 removes
-        /// the cap.
+        /// Sets how many requests may be under way at once; the others wait, and people take turns. The default is 64,
+        /// and 0 removes the cap.
         pub fn max_concurrent_requests(mut self, requests: usize) -> Self {
             self$(.$field)?.endpoint.throttle = Throttle::new(requests);
             self

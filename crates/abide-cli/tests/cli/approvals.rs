@@ -157,3 +157,44 @@ async fn no_choice_of_extensions_escapes_the_configurations_guard_or_instruction
     world.until_stored(|view| !view.status.approvals.is_empty()).await;
     assert!(world.server.requests()[0].texts("system").concat().contains("Rhyme."));
 }
+
+/// A world whose model runs each input as a command.
+async fn obedient(approval: &str) -> World {
+    let world = World::new(|it| if it.last_role() == "tool" { echo(it) } else { bash(&it.last_text()) }).await;
+    world.configure("", &format!("{GUARD}\n{approval}"));
+    world
+}
+
+#[tokio::test]
+async fn an_allowed_command_runs_unasked_and_nothing_rides_along_with_it() {
+    let world = obedient("commands = [\"echo *\"]").await;
+    assert_eq!(world.run(&["run", "echo 'one; two'"]).await.ok().trim(), "re: one; two");
+    let run = world.start(&["run", "echo one; echo two > effects"]);
+    let id = approval_id(&run).await;
+    world.run(&["approve", &id, "--always"]).await.with(2, &["can only be approved once"]);
+    world.run(&["approve", &id, "--deny"]).await.ok();
+    run.end().await.ok();
+    assert_eq!(world.read("work/effects"), "");
+
+    world.configure("", "[approval]\ncommands = [\"ls | wc\"]");
+    world.run(&["run", "go"]).await.with(2, &["config.toml", "not one plain command"]);
+}
+
+#[tokio::test]
+async fn always_allows_one_command_in_one_conversation() {
+    let world = obedient("").await;
+    let run = world.start(&["run", "echo one", "-c", "a"]);
+    let id = approval_id(&run).await;
+    assert!(run.says("--always").await.contains(world.path("work").canonicalize().unwrap().to_str().unwrap()));
+    world.run(&["approve", &id, "--always"]).await.ok();
+    run.end().await.ok();
+    assert_eq!(world.run(&["run", "echo  one", "-c", "a"]).await.ok().trim(), "re: one");
+
+    for (command, conversation) in [("echo two", "a"), ("echo one", "b")] {
+        let mut run = Process::on_terminal(world.command(&["run", command, "-c", conversation]));
+        run.says("Approve it?").await;
+        run.type_in("always\n");
+        run.end().await.ok();
+        world.run(&["run", command, "-c", conversation]).await.ok();
+    }
+}

@@ -64,3 +64,43 @@ async fn a_queued_input_changes_only_the_figure_that_it_names() {
     }
     assert_eq!(world.listing().await[0]["budget"], serde_json::json!({ "tokens": 70000, "dollars": 2.0 }));
 }
+
+#[tokio::test]
+async fn the_days_budget_spans_conversations_and_processes() {
+    let world = costly().await;
+    world.configure("", "[budget.daily]\ntokens = 3000");
+    world.run(&["run", "go", "-c", "a"]).await.ok();
+    let stopped = world.run(&["run", "go", "-c", "b"]).await.with(1, &["today's budget", "renewed at midnight UTC"]);
+    assert!(!stopped.err.contains("--budget-tokens"), "{stopped:?}");
+}
+
+#[tokio::test]
+async fn a_run_that_has_used_its_allowance_says_how_to_go_on() {
+    let world = costly().await;
+    world.configure("", "[allowance]\nrequests = 1");
+    world.run(&["run", "go", "-c", "a"]).await.with(1, &["paused", "abide continue a"]);
+    assert_eq!(world.run(&["continue", "a"]).await.ok(), "re: hi");
+}
+
+#[tokio::test]
+async fn usage_sums_the_ledger_also_after_an_erasure() {
+    let world = costly().await;
+    world.run(&["usage"]).await.with(0, &["Nothing has been spent"]);
+    for name in ["a", "b"] {
+        world.run(&["run", "go", "-c", name]).await.ok();
+    }
+    world.run(&["erase", "b", "--yes"]).await.ok();
+
+    let table = world.run(&["usage", "--by", "conversation,model", "--since", "7d"]).await;
+    let table = table.with(0, &["local/small has no known price"]).out;
+    let mut rows = Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split_whitespace())));
+    assert_eq!(rows.pop().unwrap(), ["Total", "4000", "0", "0", "4000", "0.0000"]);
+    assert!(rows.len() == 3 && rows.contains(&vec!["a", "local/small", "2000", "0", "0", "2000", "0.0000"]), "{table}");
+    assert!(table.contains("(erased)"), "{table}");
+
+    let row = world.run(&["usage", "--by", "person", "--json"]).await.ok();
+    let row: serde_json::Value = serde_json::from_str(&row).unwrap();
+    assert_eq!((&row["person"], &row["usage"]["input"]), (&"operator".into(), &4000.into()));
+    world.run(&["usage", "--until", "2020-01-01"]).await.with(0, &["Nothing was spent"]);
+    world.run(&["usage", "--since", "last week"]).await.with(2, &["--since"]);
+}

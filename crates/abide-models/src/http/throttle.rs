@@ -1,4 +1,5 @@
-//! A cap on one provider's concurrent requests, at which people take turns, and a pause that they all observe after a rate limit.
+//! A cap on one provider's concurrent requests, at which people take turns, and a pause that they all observe after a
+//! rate limit.
 
 use std::{
     collections::BTreeMap,

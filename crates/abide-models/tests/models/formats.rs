@@ -83,6 +83,14 @@ async fn the_output_limit_and_a_filter_are_told_from_a_normal_end() {
 }
 
 #[tokio::test]
+async fn a_reply_that_a_filter_stopped_has_its_usage() {
+    for target in TARGETS {
+        let error = target.outcome(Script::new().text("Hi").finish("content_filter").usage(700, 30)).await.unwrap_err();
+        assert_eq!(error.usage.tokens(), 730, "{target:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_silent_model_times_out_although_pings_keep_coming() {
     let ping = "event: ping\ndata: {\"type\":\"ping\"}\n\n";
     let (server, _) = serve(Script::new().text("Hi").repeat(ping, Duration::from_millis(1))).await;

@@ -1,6 +1,6 @@
 use std::{sync::mpsc, time::Duration};
 
-use abide_agent::{ModelError, Reply};
+use abide_agent::{Message, ModelError, ModelRequest, Person, Reply};
 use abide_models::{
     Api, Provider,
     testing::{ChatServer, Gate, Script},
@@ -93,4 +93,27 @@ async fn other_failures_pause_nothing() {
         }
         assert_eq!(server.requests().len(), 2);
     }
+}
+
+#[tokio::test]
+async fn people_take_turns_however_many_requests_one_of_them_has_waiting() {
+    let gate = Gate::new();
+    let (server, _) = serve(Script::new().text("Hi").pause(&gate)).await;
+    let provider = server.provider(Api::OpenAiChat).max_concurrent_requests(1);
+    let start_for = |name: &str| {
+        let (provider, request) = (provider.clone(), request(vec![Message::user(name)]));
+        let request = ModelRequest { person: Person::guest(name), ..request };
+        tokio::spawn(async move { ask(&provider, &request).await })
+    };
+    let mut requests = Vec::from_iter((0..50).map(|_| start_for("ann")));
+    server.wait_for_requests(1).await;
+    requests.extend([start_for("bob"), start_for("bob")]);
+    assert_eq!(arrived(&server).await, 1);
+
+    gate.release();
+    for request in requests {
+        request.await.unwrap().unwrap();
+    }
+    let order = Vec::from_iter(server.requests().iter().take(6).map(|request| request.last_text().to_string()));
+    assert_eq!(order, ["ann", "ann", "bob", "ann", "bob", "ann"]);
 }

@@ -2,5 +2,6 @@
 
 mod conversations;
 mod extensions;
+mod limits;
 mod stress;
 mod world;

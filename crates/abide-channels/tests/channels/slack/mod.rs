@@ -1,6 +1,7 @@
 //! Slack, against a loopback workspace.
 
 mod connection;
+mod limits;
 mod posting;
 mod threads;
 mod workspace;

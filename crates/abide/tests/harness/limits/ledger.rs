@@ -1,0 +1,155 @@
+//! Spending by day and person, and the budgets that span trees.
+
+use std::time::Duration;
+
+use abide::{
+    AgentTx, Budget, Harness, HarnessBuilder, Input, Limits, NewConversation, Person, Settings,
+    operations::{By, Day, Forks, UsageQuery},
+    testing::{Script, ScriptedModel},
+};
+
+use super::office::*;
+
+const DAY: Duration = Duration::from_hours(24);
+
+fn from(name: &str, text: &str) -> Input {
+    Input::text(text).on_behalf_of(Person::guest(name))
+}
+
+/// Each row as its day, its person and its tokens.
+async fn rows(harness: &Harness, query: UsageQuery) -> Vec<String> {
+    let found = harness.usage_by(&UsageQuery { by: vec![By::Day, By::Person], ..query }).await.unwrap();
+    let show = |row: &abide::operations::UsageRow| {
+        format!("{} {} {}", row.day.unwrap(), row.person.as_ref().unwrap(), row.usage.tokens())
+    };
+    found.rows.iter().map(show).collect()
+}
+
+fn limited(limits: Limits) -> impl FnOnce(HarnessBuilder) -> HarnessBuilder {
+    move |builder| builder.limits(limits)
+}
+
+#[tokio::test(start_paused = true)]
+async fn spending_is_booked_by_day_and_person_and_outlasts_erasure_pruning_and_a_restart() {
+    let office = Office::new();
+    let (process, chat) = office.start().await;
+    let other = process.harness.conversation("other").await.unwrap();
+    ask(&chat, "hello").await;
+    ask(&chat, from("ann", "background hello")).await;
+    settle(&process.harness).await;
+    office.world.clock.advance(DAY);
+    ask(&chat, from("ann", "hello")).await;
+    ask(&other, from("bob", "delegate hello")).await;
+
+    let expected = ["2027-01-01 ann 400", "2027-01-01 operator 100", "2027-01-02 ann 100", "2027-01-02 bob 300"];
+    assert_eq!(rows(&process.harness, UsageQuery::default()).await, expected);
+    assert_eq!(chat.usage().await.unwrap().total().tokens(), 500);
+    chat.erase("operator").await.unwrap();
+    assert_eq!(rows(&process.harness, UsageQuery::default()).await, expected);
+    let second_day = Some(Day::of(process.harness.now()));
+    office.world.clock.advance(30 * DAY);
+    assert_eq!(process.harness.prune(DAY).await.unwrap().conversations, 1);
+    process.kill().await;
+
+    let (process, _) = office.start().await;
+    assert_eq!(rows(&process.harness, UsageQuery::default()).await, expected);
+    assert_eq!(rows(&process.harness, UsageQuery { since: second_day, ..UsageQuery::default() }).await, expected[2..]);
+    assert_eq!(process.harness.usage().await.unwrap().total().cost, 2.25);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guests_budget_spans_conversations_erasure_and_restarts_and_is_renewed_at_midnight() {
+    let (office, limits) = (Office::new(), Limits { guest_budget: Budget::tokens(300), ..Limits::default() });
+    let (process, chat) = office.start_with(limited(limits.clone())).await;
+    let other = process.harness.conversation("other").await.unwrap();
+    assert_starts(ask(&other, from("ann", "delegate hello")).await, "ok");
+    other.erase("operator").await.unwrap();
+    office.world.clock.advance(Duration::from_mins(90));
+    let refusal =
+        "budget: your budget for today is spent (300 of 300 tokens); it is renewed at midnight UTC, in 22 h 30 min";
+    assert_eq!(ask(&chat, from("ann", "hello")).await, refusal);
+    process.kill().await;
+
+    let (_process, chat) = office.start_with(limited(limits)).await;
+    assert_eq!(ask(&chat, from("ann", "hello")).await, refusal);
+    assert_eq!([ask(&chat, from("bob", "hello")).await, ask(&chat, "hello").await], ["ok"; 2]);
+    office.world.clock.advance(DAY);
+    assert_eq!(ask(&chat, from("ann", "hello")).await, "ok");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_stores_budget_for_a_day_counts_what_other_processes_spend() {
+    let (office, limits) = (Office::new(), Limits { daily_budget: Budget::dollars(1.0), ..Limits::default() });
+    let ((_first, chat), (second, _)) = (office.start_with(limited(limits)).await, office.start().await);
+    assert_eq!(ask(&chat, "hello").await, "ok");
+    ask(&second.harness.conversation("other").await.unwrap(), "delegate hello").await;
+    settle(&second.harness).await;
+    assert_starts(ask(&chat, "hello").await, "budget: today's budget for all conversations is spent;");
+    office.world.clock.advance(DAY);
+    assert_eq!(ask(&chat, "hello").await, "ok");
+}
+
+#[tokio::test(start_paused = true)]
+async fn ten_forks_of_a_member_spend_from_one_budget_also_after_they_or_their_source_are_erased() {
+    let office = Office::new();
+    let (process, chat) = office.start().await;
+    ask(&chat, "hello").await;
+    chat.configure(|settings| settings.budget = Budget::tokens(500)).await.unwrap();
+    let (mut forks, mut answered) = (vec![chat.clone()], 0);
+    for _ in 0..10 {
+        // Every other one is a fork of a fork.
+        forks.push(fork(&forks[forks.len() / 2], NewConversation::new().dependant()).await);
+        answered += usize::from(ask(forks.last().unwrap(), "hello").await == "ok");
+    }
+    assert_eq!(answered, 4);
+    forks[4].erase_with("operator", Forks::Keep).await.unwrap();
+    office.world.clock.advance(3 * DAY);
+    process.kill().await;
+
+    let (process, chat) = office.start().await;
+    let last = process.harness.conversation_by_id(forks[10].id());
+    assert_starts(ask(&chat, "hello").await, "budget: the budget is spent (500 of 500 tokens)");
+    chat.configure(|settings| settings.budget = Budget::tokens(600)).await.unwrap();
+    chat.erase_with("operator", Forks::Keep).await.unwrap();
+    assert_eq!(ask(&last, "hello").await, "ok");
+    assert_starts(ask(&last, "hello").await, "budget: the budget is spent (600 of 600 tokens)");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chats_budget_is_for_each_day_and_for_all_of_its_threads() {
+    let office = Office::new();
+    let (_process, chat) = office.start().await;
+    chat.commit(|tx| tx.set_channel_rules(&Settings::default(), None)).await.unwrap();
+    chat.configure(|settings| settings.budget = Budget::tokens(200)).await.unwrap();
+    ask(&chat, "hello").await;
+    let source = chat.id();
+    let thread =
+        || NewConversation::new().dependant().init(move |tx| tx.set_channel_rules(&Settings::default(), Some(source)));
+    assert_eq!(ask(&fork(&chat, thread()).await, "hello").await, "ok");
+
+    let late = fork(&chat, thread()).await;
+    for conversation in [&chat, &late] {
+        assert_starts(
+            ask(conversation, "hello").await,
+            "budget: this chat's budget for today is spent (200 of 200 tokens)",
+        );
+    }
+    office.world.clock.advance(DAY);
+    assert_eq!(ask(&late, "hello").await, "ok");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_aborted_request_is_booked_at_an_estimate() {
+    let long = "word ".repeat(2000);
+    let office = Office::with(ScriptedModel::replies([Script::default().and_hang(), Script::text(&long).and_hang()]));
+    let (process, chat) = office.start().await;
+    let mut totals = Vec::new();
+    for input in [&*long, "again"] {
+        chat.submit(input).await.unwrap();
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        chat.abort().await.unwrap();
+        totals.push(process.harness.usage().await.unwrap().total());
+    }
+    assert!((2000..4000).contains(&totals[0].input) && totals[0].output == 0, "{totals:?}");
+    assert!((4000..8000).contains(&totals[1].input) && (2000..4000).contains(&totals[1].output), "{totals:?}");
+}
