@@ -52,7 +52,7 @@ pub enum Need {
         expires_at: Timestamp,
         /// What allowing it for the conversation would cover, if it can be.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        grant: Option<Grant>,
+        grant: Option<Box<Grant>>,
     },
     /// A call was interrupted, and may or may not have taken effect. It is shown until [dismissed](Harness::dismiss).
     UnknownEffect {

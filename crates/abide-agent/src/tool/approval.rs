@@ -37,7 +37,7 @@ pub struct Approval {
     /// What allowing it [for the conversation](Decision::for_conversation) would cover. A hook's question, and a
     /// command that is more than plain words, can only be decided once.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub grant: Option<Grant>,
+    pub grant: Option<Box<Grant>>,
 }
 
 /// What a person is asked about a call.
@@ -51,7 +51,7 @@ impl Approval {
     pub fn of(task: &TaskRecord) -> Option<Self> {
         let checkpoint = task.checkpoint.as_ref().filter(|_| awaited_signal(task).is_some())?;
         let ToolTask::Approve { intent, reason, expires_at, grant } = checkpoint.parse().ok()? else { return None };
-        let (arguments, place, grant) = (intent.arguments.parse().ok()?, intent.place(), grant.map(|grant| *grant));
+        let (arguments, place) = (intent.arguments.parse().ok()?, intent.place());
         Some(Self {
             id: task.id,
             conversation: task.conversation,

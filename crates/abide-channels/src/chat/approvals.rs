@@ -21,7 +21,7 @@ const SEARCHED_TREES: usize = 1000;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ruling {
     /// It counted.
-    Decided(Approval),
+    Decided(Box<Approval>),
     /// They are no operator of the chat that the call is in.
     NotOperator,
     /// The call no longer waits.
@@ -70,7 +70,7 @@ impl Reception {
             if !self.may_decide(sender, call).await? {
                 return Ok(Ruling::NotOperator);
             }
-            self.harness().decide(call, decision).await.map(Ruling::Decided)
+            self.harness().decide(call, decision).await.map(Box::new).map(Ruling::Decided)
         };
         match decide.await {
             Err(Error::NotFound(_)) => Ok(Ruling::Gone),
