@@ -143,7 +143,8 @@ async fn plan(task: &mut TaskContext, invocation: &Invocation, job: Job) -> Resu
             }
         }
     }
-    Ok(Step::next(Compaction::Summarize(Summary::new(job, model, &window, cutoff, keep_from).into())))
+    let summary = Summary::new(job, model, &window, cutoff, keep_from);
+    task.decide(|tx| summary.next_request(tx)).await
 }
 
 impl Job {

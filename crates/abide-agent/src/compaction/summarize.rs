@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use abide_core::{EntryId, Error, Failure, Result, Sleep, Step, TaskContext, is_default};
+use abide_core::{EntryId, Error, Failure, Result, Sleep, Step, TaskContext, Tx, is_default};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -59,17 +59,22 @@ impl Summary {
         Self { job, model, cutoff, keep_from, longest_message, retry: None, progress: Progress::default() }
     }
 
+    /// Counts a request in the commit that leads to it, so that no crash can come between the two.
+    pub(super) fn next_request(&self, tx: &mut Tx<'_>) -> Result<Step<Compaction>, Error> {
+        match Cause::count_side_request(tx)? {
+            Some(failure) => self.job.fail(tx, &failure),
+            None => Ok(Step::next(Compaction::Summarize(self.clone().into()))),
+        }
+    }
+
     pub(super) async fn step(mut self, task: &mut TaskContext, invocation: &Invocation) -> Result<Step<Compaction>> {
         let mut entries = active_entries(task.engine(), task.conversation(), self.cutoff).await?;
         entries.truncate(entries.iter().position(|entry| entry.id == self.keep_from).unwrap_or(0));
         let whole = transcript::render(&entries, self.longest_message);
         let notes = task.read(RunNotes::of).await?;
-        let is_new = self.retry.is_none() && !task.interrupted();
-        let refusal = if is_new { task.commit(Cause::count_side_request).await? } else { None };
-        let window = Window::of(&invocation.harness().agent, &self.model, &notes, invocation.now());
-        let window = match (refusal, window) {
-            (Some(failure), _) | (_, Err(failure)) => return task.decide(|tx| self.job.fail(tx, &failure)).await,
-            (None, Ok(window)) => window,
+        let window = match Window::of(&invocation.harness().agent, &self.model, &notes, invocation.now()) {
+            Ok(window) => window,
+            Err(failure) => return task.decide(|tx| self.job.fail(tx, &failure)).await,
         };
         // Some servers count the output that is allowed against the window, so an overflow shrinks that too.
         let after_overflow = self.progress.longest_piece.map_or(Room::UNLIMITED, |bytes| Room(tokens::in_bytes(bytes)));
@@ -100,9 +105,7 @@ impl Summary {
                 (Ok(()), Some(retry)) => {
                     Ok(Step::sleep(Sleep::until(retry.at), Compaction::Summarize(self.clone().into())))
                 }
-                (Ok(()), None) if self.progress.covered < whole.len() => {
-                    Ok(Step::next(Compaction::Summarize(self.clone().into())))
-                }
+                (Ok(()), None) if self.progress.covered < whole.len() => self.next_request(tx),
                 (Ok(()), None) => {
                     self.job.deliver(tx, &transcript::with_pointers(&self.progress.text, &entries), self.keep_from)
                 }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use abide::{
-    Conversation, Error, Input, Write,
+    Conversation, Error, Input, Limits, Write,
     core::Clock,
     message::Stop,
     models::ModelErrorKind,
+    policy::Allowance,
     storage::Fate,
     testing::{Script, ScriptedModel},
 };
@@ -126,5 +127,25 @@ async fn a_crash_at_any_write_of_a_run_with_retries_and_compactions_changes_noth
                 break;
             }
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_counts_against_the_allowance_wherever_a_crash_falls() {
+    let usual = Limits::default();
+    let limits = Limits { allowance: Allowance { requests: 1, ..usual.allowance }, ..usual };
+    for (write, fate) in crash_points(8) {
+        let (stage, input) = (Stage::new(), Input::text("a").request_id("a"));
+        stage.summaries.open();
+        let (process, chat) = stage.start_with(|builder| builder.limits(limits.clone())).await;
+        fill(&chat, 12).await;
+        crashes_during(process, write, fate, chat.ask(input.clone())).await;
+        drop(chat);
+
+        let (_process, chat) = stage.start_with(|builder| builder.limits(limits.clone())).await;
+        let submission = chat.submit(input).await.unwrap();
+        submission.settled().await.unwrap();
+        assert_eq!(state(&submission).await, "allowance", "{fate:?} at write {write}");
+        assert!(!stage.summary_requests().is_empty(), "{fate:?} at write {write}");
     }
 }
