@@ -1,9 +1,9 @@
 //! Counting tokens and cost.
 
 use abide::{
-    Call, Extension, Tool, ToolOutput, Write,
+    Call, Extension, Section, Tool, ToolOutput, Write,
     models::{ModelError, ModelErrorKind, Usage},
-    testing::Script,
+    testing::{Latch, Script},
 };
 use serde_json::json;
 
@@ -33,6 +33,26 @@ async fn every_response_counts_under_its_model_and_nothing_is_ever_subtracted() 
     let models = chat.usage().await.unwrap().models;
     assert_eq!(models[&"scripted/model".parse().unwrap()], usage(7, 0));
     assert_eq!(models[&"scripted/other".parse().unwrap()], Usage { cost: 0.5, cache_read: 9, ..usage(8, 1) });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_aborted_before_it_has_begun_costs_nothing() {
+    let (stage, preparing) = (Stage::new(), Latch::new());
+    let latch = preparing.clone();
+    let slow = Section::new("slow", |_| async move {
+        latch.pass().await;
+        Ok(Some("Be brief.".to_owned()))
+    });
+    let (process, chat) = stage.start_with(|builder| builder.install(Extension::new("slow").section(slow))).await;
+    chat.submit("a").await.unwrap();
+    preparing.reached(1).await;
+    // A process that is closing stores the plan, and leaves the request to the next.
+    let (closed, ()) = tokio::join!(biased; process.harness.close(), async { preparing.open() });
+    closed.unwrap();
+
+    let (_process, chat) = stage.start().await;
+    chat.abort().await.unwrap();
+    assert_eq!((stage.model.requests().len(), chat.usage().await.unwrap().total().tokens()), (0, 0));
 }
 
 #[tokio::test(start_paused = true)]
