@@ -54,12 +54,15 @@ fn own_limits(parent: &Conversation, line: &Line, beside: Option<&Stored>) -> Ne
     for (source, layer) in terms.policy.layers.iter().skip(usize::from(parent.harness().agent.host.is_some())) {
         match source {
             Source::Host => host = host.with_asks_of(layer),
-            Source::Channel | Source::Operator => {
+            Source::Channel => {
                 asks.extend(layer.tools.iter().filter(|(_, rule)| **rule == Rule::Ask).map(|(tool, _)| tool.clone()));
             }
-            Source::Sharing => {}
+            Source::Operator | Source::Sharing => {}
         }
     }
+    // A layer has only the denial of a tool that is also listed for approval, and the fork may come to offer it.
+    let settings = line.0.iter().flat_map(|segment| &segment.settings);
+    asks.extend(settings.flat_map(|settings| settings.needs_approval.iter().flatten().cloned()));
     asks.sort();
     asks.dedup();
     let budget = terms.caps.first().filter(|_| beside.is_none()).map(|cap| cap.budget).unwrap_or_default();

@@ -162,6 +162,19 @@ async fn the_operators_fork_starts_from_the_present_limits_and_the_past_preferen
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_operators_fork_still_asks_about_a_tool_that_was_not_offered_when_it_was_made() {
+    let office = Office::new();
+    let (_process, chat) = office.start().await;
+    ask(&chat, "hello").await;
+    let limit =
+        |settings: &mut Settings| (settings.tools, settings.needs_approval) = (names(&["look"]), names(&["act"]));
+    chat.configure(limit).await.unwrap();
+    let own = fork(&chat, NewConversation::new()).await;
+    own.configure(|settings| settings.tools = None).await.unwrap();
+    assert_eq!(office.fate(&own, "use act").await, Waited);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_limits_of_an_erased_source_go_on_holding() {
     let office = Office::new();
     let (process, chat) = office.start().await;
