@@ -3,16 +3,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use abide::{
-    ConversationId, Document, Entry, Outcome, Task, kind,
+    ConversationId, Document, Entry, Harness, Outcome, Task, kind,
     message::Stop,
     models::Usage,
+    operations::{By, UsageQuery},
     record::{SubmissionState, TaskRecord, TaskState},
     storage::Holder,
 };
 
 use crate::{
-    model::BANNED,
-    model::WINDOW,
+    model::{BANNED, Temper, WINDOW},
     tasks::{Counter, Errand, Part, Tally, Total},
     world::{Receipt, World},
 };
@@ -33,7 +33,10 @@ pub(crate) fn check(world: &World) {
         for entry in entries {
             count_entry(world, &entry);
             check_set_aside(world, &entry);
-            if [kind::USER, kind::RESET].contains(&entry.kind.as_str()) {
+            if entry.kind == kind::USER && entry.author.as_deref() == Some("abide") {
+                assert_eq!(world.temper, Temper::Stubborn, "a run that makes progress was warned: {entry:?}");
+                world.count("a run is told that it repeats itself");
+            } else if [kind::USER, kind::RESET].contains(&entry.kind.as_str()) {
                 let first_line = entry.text().lines().next().unwrap_or_default().to_owned();
                 assert_eq!(inputs.insert(first_line, entry.clone()), None, "an input was placed twice");
             }
@@ -42,6 +45,7 @@ pub(crate) fn check(world: &World) {
     check_tally(world, &tasks, None, store.document::<Total>(None).0);
     check_receipts(world, &inputs);
     check_submissions(world);
+    world.causes.lock().check_subagents(world);
     check_tasks(world, &tasks, &inputs);
 }
 
@@ -80,6 +84,8 @@ fn check_submissions(world: &World) {
                     "stale" => submission.request_id.is_none(),
                     "reset" | "model_error" | "restart_limit" => entry.is_some(),
                     "budget" => world.ledger.lock().has_budgeted,
+                    "allowance" => world.allowances[0] != abide::Limits::default().allowance,
+                    "no_progress" => world.temper == Temper::Stubborn,
                     // Only continuing can find nothing to answer, and every input has a request id.
                     "nothing_to_answer" => submission.request_id.is_none(),
                     _ => false,
@@ -130,7 +136,7 @@ fn check_calls(world: &World, entries: &[Arc<Entry>]) {
         }
         let Some(result) = entry.result() else { continue };
         let call = open.remove(&result.call).unwrap_or_else(|| panic!("a result has no open call: {result:?}"));
-        if ["send", "guarded"].contains(&call.name.as_str()) {
+        if ["send", "guarded", "shell"].contains(&call.name.as_str()) {
             let n = &serde_json::from_str::<serde_json::Value>(&call.arguments).unwrap()["n"];
             let happened = world.ledger.lock().effects.contains_key(&format!("send {n}"));
             let is_unknown = matches!(
@@ -151,6 +157,22 @@ fn check_usage(world: &World, conversation: ConversationId, entries: &[Arc<Entry
     let stated = if ledger.refused.contains(&conversation) { replies + charged } else { replies };
     let possible = replies..=stated + estimates(world, conversation);
     assert!(possible.contains(&spent(world, conversation)), "usage is miscounted");
+}
+
+/// The ledger's sums, however they are grouped, are those of the accounts that [`check_usage`] compares with replies.
+pub(crate) async fn check_spending(world: &World, harness: &Harness) {
+    let (mut stored, mut summed) = (BTreeMap::new(), BTreeMap::new());
+    for conversation in world.store.conversations() {
+        *stored.entry(conversation.id.tree.root()).or_default() += spent(world, conversation.id);
+    }
+    let query = UsageQuery { by: vec![By::Conversation, By::Person], ..UsageQuery::default() };
+    let usage = harness.usage_by(&query).await.unwrap();
+    for row in usage.rows {
+        *summed.entry(row.conversation.unwrap()).or_default() += row.usage.tokens();
+    }
+    [&mut stored, &mut summed].into_iter().for_each(|sums| sums.retain(|_, tokens: &mut u64| *tokens > 0));
+    assert_eq!(summed, stored, "the ledger's rows are wrong");
+    assert_eq!(usage.spending.total().tokens(), stored.values().sum::<u64>(), "the ledger's total is wrong");
 }
 
 /// The most that is booked for the requests that were cut off before anything had streamed.

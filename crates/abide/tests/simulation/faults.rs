@@ -2,10 +2,15 @@
 
 use std::{fmt::Write, rc::Rc, sync::Arc, time::Duration};
 
-use abide::storage::{Batch, Fate};
+use abide::{
+    Approval,
+    record::{TaskState, task_kind},
+    storage::{Batch, Fate},
+};
 use tokio::time::{Instant, sleep};
 
 use crate::{
+    policy,
     process::{Machine, Process},
     world::World,
 };
@@ -23,6 +28,7 @@ pub(crate) fn afflict(process: &Arc<Process>) {
     faults.on_write(move |batch| {
         let Some(process) = process.upgrade() else { return Fate::CrashBefore };
         let world = &process.world;
+        note_calls(&process, batch);
         let failure = world.one_of(&[Fate::Fail, Fate::StoreThenFail]);
         let fate = match outage {
             _ if world.is_calm() => Fate::Pass,
@@ -41,6 +47,17 @@ pub(crate) fn afflict(process: &Arc<Process>) {
         }
         fate
     });
+}
+
+/// A call's intent and its question leave the process here, which the checks of the policy go by.
+fn note_calls(process: &Process, batch: &Batch) {
+    for call in batch.writes.iter().flat_map(|write| &write.tasks).filter(|task| task.kind == task_kind::TOOL) {
+        if let Some(question) = Approval::of(call) {
+            policy::note_question(&process.world, question);
+        } else if call.state == TaskState::Running {
+            process.note_intent(call);
+        }
+    }
 }
 
 fn describe(world: &World, batch: &Batch) -> String {

@@ -3,12 +3,14 @@
 //! `docs/testing.md` says how to lengthen and replay it.
 
 mod audit;
+mod causes;
 mod clients;
 mod coverage;
 mod cuts;
 mod faults;
 mod journal;
 mod model;
+mod policy;
 mod process;
 mod runner;
 mod scenario;

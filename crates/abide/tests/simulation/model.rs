@@ -7,12 +7,12 @@ use std::{
 };
 
 use abide::{
+    TaskId,
     message::{Block, CallError, Message, Reply, Stop, ToolCall},
     models::{Model, ModelError, ModelErrorKind, ModelLimits, ModelRequest, Piece, Usage},
     record::{ConversationRecord, TaskState},
 };
 use async_trait::async_trait;
-use serde_json::json;
 
 use crate::{process::Process, tools, world::World};
 
@@ -21,10 +21,10 @@ pub(crate) const WINDOW: u64 = 4000;
 /// What each message is said to cost, so that a handful of short ones fill the window.
 const TOKENS_PER_MESSAGE: u64 = 550;
 
-/// How many calls one seed makes. It is what ends chains of subagents and reports.
-pub(crate) const MOST_CALLS: usize = 5;
+/// How many calls the usual model makes in a seed. It is what ends its chains of subagents and reports.
+const MOST_CALLS: usize = 5;
 
-/// Any request that holds this is refused, even once faults have stopped.
+/// Where content is banned, any request that holds this is refused, even once faults have stopped.
 pub(crate) const BANNED: &str = "BANNED";
 
 /// The model that takes over in seeds that have a fallback.
@@ -33,6 +33,29 @@ pub(crate) const FALLBACK: &str = "simulated/spare";
 /// A text that is larger than the window by itself.
 pub(crate) fn oversized() -> String {
     "far too much. ".repeat(WINDOW as usize / 3)
+}
+
+/// How a seed's model chooses its calls. All but the usual one go on until the harness stops them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Temper {
+    Usual,
+    /// It repeats a call that fails.
+    Stubborn,
+    /// It answers each report with another background subagent.
+    Restless,
+    /// Each agent starts more.
+    Prolific,
+}
+
+impl Temper {
+    pub(crate) fn draw(rng: &mut fastrand::Rng) -> Self {
+        match rng.u8(..100) {
+            0..2 => Self::Stubborn,
+            2..7 => Self::Restless,
+            7..11 => Self::Prolific,
+            _ => Self::Usual,
+        }
+    }
 }
 
 pub(crate) struct SimulatedModel(pub(crate) Arc<Process>);
@@ -80,6 +103,10 @@ impl SimulatedModel {
             let is_trial = task.checkpoint.as_ref().is_some_and(|turn| turn.as_str().contains("\"search\":"));
             check_stored(world, conversation, &request.messages, is_trial);
         }
+        // Two summaries of one conversation may be under way, and nothing in a request says whose it is.
+        if tasks.len() == 1 {
+            world.causes.lock().count_request(world, task, request);
+        }
         if request.model.to_string() == FALLBACK {
             world.count("a fallback is asked");
         }
@@ -98,13 +125,17 @@ impl SimulatedModel {
             return Err(self.error(kind, what));
         }
         let charge = || *world.ledger.lock().charged.entry(conversation.id).or_default() += usage.tokens();
+        let transient = |what| {
+            tasks.iter().for_each(|task| world.causes.lock().allow_retries(task.id));
+            self.error(ModelErrorKind::Transient, what)
+        };
         match fault {
             Some(21..24) if world.has_fallback => {
                 let retry_after = Some(Duration::from_secs(61));
-                let error = self.error(ModelErrorKind::Transient, "a provider asks for a long pause");
+                let error = transient("a provider asks for a long pause");
                 return Err(ModelError { retry_after, ..error });
             }
-            Some(0..5) => return Err(self.error(ModelErrorKind::Transient, "a transient model error")),
+            Some(0..5) => return Err(transient("a transient model error")),
             Some(5..10) if !is_summary => return Err(self.error(ModelErrorKind::Overflow, "an overflow")),
             Some(10..13) => return Err(self.error(ModelErrorKind::Quota, "a fatal model error")),
             _ => {}
@@ -116,11 +147,11 @@ impl SimulatedModel {
         world.pause(if request.last_text().starts_with("hello") { 0 } else { 1200 }).await;
         charge();
         if let Some(13..18) = fault {
-            return Err(ModelError { usage, ..self.error(ModelErrorKind::Transient, "a broken stream") });
+            return Err(ModelError { usage, ..transient("a broken stream") });
         }
         stream(Piece::Text(end));
 
-        let calls = if is_summary { Vec::new() } else { choose_calls(world, request) };
+        let calls = if is_summary { Vec::new() } else { choose_calls(world, conversation, task.id, request) };
         let stop = match fault {
             Some(18..21) => Stop::Length,
             _ if calls.is_empty() => Stop::End,
@@ -157,26 +188,39 @@ fn objection(
             *left -= 1;
             "everything is refused"
         }
-        _ if texts.iter().any(|text| text.contains(BANNED)) => "content is refused",
+        _ if world.bans_content && texts.iter().any(|text| text.contains(BANNED)) => "content is refused",
         _ => return None,
     };
     ledger.refused.insert(conversation.id);
     Some((ModelErrorKind::Invalid, what))
 }
 
-fn choose_calls(world: &World, request: &ModelRequest) -> Vec<Block> {
-    let wanted =
-        if world.chance(if request.follows_tools() { 15 } else { 60 }) { world.one_of(&[1, 1, 2, 3]) } else { 0 };
-    let made = &mut world.ledger.lock().tool_calls;
-    let count = wanted.min(MOST_CALLS - *made);
-    *made += count;
-    let call = |_| {
+fn choose_tools(world: &World, conversation: &ConversationRecord, request: &ModelRequest) -> Vec<&'static str> {
+    let mut ledger = world.ledger.lock();
+    match world.temper {
+        _ if ledger.is_winding_up => Vec::new(),
+        Temper::Stubborn => vec!["jam"],
+        Temper::Restless if conversation.owner.is_none() && !request.follows_tools() => vec!["dispatch"],
+        Temper::Prolific if !request.follows_tools() => vec![world.one_of(&["delegate", "dispatch"]), "dispatch"],
+        Temper::Restless | Temper::Prolific => Vec::new(),
+        Temper::Usual => {
+            let goes_on = world.chance(if request.follows_tools() { 15 } else { 60 });
+            let count = if goes_on { world.one_of(&[1, 1, 2, 3]).min(MOST_CALLS - ledger.tool_calls) } else { 0 };
+            ledger.tool_calls += count;
+            (0..count).map(|_| tools::choose(world)).collect()
+        }
+    }
+}
+
+fn choose_calls(world: &World, conversation: &ConversationRecord, turn: TaskId, request: &ModelRequest) -> Vec<Block> {
+    let call = |tool: &str| {
         let n = world.serial();
+        world.causes.lock().note_call(turn, n);
         // Some providers repeat ids, or give none.
         let id = if world.chance(80) { format!("call_{n}") } else { world.one_of(&["", "same"]).into() };
-        Block::Call(ToolCall { id, name: tools::choose(world).into(), arguments: json!({ "n": n }).to_string() })
+        Block::Call(ToolCall { id, name: tool.into(), arguments: tools::arguments(world, tool, n).to_string() })
     };
-    (0..count).map(call).collect()
+    choose_tools(world, conversation, request).into_iter().map(call).collect()
 }
 
 /// Checks what a strict provider would.

@@ -5,6 +5,7 @@
 
 use std::{
     cell::RefCell,
+    collections::BTreeMap,
     fmt::Display,
     future::pending,
     rc::Rc,
@@ -19,15 +20,17 @@ use abide::{
     Error, Harness, HarnessBuilder, Limits, TaskId,
     models::Models,
     operations::Report,
-    record::{TaskState, TreeId},
+    record::{TaskRecord, TaskState, TreeId},
     storage::{Faults, Faulty, Holder},
 };
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{
     faults,
     model::{FALLBACK, SimulatedModel},
+    policy::{HostRules, Moment},
     tools,
     world::World,
 };
@@ -35,10 +38,20 @@ use crate::{
 pub(crate) struct Process {
     pub(crate) world: Arc<World>,
     pub(crate) faults: Faults,
+    pub(crate) rules: HostRules,
+    /// When each step of each call first went to storage.
+    intents: Mutex<BTreeMap<StepId, Moment>>,
     id: u64,
     has_crashed: AtomicBool,
     has_lapsed: AtomicBool,
     crash: Notify,
+}
+
+/// A task, how many phases it has begun, and how often it has begun the last.
+type StepId = (TaskId, usize, u32);
+
+fn step_of(task: &TaskRecord) -> StepId {
+    (task.id, task.trail.len(), task.trail.last().map_or(0, |phase| phase.repeats))
 }
 
 impl Process {
@@ -119,6 +132,15 @@ impl Process {
         );
     }
 
+    pub(crate) fn note_intent(&self, task: &TaskRecord) {
+        self.intents.lock().entry(step_of(task)).or_insert_with(|| self.world.serial());
+    }
+
+    /// When the step that a call is in first went to storage.
+    pub(crate) fn intent_sent_at(&self, task: TaskId) -> Moment {
+        self.intents.lock()[&step_of(&self.world.store.task(task))]
+    }
+
     /// Does something to the outside world, and returns how often that has now been done.
     pub(crate) fn effect(&self, name: String) -> u32 {
         self.log(format_args!("effect: {name}"));
@@ -175,6 +197,8 @@ impl Host {
         let process = Arc::new(Process {
             world: world.clone(),
             faults: storage.faults(),
+            rules: HostRules::draw(world),
+            intents: Mutex::default(),
             id: world.serial(),
             has_crashed: AtomicBool::new(false),
             has_lapsed: AtomicBool::new(false),
@@ -185,11 +209,11 @@ impl Host {
         }
         faults::afflict(&process);
         let (memory_cap, resumes) = (world.one_of(&[0, 4 << 10, 128 << 20]), world.chance(70));
-        process.log(format_args!("starts, with a memory cap of {memory_cap}"));
+        process.log(format_args!("starts, with a memory cap of {memory_cap} and {:?}", process.rules));
         world.count(if memory_cap == 0 { "no memory to spare" } else { "memory to spare" });
 
         let reporter = process.clone();
-        let builder = equip(Harness::builder(storage), world)
+        let builder = equip(process.rules.apply(Harness::builder(storage)), world)
             .models(Models::new().with("simulated", SimulatedModel(process.clone())))
             .fallback_models(world.has_fallback.then_some(FALLBACK))
             .service(process.clone())
@@ -227,8 +251,15 @@ impl Host {
 
 /// Gives a harness the code and limits that all of a world's processes share.
 pub(crate) fn equip(builder: HarnessBuilder, world: &World) -> HarnessBuilder {
-    let limits =
-        Limits { approval_expiry: Duration::from_secs(2), keep_recent: 500, parallel_calls: 2, ..Limits::default() };
+    let ([allowance, guest_allowance], approval_expiry) = (world.allowances, Duration::from_secs(2));
+    let limits = Limits {
+        allowance,
+        guest_allowance,
+        approval_expiry,
+        keep_recent: 500,
+        parallel_calls: 2,
+        ..Limits::default()
+    };
     builder.clock(world.clock.clone()).limits(limits).install(tools::extension(world.has_hooks))
 }
 

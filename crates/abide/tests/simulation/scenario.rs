@@ -11,9 +11,8 @@ use tokio::{
 use crate::{
     audit,
     clients::{Client, Work},
-    faults,
-    model::MOST_CALLS,
-    process::Machine,
+    faults, policy,
+    process::{Host, Machine},
     watchers::Watcher,
     world::World,
 };
@@ -22,6 +21,7 @@ use crate::{
 const STORM_MILLIS: u64 = 4000;
 
 pub(crate) async fn run(world: Arc<World>) {
+    world.log(format_args!("the model is {:?}, within {:?}", world.temper, world.allowances));
     let machines: Vec<_> = (0..world.one_of(&[1, 2, 2])).map(|_| Machine::boot(&world)).collect();
     let clients: Vec<_> = choose_work(&world)
         .into_iter()
@@ -49,12 +49,15 @@ pub(crate) async fn run(world: Arc<World>) {
     sleep(Duration::from_secs(2)).await;
 
     drain(&world, &machines[0]).await;
-    world.ledger.lock().tool_calls = MOST_CALLS;
+    world.ledger.lock().is_winding_up = true;
     for conversation in world.store.conversations() {
         Client::new(&world, &machines).greet(conversation.id).await;
     }
     drain(&world, &machines[0]).await;
     watcher.check_catches_up().await;
+    let Host { process, harness } = machines[0].host().await;
+    policy::check_dependants(&process, &harness).await;
+    audit::check_spending(&world, &harness).await;
     for machine in &machines {
         let host = machine.host().await;
         if !host.harness.engine().is_closing() {
@@ -80,6 +83,10 @@ fn choose_work(world: &World) -> Vec<Work> {
     let kinds = [(); 3].map(|()| world.one_of(&Work::OTHERS));
     work.extend((0..world.one_of(&[1, 1, 2, 2, 3, 5])).map(|_| world.one_of(&kinds)));
     work.extend(world.has_hooks.then_some(Work::Decide));
+    if world.has_policy {
+        work.extend((0..world.one_of(&[2, 3, 4])).map(|_| world.one_of(&Work::OF_POLICY)));
+        work.extend([Work::Decide; 2]);
+    }
     work
 }
 

@@ -89,6 +89,11 @@ impl Store {
         self.load(tree, Refresh::Unless(0), Vec::new()).working_set.unwrap_or_default().tasks
     }
 
+    pub(crate) fn open_submissions(&self, conversation: ConversationId) -> Vec<SubmissionRecord> {
+        let set = self.load(conversation.tree, Refresh::Unless(0), Vec::new()).working_set.unwrap_or_default();
+        set.submissions.into_iter().filter(|submission| submission.conversation == conversation).collect()
+    }
+
     /// Describes every live task, open submission and mailbox with mail in it.
     pub(crate) fn unfinished(&self) -> Vec<String> {
         let mut lines = Vec::new();
@@ -131,12 +136,12 @@ impl Store {
         entry
     }
 
-    /// A conversation's document, or with `None` the store's.
     pub(crate) fn tokens_spent(&self, conversation: ConversationId) -> u64 {
         let Account { earlier, lines } = self.document(Some(conversation));
         earlier.total().tokens() + lines.iter().map(|line| line.usage.tokens()).sum::<u64>()
     }
 
+    /// A conversation's document, or with `None` the store's.
     pub(crate) fn document<D: Document>(&self, owner: Option<ConversationId>) -> D {
         let scope = owner.map_or(Scope::Store, Scope::Conversation);
         let address = Address { scope, kind: D::KIND.into(), key: String::new() };

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use abide::{
-    AgentTx, Document, DocumentScope, Failure, ForkPolicy, Input, Result, Sleep, Step, Task, TaskContext, TaskId,
-    TaskRef, Wait, Write, record::Wake,
+    AgentTx, Document, DocumentScope, Error, Failure, ForkPolicy, Input, Result, Sleep, Step, Task, TaskContext,
+    TaskId, TaskRef, Wait, Write, record::Wake,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::process::Process;
+use crate::{
+    causes::{BRIEF, REPORT},
+    process::Process,
+};
 
 /// The key of the signal that clients send.
 pub(crate) const SIGNAL: &str = "go";
@@ -148,14 +151,17 @@ impl Task for Errand {
         let id = task.id();
         task.decide(|tx| match self {
             Self::Brief(n) => {
-                let helper = tx.create_subagent(None, |_| {})?;
-                let brief = Input::text(format!("errand {n}")).request_id("brief").notify(id, "settled");
+                let helper = match tx.attempt(|tx| tx.create_subagent(None, |_| {})) {
+                    Err(Error::Invalid(why)) => return Ok(Step::failed(Failure::new("no_subagent", why))),
+                    helper => helper?,
+                };
+                let brief = Input::text(format!("errand {n}")).request_id(format!("{BRIEF}{n}")).notify(id, "settled");
                 tx.within(helper, |tx| tx.submit(brief))?;
                 Ok(Step::sleep(Sleep::signal("settled"), Self::Report(n)))
             }
             Self::Report(n) => {
-                let report = format!("errand {n} is over");
-                tx.submit(Input::text(&report).request_id(report)).map(|_| Step::done(()))
+                let report = Input::text(format!("errand {n} is over")).request_id(format!("{REPORT}{n}"));
+                tx.submit(if n % 2 == 0 { report.report() } else { report }).map(|_| Step::done(()))
             }
         })
         .await

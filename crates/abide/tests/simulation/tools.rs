@@ -9,9 +9,12 @@ use abide::{
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::{
+    causes::BRIEF,
     model::{BANNED, oversized},
+    policy::{self, PLAIN_COMMAND, RULED},
     process::Process,
     tasks::{Errand, Job, Part, SIGNAL},
     world::World,
@@ -20,6 +23,24 @@ use crate::{
 #[derive(Deserialize, JsonSchema)]
 struct Numbered {
     n: u64,
+    command: Option<String>,
+}
+
+pub(crate) const HARMLESS: [&str; 3] = ["read", "dispatch", "jam"];
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    RULED.into_iter().chain(HARMLESS).chain(["pay", "guarded", "fan_out", "handoff", "poison"])
+}
+
+pub(crate) fn arguments(world: &World, tool: &str, n: u64) -> Value {
+    match tool {
+        "shell" => {
+            json!({ "n": n, "command": world.one_of(&[PLAIN_COMMAND, PLAIN_COMMAND, "git push", "git status; ls"]) })
+        }
+        // Its calls are all alike.
+        "jam" => json!({ "n": 0 }),
+        _ => json!({ "n": n }),
+    }
 }
 
 pub(crate) fn choose(world: &World) -> &'static str {
@@ -27,6 +48,7 @@ pub(crate) fn choose(world: &World) -> &'static str {
         0 => "poison",
         1..4 => "handoff",
         4..25 if world.has_hooks => "guarded",
+        25..75 if world.has_policy => world.one_of(&RULED),
         _ => world.one_of(&["read", "send", "send", "pay", "park", "fan_out", "delegate", "dispatch"]),
     }
 }
@@ -35,14 +57,16 @@ pub(crate) fn extension(has_hooks: bool) -> Extension {
     // Compiling schemas would take longer than a seed does.
     static TOOLS: LazyLock<Extension> = LazyLock::new(|| {
         Extension::new("simulation")
-            .tool(tool("read", read).replay_safe())
+            .tool(tool("read", read).replay_safe().harmless())
+            .tool(tool("jam", jam).replay_safe().harmless())
+            .tool(tool("shell", send).runs_command("command"))
             .tool(tool("send", send))
             .tool(tool("pay", pay).happened(was_paid))
             .tool(tool("park", park))
             .tool(tool("guarded", guarded))
             .tool(tool("fan_out", fan_out).replay_safe())
             .tool(tool("delegate", delegate).replay_safe())
-            .tool(tool("dispatch", dispatch).replay_safe())
+            .tool(tool("dispatch", dispatch).replay_safe().harmless())
             .tool(tool("handoff", handoff).replay_safe())
             .tool(tool("poison", poison).replay_safe())
             .task::<Job>()
@@ -59,17 +83,18 @@ fn process_of(invocation: &Invocation) -> Arc<Process> {
     Arc::unwrap_or_clone(invocation.harness().engine().service().unwrap())
 }
 
-/// A tool that checks, as it starts, that the store knows of it.
+/// A tool that checks, as it starts, that the store knows of it and that the policy lets it run.
 fn tool<F: Future<Output = Result<ToolOutput>> + Send + 'static>(
     name: &'static str,
     run: fn(Arc<Process>, u64, Call) -> F,
 ) -> Tool {
-    Tool::new(name, name, move |Numbered { n }, call: Call| async move {
+    Tool::new(name, name, move |Numbered { n, command }, call: Call| async move {
         let process = process_of(&call);
         let checked = async {
             process.log(format_args!("{} runs {name} {n}", call.task()));
             process.world.count(&format!("tool: {name}"));
             process.check_intent(call.task(), "execute");
+            policy::check_call(&process, &call, name, command.as_deref());
             run(process.clone(), n, call.clone()).await
         };
         process.act(call.task().tree, checked).await
@@ -90,6 +115,10 @@ async fn read(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
     })
 }
 
+async fn jam(_: Arc<Process>, _: u64, _: Call) -> Result<ToolOutput> {
+    Ok(ToolOutput::error("it is stuck"))
+}
+
 async fn send(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
     process.unsafe_effect(format!("send {n}"));
     call.write("sending\n");
@@ -104,7 +133,7 @@ async fn pay(process: Arc<Process>, n: u64, _: Call) -> Result<ToolOutput> {
     Ok(ToolOutput::text(format!("paid {n}")))
 }
 
-async fn was_paid(Numbered { n }: Numbered, call: Call) -> Result<bool> {
+async fn was_paid(Numbered { n, .. }: Numbered, call: Call) -> Result<bool> {
     let process = process_of(&call);
     let check = async {
         process.note("an interrupted call is checked");
@@ -144,9 +173,10 @@ async fn fan_out(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput
 }
 
 async fn delegate(process: Arc<Process>, n: u64, call: Call) -> Result<ToolOutput> {
-    let helper = call.subagent("helper", |_| {}).await?;
+    // Asking for no limits must not lift any.
+    let helper = call.subagent("helper", |settings| (settings.tools, settings.needs_approval) = (None, None)).await?;
     process.world.store.conversation(helper.id());
-    let answer = helper.ask(Input::text(format!("delegated {n}")).request_id("brief")).await?;
+    let answer = helper.ask(Input::text(format!("delegated {n}")).request_id(format!("{BRIEF}{n}"))).await?;
     process.world.store.entry(helper.id(), answer.id);
     process.world.count("a foreground subagent answers");
     Ok(ToolOutput::text(format!("delegate {n} says: {}", answer.text)))

@@ -11,21 +11,36 @@ use std::{
     time::Duration,
 };
 
-use abide::{ConversationId, SubmissionId, Timestamp, core::Clock, record::TreeId};
+use abide::{ConversationId, Limits, SubmissionId, Timestamp, core::Clock, policy::Allowance, record::TreeId};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{journal::Journal, store::Store};
+use crate::{
+    causes::{Causes, small_allowances},
+    journal::Journal,
+    model::Temper,
+    policy::History,
+    store::Store,
+};
 
 pub(crate) struct World {
     pub(crate) clock: SimulatedClock,
     pub(crate) store: Store,
     pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) policy: Mutex<History>,
+    pub(crate) causes: Mutex<Causes>,
     /// Hooks wait at the gate, which would hide a missing gate elsewhere, so only some seeds have them.
     pub(crate) has_hooks: bool,
     pub(crate) has_fallback: bool,
     pub(crate) has_leases: bool,
+    /// Whether hosts, channels and operators set limits, and conversations are shared.
+    pub(crate) has_policy: bool,
+    pub(crate) temper: Temper,
+    /// The operator's, and a guest's.
+    pub(crate) allowances: [Allowance; 2],
+    /// A search for refused content starts over with each input, so it never ends within a handful of requests.
+    pub(crate) bans_content: bool,
     journal: Journal,
     rng: Mutex<Rng>,
     serial: AtomicU64,
@@ -47,6 +62,8 @@ pub(crate) struct Ledger {
     /// Whether anyone has set a budget.
     pub(crate) has_budgeted: bool,
     pub(crate) tool_calls: usize,
+    /// Whether the model has stopped calling tools, so that the last greetings end.
+    pub(crate) is_winding_up: bool,
     /// How many more requests are refused whatever they hold. A seed has one such spell at most.
     pub(crate) spell: Option<u64>,
     /// The conversations that have had a request refused as invalid.
@@ -78,13 +95,28 @@ pub(crate) struct Increments {
 impl World {
     pub(crate) fn new(seed: u64, journal: Journal) -> Self {
         let mut rng = Rng::with_seed(seed);
+        let (temper, usual) = (Temper::draw(&mut rng), Limits::default());
+        let has_small_allowances = match temper {
+            Temper::Usual => rng.u8(..8) == 0,
+            Temper::Stubborn => rng.bool(),
+            // Nothing else ends their work.
+            Temper::Restless | Temper::Prolific => true,
+        };
+        let allowances =
+            if has_small_allowances { small_allowances(&mut rng) } else { [usual.allowance, usual.guest_allowance] };
         Self {
             clock: SimulatedClock { start: Instant::now(), readings: Arc::default() },
             store: Store::default(),
             ledger: Mutex::default(),
+            policy: Mutex::default(),
+            causes: Mutex::default(),
             has_hooks: rng.u8(..3) == 0,
             has_fallback: rng.bool(),
             has_leases: rng.u8(..3) == 0,
+            has_policy: rng.u8(..3) == 0,
+            temper,
+            allowances,
+            bans_content: allowances[0].requests == usual.allowance.requests,
             journal,
             rng: Mutex::new(rng),
             serial: AtomicU64::new(1),

@@ -1,16 +1,19 @@
 //! What applications do. Each result is compared with the store at the moment that it is given.
 
+mod limits;
+
 use std::{cell::Cell, fmt::Debug, rc::Rc, sync::Arc, time::Duration};
 
 use abide::{
-    Abort, Approval, Budget, Conversation, ConversationId, Decision, Delivery, Document, EntryRange, Error, Input,
-    NewConversation, Submission, Take, Tx, WhenBusy, Withdrawal, Write, kind,
+    Abort, Budget, Conversation, ConversationId, Delivery, Document, EntryRange, Error, Input, Person, Submission,
+    Take, Tx, WhenBusy, Withdrawal, Write,
     record::{SubmissionState, TaskRecord, TaskState},
 };
 use tokio::time::sleep;
 
 use crate::{
     model::{BANNED, oversized},
+    policy,
     process::{Host, Machine},
     tasks::{Counter, Job, SIGNAL, Total},
     watchers,
@@ -36,10 +39,17 @@ pub(crate) enum Work {
     Increment,
     IncrementTotal,
     Read,
+    Restrict,
+    Share,
+    Inspect,
 }
 
 impl Work {
-    /// All but the inputs, which every seed has.
+    /// What seeds with a policy have besides.
+    pub(crate) const OF_POLICY: [Self; 6] =
+        [Self::Restrict, Self::Restrict, Self::Share, Self::Fork, Self::Fork, Self::Inspect];
+
+    /// What any seed may have, besides the inputs that all have.
     pub(crate) const OTHERS: [Self; 16] = [
         Self::Note,
         Self::Reset,
@@ -105,6 +115,19 @@ impl Client {
         self.insist(what, async |host| call(host.harness.conversation_by_id(self.chat())).await).await
     }
 
+    /// Makes a call that may start a run, which then keeps the rules of the host that it went through.
+    async fn start_run<T: Debug>(
+        &self,
+        what: &str,
+        call: impl AsyncFn(Conversation) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let through = async |host: &Host| {
+            self.world.policy.lock().inputs.push((self.chat().tree, self.name.clone(), host.process.rules.clone()));
+            call(host.harness.conversation_by_id(self.chat())).await
+        };
+        self.insist(what, through).await
+    }
+
     fn chat(&self) -> ConversationId {
         self.chat.get().expect("a client opens a conversation first")
     }
@@ -148,12 +171,15 @@ impl Client {
             Work::Increment => self.increment().await,
             Work::IncrementTotal => self.increment_total().await,
             Work::Read => self.read().await,
+            Work::Restrict => self.restrict().await,
+            Work::Share => self.share().await,
+            Work::Inspect => self.inspect().await,
         }
     }
 
     /// Sends something under the client's name as its request id, until it is acknowledged or rejected.
     async fn send(&self, send: impl AsyncFn(Conversation) -> Result<Submission, Error>) -> Option<abide::SubmissionId> {
-        let attempt = async || self.in_chat("submit", async |chat| Ok(send(chat).await?.id())).await;
+        let attempt = async || self.start_run("submit", async |chat| Ok(send(chat).await?.id())).await;
         let result = attempt().await;
         let fate = match result {
             Ok(id) => {
@@ -188,7 +214,12 @@ impl Client {
             _ => self.name.clone(),
         };
         let input = Input::text(text).request_id(&self.name).when_busy(when_busy);
-        let input = input.author(self.world.one_of(&["ann", "bob"]));
+        let author = self.world.one_of(&["ann", "bob"]);
+        let (input, is_guest) = match self.world.number(0..4) {
+            0 | 1 => (input.author(author).on_behalf_of(Person::guest(author)), true),
+            _ => (input.author(author), policy::is_shared(&self.world, self.chat())),
+        };
+        self.world.causes.lock().of_guests.extend(is_guest.then(|| self.name.clone()));
         let Some(id) = self.send(async |chat| chat.submit(input.clone()).await).await else {
             return self.world.count("a rejected input");
         };
@@ -240,24 +271,6 @@ impl Client {
         self.world.count(&format!("withdrawal: {withdrawal:?}"));
     }
 
-    async fn fork(&self) {
-        let (parent, store) = (self.chat(), &self.world.store);
-        let Some(at) = self.find(|| store.history(parent)).await else { return };
-        let name = format!("fork {}", self.world.serial());
-        let fork = async |chat: Conversation| match chat.fork(at.id, NewConversation::named(&name)).await {
-            Err(Error::NameTaken(name)) => Ok(chat.harness().find(&name).await?.id()),
-            fork => Ok(fork?.id()),
-        };
-        let id = self.in_chat("fork", fork).await.unwrap();
-        assert_eq!(store.conversation(id).fork.map(|fork| (fork.parent, fork.at)), Some((parent, at.id)));
-        self.world.count(if at.conversation == parent { "a fork" } else { "a fork at an inherited entry" });
-        self.chat.set(Some(id));
-        if self.world.chance(30) {
-            return Box::pin(self.fork()).await;
-        }
-        self.input(WhenBusy::FollowUp).await;
-    }
-
     async fn abort(&self) {
         let (world, chat) = (&self.world, self.chat());
         let mut doomed = world.store.live_tasks(chat.tree);
@@ -284,7 +297,7 @@ impl Client {
     }
 
     async fn continue_run(&self) {
-        match self.in_chat("continue", async |chat| Ok(chat.continue_run().await?.id())).await {
+        match self.start_run("continue", async |chat| Ok(chat.continue_run().await?.id())).await {
             Ok(id) => self.settled(id).await,
             // Whether there is anything to continue is a matter of chance.
             Err(Error::Busy | Error::Invalid(_) | Error::Unanswered(_)) => {}
@@ -322,7 +335,11 @@ impl Client {
             self.set_budget(Budget::default()).await;
         }
         let hello = Input::text(format!("hello from {}", self.name)).request_id(&self.name);
-        let answer = self.in_chat("hello", async |chat| chat.ask(hello.clone()).await).await;
+        let mut answer = self.start_run("hello", async |chat| chat.ask(hello.clone()).await).await;
+        // Mending a context can take more requests than a small allowance has.
+        while matches!(&answer, Err(Error::Unanswered(failure)) if failure.code == "allowance") {
+            answer = self.start_run("continue", async |chat| chat.continue_run().await?.answer().await).await;
+        }
         assert!(answer.is_ok(), "{chat} does not answer hello: {answer:?}");
     }
 
@@ -348,19 +365,6 @@ impl Client {
             assert!(stored.signals.contains_key(SIGNAL) || stored.state.outcome().is_some(), "a signal was lost");
             self.world.count("a signal is delivered");
         }
-    }
-
-    async fn decide(&self) {
-        let Some(task) = self.find_task(|task| Approval::of(task).is_some()).await else { return };
-        let decision = Decision { allow: self.world.chance(70), ..Decision::approve(&self.name) };
-        match self.insist("decide", async |host| host.harness.decide(task.id, decision.clone()).await).await {
-            Err(Error::NotFound(_)) => return,
-            decided => drop(decided.unwrap()),
-        }
-        let entries = self.world.store.own_entries(task.conversation);
-        let is_stored =
-            entries.iter().any(|entry| entry.kind == kind::APPROVAL && entry.author.as_ref() == Some(&self.name));
-        assert!(is_stored, "a decision was acknowledged before it was stored");
     }
 
     async fn increment(&self) {
