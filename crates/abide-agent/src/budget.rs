@@ -101,7 +101,15 @@ pub(crate) async fn refusal(
     for cap in for_life {
         let dependants = agent.sums.get(&Sum::Dependants(cap.conversation.tree));
         if let Some(figures) = cap.budget.reached_by(dependants.plus(tree_total(task, invocation, cap).await?)) {
-            let message = format!("the budget is spent ({figures}); raise it, and continue the run");
+            let message = match cap.conversation {
+                own if own.tree == task.conversation().tree => {
+                    format!("the budget is spent ({figures}); raise it, and continue the run")
+                }
+                source => format!(
+                    "the budget is spent ({figures}) in conversation {source}, which this one follows; raise it \
+                     there, and continue the run"
+                ),
+            };
             return Ok(Some(Failure::new(CODE, message)));
         }
     }

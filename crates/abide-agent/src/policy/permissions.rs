@@ -4,7 +4,7 @@ use abide_core::{ConversationId, Error};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ForgetGrants, Grant, Line, Place, Rule, Source, authorize};
+use super::{ForgetGrants, Grant, Line, Place, Rule, Ruling, Source, authorize};
 use crate::{Conversation, Settings, budget::Cap};
 
 /// What a conversation may do now, by all the limits that hold for it.
@@ -33,6 +33,10 @@ pub struct ToolRuling {
     pub rule: Rule,
     /// Who says so, unless they are allowed.
     pub because: Vec<Source>,
+    /// The rule that would be left if the conversation's own `tools` and `needs_approval` were unset.
+    pub floor: Rule,
+    /// Who sets that, unless it allows. Here the operator stands for the settings of a conversation that it follows.
+    pub floor_because: Vec<Source>,
 }
 
 impl Permissions {
@@ -48,9 +52,13 @@ impl Conversation {
         let line = Line::of(self).await?;
         let terms = line.terms(&self.harness().agent);
         let selection = self.harness().select(&Settings { tools: None, ..Settings::clone(&terms.settings) });
+        let unlimited = Settings { tools: None, needs_approval: None, ..Settings::clone(&line.0[0].settings[0]) };
+        let imposed = line.clone().supposing(&unlimited, line.0[0].sharing.as_deref()).terms(&self.harness().agent);
         let tools = selection.tools.iter().map(|tool| {
-            let ruling = authorize(&terms.policy, &tool.facts(&serde_json::Value::Null));
-            ToolRuling { tool: tool.name().into(), rule: ruling.rule, because: ruling.because }
+            let facts = tool.facts(&serde_json::Value::Null);
+            let (Ruling { rule, because, .. }, floor) =
+                (authorize(&terms.policy, &facts), authorize(&imposed.policy, &facts));
+            ToolRuling { tool: tool.name().into(), rule, because, floor: floor.rule, floor_because: floor.because }
         });
         let owner = self.record().await?.owner.as_ref().map(|owner| owner.conversation);
         Ok(Permissions {

@@ -154,6 +154,29 @@ async fn a_members_fork_regains_no_tool_approval_or_budget() {
 }
 
 #[tokio::test]
+async fn a_ruling_says_what_the_conversations_own_settings_cannot_lift() {
+    let world = World::new().await;
+    let (operator, member) = (&world.operator, world.person("mel", "member").await);
+    let chat = operator.create("a").await;
+    let at = operator.ask(&chat, "hello").await["answer"]["id"].clone();
+    operator.patch(format!("{chat}/settings"), json!({ "tools": [], "budget": { "tokens": 1 } })).await.ok();
+    world.share(&chat).await;
+    let fork = path_of(&member.post(format!("{chat}/forks"), json!({ "at": at })).await.ok());
+
+    for (path, floor, because) in [(&chat, "ask", "sharing"), (&fork, "deny", "operator")] {
+        let ruling = json!({
+            "tool": "deploy", "rule": "deny", "because": ["operator"], "floor": floor, "floor_because": [because],
+        });
+        assert_eq!(operator.get(format!("{path}/permissions")).await.ok()["tools"][1], ruling);
+    }
+
+    member.ask(&fork, "hello").await;
+    let source = operator.get(&chat).await.ok()["id"].take();
+    let failure = operator.get("/v1/attention").await.ok()["items"][0]["failure"].take();
+    assert!(failure["message"].as_str().unwrap().contains(&format!("in conversation {}", source.as_str().unwrap())));
+}
+
+#[tokio::test]
 async fn an_earlier_subagent_has_lost_a_tool_that_was_taken_from_its_tree() {
     let world = World::new().await;
     let (operator, member) = (&world.operator, world.person("mel", "member").await);
