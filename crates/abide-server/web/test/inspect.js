@@ -81,19 +81,6 @@ test("saving settings leaves another person's change alone, and the document sho
   await sees(added, "high");
 });
 
-test("a guard from the configuration is shown, and kept apart from a person's own", async (t) => {
-  const { server, open } = await world(t, { config: '[approval]\ntools = ["bash", "edit"]' });
-  const id = await server.create();
-  const page = await open(`c/${id}/settings`);
-  await page.getByLabel("write needs approval").check();
-  await page.getByLabel("edit needs approval").uncheck();
-  assert(await page.getByLabel("bash needs approval").isChecked());
-  await button(page, "Save changes").click();
-  await counts(button(page, "Save changes"), 0);
-  const settings = await server.api("GET", `/conversations/${id}/settings`);
-  assert.deepEqual([settings.needs_approval, settings.host_needs_approval], [["write"], ["bash"]]);
-});
-
 test("a chat's settings list its own tools, and its page says whether answers reach it", async (t) => {
   let mac;
   const prepare = (made) => (mac = new Mac(made, 'allow = ["+15555550101"]')).install();
@@ -104,7 +91,7 @@ test("a chat's settings list its own tools, and its page says whether answers re
   const [chat] = (await server.api("GET", "/chats")).items;
   const page = await open(`c/${chat.conversation}/settings`);
   assert(await page.getByLabel("Offer send_file").isChecked());
-  await sees(inspector(page), "whatever is ticked");
+  await sees(inspector(page).getByRole("row", { name: /^bash/ }), "required by sharing");
   await page.getByLabel("Offer bash").uncheck();
   await button(page, "Save changes").click();
   await counts(button(page, "Save changes"), 0);

@@ -10,9 +10,12 @@ import "./demo.js";
 import "./history.js";
 import "./hostile.js";
 import "./inspect.js";
+import "./limits.js";
 import "./long.js";
 import "./pages.js";
+import "./permissions.js";
 import "./restart.js";
+import "./spending.js";
 import "./story.js";
 
 after(closeBrowser);

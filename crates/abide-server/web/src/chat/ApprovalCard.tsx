@@ -6,13 +6,15 @@ import { isOperator } from "../state/session";
 import { Button } from "../ui/controls";
 import { Countdown } from "../ui/display";
 import { Icon } from "../ui/Icon";
+import { Covered, Where } from "../ui/policy";
 import { Arguments } from "../ui/values";
 
 /** `children` say where the call comes from. */
 export function ApprovalCard({ approval, children }: { approval: Approval; children?: ComponentChildren }) {
+  const { id, grant } = approval;
   const [note, setNote] = useState("");
   // They never change, and may be too long to draw again for each letter of the note.
-  const shown = useMemo(() => <Arguments exact value={approval.arguments} />, [approval.id]);
+  const shown = useMemo(() => <Arguments exact value={approval.arguments} />, [id]);
   return (
     <section class="need warn" aria-label={`Approval of ${approval.tool}`}>
       <header>
@@ -26,20 +28,38 @@ export function ApprovalCard({ approval, children }: { approval: Approval; child
       </header>
       <p class="hint">{approval.reason}</p>
       {shown}
+      <p class="place">
+        Runs in <Where place={approval.place} />
+      </p>
       {children}
       {isOperator.value ? (
-        <div class="actions">
-          <input
-            aria-label="Note"
-            placeholder="Add a note"
-            value={note}
-            onInput={(event) => setNote(event.currentTarget.value)}
-          />
-          <Button onClick={() => decide(approval.id, false, note)}>Deny</Button>
-          <Button look="primary" icon="check" onClick={() => decide(approval.id, true, note)}>
-            Approve
-          </Button>
-        </div>
+        <>
+          <div class="actions">
+            <input
+              aria-label="Note"
+              placeholder="Add a note"
+              value={note}
+              onInput={(event) => setNote(event.currentTarget.value)}
+            />
+            <Button onClick={() => decide(id, { allow: false }, note)}>Deny</Button>
+            <Button look="primary" icon="check" onClick={() => decide(id, { allow: true }, note)}>
+              Approve
+            </Button>
+          </div>
+          {grant && (
+            <footer class="grant-offer">
+              <p class="hint" id={`covers-${id}`}>
+                Or stop asking about <Covered grant={grant} />, in this place. That holds for subagents too.
+              </p>
+              <Button
+                describedBy={`covers-${id}`}
+                onClick={() => decide(id, { allow: true, for_conversation: true }, note)}
+              >
+                Allow for this conversation
+              </Button>
+            </footer>
+          )}
+        </>
       ) : (
         <p class="hint">Waiting for the operator to decide.</p>
       )}

@@ -20,7 +20,7 @@ import { Button, CopyButton, IconLink } from "../ui/controls";
 import { Avatar, Callout, Time } from "../ui/display";
 import { excerpt, words } from "../ui/format";
 import { Icon, type IconName } from "../ui/Icon";
-import { Json, PlainText, Sentence } from "../ui/values";
+import { isRecord, Json, PlainText, Sentence } from "../ui/values";
 import { Fold } from "./Fold";
 import { Images } from "./Images";
 import type { EntryRow } from "./rows";
@@ -206,6 +206,7 @@ function Decision({ entry }: { entry: Entry }) {
   return (
     <Aside icon={outcome === "approved" ? "check" : "shield"}>
       {outcome === "expired" ? "Nobody decided in time on" : `${entry.author} ${outcome}`} <code>{tool}</code>
+      {isRecord(entry.data) && entry.data.for_conversation === true && " for this conversation"}
       {note && `: ${note}`}
     </Aside>
   );

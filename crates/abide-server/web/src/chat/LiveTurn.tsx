@@ -8,6 +8,7 @@ import { Callout, Countdown } from "../ui/display";
 import { plural } from "../ui/format";
 import { Sentence } from "../ui/values";
 import { AgentHeading, Thinking } from "./EntryView";
+import { Explanation, headingOf, wasStopped } from "./Failure";
 
 const DOING: Record<RunView["phase"], string> = {
   preparing: "Waiting for the model",
@@ -53,7 +54,7 @@ function Unanswered() {
   const { id, status, detail } = useConversation();
   const { failure, failed_turn: turn } = status.value!;
   if (!failure) return null;
-  const wasStopped = failure.code === "aborted" || failure.code === "reset";
+  const { tone, icon, title } = headingOf(failure);
   const actions = mayContinue(failure, detail.value.value) && (
     <Button icon="play" onClick={() => carryOn(id)}>
       Continue
@@ -61,11 +62,12 @@ function Unanswered() {
   );
   return (
     <div class="unanswered">
-      <Callout tone={wasStopped ? "neutral" : "bad"} icon={wasStopped ? "stop" : "alert"} actions={actions}>
-        <strong>{wasStopped ? "The run was stopped" : "The run ended without an answer"}</strong>
-        {!wasStopped && (
+      <Callout tone={tone} icon={icon} actions={actions}>
+        <strong>{title}</strong>
+        {!wasStopped(failure) && <Explanation failure={failure} conversation={id} />}
+        {tone === "bad" && turn && (
           <p>
-            <Sentence text={failure.message} /> {turn && <a href={linkInto(id, "tasks", turn)}>See its task</a>}
+            <a href={linkInto(id, "tasks", turn)}>See its task</a>
           </p>
         )}
       </Callout>

@@ -1,29 +1,31 @@
-import { useEffect, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { api } from "../api/client";
-import type { Settings } from "../api/types";
 import { act, toast } from "../state/actions";
-import { configure } from "../state/commands";
+import { configure, type SettingsChanges } from "../state/commands";
 import { useConversation } from "../state/conversation";
+import { usePermissions } from "../state/permissions";
 import { isOperator, session } from "../state/session";
 import { Button, Field, Form, Switch } from "../ui/controls";
-import { Section } from "../ui/display";
+import { Loaded, Section } from "../ui/display";
 import { words } from "../ui/format";
 import { FormDialog } from "../ui/overlays";
-
-type Changes = { [Name in keyof Settings]?: Settings[Name] | null };
+import { Where } from "../ui/policy";
+import { Budgets } from "./Budgets";
+import { Follows, Grants, Leftover, ToolTable } from "./Permissions";
 
 /** Only what was changed here is sent, so that two people's changes do not undo each other. */
 export function SettingsTab() {
   const { id, status, detail, canAct } = useConversation();
-  const [changes, setChanges] = useState<Changes>({});
+  const [changes, setChanges] = useState<SettingsChanges>({});
   const { default_model: defaultModel, models } = session.value!;
   const shown = { ...status.value!.settings, ...changes };
-  const change = (more: Changes) => setChanges((earlier) => ({ ...earlier, ...more }));
+  const change = (more: SettingsChanges) => setChanges((earlier) => ({ ...earlier, ...more }));
   const isChanged = Object.keys(changes).length > 0;
 
-  // Tools come and go while the server runs.
-  useEffect(() => void detail.refresh(), [detail]);
-  const installed = detail.value.value?.tools;
+  const permissions = usePermissions(id);
+  const { follows, place, grants, budgets = [] } = permissions.value.value ?? {};
+  const isSubagent = Boolean(detail.value.value?.owner);
+  const isDaily = Boolean(detail.value.value?.channel);
 
   const text = (name: "model" | "instructions" | "cwd" | "environment" | "thinking") => ({
     value: shown[name] ?? "",
@@ -82,11 +84,11 @@ export function SettingsTab() {
         </fieldset>
         <fieldset disabled={!isOperator.value}>
           <Section title="Tools" aside={!isOperator.value && "Only the operator changes these"}>
-            {installed && <ToolTable installed={installed} shown={shown} change={change} />}
-            <p class="hint">
-              Sharing, and the configuration’s <code>[approval] tools</code>, can make a call wait for approval whatever
-              is ticked.
-            </p>
+            {follows && <Follows source={follows} />}
+            <Loaded from={permissions}>
+              {({ tools }) => <ToolTable rulings={tools} shown={shown} change={change} />}
+            </Loaded>
+            <Leftover />
             <div class="toggle">
               Run a round’s calls one at a time
               <Switch
@@ -98,33 +100,44 @@ export function SettingsTab() {
             <div class="pair">
               {!status.value!.sharing && (
                 <Field label="Working directory">
-                  <input {...text("cwd")} placeholder="The server’s" autocomplete="off" />
+                  <input {...text("cwd")} placeholder={follows ? "Its source’s" : "The server’s"} autocomplete="off" />
                 </Field>
               )}
               <Field label="Environment">
-                <input {...text("environment")} placeholder="Local" autocomplete="off" />
+                <input {...text("environment")} placeholder={follows ? "Its source’s" : "Local"} autocomplete="off" />
               </Field>
             </div>
+            {place && (
+              <p class="place">
+                Calls run in <Where place={place} />
+              </p>
+            )}
           </Section>
-          <Section title="Limits">
+          {grants && <Grants grants={grants} />}
+          <Section title="Limits" aside={isDaily && "A chat’s budget is for each day"}>
             <div class="pair">
-              <Amount
-                label="Token budget"
-                value={shown.budget?.tokens}
-                onChange={(tokens) => change({ budget: { ...shown.budget, tokens } })}
-              />
-              <Amount
-                label="Dollar budget"
-                step="any"
-                value={shown.budget?.dollars}
-                onChange={(dollars) => change({ budget: { ...shown.budget, dollars } })}
-              />
+              {!isSubagent && (
+                <>
+                  <Amount
+                    label="Token budget"
+                    value={shown.budget?.tokens}
+                    onChange={(tokens) => change({ budget: { ...shown.budget, tokens } })}
+                  />
+                  <Amount
+                    label="Dollar budget"
+                    step="any"
+                    value={shown.budget?.dollars}
+                    onChange={(dollars) => change({ budget: { ...shown.budget, dollars } })}
+                  />
+                </>
+              )}
               <Amount
                 label="Rounds in a run"
                 value={shown.max_rounds}
                 onChange={(rounds) => change({ max_rounds: rounds })}
               />
             </div>
+            <Budgets caps={budgets.filter((cap) => cap.conversation !== id)} />
           </Section>
         </fieldset>
         {isChanged && (
@@ -167,62 +180,6 @@ function Amount(props: {
   );
 }
 
-function ToolTable(props: { installed: string[]; shown: Changes; change: (more: Changes) => void }) {
-  const { installed, shown, change } = props;
-  const [offered, chosen, configured] = [
-    shown.tools ?? installed,
-    shown.needs_approval ?? [],
-    shown.host_needs_approval ?? [],
-  ];
-  const gated = [...chosen, ...configured];
-  const names = [...new Set([...installed, ...offered, ...gated])];
-  const withTool = (list: string[], name: string, on: boolean) =>
-    names.filter((other) => (other === name ? on : list.includes(other)));
-  const offer = (name: string, on: boolean) => {
-    const tools = withTool(offered, name, on);
-    // Without a list, tools that are installed later are offered too.
-    change({ tools: tools.length === names.length ? null : tools });
-  };
-  const gate = (name: string, on: boolean) => {
-    change({ needs_approval: withTool(chosen, name, on) });
-    if (configured.includes(name)) change({ host_needs_approval: withTool(configured, name, false) });
-  };
-  return (
-    <table class="table">
-      <thead>
-        <tr>
-          <th>Tool</th>
-          <th class="center">Offered</th>
-          <th class="center">Needs approval</th>
-        </tr>
-      </thead>
-      <tbody>
-        {names.map((name) => (
-          <tr key={name}>
-            <td class="mono">{name}</td>
-            <td class="center">
-              <input
-                type="checkbox"
-                aria-label={`Offer ${name}`}
-                checked={offered.includes(name)}
-                onChange={(event) => offer(name, event.currentTarget.checked)}
-              />
-            </td>
-            <td class="center">
-              <input
-                type="checkbox"
-                aria-label={`${name} needs approval`}
-                checked={gated.includes(name)}
-                onChange={(event) => gate(name, event.currentTarget.checked)}
-              />
-            </td>
-          </tr>
-        ))}
-      </tbody>
-    </table>
-  );
-}
-
 function Sharing() {
   const { path, status } = useConversation();
   const [asking, ask] = useState(false);
@@ -232,7 +189,7 @@ function Sharing() {
     <Section title="Sharing">
       <p class="hint">
         {sharing
-          ? `Others can write here. File tools stay inside ${sharing.cwd ?? "a directory of its own"}, and only harmless tools run without the operator’s approval.`
+          ? "Others can write here, so file tools stay inside the directory in which calls run."
           : "Only the operator can write here, so tools run with the operator’s rights."}
       </p>
       {isOperator.value && (

@@ -1,11 +1,17 @@
 import type { Spending } from "../api/types";
 import { useConversation } from "../state/conversation";
-import { Loaded, Section } from "../ui/display";
+import { usePermissions } from "../state/permissions";
+import { linkTo } from "../state/route";
+import { Figure, Loaded, Section } from "../ui/display";
 import { count, dollars, shortCount, totalOf } from "../ui/format";
+import { Budgets } from "./Budgets";
 
 export function UsageTab() {
-  const { usage, status, detail } = useConversation();
-  const { budget } = status.value!.settings;
+  const { id, usage, detail } = useConversation();
+  const caps = usePermissions(id).value.value?.budgets ?? [];
+  // The tree's total says nothing of a day's budget, or of a source's.
+  const metered = caps.find((cap) => cap.conversation === id && !cap.is_daily);
+  const budget = metered?.budget;
   const summary = detail.value.value;
   const isAlone = !summary?.owner && !summary?.subagents.length;
   return (
@@ -30,28 +36,29 @@ export function UsageTab() {
                 <p>About {count(context.tokens)} tokens. The model’s window is not known.</p>
               )}
             </Section>
-            {Boolean(budget?.tokens || budget?.dollars) && (
+            {caps.length > 0 && (
               <Section title="Budget">
-                {budget?.tokens && <Meter name="Tokens spent" used={all.tokens} of={budget.tokens} format={count} />}
-                {budget?.dollars && <Meter name="Dollars spent" used={all.cost} of={budget.dollars} format={dollars} />}
+                {!!budget?.tokens && <Meter name="Tokens spent" used={all.tokens} of={budget.tokens} format={count} />}
+                {!!budget?.dollars && (
+                  <Meter name="Dollars spent" used={all.cost} of={budget.dollars} format={dollars} />
+                )}
+                {metered && summary?.shared && (
+                  <p class="hint">Members’ forks spend from it too, and are not counted here.</p>
+                )}
+                <Budgets caps={caps.filter((cap) => cap !== metered)} />
               </Section>
             )}
             <Breakdown title="This conversation" spending={own} />
             {!isAlone && <Breakdown title="The whole tree" spending={tree} />}
+            <p class="actions links">
+              <a href={linkTo("spending")}>Spending of all conversations</a>
+            </p>
           </div>
         );
       }}
     </Loaded>
   );
 }
-
-const Figure = ({ name, value, note }: { name: string; value: string; note?: string }) => (
-  <div>
-    <dt>{name}</dt>
-    <dd class="figure">{value}</dd>
-    {note && <dd class="hint">{note}</dd>}
-  </div>
-);
 
 function Meter({
   name,

@@ -4,6 +4,7 @@ import { api, v1 } from "../api/client";
 import { isConversationId } from "../api/entries";
 import type { AttentionItem, Origin } from "../api/types";
 import { ApprovalCard } from "../chat/ApprovalCard";
+import { Explanation, headingOf } from "../chat/Failure";
 import { Page } from "../shell/Page";
 import { act } from "../state/actions";
 import { abortTask, carryOn, mayContinue } from "../state/commands";
@@ -11,10 +12,12 @@ import { titleOf, useOverview } from "../state/overview";
 import { linkInto, linkTo } from "../state/route";
 import { isOperator } from "../state/session";
 import { Button } from "../ui/controls";
-import { Empty, Loaded, Time } from "../ui/display";
+import { Empty, Loaded, Time, type Tone } from "../ui/display";
 import { Icon, type IconName } from "../ui/Icon";
 import { Arguments, PlainText, Sentence } from "../ui/values";
 import { DeliveryActions } from "./Channels";
+
+const FAILED_RUN = { tone: "bad", icon: "alert", title: "A run ended without an answer" } as const;
 
 export function AttentionPage() {
   const overview = useOverview();
@@ -117,10 +120,8 @@ function Item({ item }: { item: AttentionItem }) {
         </>
       );
       return (
-        <Need tone="bad" icon="alert" title="A run ended without an answer" at={at} links={links} actions={actions}>
-          <p>
-            <code>{item.failure.code}</code> <Sentence text={item.failure.message} />
-          </p>
+        <Need {...headingOf(item.failure, FAILED_RUN)} at={at} links={links} actions={actions}>
+          <Explanation failure={item.failure} conversation={conversation} />
         </Need>
       );
     }
@@ -160,7 +161,7 @@ function Cause({ origin: { conversation, input } }: { origin: Origin }) {
 }
 
 interface NeedProps {
-  tone: "warn" | "bad";
+  tone: Tone;
   icon: IconName;
   title: string;
   at: number;

@@ -7,7 +7,7 @@ import { titleOf, useOverview } from "../state/overview";
 import { POLL_MS, usePages } from "../state/resource";
 import { linkInto } from "../state/route";
 import { canWrite, isOperator, mayActIn, session } from "../state/session";
-import { Button, Field, type FormValues } from "../ui/controls";
+import { Button, Field, type FormValues, Segments } from "../ui/controls";
 import { Badge, Countdown, Empty, Loaded, Time } from "../ui/display";
 import { Icon } from "../ui/Icon";
 import { FormDialog } from "../ui/overlays";
@@ -111,18 +111,15 @@ function NewSchedule({ onClose }: { onClose: () => void }) {
           ))}
         </select>
       </Field>
-      <div class="segments" role="group" aria-label="How often">
-        {[false, true].map((choice) => (
-          <button
-            key={String(choice)}
-            type="button"
-            aria-pressed={repeats === choice}
-            onClick={() => setRepeats(choice)}
-          >
-            {choice ? "Repeating" : "Once"}
-          </button>
-        ))}
-      </div>
+      <Segments
+        label="How often"
+        choices={[
+          [false, "Once"],
+          [true, "Repeating"],
+        ]}
+        chosen={repeats}
+        onChange={setRepeats}
+      />
       {repeats ? (
         <div class="pair">
           <Field label="Cron expression" hint="Minute, hour, day, month, weekday.">

@@ -8,6 +8,7 @@ import { NewConversation } from "../pages/NewConversation";
 import { SchedulesPage } from "../pages/Schedules";
 import { SearchPage } from "../pages/Search";
 import { SignIn } from "../pages/SignIn";
+import { SpendingPage } from "../pages/Spending";
 import { TokensPage } from "../pages/Tokens";
 import { Overview, OverviewContext, useOverview } from "../state/overview";
 import { linkInto, linkTo, redirect, route } from "../state/route";
@@ -60,6 +61,7 @@ const PAGES = new Map([
   ["search", SearchPage],
   ["attention", AttentionPage],
   ["schedules", SchedulesPage],
+  ["spending", SpendingPage],
 ]);
 
 const OPERATOR_PAGES = new Map([

@@ -29,7 +29,10 @@ export const carryOn = (conversation: string) => act(() => api.post(v1`/conversa
 export const withdraw = (conversation: string, submission: string) =>
   act(() => api.delete(v1`/conversations/${conversation}/submissions/${submission}`));
 
-export const configure = (conversation: string, change: Partial<Record<keyof Settings, unknown>>) =>
+/** Null unsets a setting. */
+export type SettingsChanges = { [Name in keyof Settings]?: Settings[Name] | null };
+
+export const configure = (conversation: string, change: SettingsChanges) =>
   act(() => api.patch(v1`/conversations/${conversation}/settings`, change));
 
 const COMPACTED: Record<Compacted, string> = {
@@ -51,8 +54,8 @@ export const compact = (conversation: string, instructions: string) =>
     toast(COMPACTED[outcome]);
   });
 
-export const decide = (approval: string, allow: boolean, note: string) =>
-  act(() => api.post(v1`/approvals/${approval}`, { allow, note: note || undefined }));
+export const decide = (approval: string, decision: { allow: boolean; for_conversation?: boolean }, note: string) =>
+  act(() => api.post(v1`/approvals/${approval}`, { ...decision, note: note || undefined }));
 
 export const abortTask = (task: string) => act(() => api.post(v1`/tasks/${task}/abort`));
 

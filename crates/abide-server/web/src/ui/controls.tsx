@@ -14,6 +14,8 @@ interface ButtonProps {
   /** The name of a button that shows only an icon. */
   label?: string;
   title?: string;
+  /** The id of the text that says what it does. */
+  describedBy?: string;
   class?: string;
   children?: ComponentChildren;
 }
@@ -35,6 +37,7 @@ export function Button({ onClick, icon, look, type, disabled, pressed, label, ti
       aria-busy={working || undefined}
       aria-pressed={pressed}
       aria-label={label}
+      aria-describedby={rest.describedBy}
       title={title ?? label}
       onClick={click}
     >
@@ -67,6 +70,24 @@ export function Switch(props: { label: string; on: boolean; disabled?: boolean; 
       disabled={props.disabled}
       onClick={() => props.onChange(!props.on)}
     />
+  );
+}
+
+/** A choice of one among a few, each with its name. */
+export function Segments<T>(props: {
+  label: string;
+  choices: [T, string][];
+  chosen: T;
+  onChange: (choice: T) => void;
+}) {
+  return (
+    <div class="segments" role="group" aria-label={props.label}>
+      {props.choices.map(([choice, name]) => (
+        <button key={name} type="button" aria-pressed={choice === props.chosen} onClick={() => props.onChange(choice)}>
+          {name}
+        </button>
+      ))}
+    </div>
   );
 }
 

@@ -89,6 +89,14 @@ export function Facts({ of }: { of: Record<string, ComponentChildren> }) {
   );
 }
 
+export const Figure = ({ name, value, note }: { name: string; value: string; note?: string }) => (
+  <div>
+    <dt>{name}</dt>
+    <dd class="figure">{value}</dd>
+    {note && <dd class="hint">{note}</dd>}
+  </div>
+);
+
 export function Section({
   title,
   aside,

@@ -84,6 +84,9 @@ const legible = (text: string) => text.replace(HIDDEN, (character) => `\\u{${cha
 const inOrder = (text: string) =>
   text.split(LEFTWARD_WORD).map((part, index) => (index % 2 === 0 ? breakable(part) : <bdi key={index}>{part}</bdi>));
 
+/** A command or a path that a person decides on: with hidden characters spelled out, and from left to right. */
+export const Exact = ({ text }: { text: string }) => <code class="plain">{inOrder(legible(text))}</code>;
+
 const asText = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
 /**

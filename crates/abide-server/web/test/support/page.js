@@ -23,6 +23,8 @@ export async function choose(page, action) {
   await page.getByRole("menuitem", { name: action }).click();
 }
 
+export const fitsItsWidth = (scope) => scope.evaluate((element) => element.scrollWidth <= element.clientWidth);
+
 /** A PNG of one red pixel. */
 export const PIXEL = Buffer.from(
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==",

@@ -80,9 +80,9 @@ export class Server {
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 
-  /** Calls the API as the operator. */
-  async api(method, path, body) {
-    const headers = { authorization: `Bearer ${this.token}`, "content-type": "application/json", connection: "close" };
+  /** Calls the API, as the operator unless another token is given. */
+  async api(method, path, body, token = this.token) {
+    const headers = { authorization: `Bearer ${token}`, "content-type": "application/json", connection: "close" };
     const response = await fetch(`${this.url}v1${path}`, { method, headers, body: JSON.stringify(body) });
     const reply = await response.json();
     assert(response.ok, `${method} ${path}: ${JSON.stringify(reply)}`);
@@ -92,6 +92,23 @@ export class Server {
   create = async (name) => (await this.api("POST", "/conversations", { name })).id;
 
   submit = (conversation, text) => this.api("POST", `/conversations/${conversation}/submissions`, { text });
+
+  /** Submits, and waits until that has settled. */
+  async ask(conversation, text, token) {
+    const path = `/conversations/${conversation}/submissions`;
+    const { id } = await this.api("POST", path, { text }, token);
+    return this.api("GET", `${path}/${id}?wait=60`);
+  }
+
+  configure = (conversation, settings) => this.api("PATCH", `/conversations/${conversation}/settings`, settings);
+
+  share = (conversation) => this.api("PUT", `/conversations/${conversation}/sharing`, {});
+
+  /** Forks at the last entry. */
+  async fork(conversation, token) {
+    const { id: at } = (await this.entries(conversation)).at(-1);
+    return (await this.api("POST", `/conversations/${conversation}/forks`, { at }, token)).id;
+  }
 
   entries = async (conversation) => (await this.api("GET", `/conversations/${conversation}/entries?limit=1000`)).items;
 
