@@ -18,8 +18,8 @@ use abide_agent::HarnessBuilder;
 
 pub use self::{
     chat::{
-        Channel, ChannelHealth, Channels, Chat, ChatKind, ChatOptions, ChatSummary, Incoming, Options, Problem, Quote,
-        READER_TASK, Reception, Respond, Root, Rules, Ruling, SEND_FILE_TOOL, Sender, Thread,
+        Channel, ChannelHealth, Channels, Chat, ChatKind, ChatOptions, ChatSummary, Incoming, Options, Past, Problem,
+        Quote, READER_TASK, Reception, Respond, Root, Rules, Ruling, SEND_FILE_TOOL, Sender, Thread,
     },
     outbox::{
         Check, Destination, ERASURE_TASKS, File, MAX_FILE_BYTES, Outbox, OutboxMessage, OutboxTx, Outgoing, Parcel,

@@ -14,6 +14,8 @@ use crate::{Outgoing, markdown::clip};
 /// How much of a call's arguments an operator is sent.
 const SHOWN_ARGUMENT_CHARS: usize = 3000;
 
+const CODE_CHARS: usize = 6;
+
 /// In how many trees a code is looked for.
 const SEARCHED_TREES: usize = 1000;
 
@@ -30,7 +32,17 @@ pub enum Ruling {
 
 /// What an operator types to name a call. Deciding "the latest" could approve one that they have not seen.
 fn code_of(call: TaskId) -> String {
-    BlobId::of(call.to_string().as_bytes()).to_string()[..6].to_uppercase()
+    BlobId::of(call.to_string().as_bytes()).to_string()[..CODE_CHARS].to_uppercase()
+}
+
+/// Whether a text is a whole decision without its slash, which no ordinary sentence is.
+pub(super) fn is_bare_decision(text: &str) -> bool {
+    let is_code = |word: &str| word.len() == CODE_CHARS && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let text = text.to_lowercase();
+    match Vec::from_iter(text.split_whitespace().take(4))[..] {
+        ["approve" | "deny", code] | ["approve", code, "always"] => is_code(code),
+        _ => false,
+    }
 }
 
 /// The chat learns only the tool's name, since arguments can hold what its members should not see.
@@ -46,11 +58,12 @@ pub(super) fn notices(terms: &Terms, title: &str, approval: &Approval) -> Vec<Ou
     let plain = |text: &str| text.replace(|c: char| c == '`' || c.is_control(), " ");
     let (code, title) = (code_of(approval.id), plain(title));
     let place = plain(&approval.place.to_string());
-    let always = |grant| format!(" /approve {code} always allows {grant} for the rest of that conversation.");
+    let slash = if terms.swallows_slashes { "" } else { "/" };
+    let always = |grant| format!(" `{slash}approve {code} always` allows {grant} for the rest of that conversation.");
     let always = approval.grant.as_ref().map(always).unwrap_or_default();
     let request = format!(
         "In ` {title} ` I would like to use `{tool}` with:\n\n```\n{shown}\n```\n\n\
-         It would run in ` {place} `. {cut}Send /approve {code} or /deny {code}.{always}"
+         It would run in ` {place} `. {cut}Send `{slash}approve {code}` or `{slash}deny {code}`.{always}"
     );
     let notice = terms.say(format!("I am waiting for approval to use `{tool}`. The operators have the details."));
     let requests = terms.operators.iter().map(|operator| {

@@ -17,6 +17,8 @@ pub(super) struct Terms {
     pub(super) chat: String,
     pub(super) address: String,
     pub(super) guidance: String,
+    #[serde(default)]
+    pub(super) swallows_slashes: bool,
     pub(super) answers: Answers,
     pub(super) operators: Vec<Operator>,
     /// Whether it is a thread without a reply so far, and so still has its chat's options.
@@ -76,6 +78,7 @@ impl Terms {
             chat: chat.id.clone(),
             address: chat.address.clone(),
             guidance: channel.guidance().into(),
+            swallows_slashes: channel.swallows_slashes(),
             answers,
             operators: operators.into_iter().flatten().map(operator).collect(),
             settings: Settings { model, instructions, thinking, budget, ..Settings::default() },

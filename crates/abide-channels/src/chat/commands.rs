@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Incoming,
+    approvals::is_bare_decision,
     binding::{Binding, Terms},
     delivery::ForOperator,
 };
@@ -47,7 +48,10 @@ pub(super) enum Command {
 impl Command {
     /// Anything else that starts with a slash, such as a path, is speech.
     pub(super) fn of(message: &Incoming) -> Option<Self> {
-        let text = message.text.trim().strip_prefix('/').filter(|_| !message.passive)?;
+        // A decision that was copied from its request may come with the marks of code.
+        let text = message.text.trim();
+        let bare = Some(text.trim_matches('`')).filter(|text| is_bare_decision(text));
+        let text = text.strip_prefix('/').or(bare).filter(|_| !message.passive)?;
         let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
         Some(match (word.to_lowercase().as_str(), rest) {
             ("help", _) => Self::Help,
@@ -64,6 +68,7 @@ impl Command {
 
     pub(super) fn run(&self, tx: &mut Tx<'_>, terms: &Terms) -> Result<(), Error> {
         let reply = match self {
+            Self::Help if terms.swallows_slashes => format!("Mention me first, and then write one of these:\n\n{HELP}"),
             Self::Help | Self::Decide { .. } => HELP.into(),
             Self::New => {
                 stop(tx)?;

@@ -49,6 +49,11 @@ impl Chat {
         Self { address: id.clone(), title: id.clone(), id, kind, aliases: Vec::new() }
     }
 
+    /// The thread under the message with this id.
+    pub(crate) fn thread(&self, root: &str) -> Self {
+        Self::new(format!("{}/{root}", self.id), ChatKind::Thread)
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.id).chain(&self.aliases)
     }

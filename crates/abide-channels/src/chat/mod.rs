@@ -3,6 +3,7 @@
 //! A channel's reader hands messages to a [`Reception`]. Each chat's conversation holds a binding to its address, and
 //! announces the end of every run to a relay task, which puts the answer in the outbox.
 
+mod answer;
 mod approvals;
 mod attachments;
 mod binding;
@@ -37,7 +38,7 @@ pub use self::{
     reader::READER_TASK,
     reception::Reception,
     rules::{ChatOptions, Options, Respond, Rules},
-    threads::{Root, Thread},
+    threads::{Past, Root, Thread},
 };
 use crate::{Destination, Outbox, Running};
 
@@ -73,6 +74,12 @@ pub trait Channel: Destination {
 
     /// A sentence or two for the system prompt, on where the agent is and what formatting shows there.
     fn guidance(&self) -> &str;
+
+    /// Whether the service keeps a message that starts with a slash for itself. People are then told to mention the
+    /// agent before a command, and can decide a call without the slash.
+    fn swallows_slashes(&self) -> bool {
+        false
+    }
 
     /// The address of an operator's own chat, where approvals are asked for.
     fn address_of(&self, operator: &str) -> String;

@@ -110,6 +110,12 @@ impl Reception {
         Ok(record.and_then(|record| record.switch).unwrap_or_else(|| self.rules().allows(chat)))
     }
 
+    /// Whether all that is written in the chat itself is answered there.
+    #[cfg(feature = "slack")]
+    pub(crate) fn answers_everything(&self, chat: &Chat) -> bool {
+        self.rules().for_chat(chat).1 == super::rules::Answers::Everything
+    }
+
     /// The chat's conversation, if it has one yet.
     pub async fn conversation(&self, chat: &Chat) -> Result<Option<Conversation>, Error> {
         let id = self.harness.engine().named(&name_of(self.name(), &chat.id)).await?;

@@ -2,14 +2,14 @@
 //! started the run, and needs nothing of the channel's own code.
 
 use abide_agent::{
-    Approval, Conversation, EntryId, EntryRange, Error, Failure, News, Reader, Result, Step, Task, TaskContext, TaskId,
-    Wait, copy::RESTORED,
+    Approval, Conversation, Entry, EntryId, EntryRange, Error, Failure, News, Reader, Result, Step, Task, TaskContext,
+    TaskId, Wait, copy::RESTORED,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    approvals,
+    answer, approvals,
     binding::Binding,
     directory::{self, Record},
 };
@@ -73,8 +73,8 @@ impl Relay {
         }
         Ok(match &self.0 {
             News::Answered(entry) => {
-                let text = Some(conversation.entry(*entry).await?.text()).filter(|text| !text.trim().is_empty());
-                Vec::from_iter(text.map(|text| terms.say(text).copy_of(*entry).data(json!({ "entry": entry }))))
+                let say = |said: &Entry| terms.say(said.text()).copy_of(said.id).data(json!({ "entry": said.id }));
+                answer::parts(conversation, *entry).await?.iter().map(say).collect()
             }
             News::Unanswered(failure) => Vec::from_iter(apology(failure).map(|text| terms.say(text))),
             News::ApprovalAsked(call) => {

@@ -22,7 +22,16 @@ pub struct Thread {
     pub address: String,
 }
 
-/// A thread's first message, when the chat's conversation has not received it.
+/// What was written in a thread before the message at hand.
+#[derive(Clone, Debug, Default)]
+pub struct Past {
+    /// Its first message.
+    pub root: Option<Root>,
+    /// The replies, oldest first. One that is not [passive](Incoming::passive) is answered too.
+    pub replies: Vec<Incoming>,
+}
+
+/// A thread's first message.
 #[derive(Clone, Debug)]
 pub enum Root {
     /// It is this answer of the agent's.
@@ -36,15 +45,16 @@ impl Reception {
     /// written in the chat itself.
     ///
     /// There, a message that names the agent is answered in its thread, with the chat's options. Replies in a thread
-    /// get the options of threads. `root` is awaited only if a new thread's first message has no entry.
+    /// get the options of threads. `past` is awaited only for the first reply that a thread's conversation gets.
     pub async fn receive_in_thread(
         &self,
         chat: &Chat,
         thread: &Thread,
         message: Incoming,
-        root: impl Future<Output = Option<Root>> + Send,
+        past: impl Future<Output = Past> + Send,
     ) -> Result<(), Error> {
-        if self.harness().engine().restoration().await?.may_have_handled(message.at) {
+        let restoration = self.harness().engine().restoration().await?;
+        if restoration.may_have_handled(message.at) {
             return Ok(());
         }
         let is_root = message.id == thread.root;
@@ -52,7 +62,7 @@ impl Reception {
         if !self.is_allowed(chat).await? || (is_root && !(opens && Command::of(&message).is_none())) {
             return self.receive(chat, vec![message], None).await;
         }
-        let mut inner = Chat::new(format!("{}/{}", chat.id, thread.root), ChatKind::Thread);
+        let mut inner = chat.thread(&thread.root);
         let known = self.harness().document(Record::at(self.name(), &inner.id)).await?;
         if known.as_ref().is_some_and(|known| known.switch == Some(false)) {
             return Ok(());
@@ -65,7 +75,7 @@ impl Reception {
         let (parent, parent_terms) = self.enter(chat).await?;
         let terms = Terms::of_thread(&*self.channel, &inner, (chat, Some(parent.id())), is_root);
         if is_root {
-            let said = self.context(message).await;
+            let said = self.context(message.clone()).await;
             if !self.admit_mention(&parent, parent_terms, chat, &said).await? {
                 return Ok(());
             }
@@ -74,13 +84,39 @@ impl Reception {
             if self.has_received(&inner, &id).await? {
                 return Ok(());
             }
-            let conversation = self.enter_thread(&parent, chat, &inner, &terms, thread, async { None }).await?;
-            let opening = Item { id, role: Role::Opening(entry_of(&parent, &thread.root).await?), ..said };
+            let mut entry = entry_of(&parent, &thread.root).await?;
+            let conversation = self.enter_thread(&parent, chat, &inner, &terms, entry).await?;
+            let mut opening = said;
+            if !message.files.is_empty() {
+                let message = if entry.take().is_some() { only_files_of(message) } else { message };
+                opening = self.item(&conversation, &terms, message).await?;
+            }
+            let opening = Item { id, role: Role::Opening(entry), ..opening };
             return self.request(&conversation, Receive::new(terms, &inner, vec![opening])).await;
         }
-        let conversation = self.enter_thread(&parent, chat, &inner, &terms, thread, root).await?;
-        let item = self.item(&conversation, &terms, message).await?;
-        self.request(&conversation, Receive::new(terms, &inner, vec![item])).await
+
+        let Past { root, mut replies } = if self.has_begun(&inner).await? { Past::default() } else { past.await };
+        replies.iter_mut().for_each(|reply| reply.passive |= restoration.may_have_handled(reply.at));
+        let (at, first) = match (entry_of(&parent, &thread.root).await?, root) {
+            (None, Some(Root::Answer(answer))) => (parent.entry(answer).await.ok().map(|entry| entry.id), None),
+            (None, Some(Root::Message(root))) => (None, Some(*root)),
+            (at, Some(Root::Message(root))) if !root.files.is_empty() => (at, Some(only_files_of(*root))),
+            (at, _) => (at, None),
+        };
+        let conversation = self.enter_thread(&parent, chat, &inner, &terms, at).await?;
+        let mut items = Vec::new();
+        for message in first.map(|root| Incoming { passive: true, ..root }).into_iter().chain(replies).chain([message])
+        {
+            items.push(self.item(&conversation, &terms, message).await?);
+        }
+        self.request(&conversation, Receive::new(terms, &inner, items)).await
+    }
+
+    /// Whether a thread's conversation has an entry of its own. A crash can leave one without.
+    pub(crate) async fn has_begun(&self, thread: &Chat) -> Result<bool, Error> {
+        let Some(conversation) = self.conversation(thread).await? else { return Ok(false) };
+        let newest = conversation.read(|reader| reader.newest_entry()).await?;
+        Ok(newest.is_some_and(|entry| entry.tree == conversation.id().tree))
     }
 
     /// Stores a mention in the chat itself, and tells whether its thread is to be opened.
@@ -92,7 +128,7 @@ impl Reception {
         said: &Item,
     ) -> Result<bool, Error> {
         let last_thread = parent.document(Suspicion::doc()).await?.and_then(|it| it.last_mention.clone());
-        let last_thread = last_thread.map(|root| Chat::new(format!("{}/{root}", chat.id), ChatKind::Thread));
+        let last_thread = last_thread.map(|root| chat.thread(&root));
         let mut receive = Receive::new(terms, chat, vec![Item { role: Role::Mention, ..said.clone() }]);
         if let Some(thread) = last_thread
             && let Some(thread) = self.conversation(&thread).await?
@@ -109,12 +145,11 @@ impl Reception {
         chat: &Chat,
         inner: &Chat,
         terms: &Terms,
-        thread: &Thread,
-        root: impl Future<Output = Option<Root>> + Send,
+        at: Option<EntryId>,
     ) -> Result<Conversation, Error> {
         let conversation = match self.conversation(inner).await? {
             Some(conversation) => conversation,
-            None => match self.fork(parent, terms, thread, root).await {
+            None => match self.fork(parent, terms, at).await {
                 Err(Error::NameTaken(name)) => self.harness().find(&name).await?,
                 forked => forked?,
             },
@@ -125,29 +160,18 @@ impl Reception {
         Ok(conversation)
     }
 
-    async fn fork(
-        &self,
-        parent: &Conversation,
-        terms: &Terms,
-        thread: &Thread,
-        root: impl Future<Output = Option<Root>> + Send,
-    ) -> Result<Conversation, Error> {
-        let (mut new, mut at) = (self.new_conversation(terms), entry_of(parent, &thread.root).await?);
-        if at.is_none() {
-            match root.await {
-                Some(Root::Answer(answer)) => at = parent.entry(answer).await.ok().map(|entry| entry.id),
-                Some(Root::Message(message)) => {
-                    let item = self.context(*message).await;
-                    new = new.init(move |tx| item.note(tx));
-                }
-                None => {}
-            }
-        }
+    async fn fork(&self, parent: &Conversation, terms: &Terms, at: Option<EntryId>) -> Result<Conversation, Error> {
+        let new = self.new_conversation(terms);
         match at.or(parent.read(|reader| reader.newest_entry()).await?) {
             Some(at) => parent.fork(at, new.dependant()).await,
             None => self.harness().create(new).await,
         }
     }
+}
+
+/// For a message that a thread inherits. The thread may work in another directory than its chat, so it needs a copy.
+fn only_files_of(message: Incoming) -> Incoming {
+    Incoming { files: message.files, ..Incoming::new(message.id, message.sender, message.at, "") }
 }
 
 /// The entry that a message became. One that is still queued has none.

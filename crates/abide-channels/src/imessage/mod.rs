@@ -13,6 +13,7 @@ mod incoming;
 mod ledger;
 mod look;
 mod osascript;
+mod probe;
 mod programs;
 mod queries;
 mod reader;
@@ -34,13 +35,13 @@ use std::{
 
 use abide_agent::{HarnessBuilder, Timestamp};
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use serde_json::Value;
 
 pub use self::typedstream::{BodyError, body_text};
 use self::{
     database::Database,
     osascript::Turns,
+    probe::Readiness,
     programs::Programs,
     reader::{Poll, Reader},
 };
@@ -69,8 +70,7 @@ pub struct Imessage {
     burst_window: Duration,
     polls: Arc<AtomicU64>,
     turns: Arc<Turns>,
-    /// Why the latest send could not even begin.
-    send_problem: Arc<Mutex<Option<Problem>>>,
+    readiness: Arc<Readiness>,
 }
 
 /// What reading has cost since the channel was made.
@@ -98,7 +98,7 @@ impl Imessage {
             burst_window: Duration::from_millis(1500),
             polls: Arc::default(),
             turns: Arc::default(),
-            send_problem: Arc::default(),
+            readiness: Arc::default(),
         }
     }
 
@@ -177,10 +177,19 @@ impl Channel for Imessage {
     }
 
     async fn read(&self, reception: &Reception) -> Result<Infallible, Problem> {
+        tokio::select! {
+            ended = self.keep_polling(reception) => ended,
+            never = self.keep_awake() => Ok(never),
+        }
+    }
+}
+
+impl Imessage {
+    async fn keep_polling(&self, reception: &Reception) -> Result<Infallible, Problem> {
         let (mut reader, mut shown) = (Reader::open(self, reception).await?, None);
         loop {
             let poll = reader.poll().await?;
-            let problem = self.send_problem.lock().clone();
+            let problem = self.readiness.problem();
             if poll != Poll::Idle || problem != shown {
                 match problem.clone() {
                     Some(problem) => reception.unhealthy(problem).await?,

@@ -18,9 +18,11 @@ use super::{address::Service, programs::Programs};
 
 /// Less than the outbox allows a send, so that there is time to note the outcome.
 const TIME_LIMIT: Duration = Duration::from_secs(45);
+const PROBE_TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_ERROR_CHARS: usize = 300;
 
 pub(super) const AUTOMATION_DENIED: i32 = -1743;
+pub(super) const TIMED_OUT: i32 = -1712;
 pub(super) const NOT_FOUND: i32 = -1728;
 pub(super) const WRONG_TYPE: i32 = -1700;
 
@@ -120,16 +122,28 @@ impl Turn {
              end run\n"
         );
         // The name comes before the text, so that a text that starts with a dash is past all options.
+        self.execute(programs, &script, &[name.as_ref(), argument], TIME_LIMIT).await
+    }
+
+    /// Asks Messages something that changes nothing, and needs the same permission as a send.
+    pub(super) async fn probe(&mut self, programs: &Programs) -> Ending {
+        self.execute(programs, "tell application \"Messages\" to count of chats\n", &[], PROBE_TIME_LIMIT).await
+    }
+
+    async fn execute(&mut self, programs: &Programs, script: &str, arguments: &[&OsStr], limit: Duration) -> Ending {
         let mut command = programs.command(&programs.osascript);
-        let child = self.load(&script).and_then(|input| command.args(["-", name]).arg(argument).stdin(input).spawn());
-        let output = match child {
-            Ok(child) => timeout(TIME_LIMIT, child.wait_with_output()).await.map_err(io::Error::from).flatten(),
+        let output = match self.load(script).and_then(|input| command.arg("-").args(arguments).stdin(input).spawn()) {
+            Ok(child) => timeout(limit, child.wait_with_output()).await,
             Err(error) => return Ending::NotStarted(error),
         };
         match output {
-            Ok(output) if output.status.success() => Ending::Done,
-            Ok(output) => failure(String::from_utf8_lossy(&output.stderr).trim(), output.status),
-            Err(error) => failure("", error),
+            Ok(Ok(output)) if output.status.success() => Ending::Done,
+            Ok(Ok(output)) => failure(String::from_utf8_lossy(&output.stderr).trim(), output.status),
+            Ok(Err(error)) => failure("", error),
+            Err(_) => Ending::Failed {
+                code: Some(TIMED_OUT),
+                words: format!("osascript timed out after {} s", limit.as_secs()),
+            },
         }
     }
 

@@ -9,9 +9,8 @@ use super::{
     Imessage,
     address::{Guid, Service},
     confirm,
-    database::grantee,
     ledger::{Attempt, Ledger, Progress},
-    osascript::{AUTOMATION_DENIED, Ending, NOT_FOUND, Payload, Target, Turn, WRONG_TYPE},
+    osascript::{Ending, NOT_FOUND, Payload, TIMED_OUT, Target, Turn, WRONG_TYPE},
 };
 use crate::{Check, Destination, Parcel, Prepared, Problem, SendError, markdown};
 
@@ -33,7 +32,8 @@ impl Destination for Imessage {
         let turn = self.turns.wait(&self.scratch, ORPHAN_WAIT).await.map_err(|error| {
             self.stalled(Problem::new(format!("cannot write in {}: {error}", self.scratch.display())))
         })?;
-        let turn = turn.ok_or_else(|| SendError::retry("an osascript of an earlier process is still running"))?;
+        let mut turn = turn.ok_or_else(|| SendError::retry("an osascript of an earlier process is still running"))?;
+        self.make_sure_of_messages(&mut turn).await.map_err(|problem| SendError::retry(problem.problem))?;
         // What could not be confirmed is not sent.
         let after = self.database.read(|db| db.end()).await.map_err(|problem| SendError::retry(problem.problem))?;
         let unwritten = |error| SendError::retry(format!("cannot write {}: {error}", self.staged(parcel).display()));
@@ -47,28 +47,21 @@ impl Destination for Imessage {
 
     async fn send(&self, parcel: &Parcel) -> Result<(), SendError> {
         let turn = self.turns.take_reserved().ok_or_else(|| SendError::retry("the send was not prepared"))?;
-        let doubt = match self.run(turn, parcel).await? {
-            Ending::Done => "Messages took the message, and has not shown it as sent".into(),
-            Ending::NotStarted(error) if error.kind() == ErrorKind::InvalidInput => {
-                return Err(SendError::Rejected(format!("it cannot be passed to osascript: {error}")));
-            }
-            Ending::NotStarted(error) => {
-                let problem = Problem::new(format!("cannot run {}: {error}", self.programs.osascript.display()));
-                return Err(self.stalled(problem.remedy("Check the path in `osascript`. Sending needs a Mac.")));
-            }
-            Ending::Failed { code: Some(AUTOMATION_DENIED), words } => {
-                return Err(self.stalled(Problem::new(words).remedy(format!(
-                    "In System Settings > Privacy & Security > Automation, let {} control Messages.",
-                    grantee()
-                ))));
-            }
-            Ending::Failed { code: Some(NOT_FOUND | WRONG_TYPE), words } => {
+        let ending = self.run(turn, parcel).await?;
+        if let Ending::NotStarted(error) = &ending
+            && error.kind() == ErrorKind::InvalidInput
+        {
+            return Err(SendError::Rejected(format!("it cannot be passed to osascript: {error}")));
+        }
+        let doubt = match (self.judge(&ending), ending) {
+            (_, Ending::Failed { code: Some(NOT_FOUND | WRONG_TYPE), words }) => {
                 self.unstage(parcel).await;
                 return Err(SendError::Rejected(words));
             }
-            Ending::Failed { words, .. } => words,
+            (None, Ending::Failed { words, .. }) | (_, Ending::Failed { code: Some(TIMED_OUT), words }) => words,
+            (Some(problem), _) => return Err(SendError::retry(problem.problem)),
+            (None, _) => "Messages took the message, and has not shown it as sent".into(),
         };
-        *self.send_problem.lock() = None;
 
         let noted = Ledger::note(parcel.conversation.harness(), &parcel.address, &parcel.key, Progress::HandedOver);
         noted.await.map_err(|error| SendError::Uncertain(error.to_string()))?;
@@ -107,10 +100,10 @@ impl Imessage {
         Ok(turn.run(&self.programs, Target::Participant(guid.identifier, service), payload).await)
     }
 
-    /// Shows the channel as unhealthy until a send gets through. The message waits.
+    /// Shows the channel as unhealthy. The message waits.
     fn stalled(&self, problem: Problem) -> SendError {
         let error = SendError::retry(problem.problem.clone());
-        *self.send_problem.lock() = Some(problem);
+        self.readiness.stall(problem);
         error
     }
 }

@@ -2,6 +2,7 @@
 
 mod render;
 mod split;
+mod table;
 
 use self::render::{Style, render};
 pub use self::split::split;

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
+use super::table::Table;
+
 /// Deeper nesting is not indented further, so that the output stays in proportion to the input.
 const MAX_MARGINS: usize = 8;
 
@@ -19,22 +21,24 @@ pub(crate) fn escape(text: &str) -> String {
 }
 
 pub(super) fn render(markdown: &str, style: Style) -> String {
-    let mut writer = Writer {
-        style,
-        out: String::new(),
-        breaks: 0,
-        margins: Vec::new(),
-        lists: 0,
-        links: Vec::new(),
-        bold: 0,
-        is_at_bullet: false,
-        is_first_cell: true,
-    };
+    let (mut writer, mut table) = (Writer::new(style), None::<(Table, Writer)>);
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
-        match meant_literally(&event, markdown, range.clone()) {
-            Some(marker) => writer.text(marker),
-            None => writer.event(event, &markdown[range]),
+        match (event, &mut table) {
+            (Event::Start(Tag::Table(_)), None) if style == Style::Mrkdwn => {
+                table = Some((Table::default(), Writer::new(Style::Plain)));
+            }
+            (Event::Start(Tag::TableHead | Tag::TableRow), Some((table, _))) => table.0.push(Vec::new()),
+            (Event::End(TagEnd::TableCell), Some((table, cell))) => {
+                let text = std::mem::replace(cell, Writer::new(Style::Plain)).out.replace('\n', " ");
+                table.0.last_mut().into_iter().for_each(|row| row.push(text.clone()));
+            }
+            (Event::End(TagEnd::Table), Some((finished, _))) => {
+                writer.table(finished);
+                table = None;
+            }
+            (event, Some((_, cell))) => cell.take(event, markdown, range),
+            (event, None) => writer.take(event, markdown, range),
         }
     }
     writer.out.trim_end().into()
@@ -73,6 +77,28 @@ struct Writer {
 }
 
 impl Writer {
+    fn new(style: Style) -> Self {
+        let (out, breaks, margins, lists, links, bold) = Default::default();
+        Self { style, out, breaks, margins, lists, links, bold, is_at_bullet: false, is_first_cell: true }
+    }
+
+    fn take(&mut self, event: Event<'_>, markdown: &str, range: Range<usize>) {
+        match meant_literally(&event, markdown, range.clone()) {
+            Some(marker) => self.text(marker),
+            None => self.event(event, &markdown[range]),
+        }
+    }
+
+    fn table(&mut self, table: &Table) {
+        self.gap(2);
+        let Some(lines) = table.aligned() else { return self.text(&table.as_records()) };
+        self.put("```");
+        self.gap(1);
+        self.text(&lines);
+        self.gap(1);
+        self.put("```");
+    }
+
     fn event(&mut self, event: Event<'_>, source: &str) {
         match event {
             Event::Start(tag) => self.start(tag, source),

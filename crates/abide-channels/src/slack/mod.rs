@@ -5,8 +5,12 @@
 mod api;
 mod buttons;
 mod catch_up;
+mod content;
 mod envelopes;
 mod events;
+mod files;
+mod names;
+mod past;
 mod post;
 mod socket;
 mod text;
@@ -55,6 +59,10 @@ impl Channel for Slack {
 
     fn guidance(&self) -> &str {
         "You are talking in Slack. Write ordinary Markdown, and keep it short. You cannot mention or notify anyone."
+    }
+
+    fn swallows_slashes(&self) -> bool {
+        true
     }
 
     fn address_of(&self, operator: &str) -> String {

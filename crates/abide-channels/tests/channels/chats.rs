@@ -514,3 +514,25 @@ async fn status_tells_of_a_subagent_in_the_background_and_not_of_a_reminder() {
         settle().await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_beside_a_call_reaches_the_chat_and_narration_does_not() {
+    let reminder = json!({ "text": "tea", "after": "1h" });
+    for (first, arguments, last, expected) in [
+        ("Paris.", reminder.clone(), "Reminder set.", &["Paris.", "Reminder set."][..]),
+        ("Paris.", reminder, "Paris. Reminder set.", &["Paris. Reminder set."]),
+        ("It is Paris, on the Seine.", json!({}), "Anything else?", &["It is Paris, on the Seine.", "Anything else?"]),
+        ("Let me look.", json!({}), "Nothing is planned.", &["Nothing is planned."]),
+    ] {
+        let stage = Stage::with(ScriptedModel::new(move |request| match request.follows_tools() {
+            false => Script::text(first).and_call("schedule", arguments.clone()),
+            true => Script::text(last),
+        }));
+        let service = service();
+        let _process = stage.start_with(|builder| Schedules::local().install(builder)).await.run(service.clone()).await;
+        for count in 1..=2 {
+            service.deliver(&ada(), vec![says(&format!("Question {count}"))], None).await;
+            assert_eq!(service.texts(), expected.repeat(count));
+        }
+    }
+}

@@ -34,7 +34,7 @@ fn slack_gets_its_own_markup() {
     assert_eq!(
         mrkdwn(SAMPLE),
         "*A plan*\n\nSee <https://example.com/?a=1&amp;b=2|the map>, _soon_.\n\n1. Pack\n   • a `hat`\n2. ~Fly~ Drive\n\n\
-         &gt; 1 &lt; 2\n\n```\nls &amp;&amp; pwd\n\n  cd\n```\n\nDay | Town\n1 | Wien"
+         &gt; 1 &lt; 2\n\n```\nls &amp;&amp; pwd\n\n  cd\n```\n\n```\nDay  Town\n---  ----\n1    Wien\n```"
     );
 }
 
@@ -79,4 +79,13 @@ fn pieces_fit_and_lose_nothing_but_spaces() {
         assert_eq!(squeeze(&pieces.concat()), squeeze(&text));
     }
     assert_eq!(split("one two three\n\nfour five", 20), ["one two three", "four five"]);
+}
+
+#[test]
+fn a_table_is_aligned_for_slack_or_becomes_records_if_it_is_too_wide() {
+    let narrow = "| City | Who |\n|---|--:|\n| 北京 | **A** & <!here> |\n| Rome | |\n\nDone.";
+    assert_eq!(mrkdwn(narrow), "```\nCity  Who\n----  -----------\n北京  A &amp; &lt;!here&gt;\nRome\n```\n\nDone.");
+    let long = "word ".repeat(20);
+    let wide = format!("| Plan | Why | Cost |\n|---|---|---|\n| A | {long} | 1 |\n| B | | 2 |");
+    assert_eq!(mrkdwn(&wide), format!("Plan: A\nWhy: {}\nCost: 1\n\nPlan: B\nCost: 2", long.trim()));
 }

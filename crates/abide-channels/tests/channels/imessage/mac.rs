@@ -96,13 +96,19 @@ impl Mac {
         mac.program(
             "osascript",
             &format!(
-                "[ $# = 3 ] && [ \"$1\" = - ] || exit 64\n\
+                "[ $# = 1 ] && {{ [ -e \"${{0%/*}}/probe\" ] && . \"${{0%/*}}/probe\"; exit 0; }}\n\
+                 [ $# = 3 ] && [ \"$1\" = - ] || exit 64\n\
                  MAC=\"${{0%/*}}\" NAME=\"$2\" BODY=\"$3\" \
                  exec {tests:?} --exact {module}::osascript --ignored --nocapture"
             ),
         );
         mac.program("sips", "[ \"$1 $2 $3 $5\" = '-s format jpeg --out' ] && tail -c +5 \"$4\" > \"$6\"");
         mac
+    }
+
+    /// What the stand-in runs when it is only probed.
+    pub(crate) fn on_probe(&self, script: &str) {
+        fs::write(self.path("probe"), script).unwrap();
     }
 
     pub(crate) fn program(&self, name: &str, script: &str) {

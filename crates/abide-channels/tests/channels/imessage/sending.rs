@@ -176,11 +176,30 @@ async fn erasing_a_conversation_removes_its_files_from_among_the_attachments(rig
     assert!(!fs::exists(&rig.mac.bodies()[0]).unwrap());
 }
 
+#[tokio::test]
+async fn a_prompt_that_makes_osascript_hang_shows_from_the_start_and_no_answer_is_sent_into_it() {
+    let rig = &mut Rig::new(super::mac::SCHEMA).await;
+    rig.mac.on_probe("exec sleep 600");
+    start(rig, Behaviour::default()).await;
+    rig.until_remedy(&["prompt"]).await;
+    rig.mac.says(ANN, "ping").arrives();
+    until("the answer", async || rig.deliveries().await.len() == 1).await;
+    assert_eq!((rig.deliveries().await[0].state, rig.mac.calls().len()), (State::Pending, 0));
+
+    rig.mac.on_probe("");
+    rig.delivered(&[State::Sent], SECOND).await;
+    rig.until_remedy(&[]).await;
+    assert_eq!(rig.mac.bodies(), ["pong"]);
+    rig.stop().await;
+}
+
 async fn denied_automation_shows_the_remedy_and_the_message_waits(rig: &mut Rig) {
     start(rig, Behaviour { writes_no_row: true, error: Some(-1743), ..Behaviour::default() }).await;
+    rig.mac.on_probe("echo 'Not authorized to send Apple events to Messages. (-1743)' >&2; exit 1");
     rig.mac.says(ANN, "ping").arrives();
     rig.until_remedy(&["Automation"]).await;
     rig.mac.behave(Behaviour::default());
+    rig.mac.on_probe("");
     rig.until_remedy(&[]).await;
     rig.delivered(&[State::Sent], SECOND).await;
 }

@@ -1,6 +1,7 @@
 //! Slack, against a loopback workspace.
 
 mod connection;
+mod content;
 mod limits;
 mod posting;
 mod threads;
@@ -25,19 +26,21 @@ fn rules() -> Rules {
 struct Team {
     slack: Workspace,
     stage: Stage,
+    directories: tempfile::TempDir,
 }
 
 impl Team {
     async fn on(mut stage: Stage) -> Self {
         stage.clock = ManualClock::at(Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap());
-        Self { slack: Workspace::start().await, stage }
+        Self { slack: Workspace::start().await, stage, directories: tempfile::tempdir().unwrap() }
     }
 
     async fn start(&self, rules: Rules) -> Process {
         let tool = |name: &str| Tool::new(name, "", |_: Value, _| async { Ok("it ran") });
         let kit = Extension::new("kit").tool(tool("deploy")).tool(tool("search").harmless());
         let slack = Slack::at(&self.slack.api_url(), APP_TOKEN, BOT_TOKEN, rules).unwrap();
-        self.stage.start_with(|builder| builder.install(kit)).await.run(slack).await
+        let local = abide_tools::Local::new().shared_directories(self.directories.path());
+        self.stage.start_with(|builder| builder.install(kit).environments(local)).await.run(slack).await
     }
 
     /// What the model was shown in its latest request, without the prompt.

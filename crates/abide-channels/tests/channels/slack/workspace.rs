@@ -52,6 +52,8 @@ pub(crate) struct Records {
     pub(crate) downloads: usize,
     /// While this holds, no download is answered.
     pub(crate) stalls_downloads: bool,
+    /// While this holds, `users.info` is not answered.
+    pub(crate) stalls_names: bool,
     pub(crate) connections: usize,
     pub(crate) pings: usize,
     /// Whether a connection that is pinged stays open and never says anything again.
@@ -107,6 +109,11 @@ impl Workspace {
         if let Some(root) = under {
             (message["thread_ts"], message["parent_user_id"]) = (root["ts"].clone(), root["user"].clone());
         }
+        self.records().add(channel, message)
+    }
+
+    /// A message with these fields is written. No event tells of it yet.
+    pub(crate) fn write_whole(&self, channel: &str, message: Value) -> Value {
         self.records().add(channel, message)
     }
 
@@ -345,6 +352,9 @@ async fn call(State(shared): State<Shared>, Path(method): Path<String>, request:
     let error = |code: &str| Json(json!({ "ok": false, "error": code })).into_response();
     if !has_token(request.headers(), if method == "apps.connections.open" { APP_TOKEN } else { BOT_TOKEN }) {
         return error("invalid_auth");
+    }
+    if method == "users.info" && shared.records().stalls_names {
+        return std::future::pending().await;
     }
     let takes_json = method.starts_with("chat.") || method == "files.completeUploadExternal";
     let arguments = match request.headers().get("content-type") {

@@ -10,6 +10,7 @@ const SCHEMA = join(import.meta.dirname, "../../../../abide-channels/tests/chann
 const NOW = "(strftime('%s') - 978307200 + 1) * 1000000000";
 
 const OSASCRIPT = `#!/bin/sh
+test $# = 3 || exit 0
 cd "$(dirname "$0")" && test -s outcome || exit 0
 while test -e hold; do touch held; sleep 0.05; done
 printf %s "$3" > body && sqlite3 -cmd ".timeout 60000" chat.db "BEGIN IMMEDIATE;
