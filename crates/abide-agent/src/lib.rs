@@ -64,7 +64,7 @@ pub use self::{
     meters::{Requests, Tally},
     model::{
         Latch, Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, OverflowSize, Piece,
-        Retry, Script, ScriptedModel, Thinking,
+        Retry, Script, ScriptedModel, Thinking, before_sending,
     },
     news::News,
     policy::{CommandPattern, Grant, Permissions, Place, Rule, Source, ToolRuling},

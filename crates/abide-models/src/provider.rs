@@ -207,7 +207,7 @@ impl Model for Provider {
         stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
     ) -> Result<Reply, ModelError> {
         // Waiting comes first, so that a long queue holds no encoded bodies.
-        let _turn = self.endpoint.throttle.turn(request.person.name()).await;
+        let _turn = abide_agent::before_sending(self.endpoint.throttle.turn(request.person.name())).await;
         let id = &request.model.id;
         let exchange = Exchange { provider: self, request, model: self.info(id), family: Family::of(id) };
         let (post, mut decoder) = exchange.encode()?;

@@ -113,7 +113,7 @@ pub mod message {
 pub mod models {
     pub use abide_agent::{
         Model, ModelError, ModelErrorKind, ModelId, ModelLimits, ModelRequest, Models, OverflowSize, Piece, Spending,
-        Thinking, Usage,
+        Thinking, Usage, before_sending,
     };
     #[cfg(feature = "models")]
     pub use abide_models::*;

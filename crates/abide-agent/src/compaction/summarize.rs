@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Prompt, PromptChange, Reply, Retry,
     Spending, Stop,
+    budget::Reservation,
     cause::Cause,
     context::{active_entries, tokens},
     fit::clip::shorten,
@@ -85,8 +86,8 @@ impl Summary {
             false => (&*so_far, self.next_piece(&whole, &so_far, window.size.saturating_sub(max_output))),
         };
 
-        let (model, started) = (self.model.clone(), Instant::now());
-        let response = match self.ask(task, invocation, so_far, piece, max_output).await? {
+        let (model, started, mut reservation) = (self.model.clone(), Instant::now(), None);
+        let response = match self.ask(task, invocation, (so_far, piece), max_output, &mut reservation).await? {
             Ok(response) => response,
             Err(failure) => return task.decide(|tx| self.job.fail(tx, &failure)).await,
         };
@@ -133,9 +134,9 @@ impl Summary {
         &self,
         task: &TaskContext,
         invocation: &Invocation,
-        so_far: &str,
-        piece: &str,
+        (so_far, piece): (&str, &str),
         max_output: u64,
+        reservation: &mut Option<Reservation>,
     ) -> Result<Result<Result<Reply, ModelError>, Failure>, Error> {
         let sections = vec![transcript::summarizer()];
         let baseline = PromptChange { baseline: true, sections, ..PromptChange::default() };
@@ -156,7 +157,7 @@ impl Summary {
         };
         // A hook that redacts requests must see this one too, as it carries the same history.
         match invocation.rewrite_request(request).await? {
-            Ok(request) => invocation.harness().agent.ask(task, invocation, &request, &mut |_| {}).await,
+            Ok(request) => invocation.harness().agent.ask(task, invocation, &request, reservation, &mut |_| {}).await,
             Err(failure) => Ok(Err(failure)),
         }
     }

@@ -62,3 +62,8 @@ fn of_content(content: &[Content]) -> Size {
     }
     size
 }
+
+/// Of the messages of a request, among which is its prompt.
+pub(crate) fn of_request(request: &crate::ModelRequest) -> u64 {
+    request.messages.iter().map(|message| size(message).tokens()).sum()
+}

@@ -149,12 +149,7 @@ impl Task for Generation {
 
 impl Generation {
     fn keep_partial(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
-        let (Self::Request { plan, .. }, Some(turn)) = (self, tx.current_task()) else { return Ok(()) };
-        // A process that closes may store the plan and never begin the request, which then has cost nothing.
-        let is_unsent = tx.task(turn)?.is_some_and(|turn| {
-            turn.trail.iter().rfind(|phase| phase.name != "abort").is_some_and(|phase| phase.name != self.phase())
-        });
-        if is_unsent { Ok(()) } else { request::keep_partial(tx, plan) }
+        if let Self::Request { plan, .. } = self { request::keep_partial(tx, plan) } else { Ok(()) }
     }
 }
 

@@ -44,8 +44,7 @@ pub(super) async fn step(
         return Ok(Step::next(Generation::Prepare(turn)));
     }
     if task.interrupted() {
-        // With nothing streamed, the request may never have left, and is not booked.
-        task.commit(|tx| if has_streamed(tx) { keep_partial(tx, &plan) } else { Ok(()) }).await?;
+        task.commit(|tx| keep_partial(tx, &plan)).await?;
     }
     let trial = Trial::of(task, &turn, &plan).await?;
     let context = match &trial {
@@ -79,7 +78,9 @@ pub(super) async fn step(
         Piece::Text(text) => progress.append(TEXT_LANE, text, usize::MAX),
         Piece::Thinking(text) => progress.append(THINKING_LANE, text, usize::MAX),
     };
-    let mut response = match invocation.harness().agent.ask(task, invocation, &request, &mut stream).await? {
+    let (agent, mut reservation) = (&invocation.harness().agent, None);
+    let asked = agent.ask(task, invocation, &request, &mut reservation, &mut stream);
+    let mut response = match agent.cut_off.watch(task.id(), asked).await? {
         Ok(response) => response,
         Err(failure) => return task.decide(|tx| fail(tx, &failure)).await,
     };
@@ -88,6 +89,8 @@ pub(super) async fn step(
         name_calls(reply, &context, task.id().number);
     }
     for hook in &invocation.selection.hooks.after_response {
+        // It may ask a model under the same budget, which must not wait for this turn.
+        drop(reservation.take());
         // Observers only look, and a failure has been reported.
         let _ = invocation.hook("after-response", hook, response.clone()).await?;
     }
@@ -150,18 +153,19 @@ fn partial(tx: &Tx<'_>, model: &ModelId, stop: Stop, usage: Usage) -> Reply {
     Reply { model: model.clone(), api: String::new(), blocks, stop, usage }
 }
 
-fn has_streamed(tx: &Tx<'_>) -> bool {
-    tx.current_task()
-        .is_some_and(|turn| [TEXT_LANE, THINKING_LANE].iter().any(|lane| tx.progress(turn, lane).is_some()))
-}
-
 /// Turns what an interrupted request had streamed into an aborted entry. Clearing it in the same commit makes that
 /// happen once. The provider bills such a request and never says how much, so it is booked at an estimate.
 pub(super) fn keep_partial(tx: &mut Tx<'_>, plan: &Plan) -> Result<(), Error> {
     let mut reply = partial(tx, &plan.model, Stop::Aborted, Usage::default());
-    reply.usage = tx.service::<Agent>()?.estimate(&plan.model, plan.tokens, tokens::of_blocks(&reply.blocks).tokens());
+    let agent = tx.service::<Agent>()?;
+    reply.usage = agent.estimate(&plan.model, plan.tokens, tokens::of_blocks(&reply.blocks).tokens());
+    let cut_off = tx.current_task().filter(|turn| agent.cut_off.has(*turn));
+    if let Some(turn) = cut_off {
+        tx.after_flush(move || agent.cut_off.forget(turn));
+    }
     if reply.blocks.is_empty() {
-        return Spending::add_model(tx, &plan.model, reply.usage);
+        // After a crash, nothing says whether it had left.
+        return if cut_off.is_some() { Spending::add_model(tx, &plan.model, reply.usage) } else { Ok(()) };
     }
     store(tx, &reply)?;
     tx.clear_progress()

@@ -31,6 +31,8 @@ pub(crate) struct Agent {
     pub(crate) host: Option<Arc<Layer>>,
     pub(crate) when_shared: Arc<Layer>,
     pub(crate) sums: Sums,
+    pub(crate) reservations: budget::Reservations,
+    pub(crate) cut_off: crate::model::CutOff,
     pub(crate) erasure_hooks: Vec<Callback<Erasing, Conversation, ()>>,
     pub(crate) dormancy_tests: Vec<Callback<(), Conversation, bool>>,
     pub(crate) limits: Limits,
@@ -80,22 +82,31 @@ impl Agent {
         Usage { cost: self.cost(model, &usage).unwrap_or(0.0), ..usage }.storable()
     }
 
-    /// Makes one request, unless a budget forbids it. It is dropped as soon as the harness closes, since it can simply be made again.
+    /// Makes one request, unless a budget forbids it. It is dropped as soon as the harness closes, since it can simply
+    /// be made again. The caller keeps `reservation` until it has booked the cost.
     pub(crate) async fn ask(
         &self,
         task: &TaskContext,
         invocation: &Invocation,
         request: &ModelRequest,
+        reservation: &mut Option<budget::Reservation>,
         stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
     ) -> Result<Result<Result<Reply, ModelError>, Failure>, Error> {
         let provider = match self.provider(&request.model) {
             Ok(provider) => provider,
             Err(failure) => return Ok(Err(failure)),
         };
-        if let Some(failure) = Box::pin(budget::refusal(task, invocation, request)).await? {
-            return Ok(Err(failure));
+        let admitted = tokio::select! {
+            biased;
+            admitted = Box::pin(budget::admit(task, invocation, request)) => admitted?,
+            () = task.closing() => return Err(Error::Closed),
+        };
+        match admitted {
+            Ok(made) => *reservation = made,
+            Err(failure) => return Ok(Err(failure)),
         }
         let respond = async {
+            crate::model::set_has_left(true);
             let (started, mut streamed) = (Instant::now(), 0);
             let mut count = |piece: Piece<'_>| {
                 let (Piece::Text(text) | Piece::Thinking(text)) = piece;
@@ -136,8 +147,7 @@ impl Agent {
             }
             _ => return,
         };
-        let input = request.messages.iter().map(|message| tokens::size(message).tokens()).sum();
-        *usage = self.estimate(&request.model, input, output);
+        *usage = self.estimate(&request.model, tokens::of_request(request), output);
     }
 }
 

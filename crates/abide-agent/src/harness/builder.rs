@@ -222,6 +222,8 @@ impl HarnessBuilder {
             host: self.needs_approval.map(|tools| Layer::new(None, &tools).except_for(&self.allowed_commands).into()),
             when_shared: Layer::of_sharing(&self.allowed_when_shared).except_for(&self.allowed_commands).into(),
             sums: Default::default(),
+            reservations: Default::default(),
+            cut_off: Default::default(),
             erasure_hooks: self.erasure_hooks,
             dormancy_tests: self.dormancy_tests,
             limits: self.limits,

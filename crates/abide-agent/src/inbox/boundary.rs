@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::{Item, Role, RunNotes, write::land};
 use crate::{
-    News, Person, Settings, Take, attention,
+    News, Person, Settings, Take, attention, budget,
     cause::{Cause, Sender},
     generation::{Generation, NOTHING_TO_ANSWER},
     news,
@@ -147,8 +147,15 @@ fn place(tx: &mut Tx<'_>, inbox: &[Queued], ends_run: bool) -> Result<Option<(Se
     let room = |take| if take == Take::All { usize::MAX } else { 1 };
     let (mut steers, mut follow_ups) = (room(settings.steers), if ends_run { room(settings.follow_ups) } else { 0 });
     let is_write = |queued: &&Queued| matches!(queued.1.role, Role::Write(_) | Role::Reset);
+    let is_unpaid =
+        |(_, item): &&Queued| matches!(&item.sender, Some(Sender::Person(it)) if budget::is_spent_by(tx, it));
+    let (unpaid, mut inputs): (Vec<_>, Vec<_>) = inbox.iter().filter(|queued| !is_write(queued)).partition(is_unpaid);
+    // Such an input fails its run, so it must not share one with anyone else's.
+    if ends_run && inputs.is_empty() {
+        inputs = unpaid;
+    }
     let mut takes_reports = false;
-    let inputs = inbox.iter().filter(|queued| !is_write(queued)).filter(|(_, item)| {
+    let inputs = inputs.into_iter().filter(|(_, item)| {
         let room = if item.role == Role::Steer { &mut steers } else { &mut follow_ups };
         let is_taken = (item.is_report && takes_reports) || room.checked_sub(1).map(|left| *room = left).is_some();
         takes_reports |= is_taken && item.is_report;

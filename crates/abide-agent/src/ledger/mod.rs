@@ -145,10 +145,10 @@ fn book(tx: &mut Tx<'_>, item: Item, usage: Usage) -> Result<(), Error> {
     (account.day, account.payers) = (Some(today), Stored::of(tx)?.payers.clone());
     account.add(Line { person: Cause::of(tx)?.person, item, usage });
 
+    // The money is spent whatever becomes of this commit, and a request that waits for this one looks next.
     let agent = tx.service::<Agent>()?;
     if agent.sums.is_kept() {
-        let account = account.clone();
-        tx.after_flush(move || agent.sums.note(id, &account));
+        agent.sums.note(id, &account);
     }
     tx.edit(Account::doc(), |stored| *stored = account)?;
     crate::budget::count(tx, usage)

@@ -1,6 +1,6 @@
 //! Sums over many trees, kept in memory for the limits that span them.
 //!
-//! This process's spending is noted as it is flushed, and that of others is read every second or so. Both give an
+//! This process's spending is noted as it is booked, and that of others is read every second or so. Both give an
 //! account's whole figures, which only grow, so hearing of one twice or out of order changes nothing.
 
 use std::{
@@ -107,6 +107,12 @@ impl Sums {
 
     pub(crate) fn get(&self, sum: &Sum) -> Amount {
         self.figures.lock().sums.get(sum).map(|(total, _)| *total).unwrap_or_default()
+    }
+
+    /// Nothing, unless the sums are those of this day.
+    pub(crate) fn get_on(&self, day: Day, sum: &Sum) -> Amount {
+        let is_kept = self.figures.lock().today == Some(day);
+        if is_kept { self.get(sum) } else { Amount::default() }
     }
 
     /// Reads what has been spent since the last look, unless that was a moment ago. Only [`Sum::Dependants`]

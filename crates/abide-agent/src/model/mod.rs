@@ -1,5 +1,6 @@
 //! The seam between the harness and model providers.
 
+mod departure;
 mod fallback;
 mod retry;
 mod scripted;
@@ -11,10 +12,14 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::fallback::next_attempt;
 pub use self::{
+    departure::before_sending,
     retry::Retry,
     scripted::{Latch, Script, ScriptedModel},
+};
+pub(crate) use self::{
+    departure::{CutOff, set_has_left},
+    fallback::next_attempt,
 };
 use crate::{Message, Person, Prompt, Reply, Usage};
 

@@ -1,23 +1,22 @@
 //! What new conversations take of a policy. Preferences may come from the past, but limits never do.
 
-use abide_core::{Document, Error, Reader, Tx};
+use abide_core::{Document, Error, Reader};
 
 use super::{AddDependant, Layer, Line, Rule, Source, Stored, line::Segment};
 use crate::{Budget, Conversation, NewConversation, Settings, Sharing, harness::Agent};
 
-/// Each step of a dependant reads this many trees at most. One that would be deeper takes its parent's place in the line.
-const MOST_SOURCES: usize = 8;
+/// Each step of a dependant reads all the trees that it follows.
+const MOST_SOURCES: usize = 32;
 
 /// The start of the commit that creates a fork of `parent`, or a dependant of it.
 pub(crate) async fn inherit_limits(parent: &Conversation, follows: bool) -> Result<NewConversation, Error> {
     let line = Line::of(parent).await?;
     if !follows {
-        return Ok(own_limits(parent, &line, None));
+        return Ok(own_limits(parent, &line));
     }
     let trees = Vec::from_iter(line.0.iter().map(|segment| segment.tree));
     if trees.len() > MOST_SOURCES {
-        let stored = &line.0[0].stored;
-        return Ok(own_limits(parent, &line, Some(stored)).init(share));
+        return Err(Error::invalid(format!("forks of forks can go {MOST_SOURCES} deep; fork an earlier one of them")));
     }
     if !line.0[0].stored.has_dependants {
         parent.engine().request(parent.id(), &AddDependant).await?;
@@ -41,12 +40,8 @@ fn instructions_of_chat(line: &Line) -> Option<String> {
     line.settings().instructions.clone().filter(|_| stored.channel.is_some() && stored.source.is_some())
 }
 
-fn share(tx: &mut Tx<'_>) -> Result<(), Error> {
-    tx.edit(Sharing::doc(), |_| ())
-}
-
-/// Gives a fork the limits that hold for its parent now, as its own. `beside` is a tree whose source it follows too.
-fn own_limits(parent: &Conversation, line: &Line, beside: Option<&Stored>) -> NewConversation {
+/// Gives a fork the limits that hold for its parent now, as its own.
+fn own_limits(parent: &Conversation, line: &Line) -> NewConversation {
     let (terms, sharing) = (line.terms(&parent.harness().agent), line.sharing());
     let mut host = Layer::default();
     let mut asks: Vec<String> = Vec::new();
@@ -65,15 +60,16 @@ fn own_limits(parent: &Conversation, line: &Line, beside: Option<&Stored>) -> Ne
     asks.extend(settings.flat_map(|settings| settings.needs_approval.iter().flatten().cloned()));
     asks.sort();
     asks.dedup();
-    let budget = terms.caps.first().filter(|_| beside.is_none()).map(|cap| cap.budget).unwrap_or_default();
-    let (source, payers) = beside.map(|stored| (stored.source, stored.payers.clone())).unwrap_or_default();
-    let (is_dependant, of_chat) = (line.0.len() > 1 || line.0[0].settings.len() > 1, instructions_of_chat(line));
+    let (budget, of_chat) = (terms.caps.first().map(|cap| cap.budget).unwrap_or_default(), instructions_of_chat(line));
 
     NewConversation::new().init(move |tx| {
         let (past, present) = (Settings::of(tx)?, &terms.settings);
         let mut settings = Settings {
             needs_approval: Some(asks.clone()).filter(|asks| !asks.is_empty()),
             host_needs_approval: None,
+            // They bring the tools, and the hooks that guard those.
+            extensions: present.extensions.clone(),
+            extra_extensions: present.extra_extensions.clone(),
             cwd: present.cwd.clone(),
             environment: present.environment.clone(),
             max_rounds: present.max_rounds,
@@ -83,17 +79,12 @@ fn own_limits(parent: &Conversation, line: &Line, beside: Option<&Stored>) -> Ne
         if let Some(allowed) = &present.tools {
             settings.tools.get_or_insert_with(|| allowed.clone()).retain(|tool| allowed.contains(tool));
         }
-        if is_dependant {
-            (settings.extensions, settings.extra_extensions) =
-                (present.extensions.clone(), present.extra_extensions.clone());
-        }
         settings.instructions = settings.instructions.or_else(|| of_chat.clone());
         if settings != *past {
             settings.store(tx)?;
         }
         sharing.iter().try_for_each(|sharing| tx.edit(Sharing::doc(), |stored| stored.clone_from(sharing)))?;
-        Stored::take_host(tx, &host, true)?;
-        Stored::change(tx, |stored| (stored.source, stored.payers) = (source, payers.clone()))
+        Stored::take_host(tx, &host, true)
     })
 }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use abide_core::{ConversationId, Document, DocumentScope, Error, Reader, TreeId, is_default};
+use abide_core::{ConversationId, Doc, Document, DocumentScope, Error, Reader, TreeId, Tx, is_default};
 use serde::{Deserialize, Serialize};
 
 use super::{Layer, Place, Policy, Source, Stored, place::unusual};
@@ -22,6 +22,8 @@ pub(super) struct Segment {
     pub(super) settings: Vec<Arc<Settings>>,
     pub(super) stored: Arc<Stored>,
     pub(super) sharing: Option<Arc<Sharing>>,
+    #[serde(skip)]
+    is_erased: bool,
 }
 
 impl Segment {
@@ -35,7 +37,7 @@ impl Segment {
         }
         let settings =
             documents.into_iter().map(|found| Ok(found?.unwrap_or_default())).collect::<Result<_, Error>>()?;
-        Ok(Self { tree: reader.conversation().tree, settings, stored: stored?, sharing: sharing? })
+        Ok(Self { tree: reader.conversation().tree, settings, stored: stored?, sharing: sharing?, is_erased: false })
     }
 }
 
@@ -105,9 +107,10 @@ impl Line {
             })
         };
         let stored = Arc::new(Stored { grants: Vec::new(), ..Stored::clone(&stored) });
-        let segment = Segment { tree, settings: settings.iter().map(limits).collect(), stored, sharing: None };
+        let segment =
+            Segment { tree, settings: settings.iter().map(limits).collect(), stored, sharing: None, is_erased: true };
         let keep = |bequest: &mut Bequest| bequest.limits = Some(segment.clone());
-        conversation.harness().commit(|tx| tx.edit(Bequest::doc().key(tree.root().to_string()), keep)).await
+        conversation.harness().commit(|tx| tx.edit(Bequest::of(tree.root()), keep)).await
     }
 
     pub(crate) fn terms(&self, agent: &Agent) -> Terms {
@@ -139,7 +142,11 @@ impl Line {
         if let Some(offered) = policy.offered() {
             Arc::make_mut(&mut settings).tools = Some(offered);
         }
-        let caps = self.0.iter().filter_map(Segment::cap).collect();
+        let mut caps = Vec::new();
+        for cap in self.0.iter().filter_map(Segment::cap) {
+            // Nobody can raise an erased conversation's budget, so a nearer one takes its place.
+            caps.extend(Some(cap).filter(|cap| !cap.is_erased || caps.is_empty()));
+        }
         Terms { settings, policy: Arc::new(policy), caps, spans_trees: self.0.len() > 1 }
     }
 
@@ -166,7 +173,7 @@ impl Segment {
     fn cap(&self) -> Option<Cap> {
         let budget = self.settings.last().map(|root| root.budget).filter(|budget| !is_default(budget))?;
         let (is_daily, has_dependants) = (self.stored.channel.is_some(), self.stored.has_dependants);
-        Some(Cap { conversation: self.tree.root(), budget, is_daily, has_dependants })
+        Some(Cap { conversation: self.tree.root(), budget, is_daily, has_dependants, is_erased: self.is_erased })
     }
 }
 
@@ -175,12 +182,37 @@ async fn segment_of_source(harness: &Harness, source: ConversationId) -> Result<
         Err(Error::NotFound(_)) => {}
         found => return found,
     }
-    let bequest = harness.document(Bequest::doc().key(source.tree.root().to_string())).await?;
-    Ok(bequest.and_then(|bequest| bequest.limits.clone()).unwrap_or_else(|| {
-        // What it allowed is not known.
-        let settings = vec![Arc::new(Settings { tools: Some(Vec::new()), ..Settings::default() })];
-        Segment { tree: source.tree, settings, stored: Arc::default(), sharing: None }
-    }))
+    Ok(Bequest::segment(source, harness.document(Bequest::of(source)).await?))
+}
+
+impl Bequest {
+    fn of(source: ConversationId) -> Doc<Self> {
+        Self::doc().key(source.tree.root().to_string())
+    }
+
+    fn segment(source: ConversationId, found: Option<Arc<Self>>) -> Segment {
+        let unknown = || {
+            let settings = vec![Arc::new(Settings { tools: Some(Vec::new()), ..Settings::default() })];
+            Segment { tree: source.tree, settings, stored: Arc::default(), sharing: None, is_erased: true }
+        };
+        Segment { is_erased: true, ..found.and_then(|bequest| bequest.limits.clone()).unwrap_or_else(unknown) }
+    }
+}
+
+/// Makes the limits of an erased source the conversation's own, before it follows the one that has taken its place.
+pub(super) fn keep_bequest(tx: &mut Tx<'_>, source: ConversationId) -> Result<(), Error> {
+    let erased = Bequest::segment(source, tx.document(Bequest::of(source))?);
+    let Some(left) = erased.settings.last() else { return Ok(()) };
+    tx.edit(Settings::doc(), |own| {
+        *own = following(left, own, false);
+        if let Some(allowed) = &left.tools {
+            own.tools.get_or_insert_with(|| allowed.clone()).retain(|tool| allowed.contains(tool));
+        }
+        for tool in left.needs_approval.iter().flatten() {
+            let asks = own.needs_approval.get_or_insert_default();
+            asks.extend((!asks.contains(tool)).then(|| tool.clone()));
+        }
+    })
 }
 
 /// A dependant's settings, with its source's in place of those that it leaves unset or may not choose.

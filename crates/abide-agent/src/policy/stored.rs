@@ -76,6 +76,10 @@ impl Stored {
 
     pub(crate) fn take_channel(tx: &mut Tx<'_>, channel: Layer, source: Option<ConversationId>) -> Result<(), Error> {
         Self::drop_copied_list(tx)?;
+        // A chat gets a new conversation only once its old one is erased.
+        if let Some(erased) = Self::of(tx)?.source.filter(|old| source.is_some_and(|new| new != *old)) {
+            super::line::keep_bequest(tx, erased)?;
+        }
         Self::change(tx, |stored| {
             stored.channel = Some(channel.into());
             if let Some(source) = source {

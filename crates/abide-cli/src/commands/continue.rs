@@ -35,6 +35,9 @@ pub(super) async fn continue_run(setup: Setup, args: Continue) -> Result<ExitCod
 
 async fn follow(session: &Session, args: Continue) -> Result<ExitCode> {
     let conversation = session.find(&args.name).await?;
+    if raise_budget_of_idle(session, &conversation, &args).await? {
+        return Ok(ExitCode::SUCCESS);
+    }
     super::restored::refuse_if_held(&conversation).await?;
     let mut follower = Follower::new(session, &conversation, Screen::new(args.json)).await?;
     let input = start(session, &conversation, args).await?;
@@ -49,6 +52,24 @@ async fn follow(session: &Session, args: Continue) -> Result<ExitCode> {
     follower.conclude().await
 }
 
+/// A conversation may have nothing to answer itself, while its threads and members' forks have spent its budget.
+async fn raise_budget_of_idle(session: &Session, conversation: &Conversation, args: &Continue) -> Result<bool> {
+    let (view, changes) = (conversation.view().await?, Changes::from(args.tuning.clone()));
+    let names_budget = args.tuning.budget_tokens.is_some() || args.tuning.budget_dollars.is_some();
+    if !names_budget || args.json || view.status.run.is_some() || awaits_answer(&view) {
+        return Ok(false);
+    }
+    session.check(&changes.applied_to(&view.status.settings))?;
+    conversation.configure(|settings| *settings = changes.applied_to(settings)).await?;
+    terminal::note(format_args!("The budget of {} is set. Nothing there awaits an answer.", args.name));
+    Ok(true)
+}
+
+fn awaits_answer(view: &abide::view::View) -> bool {
+    let last_said = view.entries.iter().rfind(|entry| !entry.messages.is_empty() && entry.kind != kind::COMPACTION);
+    !last_said.is_none_or(is_answer)
+}
+
 /// Starts a run, or joins the one that has not ended.
 async fn start(session: &Session, conversation: &Conversation, args: Continue) -> Result<Submission> {
     let (view, name) = (conversation.view().await?, &args.name);
@@ -61,8 +82,7 @@ async fn start(session: &Session, conversation: &Conversation, args: Continue) -
         return Ok(session.harness.submission(*input));
     }
 
-    let last_said = view.entries.iter().rfind(|entry| !entry.messages.is_empty() && entry.kind != kind::COMPACTION);
-    if last_said.is_none_or(is_answer) {
+    if !awaits_answer(&view) {
         let command = session.setup.command(&["run", "--conversation", name, "PROMPT"]);
         bail!("nothing in {name} awaits an answer; to say more: {command}");
     }

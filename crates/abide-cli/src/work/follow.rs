@@ -321,11 +321,17 @@ pub(crate) async fn how_to_continue(
         let command = session.setup.command(&["run", "--conversation", name, "PROMPT"]);
         return Ok(format!("Find out what the original did, and tell the agent: {command}"));
     }
-    let mut words = vec!["continue", name];
-    if failure.code == "budget" {
-        let budget = conversation.harness().conversation_by_id(conversation.id().tree.root()).settings().await?.budget;
-        words.extend(budget.tokens.iter().flat_map(|_| ["--budget-tokens", "N"]));
-        words.extend(budget.dollars.iter().flat_map(|_| ["--budget-dollars", "AMOUNT"]));
+    let budgets = if failure.code == "budget" { conversation.permissions().await?.budgets } else { Vec::new() };
+    // The reason names a budget that is another conversation's.
+    let source = budgets.iter().find(|cap| failure.message.contains(&cap.conversation.to_string()));
+    let holder = source.map_or_else(|| name.to_owned(), |cap| cap.conversation.to_string());
+    let budget = source.or(budgets.first()).map(|cap| cap.budget).unwrap_or_default();
+    let mut words = vec!["continue", &holder];
+    words.extend(budget.tokens.iter().flat_map(|_| ["--budget-tokens", "N"]));
+    words.extend(budget.dollars.iter().flat_map(|_| ["--budget-dollars", "AMOUNT"]));
+    if source.is_some() {
+        let (raise, go_on) = (session.setup.command(&words), session.setup.command(&["continue", name]));
+        return Ok(format!("To continue: {raise}, and then {go_on}"));
     }
     Ok(format!("To continue: {}", session.setup.command(&words)))
 }

@@ -104,3 +104,20 @@ async fn usage_sums_the_ledger_also_after_an_erasure() {
     world.run(&["usage", "--until", "2020-01-01"]).await.with(0, &["Nothing was spent"]);
     world.run(&["usage", "--since", "last week"]).await.with(2, &["--since"]);
 }
+
+#[tokio::test]
+async fn the_advice_for_a_members_fork_raises_the_budget_of_its_source() {
+    let world = costly().await;
+    world.run(&["run", "go", "-c", "a", "--budget-tokens", "2000"]).await.ok();
+    let harness = abide::Harness::builder(abide::storage::Sqlite::open(world.path("home/store.db")).await.unwrap());
+    let source = harness.open().await.unwrap().find("a").await.unwrap();
+    let at = source.entries(abide::EntryRange::ALL).await.unwrap().pop().unwrap().id;
+    source.fork(at, abide::NewConversation::named("b").dependant()).await.unwrap();
+    source.harness().close().await.unwrap();
+
+    world.configure("", "[approval]\nallow = [\"bash\"]");
+    let advice = format!("abide continue {} --budget-tokens N, and then abide continue b", source.id());
+    world.run(&["run", "go", "-c", "b"]).await.with(1, &[&advice]);
+    world.run(&["continue", &source.id().to_string(), "--budget-tokens", "9000"]).await.with(0, &["is set"]);
+    assert_eq!(world.run(&["continue", "b"]).await.ok(), "re: hi");
+}

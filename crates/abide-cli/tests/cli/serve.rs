@@ -127,7 +127,10 @@ async fn new_conversations_get_the_configured_defaults_and_guards() {
     );
     let rulings = served.get("conversations/a/permissions").await["tools"].take();
     let asking = Vec::from_iter(rulings.as_array().unwrap().iter().filter(|ruling| ruling["rule"] != "allow"));
-    assert_eq!(json!(asking), json!([{ "tool": "bash", "rule": "ask", "because": ["host"] }]));
+    assert_eq!(
+        json!(asking),
+        json!([{ "tool": "bash", "rule": "ask", "because": ["host"], "floor": "ask", "floor_because": ["host"] }])
+    );
     world.until_stored(|view| !view.status.approvals.is_empty()).await;
     let id = served.get("approvals").await["items"][0]["id"].clone();
     served.post(&format!("approvals/{}", id.as_str().unwrap()), json!({ "allow": true })).await;

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, path::Path};
 
-use abide_agent::{Conversation, Error, Harness, ModelId, Permissions, Settings, Sharing};
+use abide_agent::{Budget, Conversation, Error, Harness, ModelId, Permissions, Settings, Sharing};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -110,6 +110,9 @@ async fn change(app: App, target: Writable, Json(patch): Json<Patch>) -> Result<
     }
 
     let (conversation, mut applied) = (target.open().await?, Ok(()));
+    if new.budget != Budget::default() && conversation.id() != conversation.id().tree.root() {
+        return Err(Refusal::invalid("a subagent spends from its top-level conversation's budget; set it there"));
+    }
     if new.cwd.is_some() || new.environment.is_some() {
         let (old, sharing) = (conversation.settings().await?, conversation.sharing().await?);
         if sharing.is_some() && new.cwd.is_some() && new.cwd != old.cwd {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abide_agent::{Budget, Conversation, Script, ScriptedModel, Usage};
+use abide_agent::{Budget, Conversation, Rule, Script, ScriptedModel, Usage};
 use serde_json::{Value, json};
 
 use super::{Team, rules, workspace::BOT};
@@ -82,4 +82,24 @@ async fn ten_mentions_spend_from_one_budget_and_are_told_when_it_is_renewed() {
     team.stage.clock.advance(Duration::from_hours(24));
     slack.say("CTEAM", "UADA", &format!("<@{BOT}> and today?"), None).await;
     assert_eq!(slack.posts(11).await.pop().unwrap()["text"], "ok");
+}
+
+#[tokio::test]
+async fn a_thread_keeps_the_limits_of_its_erased_channel_and_follows_the_new_one() {
+    let team = team().await;
+    let (slack, process) = (&team.slack, team.start(rules()).await);
+    let root = slack.say("CTEAM", "UADA", &format!("<@{BOT}> hello"), None).await;
+    slack.posts(1).await;
+    let channel = process.harness.find("slack:CTEAM").await.unwrap();
+    let limit = |settings: &mut abide_agent::Settings| {
+        (settings.tools, settings.needs_approval) = (Some(vec!["search".into()]), Some(vec!["search".into()]));
+    };
+    channel.configure(limit).await.unwrap();
+    channel.erase_with("operator", abide_agent::Forks::Keep).await.unwrap();
+
+    slack.say("CTEAM", "UADA", "again", Some(&root)).await;
+    slack.posts(2).await;
+    let permissions = thread_under(&process, &root).await.unwrap().permissions().await.unwrap();
+    assert_eq!((permissions.rule("search"), permissions.rule("deploy")), (Rule::Ask, Rule::Deny));
+    assert_eq!(permissions.follows, Some(process.harness.find("slack:CTEAM").await.unwrap().id()));
 }

@@ -195,17 +195,32 @@ async fn the_limits_of_an_erased_source_go_on_holding() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_hundredth_fork_of_a_fork_still_follows_the_first_source() {
+async fn the_deepest_fork_of_a_fork_still_follows_each_source_and_a_deeper_one_is_refused() {
     let office = Office::new();
     let (_process, chat) = office.start().await;
     ask(&chat, "hello").await;
-    let mut last = chat.clone();
-    for _ in 0..100 {
-        last = fork(&last, NewConversation::new().dependant()).await;
+    let mut line = vec![chat.clone()];
+    for _ in 0..32 {
+        line.push(fork(line.last().unwrap(), NewConversation::new().dependant()).await);
     }
-    assert_eq!(office.fate(&last, "use look").await, Ran);
-    chat.configure(|settings| settings.tools = names(&["act"])).await.unwrap();
-    assert_eq!(office.fate(&last, "use look").await, Refused);
+    chat.share_in(Some("/safe".into())).await.unwrap();
+    assert_eq!(line[32].permissions().await.unwrap().place.cwd, Some("/safe".into()));
+    assert_eq!(office.fate(&line[32], "use look").await, Ran);
+    line[20].configure(|settings| settings.tools = names(&["act"])).await.unwrap();
+    assert_eq!(office.fate(&line[32], "use look").await, Refused);
+
+    let at = chat.entries(abide::EntryRange::ALL).await.unwrap()[0].id;
+    let refusal = line[32].fork(at, NewConversation::new().dependant()).await.map(drop).unwrap_err();
+    assert!(refusal.to_string().contains("32 deep"), "{refusal}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_operators_fork_does_not_bring_back_an_extension() {
+    let office = Office::new();
+    let (_process, chat) = office.start().await;
+    ask(&chat, "hello").await;
+    chat.configure(|settings| settings.extensions = names(&["looking"])).await.unwrap();
+    assert_eq!(office.fate(&fork(&chat, NewConversation::new()).await, "use act").await, Refused);
 }
 
 #[tokio::test(start_paused = true)]

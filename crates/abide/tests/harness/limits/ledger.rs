@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use abide::{
     AgentTx, Budget, Harness, HarnessBuilder, Input, Limits, NewConversation, Person, Settings,
+    message::Reply,
+    models::{Model, ModelError, ModelLimits, ModelRequest, Models, Piece, Usage, before_sending},
     operations::{By, Day, Forks, UsageQuery},
     testing::{Script, ScriptedModel},
 };
@@ -112,7 +114,12 @@ async fn ten_forks_of_a_member_spend_from_one_budget_also_after_they_or_their_so
     chat.configure(|settings| settings.budget = Budget::tokens(600)).await.unwrap();
     chat.erase_with("operator", Forks::Keep).await.unwrap();
     assert_eq!(ask(&last, "hello").await, "ok");
-    assert_starts(ask(&last, "hello").await, "budget: the budget is spent (600 of 600 tokens)");
+    assert_starts(
+        ask(&last, "hello").await,
+        "budget: the budget is spent (600 of 600 tokens), and is that of an erased",
+    );
+    last.configure(|settings| settings.budget = Budget::tokens(500)).await.unwrap();
+    assert_eq!(ask(&last, "hello").await, "ok");
 }
 
 #[tokio::test(start_paused = true)]
@@ -152,4 +159,84 @@ async fn an_aborted_request_is_booked_at_an_estimate() {
     }
     assert!((2000..4000).contains(&totals[0].input) && totals[0].output == 0, "{totals:?}");
     assert!((4000..8000).contains(&totals[1].input) && (2000..4000).contains(&totals[1].output), "{totals:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_that_start_together_pass_no_budget_by_more_than_one() {
+    let (of_guest, of_day) = (Budget::tokens(300), Budget::dollars(0.75));
+    for (limits, own) in [
+        (Limits { guest_budget: of_guest, ..Limits::default() }, Budget::default()),
+        (Limits { daily_budget: of_day, ..Limits::default() }, Budget::default()),
+        (Limits::default(), Budget::tokens(400)),
+    ] {
+        let slow = Script::text("ok").and_pause(Duration::from_secs(1)).usage(USAGE);
+        let office = Office::with(ScriptedModel::new(move |_| slow.clone()));
+        let priced = Priced(office.model.clone());
+        let models = Models::new().with("scripted", priced);
+        let (_process, chat) = office.start_with(|builder| builder.limits(limits).models(models)).await;
+        ask(&chat, "hello").await;
+        office.world.clock.advance(DAY);
+        chat.configure(|settings| settings.budget = own).await.unwrap();
+
+        let mut running = Vec::new();
+        for _ in 0..25 {
+            let fork = fork(&chat, NewConversation::new().dependant()).await;
+            running.push(fork.submit(from("ann", "hello")).await.unwrap());
+        }
+        let mut answered = 0;
+        for submission in running {
+            answered += usize::from(end(&submission).await == "ok");
+        }
+        assert_eq!((answered, office.model.requests().len()), (3, 4), "{own:?}");
+    }
+}
+
+/// A model that costs a cent for a thousand tokens, and waits before it sends if its input says so.
+struct Priced(ScriptedModel);
+
+#[async_trait::async_trait]
+impl Model for Priced {
+    fn limits(&self, id: &str) -> ModelLimits {
+        ModelLimits { max_output: 100_000, ..self.0.limits(id) }
+    }
+
+    fn cost(&self, _: &str, usage: &Usage) -> Option<f64> {
+        Some(usage.tokens() as f64 / 100_000.0)
+    }
+
+    async fn respond(
+        &self,
+        request: &ModelRequest,
+        stream: &mut (dyn for<'a> FnMut(Piece<'a>) + Send),
+    ) -> Result<Reply, ModelError> {
+        if request.last_text() == "queue" {
+            before_sending(std::future::pending::<()>()).await;
+        }
+        self.0.respond(request, stream).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_aborted_while_it_waits_for_its_turn_costs_nothing() {
+    let office = Office::new();
+    let models = Models::new().with("scripted", Priced(office.model.clone()));
+    let (process, chat) = office.start_with(|builder| builder.models(models)).await;
+    chat.submit("queue").await.unwrap();
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    chat.abort().await.unwrap();
+    assert_eq!(process.harness.usage().await.unwrap().total(), Usage::default());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_who_has_spent_their_budget_ends_nobody_elses_run() {
+    let (office, limits) = (Office::new(), Limits { guest_budget: Budget::tokens(100), ..Limits::default() });
+    let (_process, chat) = office.start_with(limited(limits)).await;
+    assert_eq!(ask(&chat, from("ann", "hello")).await, "ok");
+    let running = chat.submit("use hold look").await.unwrap();
+    office.latch.reached(1).await;
+    let steer = chat.submit(from("ann", "thanks").steer()).await.unwrap();
+    let next = chat.submit(from("bob", "hello")).await.unwrap();
+    office.latch.open();
+    assert_eq!([end(&running).await, end(&next).await], ["it ran", "ok"]);
+    assert_starts(end(&steer).await, "budget: your budget for today");
 }
