@@ -131,14 +131,12 @@ pub(crate) struct Tuning {
     pub(crate) budget_dollars: Option<Dollars>,
 }
 
-pub(crate) const THINKING_LEVELS: [&str; 4] = ["off", "low", "medium", "high"];
-
 fn count(text: &str) -> Result<NonZeroU64, &'static str> {
     text.parse().map_err(|_| "write a whole number above 0, such as 200000")
 }
 
 fn thinking() -> impl TypedValueParser<Value = Thinking> {
-    PossibleValuesParser::new(THINKING_LEVELS).try_map(|level| serde_json::from_value(level.into()))
+    PossibleValuesParser::new(Thinking::ALL.map(Thinking::name)).try_map(|level| serde_json::from_value(level.into()))
 }
 
 /// Where and with what the agent works. The conversation keeps these too.

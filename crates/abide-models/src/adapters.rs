@@ -1,11 +1,14 @@
 //! An adapter type for each format, and the settings that they all have.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use abide_agent::{Error, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply, Usage};
+use abide_agent::{Error, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply, Usage, environment::Secret};
 use async_trait::async_trait;
 
-use crate::{Api, ChatDialect, ModelConfig, Provider, http::Throttle};
+use crate::{
+    Api, ChatDialect, ModelConfig, Provider,
+    http::{KeyCommand, Throttle},
+};
 
 /// The settings of a type that is, or has as this field, a [`Provider`].
 macro_rules! settings {
@@ -20,6 +23,18 @@ macro_rules! settings {
         /// Names the variable that the key comes from, so that errors can say what to fix. The variable is not read.
         pub fn key_variable(mut self, name: impl Into<String>) -> Self {
             self$(.$field)?.endpoint.key.variable = Some(name.into());
+            self
+        }
+
+        /// Gets the key from a program, which must print that and nothing else. It runs in `/`, without a shell, before
+        /// the first request and again when the server no longer takes the key. A harness masks the keys in tool output.
+        pub fn key_command(
+            mut self,
+            program: impl Into<String>,
+            arguments: impl IntoIterator<Item = impl Into<String>>,
+        ) -> Self {
+            let command = KeyCommand::new(program.into(), arguments.into_iter().map(Into::into).collect());
+            self$(.$field)?.endpoint.key.command = Some(Arc::new(command));
             self
         }
 
@@ -114,6 +129,10 @@ macro_rules! adapter {
                 self.0.cost(id, usage)
             }
 
+            fn secrets(&self) -> Vec<Secret> {
+                self.0.secrets()
+            }
+
             async fn respond(
                 &self,
                 request: &ModelRequest,
@@ -156,7 +175,7 @@ adapter! {
 impl OpenAiChat {
     /// Overrides the dialect, which is otherwise guessed from the base URL.
     pub fn dialect(mut self, dialect: ChatDialect) -> Self {
-        self.0.dialect = dialect;
+        self.0.speak(dialect);
         self
     }
 }
@@ -164,7 +183,7 @@ impl OpenAiChat {
 impl Anthropic {
     /// Sends the key as a bearer token, as some gateways want, and not as `x-api-key`.
     pub fn bearer(mut self) -> Self {
-        self.0.bearer = true;
+        self.0.quirks.bearer = true;
         self
     }
 }

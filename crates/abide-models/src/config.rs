@@ -8,14 +8,14 @@ use serde_json::{Map, Value};
 
 use crate::{
     Api, ChatDialect, ModelConfig, Provider,
-    env::{ANTHROPIC_TOKEN, Variables, WellKnown},
+    env::Variables,
     http::Extras,
+    presets::{ANTHROPIC_TOKEN, PRESETS, Preset},
 };
 
 /// The settings of one provider. It names the variable that holds its key, and never holds the key itself.
 ///
-/// A provider that is named `anthropic`, `openai`, `gemini`, `openrouter` or `deepseek` needs none of the fields. Any
-/// other needs `base_url`.
+/// A [well-known provider](crate::from_env) needs none of the fields. Any other needs `preset` or `base_url`.
 ///
 /// ```
 /// let config: abide_models::ProviderConfig = serde_json::from_str(
@@ -28,12 +28,16 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderConfig {
+    /// The well-known provider whose format, address, key and quirks it has. The default is the one of its own name.
+    pub preset: Option<String>,
     /// The wire format. The default is a well-known provider's own, or else Chat Completions.
     pub api: Option<Api>,
     /// Where the server is.
     pub base_url: Option<String>,
     /// The variable that holds the key.
     pub api_key_env: Option<String>,
+    /// A program that prints the key, and its arguments. See [`Provider::key_command`].
+    pub api_key_command: Option<Vec<String>>,
     /// The dialect of Chat Completions. The default is guessed from the name and the base URL.
     pub dialect: Option<ChatDialect>,
     /// See [`Provider::context_window`].
@@ -77,15 +81,20 @@ impl ProviderConfig {
             return Err("a provider's name must not be empty or hold a slash".into());
         }
         self.check()?;
-        let known = WellKnown::named(name);
-        let mut provider = self.locate(known, variables)?;
-        if self.dialect.is_some() && provider.api != Api::OpenAiChat {
-            return Err(format!("`dialect` applies only to {}, and `api` is {}", Api::OpenAiChat, provider.api));
+        let preset = self.preset(name)?;
+        let mut provider = self.locate(preset, variables)?;
+        if let Some(dialect) = self.dialect {
+            if provider.api != Api::OpenAiChat {
+                return Err(format!("`dialect` applies only to {}, and `api` is {}", Api::OpenAiChat, provider.api));
+            }
+            provider.speak(dialect);
         }
-        provider.dialect = self.dialect.or(known.and_then(|known| known.dialect)).unwrap_or(provider.dialect);
+        provider.quirks.vendor = provider.quirks.vendor.or(preset.and_then(|preset| preset.quirks.vendor));
 
-        if let Some(variable) = self.api_key_env.as_deref().or_else(|| Some(known?.key_variable(variables))) {
-            provider.bearer = variable == ANTHROPIC_TOKEN;
+        if let Some([program, arguments @ ..]) = self.api_key_command.as_deref() {
+            provider = provider.key_command(program, arguments);
+        } else if let Some(variable) = self.api_key_env.as_deref().or_else(|| Some(preset?.key_variable(variables))) {
+            provider.quirks.bearer |= variable == ANTHROPIC_TOKEN;
             provider = provider.key(variables.get(variable).unwrap_or_default()).key_variable(variable);
         }
         provider.endpoint.extras = Extras::of(self, variables)?;
@@ -104,20 +113,28 @@ impl ProviderConfig {
         })
     }
 
-    /// A provider with the right format and URL.
-    fn locate(&self, known: Option<&WellKnown>, variables: &Variables<'_>) -> Result<Provider, String> {
-        let (source, url) = match (&self.base_url, known) {
+    fn preset(&self, name: &str) -> Result<Option<&'static Preset>, String> {
+        let Some(name) = &self.preset else { return Ok(Preset::named(name)) };
+        let names = || PRESETS.iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ");
+        Preset::named(name).map(Some).ok_or_else(|| format!("`preset` is {name:?}, and must be one of {}", names()))
+    }
+
+    /// A provider with the right format, URL and quirks.
+    fn locate(&self, preset: Option<&Preset>, variables: &Variables<'_>) -> Result<Provider, String> {
+        let (source, url) = match (&self.base_url, preset) {
             (Some(url), _) => ("`base_url`", url.clone()),
-            (None, Some(known)) => {
-                (known.url_variable, variables.get(known.url_variable).unwrap_or_else(|| known.url.into()))
-            }
+            (None, Some(preset)) => preset.address.resolve(variables)?,
             (None, None) => return Err("set `base_url`, as in http://127.0.0.1:8080/v1".into()),
         };
         let at = |api| Provider::new(api, &url).map_err(|error| format!("{source}: {error}"));
-        let provider = at(self.api.or(known.map(|known| known.api)).unwrap_or(Api::OpenAiChat))?;
-        // Servers that stand in for OpenAI often speak only its older format.
-        let is_stand_in = provider.api == Api::OpenAiResponses && provider.dialect != ChatDialect::OpenAi;
-        if self.api.is_none() && is_stand_in { at(Api::OpenAiChat) } else { Ok(provider) }
+        let mut provider = at(self.api.or(preset.map(|preset| preset.api)).unwrap_or(Api::OpenAiChat))?;
+        match preset {
+            Some(preset) if self.preset.is_some() || preset.reaches(&provider.endpoint) => provider.adopt(preset),
+            // Servers that stand in for another often speak only the oldest format.
+            _ if self.api.is_none() => provider = at(Api::OpenAiChat)?,
+            _ => {}
+        }
+        Ok(Provider { is_api_guessed: self.api.is_none(), ..provider })
     }
 
     fn check(&self) -> Result<(), String> {
@@ -126,6 +143,17 @@ impl ProviderConfig {
         if !self.api_key_env.as_ref().is_none_or(is_variable) {
             // It is not shown, since it may be the key.
             return Err("`api_key_env` must be the name of a variable, such as LOCAL_KEY, and not the key".into());
+        }
+        match &self.api_key_command {
+            Some(_) if self.api_key_env.is_some() => {
+                return Err("`api_key_command` and `api_key_env` are both set; keep one".into());
+            }
+            Some(words) if words.first().is_none_or(|program| program.trim().is_empty()) => {
+                return Err(
+                    r#"`api_key_command` must name a program, as in ["gcloud", "auth", "print-access-token"]"#.into()
+                );
+            }
+            _ => {}
         }
         if !self.headers_env.values().all(is_variable) {
             return Err("`headers_env` must give each header the name of a variable, and not its value".into());
@@ -139,6 +167,11 @@ impl ProviderConfig {
 
 fn check_model(model: &ModelConfig) -> Result<(), String> {
     positive([("context_window", model.context_window), ("max_output", model.max_output)])?;
+    if model.thinking_levels.is_some_and(|levels| levels.iter().next().is_none()) {
+        return Err(
+            r#"`thinking_levels` must hold a level above "off"; a model with none has thinking = "never""#.into()
+        );
+    }
     if model.price.is_some_and(|price| !price.is_valid()) {
         return Err("`price` must hold numbers that are not negative".into());
     }

@@ -22,8 +22,11 @@ mod env;
 mod gemini;
 mod http;
 mod portable;
+mod presets;
 mod probe;
 mod provider;
+mod quirks;
+mod remedy;
 mod reply;
 mod responses;
 mod schema;
@@ -33,10 +36,11 @@ mod transcript;
 
 pub use self::{
     adapters::{Anthropic, Gemini, OpenAiChat, OpenAiResponses},
-    catalog::{Changes, ModelConfig, ModelInfo, Price, Surcharge, ThinkingControl},
-    chat::ChatDialect,
+    catalog::{Changes, ModelConfig, ModelInfo, Price, Surcharge, ThinkingControl, ThinkingLevels},
     config::ProviderConfig,
-    env::{KEY_VARIABLES, default_model, from_config, from_env, from_lookup, well_known_providers},
+    env::{default_model, from_config, from_env, from_lookup, well_known_providers},
+    presets::KEY_VARIABLES,
     probe::Probed,
     provider::{Api, Provider},
+    quirks::ChatDialect,
 };

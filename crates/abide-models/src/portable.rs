@@ -23,6 +23,12 @@ pub(crate) fn call_id(id: &str) -> Cow<'_, str> {
     }
 }
 
+/// The id itself if it is nine letters and digits, or else that much of its hash.
+pub(crate) fn short_call_id(id: &str) -> Cow<'_, str> {
+    let is_short = id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
+    if is_short { id.into() } else { format!("{:.9}", hash(id)).into() }
+}
+
 /// The name itself if it is portable, or else its readable part followed by its hash.
 pub(crate) fn tool_name(name: &str) -> Cow<'_, str> {
     let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');

@@ -2,7 +2,7 @@
 
 use abide_agent::ModelError;
 
-use crate::{Api, ChatDialect, Provider};
+use crate::{Api, Provider};
 
 /// What a provider said to a [probe](Provider::probe).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,11 +17,10 @@ impl Provider {
     /// Asks for the list of models, which is free. It fails if the server cannot be reached or refuses the key.
     pub async fn probe(&self) -> Result<Probed, ModelError> {
         let sibling = match self.api {
-            // Its list of models is public.
-            Api::OpenAiChat if self.dialect == ChatDialect::OpenRouter => "../key",
-            Api::OpenAiChat => "../models",
+            Api::OpenAiChat => self.quirks.probe_path,
             Api::Anthropic | Api::Gemini | Api::OpenAiResponses => "models",
         };
+        self.endpoint.prepare_key().await?;
         Ok(if self.endpoint.offers(sibling, self.headers()?).await? { Probed::Accepted } else { Probed::Reached })
     }
 }

@@ -1,17 +1,22 @@
 //! A request's way through any format: wait for a turn, encode, post, decode and price.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use abide_agent::{Error, Model, ModelError, ModelLimits, ModelRequest, Piece, Reply, Usage};
+use abide_agent::{
+    Error, Model, ModelError, ModelErrorKind, ModelLimits, ModelRequest, Piece, Reply, Usage, environment::Secret,
+};
 use async_trait::async_trait;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Changes, ChatDialect, ModelConfig, ModelInfo, anthropic,
+    Changes, ChatDialect, ModelConfig, ModelInfo, ThinkingControl, anthropic,
     catalog::{self, Family, Vendor},
     chat, gemini,
     http::{Endpoint, Post},
+    presets::{self, Preset},
+    quirks::Quirks,
+    remedy::{Remedies, Remedy},
     reply::{Decoder, Draft},
     responses,
     transcript::Transcript,
@@ -49,7 +54,7 @@ impl Api {
         }
     }
 
-    fn path(self) -> &'static str {
+    pub(crate) fn path(self) -> &'static str {
         match self {
             Self::OpenAiChat => "/chat/completions",
             Self::OpenAiResponses => "/responses",
@@ -69,15 +74,17 @@ impl fmt::Display for Api {
 #[derive(Clone, Debug)]
 pub struct Provider {
     pub(crate) api: Api,
+    /// Whether nobody chose the format, so that a model which needs another may get that.
+    pub(crate) is_api_guessed: bool,
     pub(crate) endpoint: Endpoint,
     pub(crate) dialect: ChatDialect,
+    pub(crate) quirks: Quirks,
     pub(crate) context_window: Option<u64>,
     pub(crate) max_default_window: u64,
     pub(crate) text_only: bool,
     pub(crate) long_cache: bool,
-    /// Whether Anthropic's format carries the key as a bearer token.
-    pub(crate) bearer: bool,
     pub(crate) overrides: BTreeMap<String, ModelConfig>,
+    pub(crate) remedies: Remedies,
 }
 
 impl Provider {
@@ -87,18 +94,35 @@ impl Provider {
     ///
     /// If that is not an HTTP or HTTPS URL, or holds a user name or password.
     pub fn new(api: Api, base_url: &str) -> Result<Self, Error> {
-        let endpoint = Endpoint::new(base_url, api.path())?;
+        // Vertex keeps each publisher's models below a path of its own.
+        let is_by_publisher = matches!(api, Api::Anthropic | Api::Gemini) && base_url.contains("/publishers/");
+        let endpoint = Endpoint::new(base_url, if is_by_publisher { "/models" } else { api.path() })?;
+        let (dialect, quirks) =
+            if is_by_publisher { (ChatDialect::Common, Quirks::VERTEX) } else { presets::guess(&endpoint) };
         Ok(Self {
             api,
-            dialect: ChatDialect::of(&endpoint),
+            is_api_guessed: false,
             endpoint,
+            dialect,
+            quirks,
             context_window: None,
             max_default_window: u64::MAX,
             text_only: false,
             long_cache: false,
-            bearer: false,
             overrides: BTreeMap::new(),
+            remedies: Remedies::default(),
         })
+    }
+
+    pub(crate) fn speak(&mut self, dialect: ChatDialect) {
+        (self.dialect, self.quirks) = (dialect, dialect.quirks());
+    }
+
+    /// Takes on a preset's quirks. One that has none leaves those that the address suggests.
+    pub(crate) fn adopt(&mut self, preset: &Preset) {
+        if preset.quirks != Quirks::COMMON {
+            (self.dialect, self.quirks) = (preset.dialect, preset.quirks);
+        }
     }
 
     /// The format that it speaks.
@@ -111,15 +135,36 @@ impl Provider {
         self.endpoint.key.missing()
     }
 
+    /// The keys that its [command](Self::key_command) has printed, for a host that must hide them.
+    pub fn issued_keys(&self) -> Vec<String> {
+        self.endpoint.key.issued()
+    }
+
     /// What it assumes of the model with this id, which may be any.
     pub fn info(&self, id: &str) -> ModelInfo {
-        let vendor = self.vendor();
-        let mut info = catalog::info(id, vendor);
+        let family = Family::of(id);
+        let mut info = catalog::info(id, self.vendor());
         // Only a model's own format can carry changes, whatever else may serve it.
-        info.changes = match (self.api, Family::of(id)) {
-            (Api::Anthropic, Family::Claude { .. }) | (Api::OpenAiResponses, Family::Gpt { .. }) => info.changes,
-            (Api::OpenAiChat, Family::Gpt { .. }) if vendor == Some(Vendor::OpenAi) => Changes::Instructions,
+        info.changes = match (self.api, family) {
+            (Api::Anthropic, Family::Claude { .. }) | (Api::OpenAiResponses, Family::Gpt { .. })
+                if self.quirks.appends_changes =>
+            {
+                info.changes
+            }
+            (Api::OpenAiResponses, Family::Gpt { .. }) => Changes::Instructions,
+            (Api::OpenAiChat, Family::Gpt { .. }) if self.quirks.developer_role => Changes::Instructions,
             _ => Changes::Rebuilt,
+        };
+        info.thinking = match (self.api, family, info.thinking) {
+            (Api::Anthropic, Family::Claude { .. }, control) | (Api::Gemini, _, control) => control,
+            // Adaptive thinking is Claude's alone.
+            (Api::Anthropic, _, ThinkingControl::Optional | ThinkingControl::Always) => ThinkingControl::Unknown,
+            // Its smallest budget is not nothing.
+            (_, Family::Gemini { is_pro: true, .. }, ThinkingControl::Budget) => ThinkingControl::Always,
+            (Api::OpenAiChat, _, ThinkingControl::Unknown) if self.quirks.can_always_stop_thinking => {
+                ThinkingControl::Optional
+            }
+            (.., control) => control,
         };
         info.images &= !self.text_only;
         info.context_window = info.context_window.min(self.max_default_window);
@@ -135,17 +180,23 @@ impl Provider {
 
     /// The ids of the models that it is known to have: its vendor's in the built-in table, then the configured ones.
     pub fn known_models(&self) -> Vec<&str> {
-        let listed: Vec<_> = self.vendor().into_iter().flat_map(catalog::ids).collect();
+        let listed: Vec<_> = self.vendor().into_iter().flat_map(catalog::ids).filter(|id| self.serves(id)).collect();
         let configured = self.overrides.keys().map(String::as_str).filter(|id| !listed.contains(id));
         listed.iter().copied().chain(configured).collect()
+    }
+
+    /// Bedrock has one price list, but an endpoint for each maker.
+    fn serves(&self, id: &str) -> bool {
+        let is_claude = matches!(Family::of(id), Family::Claude { .. });
+        self.vendor() != Some(Vendor::Bedrock) || is_claude == (self.api == Api::Anthropic)
     }
 
     /// The headers that every request needs.
     pub(crate) fn headers(&self) -> Result<HeaderMap, ModelError> {
         let key = &self.endpoint.key;
         let mut headers = match self.api {
-            Api::Anthropic if !self.bearer => key.header(HeaderName::from_static("x-api-key"), "")?,
-            Api::Gemini => key.header(HeaderName::from_static("x-goog-api-key"), "")?,
+            Api::Anthropic if !self.quirks.bearer => key.header(HeaderName::from_static("x-api-key"), "")?,
+            Api::Gemini if !self.quirks.bearer => key.header(HeaderName::from_static("x-goog-api-key"), "")?,
             _ => key.header(AUTHORIZATION, "Bearer ")?,
         };
         if self.api == Api::Anthropic {
@@ -157,15 +208,50 @@ impl Provider {
 
     /// Whose price list applies.
     fn vendor(&self) -> Option<Vendor> {
-        match (self.api, self.dialect) {
-            (Api::Anthropic, _) => Some(Vendor::Anthropic),
-            (Api::Gemini, _) => Some(Vendor::Google),
-            (Api::OpenAiResponses, _) | (_, ChatDialect::OpenAi) => Some(Vendor::OpenAi),
-            (_, ChatDialect::OpenRouter) => Some(Vendor::OpenRouter),
-            (_, ChatDialect::DeepSeek) => Some(Vendor::DeepSeek),
-            _ => None,
-        }
+        self.quirks.vendor.or(match self.api {
+            Api::Anthropic => Some(Vendor::Anthropic),
+            Api::Gemini => Some(Vendor::Google),
+            Api::OpenAiResponses => Some(Vendor::OpenAi),
+            Api::OpenAiChat => None,
+        })
     }
+
+    /// Makes the request, and makes it again if a key from a command has expired.
+    async fn ask_with_key(&self, request: &ModelRequest, stream: &mut Stream<'_>) -> Result<Reply, ModelError> {
+        let Some((command, issue)) = self.endpoint.prepare_key().await? else { return self.ask(request, stream).await };
+        let error = match self.ask(request, stream).await {
+            Err(error) if is_about_key(&error) => error,
+            outcome => return outcome,
+        };
+        command.expire(issue);
+        // What has been shown or paid for cannot be asked again unnoticed.
+        if error.usage != Usage::default() {
+            return Err(error);
+        }
+        self.endpoint.prepare_key().await?;
+        self.ask(request, stream).await
+    }
+
+    async fn ask(&self, request: &ModelRequest, stream: &mut Stream<'_>) -> Result<Reply, ModelError> {
+        let exchange = Exchange::new(self, request);
+        let (post, mut decoder) = exchange.encode()?;
+        let events = self.endpoint.send(post).await?;
+
+        let mut draft = Draft::new(&self.endpoint, stream);
+        let stop = draft.read(events, &mut *decoder).await;
+        let usage = draft.counters.usage(exchange.model.price.as_ref());
+        let stop = stop.map_err(|error| ModelError { usage, ..error })?;
+        let blocks = draft.into_blocks(&request.prompt.tools);
+        Ok(Reply { model: request.model.clone(), api: self.api.name().into(), blocks, stop, usage })
+    }
+}
+
+type Stream<'s> = dyn for<'a> FnMut(Piece<'a>) + Send + 's;
+
+/// Bedrock answers an old token with 403, which elsewhere may be a safety stop.
+fn is_about_key(error: &ModelError) -> bool {
+    error.kind == ModelErrorKind::Authentication
+        || (error.kind == ModelErrorKind::Refused && error.message.to_lowercase().contains("expired"))
 }
 
 /// What a format needs to write one request.
@@ -174,9 +260,18 @@ pub(crate) struct Exchange<'a> {
     pub(crate) request: &'a ModelRequest,
     pub(crate) model: ModelInfo,
     pub(crate) family: Family,
+    /// The longest reply, if the request or the settings limit it.
+    pub(crate) max_output: Option<u64>,
 }
 
-impl Exchange<'_> {
+impl<'a> Exchange<'a> {
+    fn new(provider: &'a Provider, request: &'a ModelRequest) -> Self {
+        let id = &request.model.id;
+        let configured = provider.overrides.get(id).and_then(|config| config.max_output);
+        let max_output = request.max_output.into_iter().chain(configured).min();
+        Self { provider, request, model: provider.info(id), family: Family::of(id), max_output }
+    }
+
     fn encode(&self) -> Result<(Post, Box<dyn Decoder>), ModelError> {
         let transcript = Transcript::new(self);
         Ok(match self.provider.api {
@@ -196,9 +291,13 @@ impl Model for Provider {
     }
 
     fn cost(&self, id: &str, usage: &Usage) -> Option<f64> {
-        // OpenRouter states the cost of each reply.
-        let stated = (self.vendor() == Some(Vendor::OpenRouter)).then_some(0.0);
+        let stated = (self.quirks.states_cost && self.api == Api::OpenAiChat).then_some(0.0);
         self.info(id).price.map(|price| price.cost(usage)).or(stated)
+    }
+
+    fn secrets(&self) -> Vec<Secret> {
+        // A shorter one is a stand-in, and masking it would garble ordinary output.
+        self.issued_keys().iter().filter(|key| key.len() >= 8).map(|key| Secret::new("API_KEY_COMMAND", key)).collect()
     }
 
     async fn respond(
@@ -209,15 +308,17 @@ impl Model for Provider {
         // Waiting comes first, so that a long queue holds no encoded bodies.
         let _turn = abide_agent::before_sending(self.endpoint.throttle.turn(request.person.name())).await;
         let id = &request.model.id;
-        let exchange = Exchange { provider: self, request, model: self.info(id), family: Family::of(id) };
-        let (post, mut decoder) = exchange.encode()?;
-        let events = self.endpoint.send(post).await?;
-
-        let mut draft = Draft::new(&self.endpoint, stream);
-        let stop = draft.read(events, &mut *decoder).await;
-        let usage = draft.counters.usage(exchange.model.price.as_ref());
-        let stop = stop.map_err(|error| ModelError { usage, ..error })?;
-        let blocks = draft.into_blocks(&request.prompt.tools);
-        Ok(Reply { model: request.model.clone(), api: self.api.name().into(), blocks, stop, usage })
+        if let Some(remedied) = self.remedies.get(id) {
+            return remedied.ask_with_key(request, stream).await;
+        }
+        let refusal = match self.ask_with_key(request, stream).await {
+            Err(error) => error,
+            reply => return reply,
+        };
+        let Some(remedy) = Remedy::of(&refusal, self) else { return Err(refusal) };
+        let Some(remedied) = remedy.apply(self) else { return Err(remedy.advise(&refusal)) };
+        let reply = remedied.ask_with_key(request, stream).await.map_err(|error| remedy.explain(error))?;
+        self.remedies.keep(id, Arc::new(remedied));
+        Ok(reply)
     }
 }

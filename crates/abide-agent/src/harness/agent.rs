@@ -47,7 +47,8 @@ impl Agent {
 
     /// The mask of the secrets as they are now.
     pub(crate) fn mask(&self) -> Mask {
-        self.environments.as_ref().map_or_else(Mask::default, |environments| self.masks.of(environments.secrets()))
+        let of_environments = self.environments.iter().flat_map(|environments| environments.secrets());
+        self.masks.of(of_environments.chain(self.models.secrets()).collect())
     }
 
     pub(crate) fn model_for<'a>(&'a self, settings: &'a Settings) -> Result<&'a ModelId, Failure> {

@@ -21,7 +21,7 @@ pub(crate) use self::{
     departure::{CutOff, set_has_left},
     fallback::next_attempt,
 };
-use crate::{Message, Person, Prompt, Reply, Usage};
+use crate::{Message, Person, Prompt, Reply, Usage, environment::Secret};
 
 /// A provider's models, behind one wire format.
 #[async_trait]
@@ -37,6 +37,11 @@ pub trait Model: Send + Sync + 'static {
     fn cost(&self, id: &str, usage: &Usage) -> Option<f64> {
         let _ = (id, usage);
         Some(0.0)
+    }
+
+    /// The keys that it has come by while running, which the harness masks in what tools give. It must be quick.
+    fn secrets(&self) -> Vec<Secret> {
+        Vec::new()
     }
 
     /// Makes one request, passing what streams in to `stream`. The harness does the retrying, and cancels by
@@ -118,18 +123,43 @@ impl Default for ModelLimits {
     }
 }
 
-/// How hard a model should think before it answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// How hard a model should think before it answers. A model that lacks a level gets the nearest that it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Thinking {
     /// Not at all, where the model allows that.
     Off,
+    /// Hardly.
+    Minimal,
     /// A little.
     Low,
     /// A fair amount.
     Medium,
     /// A lot.
     High,
+    /// More than that.
+    #[serde(rename = "xhigh")]
+    XHigh,
+    /// As much as it can.
+    Max,
+}
+
+impl Thinking {
+    /// Every level, lowest first.
+    pub const ALL: [Self; 7] = [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
+
+    /// Its name in settings and commands.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Minimal => "minimal",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+            Self::XHigh => "xhigh",
+            Self::Max => "max",
+        }
+    }
 }
 
 /// Everything that a model is asked. It is a pure function of the transcript.
@@ -271,5 +301,10 @@ impl Models {
     /// The providers' names, in order.
     pub fn providers(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
+    }
+
+    /// The [secrets](Model::secrets) of all providers.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret> {
+        self.providers().filter_map(|name| self.get(name)).flat_map(|provider| provider.secrets())
     }
 }

@@ -21,7 +21,7 @@ const HELP: &str = "\
 - /stop stops what I am doing
 - /status says what I am doing
 - /compact summarizes the older part of this chat
-- /thinking off, low, medium, high or default sets how hard I think
+- /thinking off, low, medium, high, max or default sets how hard I think
 - /approve CODE, /approve CODE always and /deny CODE decide a call that waits, for operators";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -109,24 +109,17 @@ fn stop(tx: &mut Tx<'_>) -> Result<bool, Error> {
     Ok(has_stopped)
 }
 
-const LEVELS: [(&str, Option<Thinking>); 5] = [
-    ("off", Some(Thinking::Off)),
-    ("low", Some(Thinking::Low)),
-    ("medium", Some(Thinking::Medium)),
-    ("high", Some(Thinking::High)),
-    ("default", None),
-];
-
 fn level_name(settings: &Settings) -> &'static str {
-    LEVELS.iter().find(|(_, level)| *level == settings.thinking).map_or("default", |(name, _)| name)
+    settings.thinking.map_or("default", Thinking::name)
 }
 
 fn think(tx: &mut Tx<'_>, name: &str) -> Result<String, Error> {
-    let Some((_, level)) = LEVELS.iter().find(|(known, _)| *known == name) else {
-        let now = level_name(&*Settings::of(tx)?);
-        return Ok(format!("Thinking is {now}. To change it, send /thinking and off, low, medium, high or default."));
-    };
-    tx.edit(Settings::doc(), |settings| settings.thinking = *level)?;
+    let level = Thinking::ALL.into_iter().find(|level| level.name() == name);
+    if level.is_none() && name != "default" {
+        let (now, levels) = (level_name(&*Settings::of(tx)?), Thinking::ALL.map(Thinking::name).join(", "));
+        return Ok(format!("Thinking is {now}. To change it, send /thinking and {levels} or default."));
+    }
+    tx.edit(Settings::doc(), |settings| settings.thinking = level)?;
     Ok(format!("Thinking is now {name}."))
 }
 

@@ -1,5 +1,6 @@
 //! The commands that start with a slash.
 
+use abide::models::Thinking;
 use abide::{Decision, Entry, kind, view::InboxRole};
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -10,7 +11,7 @@ use super::{
     worker::Job,
 };
 use crate::{
-    args::{THINKING_LEVELS, Tuning},
+    args::Tuning,
     exit::nearest,
     terminal::{approval::OPERATOR, text},
 };
@@ -116,15 +117,15 @@ fn model(app: &mut App, model: Option<String>) -> Result<()> {
 }
 
 fn thinking(app: &mut App, level: Option<String>) -> Result<()> {
+    let levels = Thinking::ALL.map(Thinking::name);
     let job = |level: &str| {
-        let thinking =
-            serde_json::from_value(level.into()).map_err(|_| anyhow!("Choose {}.", THINKING_LEVELS.join(", ")))?;
+        let thinking = serde_json::from_value(level.into()).map_err(|_| anyhow!("Choose {}.", levels.join(", ")))?;
         anyhow::Ok(Job::Tune(Tuning { thinking, ..Tuning::default() }))
     };
     if let Some(level) = level {
         return ask(app, job(&level)?);
     }
-    let choices = THINKING_LEVELS.into_iter().map(|level| Ok(Choice::new(level, "", job(level)?)));
+    let choices = levels.into_iter().map(|level| Ok(Choice::new(level, "", job(level)?)));
     app.pick(Picker::new("Thinking", choices.collect::<Result<_>>()?));
     Ok(())
 }

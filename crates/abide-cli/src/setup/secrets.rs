@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, fs, path::PathBuf, sync::Mutex, time::SystemTime};
 
+use abide::models::Provider;
+
 use super::{Setup, StoreAddress, variables::Variables};
 
 impl Setup {
@@ -13,7 +15,14 @@ impl Setup {
         }
         known.add(&self.variables);
         let known = Mutex::new(known);
-        move || known.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).current()
+        // The harness masks these by itself, but a tool that cuts a line must know where not to.
+        let providers = Vec::from_iter(self.providers.usable().map(|(_, provider)| provider.clone()));
+        move || {
+            let issued = providers.iter().flat_map(Provider::issued_keys).map(|key| ("API_KEY_COMMAND".into(), key));
+            let mut secrets = known.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).current();
+            secrets.extend(issued);
+            secrets
+        }
     }
 }
 

@@ -69,7 +69,7 @@ async fn bash_completes_commands_flags_values_and_paths() {
         (&["resu"][..], "resume"),
         (&["token", "rev"], "revoke"),
         (&["run", "--requ"], "--request-id"),
-        (&["run", "--thinking", "m"], "medium"),
+        (&["run", "--thinking", "m"], "minimal\nmedium\nmax"),
         (&["ls", "--config", "my"], "my 配置.toml"),
     ] {
         let bash = Process::start(world.program("bash").args(["-c", TAB, BINARY]).args(words));

@@ -2,7 +2,7 @@
 
 use abide::models::{
     Api,
-    testing::{ChatServer, Script},
+    testing::{ChatRequest, ChatServer, Script},
 };
 use serde_json::json;
 
@@ -130,4 +130,13 @@ async fn models_lists_what_the_keys_at_hand_can_use() {
     world.write("home/config.toml", "");
     assert_eq!(world.run(&["models"]).await.with(0, &["OPENAI_API_KEY"]).out, "");
     assert!(world.server.requests().is_empty() && !world.path("home/store.db").exists());
+}
+
+#[tokio::test]
+async fn a_key_from_a_command_is_masked_in_what_tools_give() {
+    let script = |request: &ChatRequest| if request.last_role() == "tool" { echo(request) } else { bash("cat ../key") };
+    let world = World::on(ChatServer::builder().key("minted-0123456789").start(script).await);
+    world.write("key", "minted-0123456789\n");
+    world.configure("", &format!("api_key_command = [\"cat\", {:?}]", world.path("key")));
+    assert_eq!(world.run(&["run", "go"]).await.ok(), "re: [secret API_KEY_COMMAND]");
 }

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use super::{CacheControl, Cacheable, mark_last, request::Tool};
 use crate::{
     portable,
+    provider::Exchange,
     transcript::{Base64, Change, Outcome, Said, Shown, Text, Transcript, Turn},
 };
 
@@ -67,6 +68,7 @@ pub(super) enum ChangedTool<'a> {
 }
 
 pub(super) fn convert<'a>(
+    exchange: &Exchange<'_>,
     transcript: &'a Transcript<'_>,
     with_thinking: bool,
     marker: CacheControl,
@@ -77,7 +79,7 @@ pub(super) fn convert<'a>(
             Turn::Input(parts) => ("user", parts.iter().map(shown).collect()),
             Turn::Reply(said) => ("assistant", reply(said, with_thinking)),
             Turn::Results(outcomes) => ("user", results(outcomes)),
-            Turn::Change(change) => ("system", changed(change)),
+            Turn::Change(change) => ("system", changed(change, exchange)),
         };
         let blocks = blocks.into_iter().map(Cacheable::from);
         match messages.last_mut() {
@@ -139,15 +141,14 @@ fn results<'a>(outcomes: &'a [Outcome<'_>]) -> Vec<Block<'a>> {
     blocks
 }
 
-fn changed<'a>(change: &'a Change<'_>) -> Vec<Block<'a>> {
+fn changed<'a>(change: &'a Change<'_>, exchange: &Exchange<'_>) -> Vec<Block<'a>> {
     let instructions = change.instructions.as_deref().map(|text| Block::Text { text: text.into() });
     let removed = change
         .removed_tools
         .iter()
         .map(|spec| Block::ToolRemoval { tool: ChangedTool::ToolReference { name: portable::tool_name(&spec.name) } });
-    let added = change
-        .added_tools
-        .iter()
-        .map(|spec| Block::ToolAddition { tool: ChangedTool::ToolDefinition { definition: Tool::new(spec) } });
+    let added = change.added_tools.iter().map(|spec| Block::ToolAddition {
+        tool: ChangedTool::ToolDefinition { definition: Tool::new(spec, exchange) },
+    });
     instructions.into_iter().chain(removed).chain(added).collect()
 }

@@ -12,21 +12,27 @@ use super::{
     messages::{self, Block, WireMessage},
 };
 use crate::{
-    Changes, ThinkingControl, catalog,
+    Changes, ThinkingControl,
+    catalog::{self, Family},
     http::Post,
     portable,
     provider::Exchange,
+    quirks::EagerInput,
     schema,
     transcript::{Said, Transcript, Turn},
 };
 
 const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 const INLINE_TOOLS_BETA: &str = "inline-tools-2026-09-15";
+const EAGER_INPUT_BETA: &str = "fine-grained-tool-streaming-2025-05-14";
 const SMALLEST_BUDGET: u64 = 1024;
 
 #[derive(Serialize)]
 struct Body<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'static str>,
     stream: bool,
     max_tokens: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,15 +53,18 @@ pub(super) struct Tool<'a> {
     input_schema: Cow<'a, Value>,
     #[serde(skip_serializing_if = "Not::not")]
     defer_loading: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    eager_input_streaming: bool,
 }
 
 impl<'a> Tool<'a> {
-    pub(super) fn new(spec: &'a ToolSpec) -> Self {
+    pub(super) fn new(spec: &'a ToolSpec, exchange: &Exchange<'_>) -> Self {
         Self {
             name: portable::tool_name(&spec.name),
             description: &spec.description,
             input_schema: schema::with_object_root(&spec.parameters),
             defer_loading: false,
+            eager_input_streaming: eager_input(exchange) == Some(EagerInput::Field),
         }
     }
 
@@ -67,6 +76,7 @@ impl<'a> Tool<'a> {
             description: "Reserved. It cannot be called.",
             input_schema: Cow::Owned(json!({ "type": "object", "properties": {} })),
             defer_loading: true,
+            eager_input_streaming: false,
         }
     }
 }
@@ -84,11 +94,11 @@ enum Mode {
 }
 
 pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<Post, ModelError> {
-    let max_tokens = exchange.request.max_output.unwrap_or(exchange.model.max_output);
+    let max_tokens = exchange.max_output.unwrap_or(exchange.model.max_output);
     let mode = Mode::choose(exchange, transcript, max_tokens);
     let marker = CacheControl::of(exchange.provider);
 
-    let mut tools: Vec<_> = transcript.tools.iter().map(|spec| Tool::new(spec).into()).collect();
+    let mut tools: Vec<_> = transcript.tools.iter().map(|spec| Tool::new(spec, exchange).into()).collect();
     mark_last(&mut tools, marker);
     // A deferred tool is refused unless it stands beside an active one.
     if transcript.changes == Changes::Appended && !tools.is_empty() {
@@ -97,8 +107,10 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
     let mut system = Vec::from_iter(transcript.instructions.clone().map(|text| Block::Text { text }.into()));
     mark_last(&mut system, marker);
 
+    let (id, anthropic_version) = (&exchange.request.model.id, exchange.provider.quirks.body_version);
     let body = Body {
-        model: &exchange.request.model.id,
+        model: anthropic_version.is_none().then_some(id),
+        anthropic_version,
         stream: true,
         max_tokens,
         thinking: mode.config(exchange.family.binds_thinking()),
@@ -108,9 +120,18 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
         },
         tools,
         system,
-        messages: messages::convert(transcript, !matches!(mode, Mode::Unused | Mode::Disabled), marker),
+        messages: messages::convert(exchange, transcript, !matches!(mode, Mode::Unused | Mode::Disabled), marker),
     };
-    exchange.provider.endpoint.post(headers(exchange, transcript)?, &body)
+    let mut post = exchange.provider.endpoint.post(headers(exchange, transcript)?, &body)?;
+    if body.model.is_none() {
+        post.call(id, "streamRawPredict");
+    }
+    Ok(post)
+}
+
+/// Only Claude holds arguments back, and other servers may refuse to be asked.
+fn eager_input(exchange: &Exchange<'_>) -> Option<EagerInput> {
+    matches!(exchange.family, Family::Claude { .. }).then_some(exchange.provider.quirks.eager_input)
 }
 
 fn headers(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<HeaderMap, ModelError> {
@@ -119,6 +140,7 @@ fn headers(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<Heade
         headers.get("anthropic-beta").and_then(|configured| configured.to_str().ok()),
         exchange.family.binds_thinking().then_some(BINDING_BETA),
         (transcript.changes == Changes::Appended).then_some(INLINE_TOOLS_BETA),
+        (eager_input(exchange) == Some(EagerInput::Beta)).then_some(EAGER_INPUT_BETA),
     ];
     let betas = betas.into_iter().flatten().collect::<Vec<_>>().join(",");
     if let Some(betas) = HeaderValue::try_from(betas).ok().filter(|betas| !betas.is_empty()) {
@@ -132,7 +154,7 @@ impl Mode {
         let control = exchange.model.thinking;
         let budget =
             |level| Some(catalog::budget(level).min(max_tokens / 2)).filter(|budget| *budget >= SMALLEST_BUDGET);
-        match (control, control.level(exchange.request.thinking)) {
+        match (control, exchange.model.level(exchange.request.thinking)) {
             (ThinkingControl::Never, _) => Self::Unused,
             (ThinkingControl::Unknown, None) => Self::Unstated,
             // Other servers that speak this format know the older form.

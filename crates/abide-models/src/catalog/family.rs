@@ -22,9 +22,17 @@ pub(crate) enum Line {
     Fable,
 }
 
+/// An id without what gateways and clouds put around it, as in `openai/NAME`, `us.anthropic.NAME-v1:0` or `NAME@DATE`.
+pub(super) fn makers_name(id: &str) -> &str {
+    let name = id.rsplit('/').next().unwrap_or(id);
+    let name = ["anthropic.", "openai."].iter().find_map(|maker| name.split_once(maker)).map_or(name, |(_, name)| name);
+    let name = name.split(['@', ':']).next().unwrap_or(name);
+    name.strip_suffix("-v1").unwrap_or(name)
+}
+
 impl Family {
     pub(crate) fn of(id: &str) -> Self {
-        let words: Vec<_> = id.rsplit('/').next().unwrap_or(id).split(['-', '.']).collect();
+        let words: Vec<_> = makers_name(id).split(['-', '.']).collect();
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
         // Longer numbers are dates.
         let number = |word: &&str| word.parse().ok().filter(|_| word.len() <= 2);
@@ -54,6 +62,8 @@ impl Family {
             Self::Claude { line: Line::Opus | Line::Sonnet, version } if version >= (5, 5) => ThinkingControl::Always,
             Self::Claude { .. } => ThinkingControl::Optional,
             Self::Gpt { version, .. } if version < (5, 0) => ThinkingControl::Never,
+            // From here on many refuse `none`, and only the table can say which.
+            Self::Gpt { version, is_mainline: true } if version >= (6, 0) => ThinkingControl::Always,
             Self::Gpt { version, is_mainline: true } if version >= (5, 1) => ThinkingControl::Optional,
             Self::Gemini { version, .. } if version < (2, 5) => ThinkingControl::Never,
             Self::Gemini { version, .. } if version < (3, 0) => ThinkingControl::Budget,
@@ -82,6 +92,11 @@ impl Family {
     /// Whether it keeps a prompt cached for a day only when asked to.
     pub(crate) fn takes_cache_retention(self) -> bool {
         matches!(self, Self::Gpt { version, .. } if ((4, 1)..(5, 6)).contains(&version))
+    }
+
+    /// Whether Chat Completions refuses `max_tokens` for it.
+    pub(crate) fn refuses_max_tokens(self) -> bool {
+        matches!(self, Self::Gpt { version, .. } if version >= (5, 0))
     }
 
     /// Whether it predates call ids, mandatory signatures and images in results.

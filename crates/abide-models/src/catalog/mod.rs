@@ -1,17 +1,22 @@
-//! What is assumed of a model. Limits and prices come from a table, and capabilities from the family and version in
-//! its id, so that a new release works before the table knows of it.
+//! What is assumed of a model. A table has the well-known ones. The rest is told from the family and version in an
+//! id, so that a new release works before the table knows of it.
 
 mod family;
 mod price;
 mod table;
+mod thinking;
 
-use abide_agent::{ModelLimits, Thinking};
+use abide_agent::ModelLimits;
 use serde::{Deserialize, Serialize};
 
-pub use self::price::{Price, Surcharge};
 pub(crate) use self::{
     family::Family,
     table::{Vendor, ids},
+    thinking::{budget, effort},
+};
+pub use self::{
+    price::{Price, Surcharge},
+    thinking::{ThinkingControl, ThinkingLevels},
 };
 
 /// What an adapter assumes of a model.
@@ -28,6 +33,8 @@ pub struct ModelInfo {
     pub images: bool,
     /// How its thinking is steered.
     pub thinking: ThinkingControl,
+    /// The levels that it takes. It is sent the nearest to the one that is asked for.
+    pub thinking_levels: ThinkingLevels,
     /// How it is told of changes to the prompt and tools.
     pub changes: Changes,
 }
@@ -45,7 +52,7 @@ impl Default for ModelInfo {
 pub struct ModelConfig {
     /// Its window. Unless `max_output` is set too, a reply gets at most a quarter.
     pub context_window: Option<u64>,
-    /// Its longest reply.
+    /// Its longest reply, which every request then states.
     pub max_output: Option<u64>,
     /// What it costs.
     pub price: Option<Price>,
@@ -53,25 +60,10 @@ pub struct ModelConfig {
     pub images: Option<bool>,
     /// How its thinking is steered.
     pub thinking: Option<ThinkingControl>,
+    /// The levels that it takes.
+    pub thinking_levels: Option<ThinkingLevels>,
     /// How it is told of changes. A format that cannot send them so does the next best thing.
     pub changes: Option<Changes>,
-}
-
-/// How a model's thinking is steered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ThinkingControl {
-    /// Nothing is known. A level is passed on, but `Off` is not, since many models refuse it.
-    Unknown,
-    /// It does not think, and is never asked to.
-    Never,
-    /// By a budget of tokens.
-    Budget,
-    /// By a level, or turned off.
-    Optional,
-    /// By a level. It cannot stop thinking, so `Off` asks for the lowest.
-    Always,
 }
 
 /// How a model is told that its prompt or tools have changed.
@@ -97,52 +89,32 @@ impl ModelConfig {
             price: self.price.or(info.price),
             images: self.images.unwrap_or(info.images),
             thinking: self.thinking.unwrap_or(info.thinking),
+            thinking_levels: self.thinking_levels.unwrap_or(info.thinking_levels),
             changes: self.changes.unwrap_or(info.changes),
         };
-    }
-}
-
-impl ThinkingControl {
-    /// The nearest level to `wanted` that the model takes, if it should be sent one.
-    pub(crate) fn level(self, wanted: Option<Thinking>) -> Option<Thinking> {
-        match (self, wanted?) {
-            (Self::Never, _) | (Self::Unknown, Thinking::Off) => None,
-            (Self::Always, Thinking::Off) => Some(Thinking::Low),
-            (_, level) => Some(level),
-        }
-    }
-}
-
-/// A level as an effort, in the words that the providers share.
-pub(crate) fn effort(level: Thinking) -> &'static str {
-    match level {
-        Thinking::Off => "none",
-        Thinking::Low => "low",
-        Thinking::Medium => "medium",
-        Thinking::High => "high",
-    }
-}
-
-/// A level as a number of tokens.
-pub(crate) fn budget(level: Thinking) -> u64 {
-    match level {
-        Thinking::Off => 0,
-        Thinking::Low => 2048,
-        Thinking::Medium => 8192,
-        Thinking::High => 24_576,
     }
 }
 
 /// What is assumed of a model that is bought from `vendor`. One vendor's prices say nothing about another's.
 pub(crate) fn info(id: &str, vendor: Option<Vendor>) -> ModelInfo {
     let family = Family::of(id);
-    let ModelLimits { context_window, max_output } = table::limits(id).unwrap_or_default();
+    let [sold, made] = table::rows(id, vendor);
+    let (row, cautious) = (sold.or(made), ModelLimits::default());
+    // DeepSeek's weights are open, and each server has its own way to steer them.
+    let rows = sold.into_iter().chain(made.filter(|_| family != Family::DeepSeek));
+    let levels = rows.filter_map(|row| row.thinking.as_deref()).next();
+    let levels = levels.filter(|_| family.thinking() != ThinkingControl::Budget);
     ModelInfo {
-        context_window,
-        max_output,
-        price: vendor.and_then(|vendor| table::price(id, vendor)),
-        images: family != Family::DeepSeek,
-        thinking: family.thinking(),
+        context_window: row.map_or(cautious.context_window, |row| row.context_window),
+        max_output: row.map_or(cautious.max_output, |row| row.max_output),
+        price: sold.and_then(|row| row.price),
+        images: row.map_or(family != Family::DeepSeek, |row| row.images),
+        thinking: levels.map_or(family.thinking(), ThinkingControl::of),
+        // One that is listed as not thinking may be configured to.
+        thinking_levels: levels
+            .filter(|levels| !levels.is_empty())
+            .map(|levels| levels.iter().copied().collect())
+            .unwrap_or_default(),
         changes: family.changes(),
     }
 }

@@ -1,65 +1,81 @@
-//! The limits and list prices of well-known models, as of December 2026.
+//! The limits, abilities and list prices of well-known models, which `scripts/write-catalog` puts in `table.json`.
 
-use abide_agent::ModelLimits;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::LazyLock,
+};
 
-use super::{Price, Surcharge};
+use abide_agent::Thinking;
+use serde::Deserialize;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+use super::{Price, family::makers_name};
+
+/// Whoever has a price list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Vendor {
     Anthropic,
+    Bedrock,
+    Cerebras,
     DeepSeek,
     Google,
+    Groq,
+    Mistral,
     OpenAi,
     OpenRouter,
+    Together,
+    XAi,
 }
 
-struct Row(Vendor, &'static str, ModelLimits, Price);
+/// Those whose ids mean the same model on any server. Other open models are cut to size by whoever runs them.
+const MAKERS: [Vendor; 5] = [Vendor::Anthropic, Vendor::OpenAi, Vendor::Google, Vendor::XAi, Vendor::DeepSeek];
 
-const CLAUDE: ModelLimits = ModelLimits { context_window: 1_000_000, max_output: 128_000 };
-/// Some of these take more, but only at a higher price.
-const GPT: ModelLimits = ModelLimits { context_window: 272_000, max_output: 128_000 };
-const GEMINI: ModelLimits = ModelLimits { context_window: 1_048_576, max_output: 65_536 };
-const DEEPSEEK: ModelLimits = ModelLimits { context_window: 1_000_000, max_output: 384_000 };
-
-const LONG_GPT: Surcharge = Surcharge { above: GPT.context_window, input_factor: 2.0, output_factor: 1.5 };
-const LONG_HAIKU: Surcharge = Surcharge { above: 100_000, input_factor: 5.0, output_factor: 5.0 };
-
-const SONNET: Price = listed(2.0, 10.0, 0.1, Some(2.5), None);
-const OPUS: Price = listed(4.0, 20.0, 0.2, Some(5.0), None);
-
-const TABLE: &[Row] = &[
-    Row(Vendor::Anthropic, "claude-sonnet-5-6", CLAUDE, SONNET),
-    Row(Vendor::Anthropic, "claude-sonnet-5-5", CLAUDE, SONNET),
-    Row(Vendor::Anthropic, "claude-opus-5-6", CLAUDE, OPUS),
-    Row(Vendor::Anthropic, "claude-opus-5-5", CLAUDE, OPUS),
-    Row(Vendor::Anthropic, "claude-haiku-5-5", CLAUDE, listed(0.1, 0.5, 0.01, Some(0.125), Some(LONG_HAIKU))),
-    Row(Vendor::OpenAi, "gpt-6.2-sol", GPT, listed(2.0, 10.0, 0.1, Some(2.5), Some(LONG_GPT))),
-    Row(Vendor::OpenAi, "gpt-6-luna", GPT, listed(0.1, 0.5, 0.01, Some(0.125), Some(LONG_GPT))),
-    Row(Vendor::Google, "gemini-3.8-flash", GEMINI, listed(1.5, 7.5, 0.15, None, None)),
-    Row(Vendor::DeepSeek, "deepseek-flash", DEEPSEEK, listed(0.3, 1.2, 0.006, None, None)),
-    Row(Vendor::OpenRouter, "anthropic/claude-sonnet-5.6", CLAUDE, SONNET),
-];
-
-const fn listed(input: f64, output: f64, read: f64, write: Option<f64>, surcharge: Option<Surcharge>) -> Price {
-    Price { input, output, cache_read: Some(read), cache_write: write, surcharge }
+#[derive(Deserialize)]
+pub(super) struct Row {
+    id: &'static str,
+    pub(super) context_window: u64,
+    pub(super) max_output: u64,
+    pub(super) images: bool,
+    /// The levels that it takes, if they are known.
+    pub(super) thinking: Option<Vec<Thinking>>,
+    pub(super) price: Option<Price>,
 }
 
-pub(crate) fn ids(vendor: Vendor) -> impl Iterator<Item = &'static str> {
-    TABLE.iter().filter(move |Row(seller, ..)| *seller == vendor).map(|Row(_, id, ..)| *id)
+#[derive(Deserialize)]
+#[serde(bound = "'de: 'static")]
+struct File {
+    vendors: BTreeMap<Vendor, Vec<Row>>,
 }
 
-pub(super) fn limits(id: &str) -> Option<ModelLimits> {
-    rows(id).next().map(|Row(_, _, limits, _)| *limits)
+static TABLE: LazyLock<BTreeMap<Vendor, HashMap<String, Row>>> = LazyLock::new(|| {
+    let file: File = serde_json::from_str(include_str!("table.json")).expect("the built-in table is well-formed");
+    let by_key = |rows: Vec<Row>| rows.into_iter().map(|row| (key(row.id), row)).collect();
+    file.vendors.into_iter().map(|(vendor, rows)| (vendor, by_key(rows))).collect()
+});
+
+/// In alphabetical order.
+pub(crate) fn ids(vendor: Vendor) -> Vec<&'static str> {
+    let mut ids: Vec<_> = TABLE.get(&vendor).into_iter().flat_map(HashMap::values).map(|row| row.id).collect();
+    ids.sort_unstable();
+    ids
 }
 
-pub(super) fn price(id: &str, vendor: Vendor) -> Option<Price> {
-    rows(id).find(|Row(seller, ..)| *seller == vendor).map(|Row(.., price)| *price)
+/// The model as `vendor` lists it, and as its maker does.
+pub(super) fn rows(id: &str, vendor: Option<Vendor>) -> [Option<&'static Row>; 2] {
+    let (whole, name) = (key(id), key(makers_name(id)));
+    let find = |vendor| [&*whole, &name, undated(&name)].into_iter().find_map(|key| TABLE.get(&vendor)?.get(key));
+    [vendor.and_then(find), MAKERS.into_iter().find_map(find)]
 }
 
-/// Gateways put the maker before a model's id, and may write its version with a dot.
-fn rows(id: &str) -> impl Iterator<Item = &'static Row> {
-    fn words(id: &str) -> impl Iterator<Item = &str> {
-        id.rsplit('/').next().unwrap_or(id).split(['-', '.'])
-    }
-    TABLE.iter().filter(move |Row(_, known, ..)| words(known).eq(words(id)))
+/// Gateways may write a version with a dot where its maker has a dash.
+fn key(id: &str) -> String {
+    id.to_ascii_lowercase().replace('.', "-")
+}
+
+/// A snapshot is its model's id with a date, as in `-20251001` or `-2025-10-01`.
+fn undated(name: &str) -> &str {
+    let is_date =
+        |rest: &str| rest.bytes().filter(|byte| *byte != b'-').map(|byte| byte.is_ascii_digit()).eq([true; 6]);
+    let start = name.match_indices("-20").find(|(start, _)| is_date(&name[start + 3..]));
+    start.map_or(name, |(start, _)| &name[..start])
 }

@@ -1,13 +1,17 @@
 //! The transcript as Chat Completions messages.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ChatDialect, chunk::ReasoningField, details};
+use super::{chunk::ReasoningField, details};
 use crate::{
     anthropic::CacheControl,
     catalog::Family,
+    portable,
     provider::Exchange,
+    quirks::{PastReasoning, Quirks},
     transcript::{Image, Outcome, Said, Shown, Text, Transcript, Turn},
 };
 
@@ -35,7 +39,7 @@ pub(super) enum WireMessage<'a> {
         tool_calls: Vec<Call<'a>>,
     },
     Tool {
-        tool_call_id: &'a str,
+        tool_call_id: Cow<'a, str>,
         content: Content<'a>,
     },
 }
@@ -71,7 +75,7 @@ struct ImageUrl<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 pub(super) struct Call<'a> {
-    id: &'a str,
+    id: Cow<'a, str>,
     function: Function<'a>,
 }
 
@@ -82,13 +86,13 @@ struct Function<'a> {
 }
 
 pub(super) fn convert<'a>(exchange: &Exchange<'_>, transcript: &'a Transcript<'_>) -> Vec<WireMessage<'a>> {
-    let dialect = exchange.provider.dialect;
-    let marks_cache = dialect == ChatDialect::OpenRouter && matches!(exchange.family, Family::Claude { .. });
+    let quirks = &exchange.provider.quirks;
+    let marks_cache = quirks.cache_markers && matches!(exchange.family, Family::Claude { .. });
     // Only parts can be marked, and a message must keep its form when the marker has moved on.
     let plain = |text| if marks_cache { Content::Parts(vec![Part::text(text)]) } else { Content::Text(text) };
-    let system = |text| match dialect {
-        ChatDialect::OpenAi => WireMessage::Developer { content: plain(text) },
-        _ => WireMessage::System { content: plain(text) },
+    let system = |text| match quirks.developer_role {
+        true => WireMessage::Developer { content: plain(text) },
+        false => WireMessage::System { content: plain(text) },
     };
 
     let mut messages = Vec::from_iter(transcript.instructions.clone().map(system));
@@ -98,10 +102,10 @@ pub(super) fn convert<'a>(exchange: &Exchange<'_>, transcript: &'a Transcript<'_
                 messages.push(WireMessage::User { content: Content::Parts(parts.iter().map(Part::of).collect()) });
             }
             Turn::Input(parts) => messages.push(WireMessage::User { content: plain(Text::lines(parts)) }),
-            Turn::Reply(said) => messages.push(assistant(said, dialect)),
+            Turn::Reply(said) => messages.push(assistant(said, quirks)),
             Turn::Results(results) => {
                 let result = |result: &'a Outcome<'_>| WireMessage::Tool {
-                    tool_call_id: &result.id,
+                    tool_call_id: call_id(&result.id, quirks),
                     content: plain(result.marked_text()),
                 };
                 messages.extend(results.iter().map(result).chain(images(results)));
@@ -119,15 +123,16 @@ pub(super) fn convert<'a>(exchange: &Exchange<'_>, transcript: &'a Transcript<'_
     messages
 }
 
-fn assistant<'a>(said: &'a [Said<'_>], dialect: ChatDialect) -> WireMessage<'a> {
+fn assistant<'a>(said: &'a [Said<'_>], quirks: &Quirks) -> WireMessage<'a> {
     let (mut texts, mut thoughts, mut tool_calls) = (Vec::new(), Vec::new(), Vec::new());
     for part in said {
         match part {
+            Said::Thinking { .. } if quirks.past_reasoning == PastReasoning::Refused => {}
             Said::Thinking { text, opaque } => thoughts.push((*text, *opaque)),
             Said::Text { text, .. } => texts.extend(text.pieces()),
             Said::Call { call, .. } => {
                 let function = Function { name: &call.name, arguments: call.arguments.get() };
-                tool_calls.push(Call { id: &call.id, function });
+                tool_calls.push(Call { id: call_id(&call.id, quirks), function });
             }
         }
     }
@@ -140,11 +145,15 @@ fn assistant<'a>(said: &'a [Said<'_>], dialect: ChatDialect) -> WireMessage<'a> 
     WireMessage::Assistant {
         content: Text::from_iter(texts).unless_blank(),
         reasoning_content: reasoning(ReasoningField::ReasoningContent)
-            .or_else(|| (dialect == ChatDialect::DeepSeek).then(Text::default)),
+            .or_else(|| (quirks.past_reasoning == PastReasoning::Required).then(Text::default)),
         reasoning: reasoning(ReasoningField::Reasoning),
         reasoning_details: thoughts.iter().flat_map(|(_, opaque)| details::stored(opaque)).collect(),
         tool_calls,
     }
+}
+
+fn call_id<'a>(id: &'a str, quirks: &Quirks) -> Cow<'a, str> {
+    if quirks.short_call_ids { portable::short_call_id(id) } else { id.into() }
 }
 
 /// Results hold only text, and nothing may come between them, so their images follow the last one.

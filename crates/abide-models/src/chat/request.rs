@@ -6,12 +6,9 @@ use abide_agent::{ModelError, Thinking, ToolSpec};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{
-    ChatDialect,
-    messages::{self, WireMessage},
-};
+use super::messages::{self, WireMessage};
 use crate::{
-    ThinkingControl, catalog::effort, http::Post, portable, provider::Exchange, schema, transcript::Transcript,
+    catalog::effort, http::Post, portable, provider::Exchange, quirks::ThinkingField, schema, transcript::Transcript,
 };
 
 #[derive(Serialize)]
@@ -51,35 +48,29 @@ fn tool(spec: &ToolSpec) -> Tool<'_> {
 }
 
 fn options(exchange: &Exchange<'_>) -> Map<String, Value> {
-    let (provider, request) = (exchange.provider, exchange.request);
-    let mut options = vec![("stream_options", json!({ "include_usage": true }))];
-    if provider.dialect == ChatDialect::OpenAi {
-        options.extend(request.max_output.map(|tokens| ("max_completion_tokens", tokens.into())));
-        options.extend((!request.cache_key.is_empty()).then(|| ("prompt_cache_key", json!(request.cache_key))));
-        let retains = provider.long_cache && exchange.family.takes_cache_retention();
-        options.extend(retains.then(|| ("prompt_cache_retention", "24h".into())));
-        options.push(("store", false.into()));
-    } else {
-        options.extend(request.max_output.map(|tokens| ("max_tokens", tokens.into())));
-    }
-    options.into_iter().chain(thinking(exchange)).map(|(name, value)| (name.into(), value)).collect()
+    let Exchange { provider, request, family, .. } = exchange;
+    let quirks = &provider.quirks;
+    let usual_limit_field = if family.refuses_max_tokens() { "max_completion_tokens" } else { "max_tokens" };
+    let retains = quirks.retention && provider.long_cache && family.takes_cache_retention();
+    let options = [
+        quirks.stream_options.then(|| ("stream_options", json!({ "include_usage": true }))),
+        exchange.max_output.map(|tokens| (quirks.output_limit_field.unwrap_or(usual_limit_field), tokens.into())),
+        (quirks.cache_key && !request.cache_key.is_empty()).then(|| ("prompt_cache_key", json!(request.cache_key))),
+        retains.then(|| ("prompt_cache_retention", "24h".into())),
+        quirks.retention.then(|| ("store", false.into())),
+    ];
+    options.into_iter().flatten().chain(thinking(exchange)).map(|(name, value)| (name.into(), value)).collect()
 }
 
-fn thinking(exchange: &Exchange<'_>) -> Option<(&'static str, Value)> {
-    use ChatDialect::{Common, DeepSeek, LlamaCpp, Ollama, OpenAi, OpenRouter, Vllm};
-
-    let dialect = exchange.provider.dialect;
-    let control = match (dialect, exchange.model.thinking) {
-        // These servers take the switch whatever the model.
-        (DeepSeek | LlamaCpp | Ollama | Vllm, ThinkingControl::Unknown) => ThinkingControl::Optional,
-        (_, control) => control,
-    };
-    let level = control.level(exchange.request.thinking)?;
-    let is_on = level != Thinking::Off;
-    Some(match dialect {
-        Common | Ollama | OpenAi => ("reasoning_effort", effort(level).into()),
-        OpenRouter => ("reasoning", json!({ "effort": effort(level) })),
-        DeepSeek => ("thinking", json!({ "type": if is_on { "enabled" } else { "disabled" } })),
-        LlamaCpp | Vllm => ("chat_template_kwargs", json!({ "enable_thinking": is_on })),
-    })
+fn thinking(exchange: &Exchange<'_>) -> Vec<(&'static str, Value)> {
+    let Some(level) = exchange.model.level(exchange.request.thinking) else { return Vec::new() };
+    let (is_on, plain) = (level != Thinking::Off, ("reasoning_effort", effort(level).into()));
+    match exchange.provider.quirks.thinking_field {
+        ThinkingField::Effort => vec![plain],
+        ThinkingField::NestedEffort => vec![("reasoning", json!({ "effort": effort(level) }))],
+        ThinkingField::TypeAndEffort if is_on => vec![("thinking", json!({ "type": "enabled" })), plain],
+        ThinkingField::TypeAndEffort => vec![("thinking", json!({ "type": "disabled" }))],
+        ThinkingField::Enabled => vec![("reasoning", json!({ "enabled": is_on }))],
+        ThinkingField::Template => vec![("chat_template_kwargs", json!({ "enable_thinking": is_on }))],
+    }
 }

@@ -47,8 +47,7 @@ struct Declaration<'a> {
 }
 
 pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<Post, ModelError> {
-    let config =
-        [("maxOutputTokens", exchange.request.max_output.map(Value::from)), ("thinkingConfig", thinking(exchange))];
+    let config = [("maxOutputTokens", exchange.max_output.map(Value::from)), ("thinkingConfig", thinking(exchange))];
     let function_declarations: Vec<_> = transcript.tools.iter().copied().map(declaration).collect();
     let body = Body {
         generation_config: config.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect(),
@@ -59,10 +58,7 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
     let mut post = exchange.provider.endpoint.post(exchange.provider.headers()?, &body)?;
 
     let id = &exchange.request.model.id;
-    if let Ok(mut path) = post.url.path_segments_mut() {
-        // This escapes the id, which thus cannot lead to another path.
-        path.push(&format!("{}:streamGenerateContent", id.strip_prefix("models/").unwrap_or(id)));
-    }
+    post.call(id.strip_prefix("models/").unwrap_or(id), "streamGenerateContent");
     post.url.query_pairs_mut().append_pair("alt", "sse");
     Ok(post)
 }
@@ -75,7 +71,7 @@ fn declaration(spec: &ToolSpec) -> Declaration<'_> {
 
 fn thinking(exchange: &Exchange<'_>) -> Option<Value> {
     let control = exchange.model.thinking;
-    Some(match (control, control.level(exchange.request.thinking)) {
+    Some(match (control, exchange.model.level(exchange.request.thinking)) {
         (ThinkingControl::Never | ThinkingControl::Unknown, None) => return None,
         (_, None) => json!({ "includeThoughts": true }),
         (ThinkingControl::Budget, Some(level)) | (_, Some(level @ Thinking::Off)) => {

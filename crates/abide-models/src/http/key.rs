@@ -1,9 +1,11 @@
 //! An API key, which leaves this module only as a header.
 
-use std::fmt;
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use abide_agent::{ModelError, ModelErrorKind};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use super::KeyCommand;
 
 /// Anything shorter is a stand-in for a server that takes any key, and hiding it would garble ordinary words.
 const MIN_SECRET_BYTES: usize = 4;
@@ -13,6 +15,8 @@ const MIN_SECRET_BYTES: usize = 4;
 pub(crate) struct Key {
     secret: Option<String>,
     pub(crate) variable: Option<String>,
+    /// It takes the place of both.
+    pub(crate) command: Option<Arc<KeyCommand>>,
 }
 
 impl Key {
@@ -22,12 +26,16 @@ impl Key {
 
     /// The variable that should have held a key, if there is none.
     pub(crate) fn missing(&self) -> Option<&str> {
-        self.variable.as_deref().filter(|_| self.secret.is_none())
+        self.variable.as_deref().filter(|_| self.secret.is_none() && self.command.is_none())
     }
 
     /// The header that carries the key after `prefix`, or no headers if there is no key.
     pub(crate) fn header(&self, name: HeaderName, prefix: &str) -> Result<HeaderMap, ModelError> {
-        let Some(secret) = &self.secret else { return Ok(HeaderMap::new()) };
+        let secret = match &self.command {
+            Some(command) => command.newest().map(Cow::Owned),
+            None => self.secret.as_deref().map(Cow::Borrowed),
+        };
+        let Some(secret) = secret else { return Ok(HeaderMap::new()) };
         let value = HeaderValue::try_from(format!("{prefix}{secret}")).ok().filter(|_| secret.is_ascii());
         let mut value = value.ok_or_else(|| {
             let message = format!("{self} holds a line break or a character that is not ASCII; copy it again");
@@ -40,26 +48,39 @@ impl Key {
     pub(super) fn redact(&self, text: &str) -> String {
         // A header's value may be a scheme and a token, of which a server quotes only the token.
         let parts = self.secret.iter().flat_map(|secret| [Some(&**secret), secret.split_whitespace().next_back()]);
-        let secrets = parts.flatten().filter(|secret| secret.len() >= MIN_SECRET_BYTES);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
+        let issued = self.issued();
+        parts
+            .flatten()
+            .chain(issued.iter().map(String::as_str))
+            .fold(text.to_owned(), |text, secret| hide(&text, secret))
+    }
+
+    /// The keys that its command has printed.
+    pub(crate) fn issued(&self) -> Vec<String> {
+        self.command.as_ref().map(|command| command.keys()).unwrap_or_default()
     }
 
     /// What to do about a server that does not let us in.
     pub(super) fn remedy(&self) -> String {
-        match (&self.secret, &self.variable) {
-            (Some(_), _) => format!("check {self}"),
-            (None, Some(variable)) => format!("no key was sent, so set {variable}"),
-            (None, None) => "no key was sent, so give this provider one (`api_key_env`)".into(),
+        match &self.variable {
+            _ if self.secret.is_some() || self.command.is_some() => format!("check {self}"),
+            Some(variable) => format!("no key was sent, so set {variable}"),
+            None => "no key was sent, so give this provider one (`api_key_env`)".into(),
         }
     }
+}
+
+pub(super) fn hide(text: &str, secret: &str) -> String {
+    if secret.len() >= MIN_SECRET_BYTES { text.replace(secret, "[key]") } else { text.into() }
 }
 
 /// Names the key without showing it.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.variable {
-            Some(variable) => write!(f, "the key in {variable}"),
-            None => f.write_str("the key"),
+        match (&self.command, &self.variable) {
+            (Some(command), _) => write!(f, "the key that `api_key_command` ({}) prints", command.program()),
+            (None, Some(variable)) => write!(f, "the key in {variable}"),
+            (None, None) => f.write_str("the key"),
         }
     }
 }

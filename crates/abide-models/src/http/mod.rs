@@ -7,6 +7,7 @@ mod extras;
 mod failure;
 mod json;
 mod key;
+mod key_command;
 mod overflow;
 mod throttle;
 
@@ -31,7 +32,13 @@ use tokio::{
 };
 
 pub(crate) use self::{
-    events::Events, extras::Extras, failure::Failure, json::parse_json, key::Key, throttle::Throttle,
+    events::Events,
+    extras::Extras,
+    failure::Failure,
+    json::parse_json,
+    key::Key,
+    key_command::{Issue, KeyCommand},
+    throttle::Throttle,
 };
 
 /// Some servers say nothing while the model writes a whole tool call.
@@ -61,6 +68,15 @@ pub(crate) struct Post {
     pub(crate) url: Url,
     headers: HeaderMap,
     body: Vec<u8>,
+}
+
+impl Post {
+    /// Names the model in the path, with the method to call on it. The id is escaped, so it cannot lead elsewhere.
+    pub(crate) fn call(&mut self, model: &str, method: &str) {
+        if let Ok(mut path) = self.url.path_segments_mut() {
+            path.push(&format!("{model}:{method}"));
+        }
+    }
 }
 
 impl Endpoint {
@@ -100,6 +116,21 @@ impl Endpoint {
 
     pub(crate) fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        self.url.path()
+    }
+
+    /// Moves to another path below the same base URL.
+    pub(crate) fn replace_path(&mut self, old: &str, new: &str) {
+        self.url.set_path(&format!("{}{new}", self.path().strip_suffix(old).unwrap_or_default()));
+    }
+
+    /// Gets the key, if that takes a command.
+    pub(crate) async fn prepare_key(&self) -> Result<Option<(&KeyCommand, Issue)>, ModelError> {
+        let Some(command) = &self.key.command else { return Ok(None) };
+        Ok(Some((command, command.prepare(|words| self.quote(words)).await?)))
     }
 
     pub(crate) fn post(&self, headers: HeaderMap, body: &impl Serialize) -> Result<Post, ModelError> {

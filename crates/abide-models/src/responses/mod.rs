@@ -11,5 +11,5 @@ use crate::provider::Exchange;
 const SMALLEST_OUTPUT_LIMIT: u64 = 16;
 
 fn output_limit(exchange: &Exchange<'_>) -> Option<u64> {
-    exchange.request.max_output.map(|tokens| tokens.max(SMALLEST_OUTPUT_LIMIT))
+    exchange.max_output.map(|tokens| tokens.max(SMALLEST_OUTPUT_LIMIT))
 }

@@ -31,7 +31,7 @@ struct Body<'a> {
 }
 
 pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<Post, ModelError> {
-    let Exchange { provider, request, model, family } = exchange;
+    let Exchange { provider, request, model, family, .. } = exchange;
     let tools = transcript.tools.iter().copied().map(Tool::new).collect();
     // Tools at the top level could never be redefined, so those that may change are declared in the input.
     let (tools, declared) =
@@ -42,7 +42,7 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
         store: false,
         include: (model.thinking != ThinkingControl::Never).then_some(["reasoning.encrypted_content"]),
         max_output_tokens: output_limit(exchange),
-        reasoning: model.thinking.level(request.thinking).map(|level| match level {
+        reasoning: model.level(request.thinking).map(|level| match level {
             Thinking::Off => json!({ "effort": effort(level) }),
             _ => json!({ "effort": effort(level), "summary": "auto" }),
         }),

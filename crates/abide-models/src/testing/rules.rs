@@ -34,7 +34,8 @@ pub(super) fn each<'a>(name: &str, list: &'a Value, mut check: impl FnMut(usize,
 }
 
 pub(super) fn check_streams(body: &Value) -> Verdict {
-    require!(is_filled(&body["model"]), "model is missing");
+    // Vertex has the model in the path, and the version in the body.
+    require!(is_filled(&body["model"]) || body["anthropic_version"].is_string(), "model is missing");
     require!(body["stream"] == true, "this server only streams");
     Ok(())
 }

@@ -240,12 +240,20 @@ async fn handle(
 
 /// The format at a path, and the model if the path names it.
 fn route(uri: &Uri) -> Option<(Api, Option<&str>)> {
-    match uri.path() {
+    let path = uri.path();
+    // The clouds put these routes below paths of their own.
+    let path = ["/openai", "/anthropic"].iter().find_map(|cloud| path.strip_prefix(cloud)).unwrap_or(path);
+    let below = |publisher| path.split_once(publisher).map(|(_, rest)| rest);
+    match path {
         "/v1/chat/completions" => Some((Api::OpenAiChat, None)),
         "/v1/responses" => Some((Api::OpenAiResponses, None)),
         "/v1/messages" => Some((Api::Anthropic, None)),
-        path => {
-            let model = path.strip_prefix("/v1beta/models/")?.strip_suffix(":streamGenerateContent")?;
+        _ if let Some(call) = below("/publishers/anthropic/models/") => {
+            Some((Api::Anthropic, Some(call.strip_suffix(":streamRawPredict")?)))
+        }
+        _ => {
+            let call = path.strip_prefix("/v1beta/models/").or(below("/publishers/google/models/"))?;
+            let model = call.strip_suffix(":streamGenerateContent")?;
             let is_sse = uri.query()?.split('&').any(|pair| pair == "alt=sse");
             (is_sse && !model.contains('/')).then_some((Api::Gemini, Some(model)))
         }

@@ -19,7 +19,7 @@ async fn a_current_model_gets_changes_in_place_behind_a_frozen_start() {
     assert_eq!((&tools[0]["name"], &tools[0]["cache_control"]["type"]), (&json!("read"), &json!("ephemeral")));
     assert_eq!((&tools[1]["defer_loading"], tools.get(2)), (&json!(true), None));
 
-    let definition = json!({ "name": "write", "description": "A tool", "input_schema": no_parameters() });
+    let definition = json!({ "name": "write", "description": "A tool", "input_schema": no_parameters(), "eager_input_streaming": true });
     let expected = json!([
         { "role": "user", "content": [marked("one")] },
         { "role": "assistant", "content": [{ "type": "text", "text": "Hi" }] },

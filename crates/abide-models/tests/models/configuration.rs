@@ -10,17 +10,12 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn variables(pairs: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
-    |name| pairs.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())
-}
-
 fn configs(configs: Value) -> BTreeMap<String, ProviderConfig> {
     serde_json::from_value(configs).unwrap()
 }
 
 fn build(name: &str, config: Value) -> Result<Provider, String> {
-    let config: ProviderConfig = serde_json::from_value(config).map_err(|error| error.to_string())?;
-    config.build(name, |_| None).map_err(|error| error.to_string())
+    configured(name, config, ACCOUNTS)
 }
 
 #[tokio::test]
@@ -112,6 +107,10 @@ fn a_bad_setting_is_named_with_its_provider() {
         ("openai", json!({ "headers_env": { "X-Key": "sk-secret" } }), ["`headers_env`", "not its value"]),
         ("openai", json!({ "headers": { "X": "sk-secret\n" } }), ["`headers`", "HTTP forbids"]),
         ("openai", json!({ "body": { "stream": false } }), ["`body`", "\"stream\""]),
+        ("work", json!({ "preset": "azur" }), ["`preset`", "azure, bedrock"]),
+        ("openai", json!({ "api_key_command": [] }), ["`api_key_command`", "name a program"]),
+        ("openai", json!({ "api_key_command": ["x"], "api_key_env": "X" }), ["`api_key_command`", "keep one"]),
+        ("gemini", model(json!({ "thinking_levels": ["off"] })), ["\"m\"", "`thinking_levels`"]),
         ("gemini", json!({ "context_window": 0 }), ["`context_window`", "more than 0"]),
         ("gemini", model(json!({ "max_output": 0 })), ["\"m\"", "`max_output`"]),
         ("gemini", model(json!({ "price": { "input": -1, "output": 1 } })), ["\"m\"", "`price`"]),
@@ -127,7 +126,11 @@ fn a_provider_knows_its_vendors_models_and_the_configured_ones() {
     let models = json!({ "gemini-3.8-flash": { "context_window": 1000 }, "gemini-next": {} });
     let gemini = build("gemini", json!({ "models": models })).unwrap();
     let known = Vec::from_iter(gemini.known_models().into_iter().map(|id| (id, gemini.info(id).context_window)));
-    assert_eq!(known, [("gemini-3.8-flash", 1000), ("gemini-next", 128_000)]);
+    assert_eq!(
+        known.iter().filter(|(id, _)| *id == "gemini-3.8-flash").collect::<Vec<_>>(),
+        [&("gemini-3.8-flash", 1000)]
+    );
+    assert_eq!(known.last(), Some(&("gemini-next", 128_000)));
     let local = build("local", json!({ "base_url": "http://127.0.0.1:1/v1", "models": { "small": {} } })).unwrap();
     assert_eq!(local.known_models(), ["small"]);
 }

@@ -26,11 +26,11 @@ async fn each_dialect_has_its_own_thinking_control() {
     use Thinking::{High, Off};
     for (dialect, model, thinking, expected) in [
         (Common, "small", Off, json!({})),
-        (OpenAi, "gpt-6.2-sol", Off, json!({ "reasoning_effort": "none" })),
+        (OpenAi, "gpt-6-luna", Off, json!({ "reasoning_effort": "none" })),
         (OpenAi, "gpt-4o", High, json!({})),
         (OpenRouter, "a/b", High, json!({ "reasoning": { "effort": "high" } })),
         (OpenRouter, ROUTED_CLAUDE.1, Off, json!({ "reasoning": { "effort": "low" } })),
-        (DeepSeek, "deepseek-flash", High, json!({ "thinking": { "type": "enabled" } })),
+        (DeepSeek, "deepseek-flash", High, json!({ "thinking": { "type": "enabled" }, "reasoning_effort": "high" })),
         (DeepSeek, "deepseek-flash", Off, json!({ "thinking": { "type": "disabled" } })),
         (Ollama, "small", Off, json!({ "reasoning_effort": "none" })),
         (Vllm, "small", High, json!({ "chat_template_kwargs": { "enable_thinking": true } })),

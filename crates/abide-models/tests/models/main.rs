@@ -3,6 +3,7 @@
 mod aimock;
 mod anthropic;
 mod captured;
+mod catalog;
 mod configuration;
 mod connections;
 mod conversations;
@@ -10,6 +11,8 @@ mod dialects;
 mod errors;
 mod formats;
 mod gemini;
+mod keys;
+mod presets;
 mod requests;
 mod responses;
 mod server;

@@ -5,7 +5,7 @@ use abide_agent::{
     PromptSection, Reply, Stop, ToolCall, ToolResult, ToolSpec,
 };
 use abide_models::{
-    Api, OpenAiChat, Provider,
+    Api, OpenAiChat, Provider, ProviderConfig,
     testing::{ChatRequest, ChatServer, Script},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -89,6 +89,35 @@ pub(crate) async fn serve(script: Script) -> (ChatServer, OpenAiChat) {
     let server = ChatServer::start(move |_| script.clone()).await;
     let provider = OpenAiChat::new(&server.base_url()).unwrap();
     (server, provider)
+}
+
+pub(crate) fn variables(pairs: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
+    |name| pairs.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())
+}
+
+/// The variables that say where the clouds are.
+pub(crate) const ACCOUNTS: &[(&str, &str)] = &[
+    ("AZURE_OPENAI_ENDPOINT", "https://shop.openai.azure.com/"),
+    ("AWS_DEFAULT_REGION", "eu-west-1"),
+    ("GOOGLE_CLOUD_PROJECT", "shop"),
+];
+
+pub(crate) fn configured(name: &str, config: Value, set: &[(&str, &str)]) -> Result<Provider, String> {
+    let config: ProviderConfig = serde_json::from_value(config).map_err(|error| error.to_string())?;
+    config.build(name, variables(set)).map_err(|error| error.to_string())
+}
+
+/// A well-known provider, moved to this server.
+pub(crate) fn preset_at(preset: &str, server: &ChatServer) -> Provider {
+    let path = match preset {
+        "anthropic" | "gemini" => "",
+        "azure" | "bedrock-openai" => "/openai/v1",
+        "bedrock" => "/anthropic",
+        "vertex" => "/v1/projects/shop/locations/global/publishers/google",
+        "vertex-anthropic" => "/v1/projects/shop/locations/global/publishers/anthropic",
+        _ => "/v1",
+    };
+    configured("moved", json!({ "preset": preset, "base_url": server.base_url_for(Api::Gemini) + path }), &[]).unwrap()
 }
 
 pub(crate) async fn ask(provider: &dyn Model, request: &ModelRequest) -> Result<Reply, ModelError> {

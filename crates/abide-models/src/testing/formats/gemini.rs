@@ -67,7 +67,8 @@ impl Format for Gemini {
     }
 
     fn key<'a>(&self, request: &'a ChatRequest) -> Option<&'a str> {
-        request.headers.get("x-goog-api-key").map(String::as_str)
+        let key = request.headers.get("x-goog-api-key").map(String::as_str);
+        key.or(request.header("authorization").strip_prefix("Bearer "))
     }
 
     fn error(&self, status: u16, code: &str, message: &str) -> Value {

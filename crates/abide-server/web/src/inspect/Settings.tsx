@@ -54,7 +54,7 @@ export function SettingsTab() {
               <Field label="Thinking">
                 <select {...text("thinking")}>
                   <option value="">Default</option>
-                  {["off", "low", "medium", "high"].map((level) => (
+                  {["off", "minimal", "low", "medium", "high", "xhigh", "max"].map((level) => (
                     <option key={level} value={level}>
                       {words(level)}
                     </option>

@@ -113,7 +113,7 @@ export interface Usage {
 export interface ModelRequest {
   /** `provider/id` */
   model: string;
-  thinking: "off" | "low" | "medium" | "high" | null;
+  thinking: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | null;
   maxOutput: number | null;
   /** As `abide show --json` prints them. Each has one of these keys. */
   messages: { user?: { text?: string }[]; assistant?: any; tool_result?: any; system?: any }[];
