@@ -15,6 +15,9 @@ use crate::{
 /// How much of a larger window is used unless `context_window` says otherwise. More is slow and dear.
 const DEFAULT_MAX_WINDOW: u64 = 200_000;
 
+/// How many of the well-known providers have their variables spelled out in advice.
+const USUAL: usize = 5;
+
 /// Every provider by name, or what it needs before it can be used.
 pub(super) struct Providers(BTreeMap<String, Result<Provider, String>>);
 
@@ -75,6 +78,11 @@ impl Setup {
         self.providers.models()
     }
 
+    /// The model's provider, unless that is built in or of no use.
+    pub(crate) fn provider(&self, model: &ModelId) -> Option<&Provider> {
+        self.providers.0.get(&model.provider)?.as_ref().ok()
+    }
+
     /// The model of a new conversation that names none.
     pub(crate) fn default_model(&self) -> Result<ModelId> {
         if let Some(model) = self.variables.get("ABIDE_MODEL") {
@@ -94,12 +102,14 @@ impl Setup {
             None => format!(
                 "no model is configured; `abide demo` needs none.\n\
                  Set one of {},\n\
+                 set the key of one of {},\n\
                  or name a server of your own in {path}:\n\n\
                  model = \"local/MODEL\"\n\n\
                  [providers.local]\n\
                  api = \"openai-chat\"\n\
                  base_url = \"http://127.0.0.1:8080/v1\"",
-                models::well_known_providers().map(|(_, variable)| variable).collect::<Vec<_>>().join(", "),
+                models::well_known_providers().take(USUAL).map(|(_, variable)| variable).collect::<Vec<_>>().join(", "),
+                models::well_known_providers().skip(USUAL).map(|(name, _)| name).collect::<Vec<_>>().join(", "),
             ),
         }
     }

@@ -10,6 +10,7 @@ mod configuration;
 mod copies;
 mod demo;
 mod doctor;
+mod doctor_live;
 mod erase;
 mod failures;
 mod formats;

@@ -2,10 +2,12 @@
 
 mod checks;
 mod conversation;
+mod live;
 mod store;
 
 use std::process::ExitCode;
 
+use abide::models::ModelId;
 use anyhow::Result;
 
 pub(crate) use self::checks::{Check, Checks};
@@ -18,13 +20,26 @@ use crate::{
 pub(crate) struct Doctor {
     /// Say instead why this conversation is not moving
     name: Option<String>,
+    /// Spend a few cents instead, after asking, to prove that a model works
+    #[arg(long, conflicts_with = "name")]
+    live: bool,
+    /// The model to prove [default: that of new conversations]
+    #[arg(long, value_name = "PROVIDER/ID", requires = "live")]
+    model: Option<ModelId>,
+    /// Agree to the cost
+    #[arg(long, requires = "live")]
+    yes: bool,
     /// Print one object a line
     #[arg(long)]
     json: bool,
 }
 
-pub(super) async fn doctor(places: &Places, Doctor { name, json }: Doctor) -> Result<ExitCode> {
+pub(super) async fn doctor(places: &Places, Doctor { name, live, model, yes, json }: Doctor) -> Result<ExitCode> {
     let mut checks = Checks::new(json);
+    if live {
+        live::prove(&Setup::load(places)?, model, yes, &mut checks).await?;
+        return checks.conclude();
+    }
     if let Some(name) = name {
         conversation::explain(Setup::load(places)?, &name, &mut checks).await?;
         return checks.conclude();
