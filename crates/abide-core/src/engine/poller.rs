@@ -126,7 +126,9 @@ impl Shared {
             }
             // The next round tries again. A failure that will not pass stops all due work, so the host must hear of it.
             match self.round().await {
-                Err(error @ Error::Storage(StorageError::Unusable(_))) if !has_reported => {
+                Err(error @ Error::Storage(StorageError::Unusable(_)))
+                    if !has_reported && !self.halted.is_cancelled() =>
+                {
                     has_reported = true;
                     self.report(&Report::new(None, "storage", error));
                 }

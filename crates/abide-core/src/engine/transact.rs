@@ -269,6 +269,8 @@ impl Shared {
     pub(super) fn report_failure(&self, tree: &Tree, source: &str, result: Result<(), Error>) {
         match result {
             Ok(()) | Err(Error::Closed | Error::Cancelled | Error::HeldElsewhere(_)) => {}
+            // Work that was under way at a close finds storage closed.
+            Err(Error::Storage(_)) if self.halted.is_cancelled() => {}
             Err(error) => self.report(&super::Report::new(Some(tree.id.root()), source, error)),
         }
     }
