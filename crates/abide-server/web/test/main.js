@@ -4,6 +4,7 @@ import { after } from "node:test";
 import { closeBrowser } from "./support/world.js";
 import "./access.js";
 import "./attention.js";
+import "./care.js";
 import "./chat.js";
 import "./composer.js";
 import "./demo.js";

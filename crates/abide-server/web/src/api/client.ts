@@ -66,10 +66,17 @@ export async function respond(path: string, init: RequestInit): Promise<Response
   );
 }
 
-async function request<T>(method: string, path: string, body?: unknown, { patient = false } = {}): Promise<T> {
+interface Wait {
+  patient?: boolean;
+  /** Gives the request up. */
+  stop?: AbortSignal;
+}
+
+async function request<T>(method: string, path: string, body?: unknown, { patient, stop }: Wait = {}): Promise<T> {
+  const ends = [stop ?? [], patient ? [] : AbortSignal.timeout(TIMEOUT_MS)].flat();
   const response = await respond(path, {
     method,
-    signal: patient ? null : AbortSignal.timeout(TIMEOUT_MS),
+    signal: AbortSignal.any(ends),
     ...(body !== undefined && { headers: { "content-type": "application/json" }, body: JSON.stringify(body) }),
   });
   const text = await response.text();
@@ -81,10 +88,10 @@ export const PATIENTLY = { patient: true };
 
 export const api = {
   get: <T>(path: string) => request<T>("GET", path),
-  post: <T>(path: string, body: unknown = {}, wait?: typeof PATIENTLY) => request<T>("POST", path, body, wait),
+  post: <T>(path: string, body: unknown = {}, wait?: Wait) => request<T>("POST", path, body, wait),
   put: <T>(path: string, body: unknown) => request<T>("PUT", path, body),
   patch: <T>(path: string, body: unknown) => request<T>("PATCH", path, body),
-  delete: <T>(path: string, wait?: typeof PATIENTLY) => request<T>("DELETE", path, undefined, wait),
+  delete: <T>(path: string, wait?: Wait) => request<T>("DELETE", path, undefined, wait),
 };
 
 export interface Page<T> {

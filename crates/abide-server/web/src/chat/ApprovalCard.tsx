@@ -42,7 +42,7 @@ export function ApprovalCard({ approval, children }: { approval: Approval; child
               onInput={(event) => setNote(event.currentTarget.value)}
             />
             <Button onClick={() => decide(id, { allow: false }, note)}>Deny</Button>
-            <Button look="primary" icon="check" onClick={() => decide(id, { allow: true }, note)}>
+            <Button grants look="primary" icon="check" onClick={() => decide(id, { allow: true }, note)}>
               Approve
             </Button>
           </div>
@@ -52,6 +52,7 @@ export function ApprovalCard({ approval, children }: { approval: Approval; child
                 Or stop asking about <Covered grant={grant} />, in this place. That holds for subagents too.
               </p>
               <Button
+                grants
                 describedBy={`covers-${id}`}
                 onClick={() => decide(id, { allow: true, for_conversation: true }, note)}
               >

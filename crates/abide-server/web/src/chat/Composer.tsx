@@ -15,7 +15,7 @@ interface Props {
   placeholder: string;
   /** It clears the draft once the message is safe. */
   onSend: (whenBusy: WhenBusy) => unknown;
-  /** Given while a run is in progress. */
+  /** Given while a run is in progress, or a message is on its way. */
   onStop?: () => unknown;
   /** Controls for the row below the text. */
   children?: ComponentChildren;

@@ -11,6 +11,7 @@ import { classes } from "../ui/controls";
 import { Empty, Loading } from "../ui/display";
 import { Dock } from "./Dock";
 import { Header } from "./Header";
+import { Stranded } from "./Stranded";
 import { Transcript } from "./Transcript";
 
 /** Give it `id` as its key too: it serves one conversation for as long as it is shown. */
@@ -52,6 +53,7 @@ export function ConversationPage({ id }: { id: string }) {
         <Empty icon="search" title="This conversation cannot be opened">
           {refusal.message}
         </Empty>
+        <Stranded conversation={id} />
       </Page>
     );
   }

@@ -4,7 +4,7 @@ import { useConversation } from "../state/conversation";
 import { draftFor, NO_DRAFT } from "../state/drafts";
 import { linkInto, linkTo } from "../state/route";
 import { canWrite, session } from "../state/session";
-import { send, type WhenBusy } from "../state/unsent";
+import { pendingIn, send, type WhenBusy } from "../state/unsent";
 import { Callout } from "../ui/display";
 import { count } from "../ui/format";
 import { Icon } from "../ui/Icon";
@@ -50,7 +50,7 @@ export function Dock({ onSent }: { onSent: () => void }) {
           draft={draft}
           placeholder={run ? "Steer the run, or queue a message" : "Write a message"}
           onSend={onSend}
-          onStop={run ? () => stop(conversation) : undefined}
+          onStop={run || pendingIn(id).length > 0 ? () => stop(conversation) : undefined}
         >
           {settings && <ModelPicker model={settings.model} onChange={(model) => configure(id, { model })} />}
           <ContextGauge />

@@ -30,7 +30,7 @@ export function EntryView({ row }: { row: EntryRow }) {
   return (
     <>
       <Body row={row} />
-      <EntryActions entry={row.entry} />
+      <EntryActions entry={row.entry} last={[...(row.results?.values() ?? [])].at(-1)} />
     </>
   );
 }
@@ -70,7 +70,8 @@ function Body({ row }: { row: EntryRow }) {
   }
 }
 
-export function EntryActions({ entry }: { entry: Entry }) {
+/** `last` is the newest entry that the row shows, if it shows several. */
+export function EntryActions({ entry, last = entry }: { entry: Entry; last?: Entry }) {
   const { id, canAct } = useConversation();
   const link = linkInto(id, "entries", entry.id);
   const text = textOf(entry);
@@ -78,7 +79,7 @@ export function EntryActions({ entry }: { entry: Entry }) {
     <div class="entry-actions" role="group" aria-label="Entry actions">
       {text && <CopyButton text={text} label="Copy text" />}
       <Button icon="link" label="Copy link" onClick={() => copy(absolute(link))} />
-      {canAct.value && <Button icon="fork" label="Fork from here" onClick={() => fork(id, entry.id)} />}
+      {canAct.value && <Button icon="fork" label="Fork from here" onClick={() => fork(id, last.id)} />}
       <IconLink icon="search" label="Inspect" href={link} />
     </div>
   );

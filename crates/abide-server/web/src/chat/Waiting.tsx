@@ -1,5 +1,6 @@
 // What stands between the transcript and the composer: what holds work up, approvals, the queue, and messages not yet confirmed.
 
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { speech } from "../api/chats";
 import { reachable } from "../api/client";
 import type { InboxItem } from "../api/types";
@@ -11,6 +12,7 @@ import { edit, retry, unsent, type Unsent } from "../state/unsent";
 import { Button } from "../ui/controls";
 import { Badge } from "../ui/display";
 import { excerpt, plural, words } from "../ui/format";
+import { useArrivalOrder } from "../ui/steady";
 import { ApprovalCard } from "./ApprovalCard";
 import { Stuck } from "./Diagnosis";
 
@@ -18,10 +20,19 @@ export function Waiting() {
   const { id, status } = useConversation();
   const { approvals = [], inbox = [] } = status.value ?? {};
   const mine = unsent.value.filter((message) => message.conversation === id);
+  // This box grows upwards. So a new approval goes on top, and the distance to the bottom is kept.
+  const newestFirst = useArrivalOrder(approvals, (approval) => approval.id).toReversed();
+  const box = useRef<HTMLDivElement>(null);
+  const { scrollHeight = 0, scrollTop = 0, clientHeight = 0 } = approvals.length > 1 ? (box.current ?? {}) : {};
+  useLayoutEffect(() => {
+    const element = box.current!;
+    const below = scrollHeight - scrollTop - clientHeight;
+    if (clientHeight > 0) element.scrollTop = element.scrollHeight - element.clientHeight - below;
+  }, [newestFirst[0]?.id]);
   return (
-    <div class="waiting">
+    <div ref={box} class="waiting">
       <Stuck />
-      {approvals.map((approval) => (
+      {newestFirst.map((approval) => (
         <ApprovalCard key={approval.id} approval={approval}>
           {approval.conversation !== id && <a href={linkInto(approval.conversation)}>Asked by a subagent</a>}
         </ApprovalCard>

@@ -13,7 +13,7 @@ import { Kind } from "./Entries";
 
 const MESSAGES_AT_ONCE = 100;
 
-/** A request as the model got it: the prompt, the tools and the messages. */
+/** A request, as far as the entries tell: the prompt, the tools and the messages. */
 export function ContextView({ path }: { path: string }) {
   const [shown, show] = useState(MESSAGES_AT_ONCE);
   return (
@@ -22,6 +22,10 @@ export function ContextView({ path }: { path: string }) {
         const hidden = Math.max(0, messages.length - shown);
         return (
           <>
+            <p class="hint">
+              This is rebuilt from the stored entries, and is not a copy of the request. What a hook changed before the
+              request is not in it, and the system prompt and tools may differ if they have changed since.
+            </p>
             <Section title="Messages" aside={`${count(messages.length)} · about ${plural(tokens, "token")} in all`}>
               {hidden > 0 && (
                 <Button onClick={() => show(shown + MESSAGES_AT_ONCE)}>Show earlier ones ({count(hidden)})</Button>

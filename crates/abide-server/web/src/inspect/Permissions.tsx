@@ -41,20 +41,14 @@ export function Follows({ source }: { source: string }) {
 export function ToolTable(props: {
   rulings: ToolRuling[];
   shown: SettingsChanges;
-  change: (more: SettingsChanges) => void;
+  onTick: (list: "offered" | "gated", tool: string, on: boolean) => void;
 }) {
-  const { rulings, shown, change } = props;
+  const { rulings, shown, onTick } = props;
   const saved = useConversation().status.value!.settings;
   const installed = rulings.map(({ tool }) => tool);
   const [offered, gated] = [shown.tools ?? installed, shown.needs_approval ?? []];
-  const names = [...new Set([...installed, ...offered, ...gated])];
-  const withTool = (list: string[], name: string, on: boolean) =>
-    names.filter((other) => (other === name ? on : list.includes(other)));
-  const offer = (name: string, on: boolean) => {
-    const tools = withTool(offered, name, on);
-    // Without a list, tools that are installed later are offered too.
-    change({ tools: tools.length === names.length ? null : tools });
-  };
+  const listed = [saved.tools, saved.needs_approval, offered, gated].flatMap((list) => list ?? []);
+  const names = [...new Set([...installed, ...listed])];
   const isEdited = (name: string) =>
     offered.includes(name) !== (saved.tools ?? installed).includes(name) ||
     gated.includes(name) !== (saved.needs_approval ?? []).includes(name);
@@ -85,7 +79,7 @@ export function ToolTable(props: {
                     type="checkbox"
                     aria-label={`Offer ${name}`}
                     checked={offered.includes(name)}
-                    onChange={(event) => offer(name, event.currentTarget.checked)}
+                    onChange={(event) => onTick("offered", name, event.currentTarget.checked)}
                   />
                 )}
               </td>
@@ -96,7 +90,7 @@ export function ToolTable(props: {
                     type="checkbox"
                     aria-label={`${name} needs approval`}
                     checked={gated.includes(name)}
-                    onChange={(event) => change({ needs_approval: withTool(gated, name, event.currentTarget.checked) })}
+                    onChange={(event) => onTick("gated", name, event.currentTarget.checked)}
                   />
                 )}
               </td>

@@ -1,8 +1,10 @@
 import { useState } from "preact/hooks";
 import { api } from "../api/client";
+import type { Settings } from "../api/types";
 import { act, toast } from "../state/actions";
-import { configure, type SettingsChanges } from "../state/commands";
+import type { SettingsChanges } from "../state/commands";
 import { useConversation } from "../state/conversation";
+import { changesOf, editsFor, withEdit, type Edits } from "../state/edits";
 import { usePermissions } from "../state/permissions";
 import { isOperator, session } from "../state/session";
 import { Button, Field, Form, Switch } from "../ui/controls";
@@ -13,16 +15,18 @@ import { Where } from "../ui/policy";
 import { Budgets } from "./Budgets";
 import { Follows, Grants, Leftover, ToolTable } from "./Permissions";
 
-/** Only what was changed here is sent, so that two people's changes do not undo each other. */
 export function SettingsTab() {
-  const { id, status, detail, canAct } = useConversation();
-  const [changes, setChanges] = useState<SettingsChanges>({});
+  const { id, path, status, detail, canAct } = useConversation();
   const { default_model: defaultModel, models } = session.value!;
-  const shown = { ...status.value!.settings, ...changes };
-  const change = (more: SettingsChanges) => setChanges((earlier) => ({ ...earlier, ...more }));
-  const isChanged = Object.keys(changes).length > 0;
-
   const permissions = usePermissions(id);
+  const installed = permissions.value.value?.tools.map(({ tool }) => tool) ?? [];
+  const edits = editsFor(id);
+  const { settings } = status.value!;
+  const shown = { ...settings, ...changesOf(settings, edits.value, installed) };
+  const edit = <Part extends keyof Edits>(part: Part, more: Edits[Part]) =>
+    (edits.value = withEdit(edits.value, part, more));
+  const change = (more: SettingsChanges) => edit("values", more);
+
   const { follows, place, grants, budgets = [] } = permissions.value.value ?? {};
   const isSubagent = Boolean(detail.value.value?.owner);
   const isDaily = Boolean(detail.value.value?.channel);
@@ -31,11 +35,16 @@ export function SettingsTab() {
     value: shown[name] ?? "",
     onInput: (event: { currentTarget: { value: string } }) => change({ [name]: event.currentTarget.value || null }),
   });
-  const save = async () => {
-    if (!(await configure(id, changes))) return;
-    setChanges({});
-    toast("Saved. It counts from the next turn.");
-  };
+  const save = () =>
+    act(async () => {
+      const saving = edits.value;
+      // The stream may be behind, as when the tab has just been brought forward.
+      const changes = changesOf(await api.get<Settings>(`${path}/settings`), saving, installed);
+      if (changes.model) changes.model = changes.model.trim() || null;
+      await api.patch(`${path}/settings`, changes);
+      if (edits.value === saving) edits.value = undefined;
+      toast("Saved. It counts from the next turn.");
+    });
 
   return (
     <div class="pane settings">
@@ -86,7 +95,9 @@ export function SettingsTab() {
           <Section title="Tools" aside={!isOperator.value && "Only the operator changes these"}>
             {follows && <Follows source={follows} />}
             <Loaded from={permissions}>
-              {({ tools }) => <ToolTable rulings={tools} shown={shown} change={change} />}
+              {({ tools }) => (
+                <ToolTable rulings={tools} shown={shown} onTick={(list, tool, on) => edit(list, { [tool]: on })} />
+              )}
             </Loaded>
             <Leftover />
             <div class="toggle">
@@ -121,13 +132,13 @@ export function SettingsTab() {
                   <Amount
                     label="Token budget"
                     value={shown.budget?.tokens}
-                    onChange={(tokens) => change({ budget: { ...shown.budget, tokens } })}
+                    onChange={(tokens) => edit("budget", { tokens })}
                   />
                   <Amount
                     label="Dollar budget"
                     step="any"
                     value={shown.budget?.dollars}
-                    onChange={(dollars) => change({ budget: { ...shown.budget, dollars } })}
+                    onChange={(dollars) => edit("budget", { dollars })}
                   />
                 </>
               )}
@@ -140,9 +151,9 @@ export function SettingsTab() {
             <Budgets caps={budgets.filter((cap) => cap.conversation !== id)} />
           </Section>
         </fieldset>
-        {isChanged && (
+        {edits.value && permissions.value.value && (
           <div class="save-bar actions end">
-            <Button onClick={() => setChanges({})}>Discard</Button>
+            <Button onClick={() => (edits.value = undefined)}>Discard</Button>
             <Button type="submit" look="primary">
               Save changes
             </Button>

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { api, ApiError, v1 } from "../api/client";
-import { parseArguments, shortId } from "../api/entries";
+import { callsOf, parseArguments, replyOf, resultOf, shortId } from "../api/entries";
 import type { Delivery, Entry, Task } from "../api/types";
 import { act, toast } from "../state/actions";
 import { abortTask } from "../state/commands";
@@ -12,6 +12,7 @@ import { Button, Field, type FormValues } from "../ui/controls";
 import { Badge, Callout, Countdown, Facts, Loaded, Section, useNow } from "../ui/display";
 import { duration, fullTime } from "../ui/format";
 import { FormDialog } from "../ui/overlays";
+import { Arguments } from "../ui/values";
 import { Detail, Reference } from "./Detail";
 import { isLive, nameOf, ranAgain, standingOf, stepsOf } from "./tasks";
 
@@ -40,6 +41,28 @@ function useWritten({ conversation, entries }: Task): Entry[] {
   return useFollowed(paths.join(), () => new Resource(read), {}).value.value ?? [];
 }
 
+/** `turn` is the task that wrote the reply with the call. */
+function CallArguments({ turn, call }: { turn: Task; call: string }) {
+  const calls = useWritten(turn)
+    .flatMap((entry) => replyOf(entry) ?? [])
+    .flatMap(callsOf);
+  const found = calls.findLast(({ id }) => id === call);
+  return found ? <Arguments value={parseArguments(found.arguments)} /> : null;
+}
+
+function UnknownEffect({ owner, written }: { owner: string; written: Entry[] }) {
+  const turn = useResource<Task>(v1`/tasks/${owner}`).value.value;
+  const call = written.map(resultOf).find(Boolean)?.call;
+  return (
+    <>
+      <Callout tone="warn">
+        This call was interrupted, and is not safe to repeat. It may have done all, part or none of its work.
+      </Callout>
+      {turn && call && <CallArguments turn={turn} call={call} />}
+    </>
+  );
+}
+
 function History({ task }: { task: Task }) {
   const { id, detail } = useConversation();
   const steps = stepsOf(task, useNow(task.state === "running" && 200));
@@ -49,7 +72,11 @@ function History({ task }: { task: Task }) {
   const reply = written.findLast(({ kind }) => kind === "assistant");
   return (
     <>
-      {problem && <Callout tone="bad">{problem}</Callout>}
+      {task.outcome?.code === "unknown_effect" && task.owner ? (
+        <UnknownEffect owner={task.owner} written={written} />
+      ) : (
+        problem && <Callout tone="bad">{problem}</Callout>
+      )}
       <Facts
         of={{
           Kind: (

@@ -36,8 +36,9 @@ function element(token: MarkedToken, depth: number): ComponentChild {
   const inner = (tokens: Token[]) => elements(tokens, depth + 1);
   switch (token.type) {
     case "space":
-    case "def":
       return null;
+    case "def":
+      return <p class="plain">{breakable(token.raw.trimEnd())}</p>;
     case "paragraph":
       return <p dir="auto">{inner(token.tokens)}</p>;
     case "heading":
@@ -51,10 +52,8 @@ function element(token: MarkedToken, depth: number): ComponentChild {
     case "hr":
     case "br":
       return h(token.type, null);
-    case "list": {
-      const items = token.items.map((item) => h("li", { class: item.task ? "task" : undefined }, inner(item.tokens)));
-      return token.ordered ? <ol start={token.start || undefined}>{items}</ol> : <ul>{items}</ul>;
-    }
+    case "list":
+      return list(token, inner);
     case "checkbox":
       return <input type="checkbox" checked={token.checked} disabled aria-label={token.checked ? "Done" : "To do"} />;
     case "table":
@@ -86,6 +85,16 @@ function link(href: string, label: ComponentChild) {
       {label}
     </a>
   );
+}
+
+function list({ ordered, items }: Tokens.List, inner: (tokens: Token[]) => ComponentChild) {
+  const numbers = items.map(({ raw }) => Number.parseInt(raw));
+  // The same number throughout asks for counting.
+  const counts = !ordered || new Set(numbers).size === 1;
+  const drawnItems = items.map(({ task, tokens }, index) =>
+    h("li", { class: task ? "task" : undefined, value: counts ? undefined : numbers[index] }, inner(tokens)),
+  );
+  return ordered ? <ol start={numbers[0]}>{drawnItems}</ol> : <ul>{drawnItems}</ul>;
 }
 
 function table({ header, rows }: Tokens.Table, inner: (tokens: Token[]) => ComponentChild) {

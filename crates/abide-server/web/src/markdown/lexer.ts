@@ -1,4 +1,4 @@
-import { Lexer, type Token } from "marked";
+import { Lexer, Tokenizer, type Token } from "marked";
 
 /** The last block may still grow, and what follows it may yet turn out to belong to the one before, as in a list. */
 const OPEN_BLOCKS = 2;
@@ -6,11 +6,32 @@ const OPEN_BLOCKS = 2;
 /** Some texts take the lexer quadratic time, which beyond this length would stall the page. */
 const MOST_CHARACTERS = 150_000;
 
+/** Leaves as text the marks that prose and arithmetic use too, whose loss would change what was said. */
+class CautiousTokenizer extends Tokenizer {
+  /** As in "5~10 minutes and 3~4 euros". */
+  override del(source: string, masked: string, before?: string) {
+    return source.startsWith("~~") ? super.del(source, masked, before) : undefined;
+  }
+
+  /** As in "2*3*4" and "2**3 or 4**5". */
+  override emStrong(source: string, masked: string, before = "") {
+    const isProduct = /[\w)]/.test(before) && /^(\*[\w(]|\*\*\d)/.test(source);
+    return isProduct ? undefined : super.emStrong(source, masked, before);
+  }
+
+  /** A footnote would pass for the definition of a link. */
+  override def(source: string) {
+    return /^ *\[\^/.test(source) ? undefined : super.def(source);
+  }
+}
+
 /** Splits a text into blocks. One that is too long, or nested too deeply for the lexer, is a single plain block. */
 export function lex(text: string): Token[] {
   const plain = [{ type: "html", block: true, raw: text, text }];
   try {
-    return text.length > MOST_CHARACTERS ? plain : Lexer.lex(text, { gfm: true, breaks: true });
+    return text.length > MOST_CHARACTERS
+      ? plain
+      : Lexer.lex(text, { gfm: true, breaks: true, tokenizer: new CautiousTokenizer() });
   } catch {
     return plain;
   }

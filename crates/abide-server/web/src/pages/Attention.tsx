@@ -14,17 +14,21 @@ import { isOperator } from "../state/session";
 import { Button } from "../ui/controls";
 import { Empty, Loaded, Time, type Tone } from "../ui/display";
 import { Icon, type IconName } from "../ui/Icon";
+import { useArrivalOrder } from "../ui/steady";
 import { Arguments, PlainText, Sentence } from "../ui/values";
 import { DeliveryActions } from "./Channels";
 
 const FAILED_RUN = { tone: "bad", icon: "alert", title: "A run ended without an answer" } as const;
 
+const keyOf = (item: AttentionItem) => `${item.kind}/${item.task}`;
+
 export function AttentionPage() {
   const overview = useOverview();
+  const items = useArrivalOrder(overview.attention.value.value ?? [], keyOf);
   return (
     <Page title="Needs a person" lead="What the agent cannot settle by itself, from every conversation and subagent.">
       <Loaded from={overview.attention}>
-        {(items) => (
+        {() => (
           <div class="stack">
             {overview.needs.value === 0 && (
               <div class="card">
@@ -34,7 +38,7 @@ export function AttentionPage() {
               </div>
             )}
             {items.map((item) => (
-              <Item key={`${item.kind}/${item.task}`} item={item} />
+              <Item key={keyOf(item)} item={item} />
             ))}
             {overview.undelivered.value.map((message) => (
               <Need

@@ -10,6 +10,7 @@ import { Button, Switch } from "../ui/controls";
 import { Badge, Callout, Empty, Loaded, Section, Time, type Tone } from "../ui/display";
 import { excerpt, plural, words } from "../ui/format";
 import { Icon } from "../ui/Icon";
+import { useArrivalOrder } from "../ui/steady";
 import { Sentence } from "../ui/values";
 
 const TONES: Record<DeliveryState, Tone> = {
@@ -22,11 +23,13 @@ const TONES: Record<DeliveryState, Tone> = {
   dismissed: "neutral",
 };
 
+const keyOf = (chat: ChatSummary) => `${chat.channel}/${chat.id}`;
+
 export function ChannelsPage() {
   const overview = useOverview();
   const list = usePages<ChatSummary>(v1`/chats?limit=200`, { everyMs: POLL_MS });
-  const chats = list.value.value?.pages.flat().toSorted((a, b) => b.last_at - a.last_at) ?? [];
-
+  const latestFirst = list.value.value?.pages.flat().toSorted((a, b) => b.last_at - a.last_at) ?? [];
+  const chats = useArrivalOrder(latestFirst, keyOf);
   const messages = overview.outbox.value.value ?? [];
   return (
     <Page
@@ -52,7 +55,7 @@ export function ChannelsPage() {
         <Section title="Chats" aside="Nobody is answered until allowed">
           <ul class="card">
             {chats.map((chat) => (
-              <ChatRow key={`${chat.channel}/${chat.id}`} chat={chat} />
+              <ChatRow key={keyOf(chat)} chat={chat} />
             ))}
           </ul>
           {list.value.value?.more && <Button onClick={list.readMore}>Show more</Button>}
@@ -121,7 +124,7 @@ function ChatRow({ chat }: { chat: ChatSummary }) {
       <span class="meta">
         {!chat.allowed ? "Not answered" : chat.allowed_by_config ? "Allowed in config.toml" : "Allowed"}
       </span>
-      <Switch label={`Answer ${title}`} on={chat.allowed} onChange={allow} />
+      <Switch grants label={`Answer ${title}`} on={chat.allowed} onChange={allow} />
     </li>
   );
 }

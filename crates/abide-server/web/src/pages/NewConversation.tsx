@@ -1,5 +1,5 @@
-import { useRef, useState } from "preact/hooks";
-import { api, v1 } from "../api/client";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { api, ApiError, asApiError, backOff, v1 } from "../api/client";
 import type { ConversationSummary } from "../api/types";
 import { Composer } from "../chat/Composer";
 import { ModelPicker } from "../chat/ModelPicker";
@@ -9,9 +9,9 @@ import { startDemo } from "../state/commands";
 import { draftFor, NO_DRAFT } from "../state/drafts";
 import { go, linkInto } from "../state/route";
 import { canCreate, session } from "../state/session";
-import { send } from "../state/unsent";
+import { send, STALE_MS } from "../state/unsent";
 import { Button } from "../ui/controls";
-import { Empty, Section } from "../ui/display";
+import { Callout, Empty, Section } from "../ui/display";
 import { Icon, Logo } from "../ui/Icon";
 import { Code } from "../ui/values";
 
@@ -31,21 +31,57 @@ export function NewConversation() {
   );
 }
 
+const taken = (name: string) =>
+  new ApiError(409, `There is already a conversation named ${name}. Choose another name.`);
+
+/** Asked to create a conversation with a name in use, the server would give the old one. */
+async function checkFree(name: string) {
+  const found = await api.get(v1`/conversations/${name}`).catch((error: unknown) => {
+    if (asApiError(error).isTransient) throw error;
+  });
+  if (found) throw taken(name);
+}
+
 function FirstMessage() {
   const [model, setModel] = useState<string>();
   const [name, setName] = useState("");
+  const [isWaiting, setWaiting] = useState(false);
   const starting = useRef(false);
+  const isShown = useRef(true);
+  useEffect(() => () => void (isShown.current = false), []);
+  /** A name that was free. If an attempt fails halfway, the conversation that has it is this page's own. */
+  const claimed = useRef("");
   const draft = draftFor("new");
+
+  const create = async (wanted: string) => {
+    if (wanted && wanted !== claimed.current) await checkFree(wanted);
+    claimed.current = wanted;
+    const made = await api.post<ConversationSummary>(v1`/conversations`, { name: wanted || undefined });
+    if (wanted && made.active_at > made.created_at) throw taken(wanted);
+    if (model) await api.patch(v1`/conversations/${made.id}/settings`, { model });
+    return made.id;
+  };
+  const sendOnceReachable = async () => {
+    const [written, since] = [draft.value, Date.now()];
+    for (let failures = 0; ; failures++) {
+      try {
+        const id = await create(name.trim());
+        send(id, draft.value, "follow_up");
+        draft.value = NO_DRAFT;
+        return go(linkInto(id));
+      } catch (error) {
+        if (asApiError(error).status !== 0 || Date.now() - since > STALE_MS) throw error;
+      }
+      setWaiting(true);
+      await backOff(failures);
+      if (!isShown.current || draft.value !== written) return;
+    }
+  };
   const start = async () => {
     if (starting.current) return;
     starting.current = true;
-    await act(async () => {
-      const { id } = await api.post<ConversationSummary>(v1`/conversations`, { name: name.trim() || undefined });
-      if (model) await api.patch(v1`/conversations/${id}/settings`, { model });
-      send(id, draft.value, "follow_up");
-      draft.value = NO_DRAFT;
-      go(linkInto(id));
-    });
+    await act(sendOnceReachable);
+    setWaiting(false);
     starting.current = false;
   };
   return (
@@ -60,9 +96,13 @@ function FirstMessage() {
           aria-label="Name"
           placeholder="Name (optional)"
           value={name}
+          disabled={isWaiting}
           onInput={(event) => setName(event.currentTarget.value)}
         />
       </Composer>
+      {isWaiting && (
+        <Callout tone="warn">This will be sent once the server is back, unless you edit it or leave this page.</Callout>
+      )}
       <DemoOffer />
     </div>
   );

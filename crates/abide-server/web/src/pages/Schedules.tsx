@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { api, v1 } from "../api/client";
 import type { Schedule } from "../api/types";
+import { OlderConversations } from "../shell/ConversationList";
 import { Page } from "../shell/Page";
 import { act } from "../state/actions";
 import { titleOf, useOverview } from "../state/overview";
@@ -11,6 +12,7 @@ import { Button, Field, type FormValues, Segments } from "../ui/controls";
 import { Badge, Countdown, Empty, Loaded, Time } from "../ui/display";
 import { Icon } from "../ui/Icon";
 import { FormDialog } from "../ui/overlays";
+import { useArrivalOrder } from "../ui/steady";
 
 export function SchedulesPage() {
   const [adding, setAdding] = useState(false);
@@ -89,7 +91,10 @@ function ScheduleRow({ schedule }: { schedule: Schedule }) {
 
 function NewSchedule({ onClose }: { onClose: () => void }) {
   const [repeats, setRepeats] = useState(false);
-  const conversations = [...useOverview().conversations.value.values()].filter(mayActIn);
+  const conversations = useArrivalOrder(
+    [...useOverview().conversations.value.values()].filter(mayActIn),
+    ({ id }) => id,
+  );
   const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const add = (value: FormValues) => {
     const when = repeats
@@ -111,6 +116,7 @@ function NewSchedule({ onClose }: { onClose: () => void }) {
           ))}
         </select>
       </Field>
+      <OlderConversations />
       <Segments
         label="How often"
         choices={[

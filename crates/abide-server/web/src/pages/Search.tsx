@@ -4,21 +4,25 @@ import type { SearchHit } from "../api/types";
 import { Kind } from "../inspect/Entries";
 import { Page } from "../shell/Page";
 import { titleOf } from "../state/overview";
-import { usePages } from "../state/resource";
+import { changes, usePages } from "../state/resource";
 import { go, linkInto, linkTo, route } from "../state/route";
-import { Button, Form } from "../ui/controls";
+import { Button, Form, type FormValues } from "../ui/controls";
 import { Empty, Loaded, Time } from "../ui/display";
 
 export function SearchPage() {
   const query = route.value[1] ?? "";
   const box = useRef<HTMLInputElement>(null);
   useEffect(() => box.current!.focus(), []);
+  const search = async (value: FormValues) => {
+    if (value("words") === query) changes.value++;
+    else go(linkTo("search", value("words")));
+  };
   return (
     <Page
       title="Search"
       lead="Finds entries that have all of these whole words. Words in double quotes must stand together."
     >
-      <Form onSubmit={async (value) => go(linkTo("search", value("words")))}>
+      <Form onSubmit={search}>
         <div class="actions search-bar">
           <input ref={box} name="words" type="search" aria-label="Words" defaultValue={query} autocomplete="off" />
           <Button type="submit" look="primary" icon="search">

@@ -3,10 +3,12 @@
 import { useState } from "preact/hooks";
 import { api, v1 } from "../api/client";
 import type { Role, Token } from "../api/types";
+import { OlderConversations } from "../shell/ConversationList";
 import { act } from "../state/actions";
 import { useOverview } from "../state/overview";
 import { Callout } from "../ui/display";
 import { FormDialog } from "../ui/overlays";
+import { useArrivalOrder } from "../ui/steady";
 
 export interface Reach {
   all: boolean;
@@ -18,7 +20,7 @@ export function ReachPicker(props: { role: Role; reach: Reach; onChange: (reach:
   const overview = useOverview();
   // A tick grants a right, so the list must not reorder under the pointer.
   const [before] = useState(reach.conversations);
-  const [offered] = useState(() => [...new Set([...before, ...overview.conversations.value.keys()])]);
+  const offered = useArrivalOrder([...new Set([...before, ...overview.conversations.value.keys()])], (id) => id);
   const tick = (id: string, on: boolean) =>
     onChange({
       ...reach,
@@ -52,6 +54,7 @@ export function ReachPicker(props: { role: Role; reach: Reach; onChange: (reach:
             </label>
           ))}
         </div>
+        <OlderConversations />
         {!reach.all && <p class="hint">{hint}</p>}
       </fieldset>
       {reach.all && (

@@ -2,9 +2,9 @@ import { useState } from "preact/hooks";
 import { api, v1 } from "../api/client";
 import type { IssuedToken, Role, Token } from "../api/types";
 import { Page } from "../shell/Page";
-import { act } from "../state/actions";
+import { act, toast } from "../state/actions";
 import { useOverview } from "../state/overview";
-import { useList } from "../state/resource";
+import { POLL_MS, useList } from "../state/resource";
 import { absolute } from "../state/route";
 import { Button, Field, type FormValues } from "../ui/controls";
 import { Avatar, Badge, Empty, Loaded, Section, Time } from "../ui/display";
@@ -36,7 +36,7 @@ export function TokensPage() {
       lead="Give each person or program a token of their own. Its name is recorded with all that they send."
       actions={actions}
     >
-      <Loaded from={useList<Token>(v1`/tokens`)}>
+      <Loaded from={useList<Token>(v1`/tokens`, { everyMs: POLL_MS })}>
         {(tokens) =>
           tokens.length === 0 ? (
             <div class="card">
@@ -67,7 +67,7 @@ export function TokensPage() {
       {adding && <TokenForm onCreated={setCreated} onClose={() => setAdding(false)} />}
       {opening && <ReachDialog token={opening} onClose={() => setOpening(undefined)} />}
       {created && (
-        <Dialog title={`The token for ${created.name}`} onClose={() => setCreated(undefined)}>
+        <Dialog isPrecious title={`The token for ${created.name}`} onClose={() => setCreated(undefined)}>
           <p>Copy it now. It will not be shown again.</p>
           <Section title="Sign-in link">
             <Code text={absolute(`#token=${encodeURIComponent(created.token)}`)} />
@@ -101,10 +101,17 @@ function reachOf({ conversations, may_create: mayCreate }: Token, title: (id: st
   return `Only ${conversations.slice(0, TITLES_SHOWN).map(title).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
 }
 
+const UNLIMITED = "An operator cannot be limited to some conversations. Untick them, or choose another role.";
+
 function TokenForm({ onCreated, onClose }: { onCreated: (token: IssuedToken) => void; onClose: () => void }) {
   const [role, setRole] = useState<Role>("member");
   const [reach, setReach] = useState<Reach>({ all: false, conversations: [] });
-  const create = (value: FormValues) => {
+  const isLimited = !reach.all && reach.conversations.length > 0;
+  const create = async (value: FormValues) => {
+    if (role === "operator" && isLimited) {
+      toast(UNLIMITED, "error");
+      return false;
+    }
     const { all, conversations } = reach;
     const limits = role !== "operator" && { all, conversations: conversations.length > 0 ? conversations : undefined };
     const body = { name: value("name"), role, ...limits };
@@ -124,12 +131,15 @@ function TokenForm({ onCreated, onClose }: { onCreated: (token: IssuedToken) => 
           ))}
         </select>
       </Field>
-      {role !== "operator" && <ReachPicker role={role} reach={reach} onChange={setReach} hint={hintFor(role, reach)} />}
+      {(role !== "operator" || isLimited) && (
+        <ReachPicker role={role} reach={reach} onChange={setReach} hint={hintFor(role, reach)} />
+      )}
     </FormDialog>
   );
 }
 
 function hintFor(role: Role, { conversations }: Reach) {
+  if (role === "operator") return UNLIMITED;
   if (role === "viewer") return "You can open and close conversations later.";
   return conversations.length > 0
     ? "It can fork these, but create no other. You can open and close conversations later."

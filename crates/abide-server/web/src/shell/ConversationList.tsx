@@ -30,6 +30,15 @@ export function outline(overview: Overview): { summary: ConversationSummary; dep
   return [...new Set([...known.values()].map(rootOf))].flatMap((root) => family(root, 0));
 }
 
+export function OlderConversations() {
+  const { list } = useOverview();
+  return list.value.value?.more ? (
+    <Button look="quiet" onClick={list.readMore}>
+      Show older ones
+    </Button>
+  ) : null;
+}
+
 export function ConversationList() {
   const overview = useOverview();
   const read = overview.list.value.value;
@@ -65,11 +74,7 @@ export function ConversationList() {
           )}
         </a>
       ))}
-      {read?.more && (
-        <Button look="quiet" onClick={overview.list.readMore}>
-          Show older ones
-        </Button>
-      )}
+      <OlderConversations />
     </section>
   );
 }

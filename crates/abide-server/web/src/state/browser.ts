@@ -16,23 +16,30 @@ export const isTouch = matches("(hover: none) and (pointer: coarse)");
 export const isVisible = signal(!document.hidden);
 document.addEventListener("visibilitychange", () => (isVisible.value = !document.hidden));
 
-/** Local storage as JSON. A browser may refuse it, and the page then works without. */
-export const stored = {
+/** A storage as JSON. A browser may refuse it, and the page then works without. */
+const asJson = (storage: () => Storage) => ({
   get<T>(key: string): T | undefined {
     try {
-      return JSON.parse(localStorage.getItem(`abide.${key}`) ?? "");
+      return JSON.parse(storage().getItem(`abide.${key}`) ?? "");
     } catch {
       return undefined;
     }
   },
   set(key: string, value: unknown) {
     try {
-      if (value === undefined) localStorage.removeItem(`abide.${key}`);
-      else localStorage.setItem(`abide.${key}`, JSON.stringify(value));
+      if (value === undefined) storage().removeItem(`abide.${key}`);
+      else storage().setItem(`abide.${key}`, JSON.stringify(value));
     } catch (error) {
       console.warn(`Could not store ${key}`, error);
     }
   },
+});
+
+export const storedInTab = asJson(() => sessionStorage);
+
+/** What all tabs share. */
+export const stored = {
+  ...asJson(() => localStorage),
   /** Calls `listener` when another tab changes a key. */
   watch(key: string, listener: () => void) {
     addEventListener("storage", (event) => event.key === `abide.${key}` && listener());

@@ -6,19 +6,37 @@ import { act, toast } from "./actions";
 import type { LiveConversation } from "./conversation";
 import { go, linkInto } from "./route";
 import { mayActIn, readSession, session } from "./session";
+import { recall } from "./unsent";
+import { giveBackIfWithdrawn } from "./withdrawn";
 
-/** Stops the run and withdraws one's own queued inputs. Other people's run next. */
-export const stop = ({ path, status }: LiveConversation) =>
+/** One that has been placed meanwhile is stopped with the run. */
+const tryToWithdraw = (conversation: string, submission: string) =>
+  api.delete(v1`/conversations/${conversation}/submissions/${submission}`).catch(() => {});
+
+async function withdrawUnconfirmed(conversation: string) {
+  // The run must be stopped even if this fails. The messages then stay in the queue, as not confirmed.
+  for (const id of await recall(conversation).catch(() => [])) {
+    await tryToWithdraw(conversation, id);
+    await act(() => giveBackIfWithdrawn(conversation, id));
+  }
+}
+
+/** Stops the run and withdraws one's own inputs, queued or still on their way. Other people's run next. */
+export const stop = ({ id: conversation, path, status }: LiveConversation) =>
   act(async () => {
+    await withdrawUnconfirmed(conversation);
     const own =
       status.value?.inbox.filter(({ role, author }) => role !== "write" && author === session.value!.name) ?? [];
-    // They return to the draft in this order. One that has been placed meanwhile is stopped with the run.
-    for (const { id } of own.toReversed()) await api.delete(`${path}/submissions/${id}`).catch(() => {});
+    // They return to the draft in this order.
+    for (const { id } of own.toReversed()) await tryToWithdraw(conversation, id);
     await api.post(`${path}/abort`, { keep_queued: true });
   });
 
 export const stopEverything = (conversation: string) =>
-  act(() => api.post(v1`/conversations/${conversation}/abort`, { background: true }));
+  act(async () => {
+    await withdrawUnconfirmed(conversation);
+    await api.post(v1`/conversations/${conversation}/abort`, { background: true });
+  });
 
 /** After a restore, continuing could repeat what the original went on to do. */
 export const mayContinue = ({ code }: Failure, conversation?: ConversationSummary) =>

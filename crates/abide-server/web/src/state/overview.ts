@@ -1,9 +1,9 @@
 // What the sidebar shows of the whole store.
 
-import { computed, effect, untracked } from "@preact/signals";
+import { computed, effect, signal, untracked, type Signal } from "@preact/signals";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import { reachable, v1 } from "../api/client";
+import { api, reachable, v1 } from "../api/client";
 import type { AttentionItem, ChannelHealth, ExtensionSummary, OutboxMessage, ConversationSummary } from "../api/types";
 import { listResource, PagedResource, POLL_MS } from "./resource";
 import { isOperator, readSession } from "./session";
@@ -42,8 +42,23 @@ export class Overview {
   }
 
   title(conversation: string): string {
-    const summary = this.conversations.value.get(conversation);
+    const summary = this.conversations.value.get(conversation) ?? this.#older(conversation);
     return summary ? titleOf(summary) : conversation;
+  }
+
+  #asked = new Map<string, Signal<ConversationSummary | undefined>>();
+
+  /** One that the pages read so far do not hold is read by itself, once. One that cannot be read keeps its id. */
+  #older(id: string) {
+    if (!this.#asked.has(id) && this.list.value.value?.more) {
+      const summary = signal<ConversationSummary | undefined>(undefined);
+      this.#asked.set(id, summary);
+      api.get<ConversationSummary>(v1`/conversations/${id}`).then(
+        (read) => (summary.value = read),
+        () => {},
+      );
+    }
+    return this.#asked.get(id)?.value;
   }
 }
 

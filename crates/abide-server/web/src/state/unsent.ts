@@ -2,15 +2,17 @@
 // The id makes every repeat safe: after a lost reply, after a reload, or from a second tab.
 
 import { signal } from "@preact/signals";
-import { api, ApiError, asApiError, backOff, v1 } from "../api/client";
+import { api, ApiError, asApiError, backOff, v1, type Page } from "../api/client";
+import type { Submission } from "../api/types";
 import { base64, bytesOf, forget, type Attachment } from "./attachments";
 import { randomId, stored } from "./browser";
 import { ownKey, restoreDraft, type Draft } from "./drafts";
 import { changes } from "./resource";
 
 /** A message older than this is not sent without asking, since its moment may have passed. */
-const STALE_MS = 10 * 60_000;
+export const STALE_MS = 10 * 60_000;
 const STALE = "The server did not confirm this message in time, but may have it. Retrying never sends it twice.";
+const STOPPED = "You stopped this message on its way, but the server may have it. Retrying never sends it twice.";
 
 export type WhenBusy = "follow_up" | "steer";
 
@@ -27,6 +29,7 @@ export interface Unsent extends Draft {
 
 export const unsent = signal<Unsent[]>([]);
 let sending = false;
+let underWay: { conversation: string; request: AbortController } | undefined;
 
 /** Picks up what the person who has signed in left unsent. */
 export function resumeUnsent() {
@@ -51,11 +54,38 @@ export function edit(message: Unsent) {
   remove(message);
 }
 
+export const pendingIn = (conversation: string) =>
+  unsent.value.filter((message) => message.conversation === conversation && !message.problem);
+
+/** Stops sending to a conversation. What has not arrived returns to the draft. Gives the submissions of the rest, newest first. */
+export async function recall(conversation: string): Promise<string[]> {
+  const pending = pendingIn(conversation);
+  if (pending.length === 0) return [];
+  for (const message of pending) store({ ...message, problem: STOPPED, mayHaveArrived: true });
+  if (underWay?.conversation === conversation) underWay.request.abort();
+  const { items } = await api.get<Page<Submission>>(v1`/conversations/${conversation}/submissions?limit=100`);
+  return pending.toReversed().flatMap((message) => {
+    const receipt = items.find(({ request_id: id }) => id === message.requestId);
+    if (receipt) settle(message);
+    else if (unsent.value.some(({ requestId }) => requestId === message.requestId)) edit(message);
+    return receipt?.id ?? [];
+  });
+}
+
+function settle(message: Unsent) {
+  remove(message);
+  message.images.forEach(forget);
+}
+
 function save(message: Unsent) {
+  store(message);
+  void sendAll();
+}
+
+function store(message: Unsent) {
   stored.set(ownKey("unsent", message.requestId), message);
   const index = unsent.value.findIndex((other) => other.requestId === message.requestId);
   unsent.value = index < 0 ? [...unsent.value, message] : unsent.value.with(index, message);
-  void sendAll();
 }
 
 function remove({ requestId }: Unsent) {
@@ -75,8 +105,7 @@ async function sendAll() {
     }
     try {
       await submit(message);
-      remove(message);
-      message.images.forEach(forget);
+      settle(message);
       changes.value++;
       failures = 0;
     } catch (caught) {
@@ -89,12 +118,10 @@ async function sendAll() {
 }
 
 async function submit({ conversation, text, images, requestId, whenBusy }: Unsent) {
-  await api.post(v1`/conversations/${conversation}/submissions`, {
-    text,
-    request_id: requestId,
-    when_busy: whenBusy,
-    images: await Promise.all(images.map(encode)),
-  });
+  const request = new AbortController();
+  underWay = { conversation, request };
+  const body = { text, request_id: requestId, when_busy: whenBusy, images: await Promise.all(images.map(encode)) };
+  await api.post(v1`/conversations/${conversation}/submissions`, body, { stop: request.signal });
 }
 
 async function encode(image: Attachment) {

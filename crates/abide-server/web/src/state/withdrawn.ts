@@ -34,20 +34,21 @@ function claim(submission: string): boolean {
   return true;
 }
 
+export async function giveBackIfWithdrawn(conversation: string, id: string) {
+  const receipt = await api.get<Submission>(v1`/conversations/${conversation}/submissions/${id}`);
+  if (isWithdrawn(receipt) && claim(id)) await giveBack(conversation, receipt);
+}
+
 /** Gives back one's own inputs that leave the inbox unplaced, until the returned function is called. */
 export function followWithdrawals(conversation: string, status: ReadonlySignal<Status | undefined>): () => void {
   let queued: string[] = [];
   let inTurn: Promise<unknown> = Promise.resolve();
-  const look = async (id: string) => {
-    const receipt = await api.get<Submission>(v1`/conversations/${conversation}/submissions/${id}`);
-    if (isWithdrawn(receipt) && claim(id)) await giveBack(conversation, receipt);
-  };
   return effect(() => {
     const me = untracked(() => session.value?.name);
     const own = status.value?.inbox.filter(({ role, author }) => role !== "write" && author === me) ?? [];
     const gone = queued.filter((id) => !own.some((item) => item.id === id));
     queued = own.map(({ id }) => id);
     // Each goes ahead of what the draft has, so the newest goes first.
-    for (const id of gone.toReversed()) inTurn = inTurn.then(() => act(() => look(id)));
+    for (const id of gone.toReversed()) inTurn = inTurn.then(() => act(() => giveBackIfWithdrawn(conversation, id)));
   });
 }

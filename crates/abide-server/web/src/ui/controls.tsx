@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { copy } from "../state/actions";
 import { Icon, type IconName } from "./Icon";
+import { useSteady } from "./steady";
 
 interface ButtonProps {
   /** While a promise that this returns is pending, further clicks are ignored. */
@@ -11,6 +12,8 @@ interface ButtonProps {
   type?: "submit";
   disabled?: boolean;
   pressed?: boolean;
+  /** Whether a click grants a right. */
+  grants?: boolean;
   /** The name of a button that shows only an icon. */
   label?: string;
   title?: string;
@@ -22,15 +25,18 @@ interface ButtonProps {
 
 export function Button({ onClick, icon, look, type, disabled, pressed, label, title, children, ...rest }: ButtonProps) {
   const [working, setWorking] = useState(false);
+  const { ref, isUnsteady, takes } = useSteady(rest.grants);
   const click = async (event: MouseEvent) => {
     // The second half of a double click may land on a button that has just taken the place of the one that was meant.
-    const work = working || event.detail > 1 ? undefined : onClick?.();
+    const work = working || event.detail > 1 || !takes(event) ? undefined : onClick?.();
     if (!(work instanceof Promise)) return;
     setWorking(true);
     await work.finally(() => setWorking(false));
   };
   return (
     <button
+      ref={ref}
+      aria-disabled={isUnsteady || undefined}
       class={classes("button", look ?? (label && "quiet"), label && "icon-only", rest.class)}
       type={type ?? "button"}
       disabled={disabled}
@@ -59,16 +65,26 @@ export const CopyButton = ({ text, label = "Copy" }: { text: string; label?: str
   <Button icon="copy" label={label} onClick={() => copy(text)} />
 );
 
-export function Switch(props: { label: string; on: boolean; disabled?: boolean; onChange: (on: boolean) => unknown }) {
+export function Switch(props: {
+  label: string;
+  on: boolean;
+  disabled?: boolean;
+  /** Whether switching it on grants a right. */
+  grants?: boolean;
+  onChange: (on: boolean) => unknown;
+}) {
+  const { ref, isUnsteady, takes } = useSteady(props.grants && !props.on);
   return (
     <button
+      ref={ref}
+      aria-disabled={isUnsteady || undefined}
       class="switch"
       type="button"
       role="switch"
       aria-label={props.label}
       aria-checked={props.on}
       disabled={props.disabled}
-      onClick={() => props.onChange(!props.on)}
+      onClick={(event) => takes(event) && props.onChange(!props.on)}
     />
   );
 }

@@ -8,6 +8,8 @@ interface DialogProps {
   title: string;
   onClose: () => void;
   class?: string;
+  /** Whether it shows something that cannot be shown again. */
+  isPrecious?: boolean;
   children: ComponentChildren;
 }
 
@@ -22,6 +24,8 @@ export function Dialog({ title, onClose, children, ...rest }: DialogProps) {
   }, []);
   // `close` comes late, when this dialog may be gone and another open. `cancel` comes at once, but not always.
   const dismiss = (event: Event) => event.target === dialog.current && onClose();
+  // A stray click beside it must lose nothing.
+  const isWrittenIn = useRef(false);
   return (
     <dialog
       ref={dialog}
@@ -30,7 +34,8 @@ export function Dialog({ title, onClose, children, ...rest }: DialogProps) {
       tabIndex={-1}
       onCancel={dismiss}
       onClose={dismiss}
-      onMouseDown={dismiss}
+      onInput={(event) => (isWrittenIn.current ||= Boolean((event.target as Element).closest("form")))}
+      onMouseDown={(event) => !rest.isPrecious && !isWrittenIn.current && dismiss(event)}
     >
       <div class="dialog-body">
         <header>
