@@ -1,13 +1,25 @@
 // Nothing is granted by accident, nothing that was written is lost, and nothing is shown other than it is.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Mac } from "./support/mac.js";
-import { button, composer, details, inspector, link, openTab, queue, send, transcript, visit } from "./support/page.js";
+import {
+  button,
+  composer,
+  details,
+  inspector,
+  link,
+  openTab,
+  queue,
+  send,
+  sidebar,
+  transcript,
+  visit,
+} from "./support/page.js";
 import { counts, eventually, sees } from "./support/waiting.js";
-import { world } from "./support/world.js";
+import { PHONE, world } from "./support/world.js";
 
 const holds = (field, text) => eventually(async () => assert.equal(await field.inputValue(), text));
 
@@ -194,4 +206,105 @@ test("an unknown effect's details show its command, and a fork at its row has it
   await sees(transcript(page), "Forked from");
   const fork = page.url().split("/c/")[1];
   assert.equal((await server.entries(fork)).at(-1).kind, "tool_result");
+});
+
+test("a removed tool blocks no save, and no script is called running while no tool can run", async (t) => {
+  const tool = '{ name: "greet", description: "Greets", parameters: { type: "object" }, execute: () => "Hello" }';
+  const prepare = (made) => made.write("extensions/hello.js", `export default { tools: [${tool}] };`);
+  const { server, open } = await world(t, { prepare });
+  const id = await server.create();
+  await server.configure(id, { needs_approval: ["greet"] });
+  const page = await open("extensions");
+  await sees(page, /^Running$/);
+  server.write("extensions/bad.js", "throw new Error('Broken');");
+  await sees(page, "until bad is mended");
+  await counts(page.getByText(/^Running$/), 0);
+
+  for (const name of ["hello", "bad"]) rmSync(join(server.home, `extensions/${name}.js`));
+  await visit(page, `c/${id}/settings`);
+  await sees(inspector(page), "Not installed");
+  await page.getByLabel("bash needs approval").check();
+  await sees(inspector(page), "saving drops it");
+  await button(page, "Save changes").click();
+  await sees(page, "Saved.");
+  assert.deepEqual((await server.api("GET", `/conversations/${id}/settings`)).needs_approval, ["bash"]);
+});
+
+test("forks can be told apart, a budget of 0 is shown, and a cost says what it leaves out", async (t) => {
+  const { server, model, open, talked } = await world(t, {
+    config: "[providers.mock.models.small]\nprice = { input = 1000, output = 0 }",
+  });
+  const id = await talked(undefined, "One");
+  await server.configure(id, { model: "mock/large" });
+  await Promise.all([server.ask(id, "Again"), model.answer("Two")]);
+  for (let forks = 0; forks < 4; forks++) await server.fork(id);
+  await server.configure(id, { budget: { tokens: 0 } });
+  const page = await open(`c/${id}/usage`);
+  const titles = sidebar(page).locator("a .truncate", { hasText: "Question 1" });
+  await counts(titles, 5);
+  assert.equal(new Set(await titles.allTextContents()).size, 5);
+  await sees(inspector(page), /Tokens spent: [\d,]+ of 0/);
+  await sees(inspector(page), "Nothing is counted for mock/large");
+});
+
+test("a run keeps its name behind a hundred later submissions", async (t) => {
+  const { server, model, open, talked } = await world(t);
+  const id = await talked("busy", "One");
+  await server.submit(id, "Hold on");
+  await model.next();
+  for (let index = 0; index < 100; index++) {
+    const { id: queued } = await server.submit(id, "Never mind");
+    await server.api("DELETE", `/conversations/${id}/submissions/${queued}`);
+  }
+  const page = await open(`c/${id}/tasks`);
+  await sees(inspector(page), "Question 1");
+});
+
+test("a small phone fits a long model name, a run with a full queue, and schedules", async (t) => {
+  const { server, model, open, talked } = await world(t);
+  const id = await talked("A-long-name-".repeat(6), "One");
+  await server.configure(id, { model: `mock/${"a-very-long-name-".repeat(5)}` });
+  const schedule = {
+    text: "unbroken".repeat(12),
+    cron: "0,5,10,15,20,25,30,35,40,45,50,55 9 1 1 *",
+    time_zone: "America/Argentina/Buenos_Aires",
+  };
+  await server.api("POST", `/conversations/${id}/schedules`, schedule);
+  await server.submit(id, "Begin");
+  await model.next();
+  for (let index = 0; index < 8; index++) await server.submit(id, `Queued input number ${index}`);
+  const page = await open(`c/${id}`, { ...PHONE, viewport: { width: 320, height: 568 } });
+  const cutOff = (selector) =>
+    page.locator(selector).evaluateAll((all) =>
+      all
+        .filter((element) => {
+          const { left, right, bottom } = element.getBoundingClientRect();
+          return left < 0 || right > 320 || bottom > 568 || element.scrollWidth > element.clientWidth + 1;
+        })
+        .map((element) => element.outerHTML.slice(0, 120)),
+    );
+  await composer(page).fill("One\nmore\nthing\nto\nsay\nhere\nand\nnow");
+  await button(page, "Steer").waitFor();
+  assert.deepEqual(await cutOff(".chat > .bar, .waiting, .composer, .composer-bar, .composer-bar > .button"), []);
+  assert((await transcript(page).boundingBox()).height >= 80);
+  await visit(page, "schedules");
+  await sees(page, "Buenos_Aires");
+  assert.deepEqual(await cutOff(".page-heading .button, .record, .record-text, .record .button"), []);
+});
+
+test("a schedule whose reply is lost is made once", async (t) => {
+  const { server, open } = await world(t);
+  await server.create("diary");
+  const page = await open("schedules");
+  const dialog = page.getByRole("dialog");
+  await page.route("**/conversations/*/schedules", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await link(sidebar(page), "diary").waitFor();
+  await button(page, "New schedule").click();
+  await dialog.getByLabel("Message").fill("Water the plants");
+  await dialog.getByLabel("When").fill(`${new Date().getFullYear() + 2}-03-01T09:00`);
+  await button(dialog, "Schedule").click();
+  await sees(page.getByRole("alert"), "cannot be reached");
+  await button(dialog, "Schedule").click();
+  await counts(dialog, 0);
+  assert.equal((await server.api("GET", "/schedules")).items.length, 1);
 });

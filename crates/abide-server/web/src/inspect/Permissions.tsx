@@ -70,7 +70,15 @@ export function ToolTable(props: {
           return (
             <tr key={name}>
               <td class="mono">{name}</td>
-              <td>{isEdited(name) ? <Badge>Not saved</Badge> : <Ruling ruling={ruling} />}</td>
+              <td>
+                {isEdited(name) ? (
+                  <Badge tone={ruling ? undefined : "warn"}>
+                    {ruling ? "Not saved" : "Not installed, so saving drops it"}
+                  </Badge>
+                ) : (
+                  <Ruling ruling={ruling} />
+                )}
+              </td>
               <td class="center">
                 {floor === "deny" ? (
                   <Lock label={`${name} is denied by ${imposers}`} />

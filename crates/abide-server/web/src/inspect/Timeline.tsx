@@ -1,9 +1,9 @@
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo } from "preact/hooks";
 import { speech } from "../api/chats";
 import { isConversationId, ordinal } from "../api/entries";
 import type { Submission, Task } from "../api/types";
 import { useConversation } from "../state/conversation";
-import { useList, usePages } from "../state/resource";
+import { usePages } from "../state/resource";
 import { linkInto } from "../state/route";
 import { classes } from "../ui/controls";
 import { Badge, Empty, Loaded, Time, useNow } from "../ui/display";
@@ -24,7 +24,7 @@ const keyOf = ({ group, member }: Row) => member?.task.id ?? `above ${group.firs
 export function Timeline({ selected }: { selected?: string }) {
   const { id, path, stored, detail } = useConversation();
   const tasks = usePages<Task>(`${path}/tasks?limit=200`, { cue: stored });
-  const submissions = useList<Submission>(`${path}/submissions?limit=100`, { cue: stored }).value.value ?? [];
+
   const [read, isRoot] = [tasks.value.value, !detail.value.value?.owner];
   const rows = useMemo(
     () =>
@@ -39,6 +39,7 @@ export function Timeline({ selected }: { selected?: string }) {
   // The list is the whole tree's, but a subagent has no task that is older than itself.
   const oldest = read?.pages.at(-1)?.find((task) => !isLive(task));
   const more = read?.more && (!oldest || ordinal(oldest.id) > ordinal(id));
+  const submissions = useInputsSince(oldest);
   const axes = new Map<Group, Axis>();
   const axis = (group: Group) => axes.get(group) ?? axes.set(group, axisOf(group, now)).get(group)!;
 
@@ -75,6 +76,18 @@ export function Timeline({ selected }: { selected?: string }) {
       }
     </Loaded>
   );
+}
+
+/** The submissions, as far back as is needed to name the run of `task`. */
+function useInputsSince(task: Task | undefined): Submission[] {
+  const { path, stored } = useConversation();
+  const pages = usePages<Submission>(`${path}/submissions?limit=100`, { cue: stored });
+  const read = pages.value.value;
+  const submissions = read?.pages.flat() ?? [];
+  useEffect(() => {
+    if (task && read?.more && !inputOf(task, submissions)) void pages.readMore();
+  }, [read, task?.id]);
+  return submissions;
 }
 
 function Heading({ group: { first }, axis, submissions }: { group: Group; axis: Axis; submissions: Submission[] }) {

@@ -26,7 +26,11 @@ export function UsageTab() {
               <Figure
                 name="Cost"
                 value={dollars(ours.cost)}
-                note={all.tokens > 0 && all.cost === 0 ? "No price is known" : inTree(dollars(all.cost))}
+                note={
+                  all.tokens > 0 && all.cost === 0
+                    ? "No price is known"
+                    : [inTree(dollars(all.cost)), leftOut(tree)].filter(Boolean).join(". ")
+                }
               />
             </dl>
             <Section title="Context">
@@ -38,8 +42,10 @@ export function UsageTab() {
             </Section>
             {caps.length > 0 && (
               <Section title="Budget">
-                {!!budget?.tokens && <Meter name="Tokens spent" used={all.tokens} of={budget.tokens} format={count} />}
-                {!!budget?.dollars && (
+                {typeof budget?.tokens === "number" && (
+                  <Meter name="Tokens spent" used={all.tokens} of={budget.tokens} format={count} />
+                )}
+                {typeof budget?.dollars === "number" && (
                   <Meter name="Dollars spent" used={all.cost} of={budget.dollars} format={dollars} />
                 )}
                 {metered && summary?.shared && (
@@ -60,6 +66,11 @@ export function UsageTab() {
   );
 }
 
+function leftOut({ models = {} }: Spending) {
+  const unpriced = Object.entries(models).flatMap(([model, { cost }]) => (cost ? [] : model));
+  return unpriced.length > 0 && `Nothing is counted for ${unpriced.join(", ")}`;
+}
+
 function Meter({
   name,
   used,
@@ -71,7 +82,7 @@ function Meter({
   of: number;
   format: (amount: number) => string;
 }) {
-  const percent = Math.min(100, Math.ceil((100 * used) / of));
+  const percent = used >= of ? 100 : Math.ceil((100 * used) / of);
   return (
     <div class={percent > 85 ? "meter warn" : "meter good"}>
       <div role="meter" aria-label={name} aria-valuenow={percent}>

@@ -13,8 +13,14 @@ export function ExtensionsPage() {
         {(extensions) => {
           const scripts = extensions.filter(({ script }) => script);
           const others = extensions.filter(({ script, tools }) => !script && tools.length > 0);
+          const blocker = scripts.find(({ error, stale }) => error && !stale);
           return (
             <>
+              {blocker && (
+                <Callout tone="bad">
+                  No tool can run, of any extension, until {blocker.name} is mended or deleted.
+                </Callout>
+              )}
               <Section title="Scripts">
                 {scripts.length === 0 ? (
                   <div class="card">
@@ -25,7 +31,7 @@ export function ExtensionsPage() {
                 ) : (
                   <ul class="card">
                     {scripts.map((script) => (
-                      <Script key={script.name} script={script} />
+                      <Script key={script.name} script={script} isHeld={Boolean(blocker)} />
                     ))}
                   </ul>
                 )}
@@ -52,7 +58,7 @@ const Tools = ({ names }: { names: string[] }) => (
   <p class="hint chips">{names.length === 0 ? "No tools" : names.map((name) => <code key={name}>{name}</code>)}</p>
 );
 
-function Script({ script: { name, tools, error, stale } }: { script: ExtensionSummary }) {
+function Script({ script: { name, tools, error }, isHeld }: { script: ExtensionSummary; isHeld: boolean }) {
   return (
     <li class="record">
       <Icon name="plug" />
@@ -60,10 +66,10 @@ function Script({ script: { name, tools, error, stale } }: { script: ExtensionSu
         <h3>{name}</h3>
         <Tools names={tools} />
       </div>
-      {error ? (
-        <Badge tone={stale ? "warn" : "bad"}>{stale ? "Last good version runs" : "No tool runs"}</Badge>
+      {isHeld ? (
+        <Badge tone={error ? "bad" : "warn"}>No tool runs</Badge>
       ) : (
-        <Badge tone="good">Running</Badge>
+        <Badge tone={error ? "warn" : "good"}>{error ? "Last good version runs" : "Running"}</Badge>
       )}
       {error && (
         <Callout tone="bad">

@@ -1,5 +1,5 @@
-import { useState } from "preact/hooks";
-import { api, v1 } from "../api/client";
+import { useRef, useState } from "preact/hooks";
+import { api, asApiError, fetchPages, v1 } from "../api/client";
 import type { Schedule } from "../api/types";
 import { OlderConversations } from "../shell/ConversationList";
 import { Page } from "../shell/Page";
@@ -89,6 +89,23 @@ function ScheduleRow({ schedule }: { schedule: Schedule }) {
   );
 }
 
+const allSchedules = async () => (await fetchPages<Schedule>(v1`/schedules?limit=100`, Infinity)).pages.flat();
+
+/** Adds a schedule. A request for one has no id, so after a lost reply it looks for what that request made. */
+function useAddOnce() {
+  const unanswered = useRef<{ request: string; before: Set<string> }>(undefined);
+  return async (conversation: string, body: { text: string }) => {
+    const [request, present] = [JSON.stringify([conversation, body]), await allSchedules()];
+    const before = unanswered.current?.request === request ? unanswered.current.before : undefined;
+    const isAlike = (schedule: Schedule) => schedule.conversation === conversation && schedule.text === body.text;
+    if (before && present.some((schedule) => isAlike(schedule) && !before.has(schedule.id))) return;
+    await api.post(v1`/conversations/${conversation}/schedules`, body).catch((error: unknown) => {
+      if (asApiError(error).isTransient) unanswered.current = { request, before: new Set(present.map(({ id }) => id)) };
+      throw error;
+    });
+  };
+}
+
 function NewSchedule({ onClose }: { onClose: () => void }) {
   const [repeats, setRepeats] = useState(false);
   const conversations = useArrivalOrder(
@@ -96,11 +113,12 @@ function NewSchedule({ onClose }: { onClose: () => void }) {
     ({ id }) => id,
   );
   const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const addOnce = useAddOnce();
   const add = (value: FormValues) => {
     const when = repeats
       ? { cron: value("cron"), time_zone: value("zone") }
       : { at: new Date(value("at")).getTime(), time_zone: ownZone };
-    return act(() => api.post(v1`/conversations/${value("conversation")}/schedules`, { text: value("text"), ...when }));
+    return act(() => addOnce(value("conversation"), { text: value("text"), ...when }));
   };
   return (
     <FormDialog title="New schedule" action="Schedule" onSubmit={add} onClose={onClose}>

@@ -40,12 +40,15 @@ function ticked(list: string[], ticks: Record<string, boolean>) {
 /** The settings that the edits replace. */
 export function changesOf(settings: Settings, edits: Edits | undefined, installed: string[]): SettingsChanges {
   const { values, budget, offered, gated } = edits ?? {};
-  const tools = offered && ticked(settings.tools ?? installed, offered);
+  // The server refuses a list that names a tool which has been removed.
+  const listOf = (list: string[], ticks: Record<string, boolean>) =>
+    ticked(list, ticks).filter((name) => installed.includes(name));
+  const tools = offered && listOf(settings.tools ?? installed, offered);
   return {
     ...values,
     ...(budget && { budget: { ...settings.budget, ...budget } }),
     // Without a list, tools that are installed later are offered too.
     ...(tools && { tools: installed.every((name) => tools.includes(name)) ? null : tools }),
-    ...(gated && { needs_approval: ticked(settings.needs_approval ?? [], gated) }),
+    ...(gated && { needs_approval: listOf(settings.needs_approval ?? [], gated) }),
   };
 }
