@@ -2,6 +2,7 @@
 //!
 //! Applications normally depend on `abide`, which re-exports what they need from here.
 
+pub mod awake;
 mod clock;
 pub mod copy;
 mod document;

@@ -95,6 +95,7 @@ impl Compaction {
 
 impl Task for Compaction {
     const KIND: &str = "abide.compaction";
+    const WAKES_IF_CLOCK_WAS_AHEAD: bool = true;
     type Output = Compacted;
 
     async fn step(self, task: &mut TaskContext) -> Result<Step<Self>> {

@@ -105,6 +105,7 @@ impl Generation {
 
 impl Task for Generation {
     const KIND: &str = "abide.generation";
+    const WAKES_IF_CLOCK_WAS_AHEAD: bool = true;
     type Output = ();
 
     /// Each step does its reading first, and goes to the gate just before a hook runs or a request is sent.

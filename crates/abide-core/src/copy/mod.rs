@@ -41,7 +41,7 @@ pub(crate) use self::{
 };
 use crate::{
     Error,
-    storage::{Item, Storage},
+    storage::{Item, Items, Storage, StorageError},
 };
 
 /// How many numbers of each tree a copy leaves to its original, so that the two give out no id or idempotency key alike.
@@ -53,8 +53,23 @@ const ITEMS_AHEAD: usize = 32;
 /// Passes everything that a store holds at one moment to `take`, while others go on writing.
 pub async fn each_item<E: From<Error>>(
     storage: &dyn Storage,
-    mut take: impl AsyncFnMut(Item) -> Result<(), E>,
+    take: impl AsyncFnMut(Item) -> Result<(), E>,
 ) -> Result<(), E> {
+    pass_on(|items| storage.dump(items), take).await
+}
+
+/// Like [`each_item`], but for a damaged store: it passes what can be read, and returns a line for each loss.
+pub async fn salvage<E: From<Error>>(
+    storage: &dyn Storage,
+    take: impl AsyncFnMut(Item) -> Result<(), E>,
+) -> Result<Vec<String>, E> {
+    pass_on(|items| storage.salvage(items), take).await
+}
+
+async fn pass_on<T, E: From<Error>, F: Future<Output = Result<T, StorageError>>>(
+    read: impl FnOnce(Items) -> F,
+    mut take: impl AsyncFnMut(Item) -> Result<(), E>,
+) -> Result<T, E> {
     let (items, mut received) = tokio::sync::mpsc::channel(ITEMS_AHEAD);
     let take_all = async move {
         while let Some(item) = received.recv().await {
@@ -62,6 +77,6 @@ pub async fn each_item<E: From<Error>>(
         }
         Ok::<_, E>(())
     };
-    let (read, taken) = tokio::join!(storage.dump(items), take_all);
+    let (read, taken) = tokio::join!(read(items), take_all);
     taken.and(read.map_err(|error| Error::from(error).into()))
 }

@@ -51,6 +51,8 @@ struct Tried {
     since: Option<((u64, Lease), Instant)>,
     /// Since when each due tree has been left to another process, by id and version.
     given_way: BTreeMap<(TreeId, u64), Instant>,
+    /// The latest time that the clock has shown.
+    latest: Option<Timestamp>,
 }
 
 impl Poller {
@@ -146,7 +148,10 @@ impl Shared {
             return Ok(false);
         }
         let mail = (self.is_resumed() || observing || !self.steps.is_empty()) && self.deliver_mail().await?;
-        Ok((self.is_resumed() && self.take_due(&mut tried).await?) || mail)
+        if !self.is_resumed() {
+            return Ok(mail);
+        }
+        Ok(mail | self.take_due(&mut tried).await? | self.follow_setback(&mut tried.latest).await?)
     }
 
     /// Reloads observed trees that another process has changed. Returns whether any tree is observed.

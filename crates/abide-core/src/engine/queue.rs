@@ -52,6 +52,8 @@ struct Waiting {
 pub(super) struct Loose {
     pub(super) posts: Vec<Mail>,
     pub(super) collected: Vec<(TreeId, MailId)>,
+    /// Whether a batch is to be written even if it is empty.
+    pub(super) is_probe: bool,
     /// Callers waiting for all of the above, each with whether it is patient.
     waiters: Vec<(oneshot::Sender<Result<(), Error>>, bool)>,
 }
@@ -97,10 +99,19 @@ impl Queue {
 
     /// Stores mail, if any, and returns once it and everything loose before it is flushed.
     pub(super) async fn flush(&self, mail: Option<Mail>, patient: bool) -> Result<(), Error> {
+        self.flush_with(|loose| loose.posts.extend(mail), patient).await
+    }
+
+    /// Returns once a batch has been flushed, be it an empty one.
+    pub(super) async fn probe(&self) -> Result<(), Error> {
+        self.flush_with(|loose| loose.is_probe = true, false).await
+    }
+
+    async fn flush_with(&self, add: impl FnOnce(&mut Loose), patient: bool) -> Result<(), Error> {
         let (sender, receiver) = oneshot::channel();
         {
             let loose = &mut self.waiting.lock().loose;
-            loose.posts.extend(mail);
+            add(loose);
             loose.waiters.push((sender, patient));
         }
         self.wake.notify_one();

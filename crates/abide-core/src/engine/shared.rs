@@ -19,7 +19,10 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{EngineBuilder, Report, mail::Admit, meters::Meters, poller::Poller, queue::Queue, residents::Residents};
+use super::{
+    EngineBuilder, Report, health::Health, mail::Admit, meters::Meters, poller::Poller, queue::Queue,
+    residents::Residents,
+};
 use crate::{
     Clock, Error, TaskDefinition, TaskRecord, TreeId,
     storage::{Lease, Storage, StorageError},
@@ -40,6 +43,7 @@ pub(crate) struct Shared {
     pub(super) queue: Queue,
     pub(super) poller: Poller,
     pub(super) meters: Meters,
+    pub(super) health: Health,
     pub(super) steps: TaskTracker,
     pub(super) next_step: AtomicU64,
     pub(super) probation: Arc<Semaphore>,
@@ -81,6 +85,7 @@ impl Shared {
             queue: Queue::default(),
             poller: Poller::default(),
             meters: Meters::default(),
+            health: Health::default(),
             steps: TaskTracker::new(),
             next_step: AtomicU64::new(0),
             probation: Arc::new(Semaphore::new(1)),

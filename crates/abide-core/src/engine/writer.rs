@@ -24,7 +24,7 @@ impl Shared {
             let lease = self.adopt_lease();
             let (trees, writes): (Vec<_>, Vec<_>) = self.queue.take_writes(candidates).into_values().unzip();
             let (posts, collected) = (std::mem::take(&mut loose.posts), std::mem::take(&mut loose.collected));
-            if !(writes.is_empty() && posts.is_empty() && collected.is_empty()) {
+            if loose.is_probe || !(writes.is_empty() && posts.is_empty() && collected.is_empty()) {
                 number += 1;
                 let batch = Arc::new(Batch { number, lease, writes, posts, collected });
                 let span = tracing::trace_span!("flush", number, trees = trees.len());
@@ -48,6 +48,7 @@ impl Shared {
             let cause = match written.unwrap_or_else(|panic| Err(panicked(panic))) {
                 Ok(verdicts) if verdicts.len() == batch.writes.len() => {
                     self.queue.set_trouble(None);
+                    self.health.note_write(None);
                     self.meters.count_flush(started.elapsed());
                     return verdicts;
                 }
@@ -55,6 +56,7 @@ impl Shared {
                 Err(cause) => cause,
             };
             self.meters.count_storage_error();
+            self.health.note_write(Some(&cause));
             if started.elapsed() >= PATIENCE {
                 self.tell_trouble(cause, trees, loose);
             }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Json, SendSignal, Signal, Sleep, TaskId, TaskRecord, TaskState, Tx, Wake,
+    Error, Json, SendSignal, Signal, Sleep, TaskId, TaskRecord, TaskState, Timestamp, Tx, Wake,
     tx::{check_key, check_size},
 };
 
@@ -103,6 +103,22 @@ impl Tx<'_> {
 
     pub(super) fn fire_deadlines(&mut self) {
         while let Some((_, number)) = self.records.tasks.next_deadline().filter(|(at, _)| *at <= self.now) {
+            self.end_sleep(number);
+        }
+    }
+
+    /// Ends the sleeps that were worked out by a clock that was ahead.
+    pub(crate) fn end_misdated_sleeps(&mut self) {
+        let live = Vec::from_iter(self.records.tasks.all_live().map(|task| task.id.number));
+        live.into_iter().for_each(|number| self.end_sleep_if_misdated(number));
+    }
+
+    pub(super) fn end_sleep_if_misdated(&mut self, number: u64) {
+        let Some(task) = self.records.tasks.live(number) else { return };
+        if matches!(task.state, TaskState::Sleeping(Sleep { until: Some(_), .. }))
+            && task.trail.last().is_some_and(|step| step.at.since(self.now) > Timestamp::MAX_SKEW)
+            && self.shared.definition(&task.kind).is_some_and(|code| code.wakes_if_clock_was_ahead)
+        {
             self.end_sleep(number);
         }
     }

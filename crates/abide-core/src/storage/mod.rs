@@ -10,6 +10,7 @@ mod dump;
 mod erasure;
 #[cfg(feature = "testing")]
 mod faulty;
+mod flush;
 mod memory;
 mod query;
 
@@ -24,6 +25,7 @@ pub use self::{
     batch::{Activity, Batch, Blob, DocumentWrite, Mail, ProgressChunk, ProgressWrite, TreeWrite, Verdict},
     dump::{Item, Items, Survey},
     erasure::Erasure,
+    flush::flush_file,
     memory::Memory,
     query::{
         Due, EntryQuery, Found, Holder, Key, Load, Loaded, MailState, Order, Page, Refresh, StoredConversation,
@@ -70,6 +72,8 @@ pub trait Storage: Send + Sync + 'static {
     ///
     /// One batch is written at a time. After an error the same batch is passed again. If it was stored after all,
     /// as its [`number`](Batch::number) shows, this returns the first verdicts and changes nothing.
+    ///
+    /// An empty batch is a [check of health](crate::Engine::check_health), so it must fail where a small one would.
     ///
     /// Callers hear of trouble only through an error, so give up on a write that hangs.
     async fn write(&self, batch: Arc<Batch>) -> Result<Vec<Verdict>, StorageError>;
@@ -149,6 +153,12 @@ pub trait Storage: Send + Sync + 'static {
     /// Sends everything that the store holds, as of one moment and without holding up writers, however slowly it is
     /// taken. Trees come last, by id. It ends early, without an error, if nobody takes the items any more.
     async fn dump(&self, items: Items) -> Result<(), StorageError>;
+
+    /// Like [`dump`](Self::dump), but passes over damage, and returns a line for each thing that was lost to it. What
+    /// it sends is fit to be imported. A backend that cannot read round damage need only dump.
+    async fn salvage(&self, items: Items) -> Result<Vec<String>, StorageError> {
+        self.dump(items).await.map(|()| Vec::new())
+    }
 
     /// Figures for an operator.
     async fn survey(&self) -> Result<Survey, StorageError> {

@@ -51,6 +51,13 @@ impl Plan {
         reader.document(Self::doc().of(timer))?.ok_or_else(|| Error::NotFound(format!("schedule {timer}")))
     }
 
+    /// The first time of its pattern after `moment`, if it has a pattern.
+    fn time_after(&self, moment: Timestamp) -> Result<Option<Timestamp>, Error> {
+        let Some(cron) = &self.cron else { return Ok(None) };
+        let moment = calendar::local(moment, &calendar::zone(&self.time_zone)?)?;
+        Ok(Pattern::parse(cron)?.next(&moment).as_ref().map(calendar::instant))
+    }
+
     pub(super) fn address(timer: TaskId) -> Address {
         Address { scope: Scope::Task(timer), kind: Self::KIND.into(), key: String::new() }
     }
@@ -66,6 +73,7 @@ pub(super) enum Timer {
 impl Task for Timer {
     const KIND: &str = SCHEDULE_TASK;
     const STANDING: bool = true;
+    const WAKES_IF_CLOCK_WAS_AHEAD: bool = true;
     type Output = ();
 
     fn is_effect_free(&self) -> bool {
@@ -95,6 +103,10 @@ impl Task for Timer {
         match Next::of(&Conversation::of(task)?, &plan, now).await {
             Ok(Next::End) => Ok(Step::done(())),
             Ok(Next::Wait) => Ok(Step::sleep(Sleep::until(plan.next_at), Self::Fire)),
+            Ok(Next::Correct(next_at)) => {
+                task.stage(move |tx| tx.edit(Plan::doc(), |plan| plan.next_at = next_at));
+                Ok(Step::sleep(Sleep::until(next_at), Self::Fire))
+            }
             Ok(Next::Fire(firing)) => task.decide(|tx| firing.store(tx, id, Plan::clone(&plan))).await,
             Err(stopping @ (Error::Cancelled | Error::Closed)) => Err(stopping.into()),
             Err(error) => {
@@ -110,6 +122,8 @@ enum Next {
     /// Its author has lost the right to it.
     End,
     Wait,
+    /// Its next time was worked out by a clock that was ahead, and should be this one.
+    Correct(Timestamp),
     Fire(Firing),
 }
 
@@ -118,7 +132,9 @@ impl Next {
         Ok(if rights::has_lapsed(conversation, plan.author.as_ref()).await? {
             Self::End
         } else if now < plan.next_at {
-            Self::Wait
+            // Without the margin, a small step back would repeat the time that has just fired.
+            let is_misdated = plan.time_after(now + Timestamp::MAX_SKEW)?.is_some_and(|time| time < plan.next_at);
+            plan.time_after(now)?.filter(|_| is_misdated).map_or(Self::Wait, Self::Correct)
         } else {
             Self::Fire(Firing { is_unheard: conversation.is_dormant().await?, ..Firing::work_out(plan, now)? })
         })

@@ -346,3 +346,42 @@ async fn a_run_that_a_script_started_keeps_the_same_pace() {
     assert!(process.chat.ask(order).await.unwrap().text.contains("5 minutes away"));
     assert!(process.all().await.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_schedule_recovers_from_a_clock_that_was_a_year_ahead() {
+    for restarts in [false, true] {
+        let world = World::at("2027-01-04T08:01Z");
+        let mut process = world.start().await;
+        process.create("Look.", cron("*/5 * * * *")).await;
+        world.move_to(time("2028-01-04T08:01Z"));
+        assert_eq!(process.fired().await.len(), 1);
+        if restarts {
+            process.faults.crash().await;
+        }
+        world.clock.set(time("2027-01-04T08:02Z"));
+        if restarts {
+            process = world.start().await;
+        }
+        process.harness.quiet().await.unwrap();
+        assert_eq!(process.only().await.next_at, time("2027-01-04T08:05Z"));
+        world.move_to(time("2027-01-04T08:05Z"));
+        assert_eq!(process.fired().await[1..], ["Mon 2027-01-04 09:05.]\nLook."]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_is_set_back_repeats_no_recent_time_and_brings_no_reminder_forward() {
+    let world = World::at("2027-01-04T08:01Z");
+    let process = world.start().await;
+    process.create("Look.", cron("*/5 * * * *")).await;
+    world.move_to(time("2027-01-04T08:05Z"));
+    assert_eq!(process.fired().await.len(), 1);
+    for now in ["2027-01-04T08:03Z", "2027-01-04T08:06Z"] {
+        world.clock.set(time(now));
+        assert_eq!(process.fired().await.len(), 1);
+    }
+    process.tool(json!({ "text": "Tea.", "at": "17:00" })).await;
+    world.clock.set(time("2027-01-03T08:01Z"));
+    assert_eq!(process.fired().await.len(), 1);
+    assert_eq!(process.all().await[1].next_at, time("2027-01-04T16:00Z"));
+}

@@ -2,7 +2,11 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use abide::{Harness, operations::Pruned};
+use abide::{
+    Harness,
+    core::{Clock, SystemClock},
+    operations::Pruned,
+};
 
 use crate::{commands::prune::describe, setup::Period, terminal};
 
@@ -20,8 +24,8 @@ pub(super) async fn keep_pruning(harness: &Harness, period: Option<Period>) -> I
             Ok(pruned) => terminal::note(describe(pruned)),
             Err(error) => terminal::warning(format_args!("Retention failed, and will be tried again: {error}")),
         }
-        // The wall clock, since timers stand still while a laptop sleeps.
-        let next = harness.now() + (period / 4).min(DAY);
-        abide::core::Clock::sleep_until(&abide::core::SystemClock, next).await;
+        // Timers stand still while a laptop sleeps, and the time of day may be set back.
+        let pause = (period / 4).min(DAY);
+        let _ = tokio::time::timeout(pause, SystemClock.sleep_until(harness.now() + pause)).await;
     }
 }

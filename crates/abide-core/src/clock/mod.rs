@@ -1,21 +1,24 @@
 //! Wall time, behind a trait so that tests can move it.
 
-use std::{
-    ops::Add,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+mod system;
+
+use std::{ops::Add, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+pub use self::system::SystemClock;
+
 /// Milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    /// How far ahead of the clock a stored time may lie, through skew or a small correction, and still count as right.
+    pub const MAX_SKEW: Duration = Duration::from_mins(10);
+
     /// The time from `earlier` until this moment, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
@@ -45,16 +48,6 @@ pub trait Clock: Send + Sync + 'static {
     }
 }
 
-/// The operating system's clock.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct SystemClock;
-
-impl Clock for SystemClock {
-    fn now(&self) -> Timestamp {
-        Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-    }
-}
-
 /// A clock that moves only when told to. Clones share one time.
 #[derive(Clone, Debug)]
 pub struct ManualClock(Arc<watch::Sender<Timestamp>>);
@@ -68,6 +61,11 @@ impl ManualClock {
     /// Moves the clock forward, waking whatever falls due.
     pub fn advance(&self, by: Duration) {
         self.0.send_modify(|now| *now = *now + by);
+    }
+
+    /// Sets the clock, even back.
+    pub fn set(&self, now: Timestamp) {
+        self.0.send_replace(now);
     }
 }
 
