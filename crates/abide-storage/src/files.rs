@@ -7,6 +7,8 @@ use std::{
     path::Path,
 };
 
+use abide_core::storage::flush_file;
+
 /// Options for writing a file that, if it is new, only its owner can use.
 pub(crate) fn private_file() -> OpenOptions {
     let mut options = File::options();
@@ -24,7 +26,7 @@ pub(crate) fn create_private_directory(path: &Path) -> io::Result<()> {
 
 /// Makes the name of a file or directory survive a power loss.
 pub(crate) fn flush_name(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |directory| File::open(directory)?.sync_all())
+    path.parent().map_or(Ok(()), |directory| flush_file(&File::open(directory)?))
 }
 
 /// Turns "not found" into `None`.

@@ -4,6 +4,8 @@
 //! Each is behind the feature of its name, and implements [`abide_core::storage::Storage`].
 
 #[cfg(any(feature = "jsonl", feature = "sqlite"))]
+mod anchor;
+#[cfg(any(feature = "jsonl", feature = "sqlite"))]
 mod fault;
 #[cfg(any(feature = "jsonl", feature = "sqlite"))]
 mod files;

@@ -9,7 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use abide_core::{BlobId, storage::Blob};
+use abide_core::{
+    BlobId,
+    storage::{Blob, flush_file},
+};
 
 use super::line;
 use crate::{
@@ -98,7 +101,7 @@ impl Directory {
     fn write_whole(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let partial = self.0.join("log.partial");
         let mut file = private_file().create(true).truncate(true).open(&partial)?;
-        if let Err(error) = file.write_all(bytes).and_then(|()| file.sync_all()) {
+        if let Err(error) = file.write_all(bytes).and_then(|()| flush_file(&file)) {
             // The disk may be full, and this is room that we can give back.
             let _ = fs::remove_file(&partial);
             return Err(error.into());

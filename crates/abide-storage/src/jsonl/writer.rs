@@ -17,13 +17,18 @@ use super::{
     replay::{Position, Replay},
 };
 use crate::{
+    anchor::Anchor,
     fault::Result,
     files::{private_file, random_process_id},
 };
 
+/// A block of a usual file system, so that a trial write cannot fit in the rest of the last one.
+const TRIAL_BYTES: usize = 4096;
+
 pub(super) struct Writer {
     directory: Directory,
     log: File,
+    anchor: Anchor,
     position: Position,
     /// Whether the file may go on after `position`.
     has_tail: bool,
@@ -39,7 +44,8 @@ impl Writer {
         let (directory, lock) = Directory::claim(path, me)?;
         let position = Replay::open(directory.clone(), &memory)?.position;
         let log = private_file().open(directory.log())?;
-        let mut writer = Self { directory, log, position, has_tail: true, me, memory, lock: Arc::new(lock) };
+        let anchor = Anchor::at(directory.log())?;
+        let mut writer = Self { directory, log, anchor, position, has_tail: true, me, memory, lock: Arc::new(lock) };
         // This cuts off a torn line, and flushes a whole one whose writer was killed before it could.
         writer.append(b"")?;
         Ok(writer)
@@ -53,6 +59,7 @@ impl Writer {
         if let Some(verdicts) = self.memory.first_verdicts(batch.number) {
             return Ok(verdicts);
         }
+        self.anchor.check()?;
         let mut writes = Vec::new();
         for (write, verdict) in batch.writes.iter().zip(self.memory.judge(batch)?) {
             if verdict == Verdict::Stored {
@@ -67,8 +74,18 @@ impl Writer {
             let line = Line { number, process: self.me, writes, posts, collected }.encode()?;
             self.append(line.as_bytes())?;
             self.position = Position { bytes: self.position.bytes + line.len() as u64, batches: number };
+        } else if batch.writes.is_empty() {
+            self.try_room()?;
         }
         Ok(self.memory.apply(batch)?)
+    }
+
+    /// Writes what looks like a torn line, and takes it back.
+    fn try_room(&mut self) -> io::Result<()> {
+        self.log.lock()?;
+        let written = self.write_and_flush(&[b' '; TRIAL_BYTES]);
+        self.has_tail = true;
+        written.and(self.cut_tail()).and(self.log.unlock())
     }
 
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -1,10 +1,10 @@
 //! Pools of connections, on which everything has a time limit.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use deadpool_postgres::{Manager, Object, Pool};
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool};
 use tokio::time::{Instant, timeout_at};
-use tokio_postgres::{Config, Row, config::TargetSessionAttrs, types::ToSql};
+use tokio_postgres::{Client, Config, Row, SimpleQueryMessage, config::TargetSessionAttrs, types::ToSql};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
@@ -19,12 +19,15 @@ pub(super) const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// For reads whose size only the store knows.
 pub(super) const BULK_LIMIT: Duration = Duration::from_secs(60);
 
+/// How often a pooler must keep two connections on their sessions. Under load, once could be chance.
+const POOLER_TRIALS: usize = 4;
+
 pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// They outrank whatever the server, the database, the role or the URL sets.
 const SETTINGS: &[&str] = &[
     "synchronous_commit=on",
-    r"default_transaction_isolation=read\ committed",
+    "default_transaction_isolation=read committed",
     "lock_timeout=5s",
     "statement_timeout=10min",
     // The server lets go of a machine that has vanished.
@@ -45,6 +48,10 @@ const SETTINGS: &[&str] = &[
 pub(super) struct Connector {
     config: Config,
     tls: MakeRustlsConnect,
+    /// Each as `NAME=VALUE`.
+    settings: Arc<[String]>,
+    /// Whether settings are made by a statement, since a pooler does not pass on those that come with a connection.
+    is_pooled: bool,
 }
 
 impl Connector {
@@ -54,12 +61,11 @@ impl Connector {
         config.ssl_mode(mode);
         let own = [
             format!("search_path=\"{}\"", url.schema),
-            format!("default_transaction_read_only={read_only}"),
             format!("idle_in_transaction_session_timeout={}", url.lease.as_millis()),
         ];
-        let settings = SETTINGS.iter().copied().chain(own.iter().map(String::as_str));
-        let options: String = settings.map(|setting| format!(" -c {setting}")).collect();
-        config.options(format!("{}{options}", url.config.get_options().unwrap_or_default()));
+        // This is never switched off: an administrator who has frozen the database must be obeyed.
+        let guard = read_only.then_some("default_transaction_read_only=on");
+        let settings = SETTINGS.iter().copied().chain(guard).map(String::from).chain(own).collect();
         if config.get_application_name().is_none() {
             config.application_name("abide");
         }
@@ -71,14 +77,61 @@ impl Connector {
         if !read_only {
             config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
-        Ok(Self { config, tls })
+        Ok(Self { config, tls, settings, is_pooled: false })
+    }
+
+    /// The same for a pooler, which must give each connection a session of its own.
+    pub(super) async fn through_pooler(self) -> Result<Self> {
+        let check = async {
+            let (first, second) = (self.bare_client().await?, self.bare_client().await?);
+            let sessions = [session_of(&first).await?, session_of(&second).await?];
+            // A pooler that shares sessions gives both the same one, or hands them round.
+            let mut are_own = sessions[0] != sessions[1];
+            for _ in 0..POOLER_TRIALS {
+                are_own &= session_of(&second).await? == sessions[1] && session_of(&first).await? == sessions[0];
+            }
+            if are_own { Ok(()) } else { Err(Fault::SharedSessions) }
+        };
+        timeout_at(Instant::now() + TIME_LIMIT, check).await.map_err(|_| no_answer())??;
+        Ok(Self { is_pooled: true, ..self })
+    }
+
+    /// One that sets nothing, and so leaves nothing behind in a session that others get next.
+    async fn bare_client(&self) -> Result<Client> {
+        let (client, connection) = self.config.connect(self.tls.clone()).await?;
+        tokio::spawn(connection);
+        Ok(client)
     }
 
     /// Connections are made when first needed, and again when they break.
     pub(super) fn pool(&self, size: usize) -> Result<Connections> {
-        let pool = Pool::builder(Manager::new(self.config.clone(), self.tls.clone())).max_size(size).build();
-        pool.map(Connections).map_err(|error| Fault::Unusable(error.to_string()))
+        let builder = |config| Pool::builder(Manager::new(config, self.tls.clone())).max_size(size);
+        let mut config = self.config.clone();
+        let builder = if self.is_pooled {
+            builder(config).post_create(make_settings(self.settings.clone()))
+        } else {
+            let options: String = self.settings.iter().map(|it| format!(" -c {}", it.replace(' ', r"\ "))).collect();
+            config.options(format!("{}{options}", self.config.get_options().unwrap_or_default()));
+            builder(config)
+        };
+        builder.build().map(Connections).map_err(|error| Fault::Unusable(error.to_string()))
     }
+}
+
+fn make_settings(settings: Arc<[String]>) -> Hook {
+    let sql = "SELECT set_config(split_part(it, '=', 1), split_part(it, '=', 2), false) FROM unnest($1::text[]) AS it";
+    Hook::async_fn(move |client, _| {
+        let settings = settings.clone();
+        Box::pin(async move { client.execute(sql, &[&&*settings]).await.map(drop).map_err(HookError::Backend) })
+    })
+}
+
+/// The id of the server's process. The statement is not prepared, which would need a session.
+async fn session_of(client: &Client) -> Result<Option<String>> {
+    Ok(client.simple_query("SELECT pg_backend_pid()").await?.iter().find_map(|message| match message {
+        SimpleQueryMessage::Row(row) => row.try_get(0).ok()?.map(String::from),
+        _ => None,
+    }))
 }
 
 pub(super) struct Connections(Pool);
@@ -90,7 +143,7 @@ impl Connections {
         let client = self.take(deadline).await?;
         let answer = timeout_at(deadline, async { client.query(&client.prepare_cached(sql).await?, parameters).await });
         let rows = answer.await.map_err(|_| no_answer()).and_then(|rows| Ok(rows?));
-        if matches!(rows, Err(Fault::Unavailable(_) | Fault::Unusable(_))) {
+        if !matches!(rows, Ok(_) | Err(Fault::Raced(_))) {
             // It may lead nowhere, or to a server that is no longer the primary.
             drop(Object::take(client));
         }

@@ -3,18 +3,23 @@
 use std::error::Error as _;
 
 use abide_core::storage::StorageError;
-use deadpool_postgres::PoolError;
+use deadpool_postgres::{HookError, PoolError};
 use tokio_postgres::Error;
 
 use super::PostgresUrl;
 
 pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
 
+const READ_ONLY: &str = "connect to the primary, or wait until default_transaction_read_only is off again";
+
 /// A failure that does not know yet which store it is about. Each text has its remedy.
 #[derive(Clone, Debug)]
 pub(super) enum Fault {
     /// The transaction lost a race, and can be tried again at once.
     Raced(String),
+    /// Something on the way refused or dropped the settings that a connection starts with.
+    SettingsLost(String),
+    SharedSessions,
     Unavailable(String),
     Unusable(String),
 }
@@ -36,6 +41,13 @@ impl Fault {
         match self {
             Self::Raced(why) | Self::Unavailable(why) => {
                 StorageError::Unavailable(format!("cannot use the store {url} now: {why}"))
+            }
+            Self::SettingsLost(why) => {
+                Self::Unusable(format!("{why}; leave `options` out of the URL, or connect without the pooler")).at(url)
+            }
+            Self::SharedSessions => {
+                let why = "its pooler shares sessions among connections; set pool_mode to session, or connect directly";
+                Self::Unusable(why.into()).at(url)
             }
             Self::Unusable(why) => StorageError::Unusable(format!("cannot use the store {url}: {why}")),
         }
@@ -70,8 +82,9 @@ impl From<Error> for Fault {
             "42501" => "grant this user CREATE on the database, or make it the owner of the schema",
             "53100" => "free some space on the database's disk",
             "53300" => "raise max_connections; each process needs up to ten",
-            "25006" => "connect to the primary",
-            "08P01" if what.contains("startup parameter") => "connect directly, not through a pooler",
+            "25006" => READ_ONLY,
+            "" if what.contains("does not allow writes") => READ_ONLY,
+            "08P01" if what.contains("startup parameter") => return Self::SettingsLost(what),
             "55P03" => "another session holds a lock; see pg_stat_activity",
             "" if what.contains("TLS") => {
                 "give sslrootcert the file of the server's authority, or choose another sslmode if the network is safe"
@@ -86,7 +99,7 @@ impl From<Error> for Fault {
 impl From<PoolError> for Fault {
     fn from(error: PoolError) -> Self {
         match error {
-            PoolError::Backend(error) => error.into(),
+            PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => error.into(),
             PoolError::Closed => Self::closed(),
             error => Self::Unavailable(error.to_string()),
         }

@@ -3,12 +3,9 @@
 //! The database's clock says when others may take over. This process counts the same span from before it asked, less a
 //! margin, so it always gives up first, and its own time of day need not be right.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::Duration};
 
-use abide_core::{TreeId, storage::Lease};
+use abide_core::{SystemClock, TreeId, storage::Lease};
 use parking_lot::Mutex;
 use tokio::{
     sync::{oneshot, watch},
@@ -33,17 +30,17 @@ struct Term {
     deadline: Deadline,
 }
 
-/// On two clocks, because the monotonic one stands still while the machine is suspended.
+/// On two clocks, because that of timers stands still while the machine sleeps. Neither can be set.
 #[derive(Clone, Copy)]
-struct Deadline(Instant, SystemTime);
+struct Deadline(Instant, Duration);
 
 impl Deadline {
     fn after(span: Duration) -> Self {
-        Self(Instant::now() + span, SystemTime::now() + span)
+        Self(Instant::now() + span, SystemClock::uptime() + span)
     }
 
     fn has_passed(self) -> bool {
-        Instant::now() >= self.0 || SystemTime::now() >= self.1
+        Instant::now() >= self.0 || SystemClock::uptime() >= self.1
     }
 }
 

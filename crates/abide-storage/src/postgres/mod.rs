@@ -70,9 +70,17 @@ impl Postgres {
     }
 
     async fn connect(url: &PostgresUrl, may_write: bool) -> Result<Self> {
-        let connector = Connector::new(url, !may_write)?;
-        let connections = connector.pool(READERS)?;
-        schema::prepare(&connections, &url.schema, may_write).await?;
+        let mut connector = Connector::new(url, !may_write)?;
+        let mut connections = connector.pool(READERS)?;
+        match schema::prepare(&connections, &url.schema, may_write).await {
+            Err(Fault::SettingsLost(_)) => {
+                connections.close();
+                connector = connector.through_pooler().await?;
+                connections = connector.pool(READERS)?;
+                schema::prepare(&connections, &url.schema, may_write).await?;
+            }
+            prepared => prepared?,
+        }
         let holder = if may_write { Some(Leaseholder::join(connector.pool(1)?, url.lease).await?) } else { None };
         let keeper = holder.clone().map(|holder| {
             let (stop, stopped) = oneshot::channel();

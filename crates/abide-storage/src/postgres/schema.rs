@@ -48,8 +48,7 @@ async fn check_server(client: &impl GenericClient, schema: &str) -> Result<()> {
     let row = client.query_one(sql, &[&schema]).await?;
     // The tables would be made in `public`, which some hosts serve to anyone, and commits might not be flushed.
     if !row.try_get::<_, bool>(2)? {
-        let why = "the session's settings were dropped on the way; connect directly, not through a pooler";
-        return Err(Fault::Unusable(why.into()));
+        return Err(Fault::SettingsLost("the session's settings were dropped on the way".into()));
     }
     match (row.try_get::<_, i32>(0)? / 10_000, row.try_get(1)?) {
         (major @ ..15, _) => {

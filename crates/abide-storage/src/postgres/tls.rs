@@ -31,6 +31,8 @@ pub(super) struct Tls {
     pub roots: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
+    /// Whether the handshake leaves out the name of the host (SNI).
+    pub omits_name: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -100,6 +102,7 @@ pub(super) fn configure(url: &PostgresUrl) -> Result<(SslMode, MakeRustlsConnect
         }
         _ => return Err(Fault::Unusable("give both sslcert and sslkey, or neither".into())),
     };
+    config.enable_sni = !tls.omits_name;
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     let negotiation = match mode {
         Mode::Disable => SslMode::Disable,

@@ -10,6 +10,18 @@ use super::tls::Tls;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(10);
 
+/// Parameters of libpq that change nothing here: text is always UTF-8, TLS is 1.2 or later and never compressed, and
+/// GSSAPI is never tried.
+const WITHOUT_EFFECT: [&str; 7] = [
+    "client_encoding",
+    "gssdelegation",
+    "gssencmode",
+    "gsslib",
+    "krbsrvname",
+    "ssl_min_protocol_version",
+    "sslcompression",
+];
+
 /// Where a PostgreSQL store is: `postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE&…`.
 ///
 /// Beside libpq's usual parameters it takes `schema` (by default `abide`) and `lease` (in seconds, by default 10).
@@ -71,8 +83,9 @@ impl PostgresUrl {
         let (mut tls, mut schema, mut lease) = (Tls::default(), "abide".to_owned(), DEFAULT_LEASE);
         let (mut passed_on, mut shown) = (Vec::new(), Vec::new());
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let (name, value) = parameter.split_once('=').ok_or("a parameter has no value; write & in one as %26")?;
-            let [name, value] = [name, value].map(|text| percent_decode_str(text).decode_utf8_lossy());
+            let (name, raw_value) =
+                parameter.split_once('=').ok_or("a parameter has no value; write & in one as %26")?;
+            let [name, value] = [name, raw_value].map(|text| percent_decode_str(text).decode_utf8_lossy());
             match &*name {
                 "schema" => schema = parse_schema(&value)?,
                 "lease" => lease = parse_lease(&value)?,
@@ -80,16 +93,29 @@ impl PostgresUrl {
                 "sslrootcert" => tls.roots = Some(value.as_ref().into()),
                 "sslcert" => tls.certificate = Some(value.as_ref().into()),
                 "sslkey" => tls.key = Some(value.as_ref().into()),
+                "sslsni" => tls.omits_name = !parse_switch(&name, &value)?,
+                "keepalives_count" => passed_on.push(format!("keepalives_retries={raw_value}")),
+                "fallback_application_name" => passed_on.insert(0, format!("application_name={raw_value}")),
+                "target_session_attrs" if value == "primary" => passed_on.push(format!("{name}=read-write")),
+                "gssencmode" if !["disable", "prefer"].contains(&&*value) => {
+                    return Err("gssencmode must be disable or prefer, as GSSAPI is not supported; use sslmode".into());
+                }
+                "ssl_min_protocol_version" if !["TLSv1", "TLSv1.1", "TLSv1.2"].contains(&&*value) => {
+                    return Err(
+                        "ssl_min_protocol_version can be at most TLSv1.2; have the server insist on more".into()
+                    );
+                }
+                _ if WITHOUT_EFFECT.contains(&&*name) => {}
                 // libpq would use these instead, whereas the driver would try the first host first.
                 "host" | "port" if !place.is_empty() && !place.starts_with('/') => {
                     return Err("give the host and port either before the database or as parameters, not both".into());
                 }
-                _ => passed_on.push(parameter),
+                _ => passed_on.push(parameter.into()),
             }
-            shown.extend((name != "password").then_some(parameter));
+            shown.extend((name != "password").then(|| parameter.to_owned()));
         }
 
-        let join = |credentials: &str, parameters: &[&str]| {
+        let join = |credentials: &str, parameters: &[String]| {
             let (at, mark) =
                 (if credentials.is_empty() { "" } else { "@" }, if parameters.is_empty() { "" } else { "?" });
             format!("{scheme}://{credentials}{at}{place}{mark}{}", parameters.join("&"))
@@ -109,6 +135,13 @@ fn parse_schema(name: &str) -> Result<String, String> {
         Ok(name.into())
     } else {
         Err("schema must be 1 to 63 lower-case letters, digits and underscores".into())
+    }
+}
+
+fn parse_switch(name: &str, value: &str) -> Result<bool, String> {
+    match value {
+        "0" | "1" => Ok(value == "1"),
+        _ => Err(format!("{name} must be 0 or 1")),
     }
 }
 

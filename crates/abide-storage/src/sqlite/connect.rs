@@ -18,6 +18,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
 use super::schema::SCHEMA;
 use crate::{
+    anchor::Anchor,
     fault::{Fault, Result},
     files::{flush_name, if_found, private_file},
 };
@@ -33,6 +34,30 @@ const READER_CACHE_KIB: i64 = 128;
 
 /// No SQLite database is shorter than one page of the smallest size.
 const SMALLEST_DATABASE_BYTES: u64 = 512;
+
+/// How long a file may stay empty while another process makes a store of it.
+const CREATION_TIME: Duration = Duration::from_secs(2);
+
+/// Refuses a store that has lost its content. SQLite would begin it anew, and delete the log that has its last commits.
+pub(super) fn refuse_emptied(path: &Path) -> Result<()> {
+    let database = Database(fs::canonicalize(path).unwrap_or_else(|_| path.into()));
+    let deadline = Instant::now() + CREATION_TIME;
+    loop {
+        // These come first, since a new store has its content before it has either.
+        let (has_log, has_locks) = (database.wal_bytes() > 0, database.sidecar("-locks").exists());
+        let why = match if_found(fs::metadata(path))? {
+            None if has_log => "its file is gone, but its -wal file is there; to begin anew, delete that too",
+            Some(file) if file.len() == 0 && (has_log || has_locks) => {
+                "its file is empty, though it has been used; to begin anew, delete it and its -wal file"
+            }
+            _ => return Ok(()),
+        };
+        if has_log || Instant::now() > deadline {
+            return Err(Fault::Damaged(why.into()));
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+}
 
 /// Creates an empty file, unless something is there. SQLite gives its sidecars the same private mode.
 pub(super) fn create(path: &Path) -> Result<()> {
@@ -80,6 +105,12 @@ impl Database {
     /// SQLite holds no locks on this file, and keeps it for as long as any connection is open.
     pub(super) fn wal(&self) -> io::Result<Wal> {
         fs::File::open(self.sidecar("-wal")).map(Wal)
+    }
+
+    /// The files that all processes must have in common. A connection must be open.
+    pub(super) fn anchors(&self) -> Result<[Anchor; 3]> {
+        let sidecar = |suffix| Anchor::at(self.sidecar(suffix)).map(Anchor::maybe_empty);
+        Ok([Anchor::at(self.0.clone())?, sidecar("-wal")?, sidecar("-shm")?])
     }
 
     pub(super) fn wal_bytes(&self) -> u64 {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::fault::{Fault, Result};
 
-type Decode = fn(&Connection, &Row) -> Result<Item>;
+pub(super) type Decode = fn(&Connection, &Row) -> Result<Item>;
 
 const TABLES: [(&str, Decode); 11] = [
     ("SELECT * FROM conversations", |_, row| rows::conversation(row).map(Arc::new).map(Item::Conversation)),
@@ -48,11 +48,11 @@ pub(super) fn verify(db: &Connection) -> Result<()> {
     if verdict == "ok" { Ok(()) } else { Err(Fault::Damaged(verdict.replace('\n', " "))) }
 }
 
-fn task(_: &Connection, row: &Row) -> Result<Item> {
+pub(super) fn task(_: &Connection, row: &Row) -> Result<Item> {
     rows::task(row).map(Arc::new).map(Item::Task)
 }
 
-fn submission(_: &Connection, row: &Row) -> Result<Item> {
+pub(super) fn submission(_: &Connection, row: &Row) -> Result<Item> {
     rows::submission(row).map(Arc::new).map(Item::Submission)
 }
 
@@ -60,22 +60,22 @@ fn document(_: &Connection, row: &Row) -> Result<Item> {
     Ok(Item::Document { address: rows::address(row)?, revision: rows::revision(row)? })
 }
 
-fn progress(_: &Connection, row: &Row) -> Result<Item> {
+pub(super) fn progress(_: &Connection, row: &Row) -> Result<Item> {
     let task = TaskId { tree: rows::tree(row)?, number: number(row, 1)? };
     Ok(Item::Progress(ProgressChunk { task, lane: row.get(2)?, offset: number(row, 3)?, text: row.get(4)? }))
 }
 
-fn blob(db: &Connection, row: &Row) -> Result<Item> {
+pub(super) fn blob(db: &Connection, row: &Row) -> Result<Item> {
     let id = BlobId(row.get(0)?);
     let users = "SELECT tree FROM blob_uses WHERE blob = ? ORDER BY tree";
     Ok(Item::Blob { id, trees: db.all(users, [id.0], |user| Ok(rows::tree(user)?.root()))?, bytes: row.get(1)? })
 }
 
-fn mail(_: &Connection, row: &Row) -> Result<Item> {
+pub(super) fn mail(_: &Connection, row: &Row) -> Result<Item> {
     Ok(Item::Mail { tree: rows::tree(row)?.root(), body: Json::from_text(row.get(1)?)? })
 }
 
-fn tree(_: &Connection, row: &Row) -> Result<Item> {
+pub(super) fn tree(_: &Connection, row: &Row) -> Result<Item> {
     let time = |column| row.get::<_, Option<i64>>(column).map(|at| at.map(Timestamp));
     let (id, version, next_number) = (rows::tree(row)?.root(), number(row, 1)?, number(row, 2)?);
     Ok(Item::Tree { id, version, next_number, due: time(3)?, active: time(4)? })

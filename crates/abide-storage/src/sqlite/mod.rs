@@ -7,6 +7,7 @@ mod places;
 mod processes;
 mod read;
 mod rows;
+mod salvage;
 mod schema;
 mod search;
 mod sql;
@@ -67,6 +68,7 @@ impl Sqlite {
     }
 
     fn open_to_write(path: PathBuf) -> Result<Self> {
+        connect::refuse_emptied(&path)?;
         connect::create(&path)?;
         let database = Database::find(&path)?;
         // The reader comes first: it refuses what only the WAL shows to be unusable, and does so without a change.
@@ -82,6 +84,7 @@ impl Sqlite {
     }
 
     fn open_to_read(path: PathBuf) -> Result<Self> {
+        connect::refuse_emptied(&path)?;
         let database = Database::find(&path)?;
         let (db, version) = database.connect_reader()?;
         if version == 0 {
@@ -95,10 +98,10 @@ impl Sqlite {
     }
 
     /// Runs a long read on a connection of its own.
-    async fn read_apart(
+    async fn read_apart<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Connection) -> Result<()> + Send + 'static,
-    ) -> Result<(), StorageError> {
+        read: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T, StorageError> {
         let database = self.read(|reader| Ok(reader.db.database.clone())).await?;
         unblock(move || read(&database.connect_reader()?.0)).await.map_err(|fault| fault.at(&self.path))
     }
@@ -208,6 +211,10 @@ impl Storage for Sqlite {
 
     async fn dump(&self, items: Items) -> Result<(), StorageError> {
         self.read_apart(move |db| dump::dump(db, &items)).await
+    }
+
+    async fn salvage(&self, items: Items) -> Result<Vec<String>, StorageError> {
+        self.read_apart(move |db| salvage::salvage(db, &items)).await
     }
 
     async fn survey(&self) -> Result<Survey, StorageError> {

@@ -15,6 +15,9 @@ use super::{
 };
 use crate::fault::Result;
 
+/// An empty batch checks health, so it is padded to the size of a small commit. One page might still fit on a full disk.
+const TRIAL_BYTES: usize = 16 << 10;
+
 pub(super) fn write_batch(db: &Connection, me: i64, batch: &Batch) -> Result<Vec<Verdict>> {
     let retried = "SELECT verdicts FROM processes WHERE id = ? AND batch = ?";
     if let Some(verdicts) = db.first(retried, [me, int(batch.number)], |row| rows::decode(row, 0))? {
@@ -41,7 +44,11 @@ pub(super) fn write_batch(db: &Connection, me: i64, batch: &Batch) -> Result<Vec
         collect(db, tree, id)?;
     }
     places::file(db)?;
-    db.run("INSERT OR REPLACE INTO processes VALUES (?, ?, ?)", (me, int(batch.number), rows::encode(&verdicts)?))?;
+    let mut answer = rows::encode(&verdicts)?;
+    if batch.writes.is_empty() && batch.posts.is_empty() && batch.collected.is_empty() {
+        answer.push_str(&" ".repeat(TRIAL_BYTES));
+    }
+    db.run("INSERT OR REPLACE INTO processes VALUES (?, ?, ?)", (me, int(batch.number), answer))?;
     Ok(verdicts)
 }
 

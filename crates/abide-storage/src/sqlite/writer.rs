@@ -17,7 +17,10 @@ use super::{
     search,
     write::write_batch,
 };
-use crate::fault::{Fault, Result};
+use crate::{
+    anchor::Anchor,
+    fault::{Fault, Result},
+};
 
 /// SQLite checkpoints at this many pages of WAL (8 MiB). A longer WAL means fewer pages to copy, but a flush that
 /// makes the file grow is slower than one that overwrites it.
@@ -41,6 +44,7 @@ const CACHE_KIB: i64 = 4 << 10;
 pub(super) struct Writer {
     db: Connection,
     wal: Wal,
+    anchors: [Anchor; 3],
     me: i64,
     /// The size of the WAL at which to empty it by force.
     wal_limit_bytes: u64,
@@ -62,7 +66,8 @@ impl Writer {
         SCHEMA.migrate(&transaction)?;
         let lock = processes.join(&transaction)?;
         transaction.commit()?;
-        Ok(Self { db, wal: database.wal()?, me: processes.me, wal_limit_bytes: WAL_LIMIT_BYTES, lock })
+        let (wal, anchors) = (database.wal()?, database.anchors()?);
+        Ok(Self { db, wal, anchors, me: processes.me, wal_limit_bytes: WAL_LIMIT_BYTES, lock })
     }
 
     pub(super) fn lock_file(&self) -> Weak<File> {
@@ -70,6 +75,7 @@ impl Writer {
     }
 
     pub(super) fn write(&mut self, batch: &Batch) -> Result<Vec<Verdict>> {
+        self.check_files()?;
         let transaction = self.db.transaction_with_behavior(Immediate)?;
         // A newer Abide may have migrated the store since we opened it.
         SCHEMA.check_current(&transaction)?;
@@ -83,6 +89,7 @@ impl Writer {
         if !search::is_behind(&self.db)? {
             return Ok(0);
         }
+        self.check_files()?;
         let transaction = self.db.transaction_with_behavior(Immediate)?;
         SCHEMA.check_current(&transaction)?;
         let count = search::index(&transaction, words)?;
@@ -96,6 +103,7 @@ impl Writer {
     /// Writes the database anew, and empties the WAL. Zeroing what is deleted would not do: moving a row between
     /// pages leaves copies of it that no deletion reaches.
     pub(super) fn scrub(&mut self) -> Result<()> {
+        self.check_files()?;
         // The copy is as large as the store, and holds nothing that was erased.
         self.db.pragma_update(None, "temp_store", "FILE")?;
         wait_for_locks(&mut self.db, SCRUB_PATIENCE)?;
@@ -114,6 +122,10 @@ impl Writer {
             thread::sleep(LOCK_RETRY);
         }
         Ok(())
+    }
+
+    fn check_files(&self) -> Result<()> {
+        self.anchors.iter().try_for_each(Anchor::check)
     }
 
     fn bound_wal(&mut self) {

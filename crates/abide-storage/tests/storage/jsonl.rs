@@ -151,3 +151,14 @@ async fn its_files_are_private_and_its_lines_are_json() {
     }
     assert!(lines.iter().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
 }
+
+#[tokio::test]
+async fn an_empty_batch_leaves_the_log_as_it_is_and_any_is_refused_once_that_is_deleted() {
+    let (store, log, lines) = three_batches().await;
+    let process = Process::start(&store).await;
+    process.send(Batch::default()).await;
+    assert_eq!(fs::read_to_string(&log).unwrap(), lines.concat());
+    fs::remove_file(&log).unwrap();
+    let refusal = process.write(process.number(Batch::default())).await.unwrap_err().to_string();
+    assert!(refusal.contains("log.jsonl was deleted"), "{refusal}");
+}

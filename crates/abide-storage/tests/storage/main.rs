@@ -6,6 +6,7 @@ mod formats;
 mod jsonl;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod salvage;
 mod sqlite;
 mod support;
 mod workload;

@@ -205,3 +205,65 @@ async fn a_wal_that_a_long_reader_made_grow_shrinks_again() {
     }
     assert!(wal_mib() <= 48);
 }
+
+#[tokio::test]
+async fn a_write_is_refused_while_any_of_the_files_is_not_in_its_place() {
+    for suffix in ["", "-wal", "-shm"] {
+        let store = SqliteStore::new();
+        let process = Process::start(&store).await;
+        let (file, away) = (sidecar(&store, suffix), sidecar(&store, "-away"));
+        let batch = process.number(Batch { writes: vec![TreeWrite::following(A, 0)], ..Batch::default() });
+        let refusal = async || process.write(batch.clone()).await.unwrap_err().to_string();
+        fs::rename(&file, &away).unwrap();
+        assert!(refusal().await.contains("deleted or moved"));
+        fs::write(&file, "another").unwrap();
+        assert!(refusal().await.contains("replaced"));
+        fs::rename(&away, &file).unwrap();
+        process.write(batch).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_process_whose_store_was_deleted_leaves_the_next_one_alone() {
+    let store = SqliteStore::new();
+    let old = Process::start(&store).await;
+    old.store([TreeWrite::following(A, 0)]).await;
+    ["", "-wal", "-shm"].into_iter().for_each(|suffix| fs::remove_file(sidecar(&store, suffix)).unwrap());
+    let new = Process::start(&store).await;
+    new.store([TreeWrite::following(B, 0)]).await;
+    assert!(old.write(old.number(Batch::default())).await.is_err());
+    drop(old);
+    new.store([TreeWrite::following(B, 1)]).await;
+    assert_eq!(store.connect().await.versions(vec![A, B]).await.unwrap(), [0, 2]);
+}
+
+#[tokio::test]
+async fn a_store_that_has_lost_its_content_is_not_begun_anew() {
+    let store = closed_store().await;
+    fs::write(&store.path, "").unwrap();
+    assert_refused_untouched(&store, "its file is empty").await;
+
+    fs::write(sidecar(&store, "-wal"), "commits").unwrap();
+    fs::remove_dir_all(sidecar(&store, "-locks")).unwrap();
+    assert_refused_untouched(&store, "its file is empty").await;
+    fs::remove_file(&store.path).unwrap();
+    assert_refused_untouched(&store, "its file is gone").await;
+
+    // As `mktemp` leaves it.
+    fs::remove_file(sidecar(&store, "-wal")).unwrap();
+    fs::write(&store.path, "").unwrap();
+    store.connect().await;
+}
+
+#[tokio::test]
+async fn an_empty_batch_needs_the_room_of_a_small_commit_and_can_be_retried() {
+    let store = SqliteStore::new();
+    let process = Process::start(&store).await;
+    let wal_bytes = || fs::metadata(sidecar(&store, "-wal")).unwrap().len();
+    for _ in 0..3 {
+        let (before, batch) = (wal_bytes(), process.number(Batch::default()));
+        process.write(batch.clone()).await.unwrap();
+        assert!(wal_bytes() > before + 8192, "{before} to {}", wal_bytes());
+        assert_eq!(process.write(batch).await.unwrap(), []);
+    }
+}

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use abide::storage::flush_file;
 use anyhow::{Context, Result};
 use tempfile::{TempDir, TempPath};
 
@@ -53,9 +54,9 @@ impl Draft {
                 !log.metadata().is_ok_and(|log| log.len() > 0),
                 "its end was not written; is the disk full?"
             );
-            File::open(self.path())?.sync_all()?;
+            flush_file(&File::open(self.path())?)?;
             TempPath::try_from_path(self.path())?.persist_noclobber(&self.target).map_err(|failure| failure.error)?;
-            Ok(File::open(self.target.parent().unwrap_or(&self.target))?.sync_all()?)
+            Ok(flush_file(&File::open(self.target.parent().unwrap_or(&self.target))?)?)
         };
         publish().with_context(|| format!("cannot create {}", self.target.display()))
     }

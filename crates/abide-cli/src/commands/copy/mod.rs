@@ -12,10 +12,10 @@ use std::{
 };
 
 use abide::{
-    Error,
+    ConversationId, Error,
     copy::{self, ExportReader, ExportWriter, Importer},
     core::{Clock, SystemClock},
-    storage::{Sqlite, Storage},
+    storage::{Sqlite, Storage, StorageError},
 };
 use anyhow::{Context, Result, anyhow};
 
@@ -48,14 +48,14 @@ pub(super) async fn backup(setup: &Setup, Backup { file }: Backup) -> Result<()>
     if file == Path::new("-") {
         return Err(misuse("a backup is a file; `abide export -` writes to standard output"));
     }
-    let (original, draft) = (open_original(setup).await?, Draft::of_store(&absolute(&file)?)?);
+    let (original, draft) = (open_original(setup, &file).await?, Draft::of_store(&absolute(&file)?)?);
     let (new, mut tally) = (Sqlite::open(draft.path()).await?, Tally::new("Backing up"));
     let copy = async {
         let mut importer = Importer::begin(&new, SystemClock.now()).await?;
         copy::each_item(&*original, async |item| importer.add(tally.count(item)).await).await?;
         Ok(importer.finish().await?)
     };
-    unless_stopped(copy).await?;
+    unless_stopped(copy).await.inspect_err(suggest_salvage)?;
     new.close().await?;
     draft.publish()?;
     terminal::note(format_args!("Backed up {tally} to {}.", file.display()));
@@ -63,24 +63,66 @@ pub(super) async fn backup(setup: &Setup, Backup { file }: Backup) -> Result<()>
 }
 
 pub(super) async fn export(setup: &Setup, Export { file }: Export) -> Result<()> {
-    let (original, mut tally) = (open_original(setup).await?, Tally::new("Exporting"));
+    let (original, mut tally) = (open_original(setup, &file).await?, Tally::new("Exporting"));
     if file == Path::new("-") {
         // Stored text could drive a terminal.
         if io::stdout().is_terminal() {
             return Err(misuse("standard output is a terminal; name a file, or pipe the export to a program"));
         }
-        write_export(&*original, io::stdout(), &mut tally).await?;
-    } else {
-        let draft = Draft::new(&absolute(&file)?)?;
-        let out = File::options().write(true).create_new(true).mode(0o600).open(draft.path())?;
-        unless_stopped(write_export(&*original, out, &mut tally)).await?;
-        draft.publish()?;
+        write_export(&*original, io::stdout(), Reading::Whole, &mut tally).await.inspect_err(suggest_salvage)?;
+    } else if let Err(error) = export_to_file(&*original, &file, Reading::Whole, &mut tally).await {
+        if !is_damage(&error) {
+            return Err(error);
+        }
+        let mut tally = Tally::new("Saving what can be read");
+        for loss in export_to_file(&*original, &file, Reading::WhatIsLeft, &mut tally).await? {
+            terminal::warning(format_args!("Lost: {loss}."));
+        }
+        terminal::note(format_args!("Exported {tally}. `abide import` makes a new store of them."));
+        return Err(anyhow!("{} has only what could be read: {error}", file.display()));
     }
     terminal::note(format_args!("Exported {tally}."));
     Ok(())
 }
 
-async fn open_original(setup: &Setup) -> Result<Box<dyn Storage>> {
+#[derive(Clone, Copy)]
+enum Reading {
+    Whole,
+    WhatIsLeft,
+}
+
+fn is_damage(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Storage(StorageError::Unusable(_))))
+}
+
+fn suggest_salvage(error: &anyhow::Error) {
+    if is_damage(error) {
+        terminal::note("`abide export FILE` saves what can still be read, and lists what cannot.");
+    }
+}
+
+async fn export_to_file(original: &dyn Storage, file: &Path, how: Reading, tally: &mut Tally) -> Result<Vec<String>> {
+    let draft = Draft::new(&absolute(file)?)?;
+    let out = File::options().write(true).create_new(true).mode(0o600).open(draft.path())?;
+    let losses = unless_stopped(write_export(original, out, how, tally)).await?;
+    draft.publish().map(|()| losses)
+}
+
+/// Someone who names a conversation wants that one, and would get a file of that name with all the others in it.
+async fn refuse_conversation(setup: &Setup, original: &dyn Storage, file: &Path) -> Result<()> {
+    let Some(name) = file.to_str().filter(|name| *name != "-") else { return Ok(()) };
+    // If the names cannot be read, the copy is all the more urgent.
+    if name.parse::<ConversationId>().is_err() && !matches!(original.named(name.into()).await, Ok(Some(_))) {
+        return Ok(());
+    }
+    Err(misuse(format_args!(
+        "{name} is a conversation, and this command copies the whole store to a file; for one conversation, run `{}`, \
+         and for a file of that name, write ./{name}",
+        setup.command(&["show", name, "--json"])
+    )))
+}
+
+async fn open_original(setup: &Setup, file: &Path) -> Result<Box<dyn Storage>> {
     if setup.store == StoreAddress::Memory {
         return Err(misuse("a store in memory is empty in every other process, so it cannot be copied"));
     }
@@ -88,16 +130,24 @@ async fn open_original(setup: &Setup) -> Result<Box<dyn Storage>> {
         return Err(misuse(format_args!("there is no store at {}; check the path", path.display())));
     }
     let harness = setup.store.open(Access::Read).await?.open().await?;
-    super::restored::announce(setup, &harness, Access::Read).await?;
+    // Damage to the mark of a copy shows again when the store is read.
+    let announced = super::restored::announce(setup, &harness, Access::Read).await;
+    announced.or_else(|error| if is_damage(&error) { Ok(()) } else { Err(error) })?;
     harness.close().await?;
-    Ok(setup.store.connect(Access::Read).await?)
+    let original = setup.store.connect(Access::Read).await?;
+    refuse_conversation(setup, &*original, file).await.map(|()| original)
 }
 
-async fn write_export(original: &dyn Storage, out: impl Write, tally: &mut Tally) -> Result<()> {
+/// Returns what was lost to damage.
+async fn write_export(original: &dyn Storage, out: impl Write, how: Reading, tally: &mut Tally) -> Result<Vec<String>> {
     let unwritten = |error| anyhow!("cannot write the export: {error}");
     let mut writer = ExportWriter::new(BufWriter::new(out), SystemClock.now()).map_err(unwritten)?;
-    copy::each_item(original, async |item| writer.add(&tally.count(item)).map_err(unwritten)).await?;
-    writer.finish().map_err(unwritten)
+    let add = async |item| writer.add(&tally.count(item)).map_err(unwritten);
+    let losses = match how {
+        Reading::Whole => copy::each_item(original, add).await.map(|()| Vec::new())?,
+        Reading::WhatIsLeft => copy::salvage(original, add).await?,
+    };
+    writer.finish().map_err(unwritten).map(|()| losses)
 }
 
 pub(super) async fn import(setup: &Setup, Import { file }: Import) -> Result<()> {
@@ -166,7 +216,7 @@ async fn fill(new: &dyn Storage, mut importer: Importer<'_>, mut export: Lines, 
 }
 
 /// Turns a signal into an error, so that the draft is removed.
-async fn unless_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
+async fn unless_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::select! {
         biased;
         _ = signals::catch()? => Err(anyhow!("stopped by a signal; nothing was written")),

@@ -3,6 +3,7 @@
 mod concurrency;
 mod leases;
 mod opening;
+mod pooler;
 
 use std::time::Duration;
 

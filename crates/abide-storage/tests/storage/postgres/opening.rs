@@ -8,12 +8,8 @@ use abide_core::storage::{
 };
 use abide_storage::{Postgres, PostgresUrl};
 use futures_util::future::join_all;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-};
 
-use super::{Store, credentials_and_port};
+use super::{Store, credentials_and_port, until};
 
 async fn refusal(url: &PostgresUrl) -> String {
     Postgres::open(url).await.expect_err("it should be refused").to_string()
@@ -52,6 +48,8 @@ fn a_bad_url_is_explained_and_not_repeated() {
         ("postgres://me:hunter2@db/x?ssl_mode=disable", "ssl_mode"),
         ("postgres://me:hunter2@/x", "no host"),
         ("postgres://me:hunter2@localhost/x?host=/run/other", "not both"),
+        ("postgres://me:hunter2@db/x?gssencmode=require", "GSSAPI is not supported"),
+        ("postgres://me:hunter2@db/x?sslsni=yes", "0 or 1"),
         ("host=db password=hunter2", "postgres://"),
     ] {
         let error = text.parse::<PostgresUrl>().unwrap_err().to_string();
@@ -135,21 +133,39 @@ async fn an_ordinary_user_needs_only_a_schema_and_cannot_switch_off_flushing() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_pooler_that_drops_the_sessions_settings_is_refused() {
-    let ((credentials, port), pooler) = (credentials_and_port(), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let url = format!("postgres://{credentials}@{}/postgres?sslmode=disable", pooler.local_addr().unwrap());
-    tokio::spawn(async move {
-        let mut client = pooler.accept().await?.0;
-        let mut server = TcpStream::connect(format!("127.0.0.1:{port}")).await?;
-        let length = client.read_u32().await?;
-        let mut startup = vec![0; length as usize - 4];
-        client.read_exact(&mut startup).await?;
-        // A name with a dot is accepted, and has no effect.
-        let startup = String::from_utf8(startup).unwrap().replace("options\0", "opt.ion\0");
-        server.write_all(&[&length.to_be_bytes(), startup.as_bytes()].concat()).await?;
-        tokio::io::copy_bidirectional(&mut client, &mut server).await
-    });
-    assert_has(&refusal(&url.parse().unwrap()).await, "not through a pooler");
+async fn the_parameters_of_a_url_for_libpq_work() {
+    let more = "gssencmode=disable&keepalives_count=3&client_encoding=utf8&sslsni=0&sslmode=require\
+                &fallback_application_name=other&target_session_attrs=primary&sslcompression=0";
+    Store::new().start(more).await.store([TreeWrite::following(A, 0)]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_write_waits_while_the_database_is_frozen() {
+    let store = Store::new();
+    let (sql, name) = (store.sql().await, &store.schema);
+    sql.batch_execute(&format!("CREATE DATABASE {name}")).await.unwrap();
+    let more = format!("dbname={name}&lease=60");
+    let process = store.start(&more).await;
+    let freeze = async |state| {
+        sql.batch_execute(&format!("ALTER DATABASE {name} SET default_transaction_read_only = {state}")).await.unwrap();
+        let reconnect = "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = $1";
+        sql.query(reconnect, &[name]).await.unwrap();
+    };
+
+    freeze("on").await;
+    let batch = process.number(Batch { writes: vec![TreeWrite::following(A, 0)], ..Batch::default() });
+    until(async || match process.write(batch.clone()).await {
+        Err(StorageError::Unavailable(why)) => why.contains("default_transaction_read_only"),
+        other => panic!("{other:?}"),
+    })
+    .await;
+    assert_has(&refusal(&store.url(&more)).await, "default_transaction_read_only");
+    assert_eq!(Postgres::open_read_only(&store.url(&more)).await.unwrap().versions(vec![A]).await.unwrap(), [0]);
+
+    freeze("off").await;
+    until(async || process.write(batch.clone()).await.is_ok()).await;
+    assert_eq!(process.versions(vec![A]).await.unwrap(), [1]);
 }
 
 #[tokio::test]
