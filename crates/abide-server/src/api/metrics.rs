@@ -38,8 +38,9 @@ async fn read(app: App, caller: Caller) -> Result<Page> {
     page.agent(&app.harness.tally());
     page.server(&app);
     page.process();
-    let is_up = matches!(tokio::time::timeout(STORE_PATIENCE, page.store(&app.harness)).await, Ok(Ok(())));
-    page.gauge("abide_store_up", "Whether the store answered this scrape.", u8::from(is_up));
+    let figures = tokio::time::timeout(STORE_PATIENCE, page.store(&app.harness));
+    let is_up = matches!(tokio::join!(figures, app.harness.engine().check_health()), (Ok(Ok(())), Ok(())));
+    page.gauge("abide_store_up", "Whether the store answered this scrape, and took a write.", u8::from(is_up));
     Ok(page)
 }
 

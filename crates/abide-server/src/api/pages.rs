@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use abide_core::storage::Lease;
 use axum::{
     extract::OriginalUri,
     http::{StatusCode, header},
@@ -24,7 +23,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::get("/app.js", None, script, "The inspector's code"),
         Route::get("/app.css", None, style, "The inspector's style"),
         Route::get("/icon.svg", None, icon, "The inspector's icon"),
-        Route::get("/healthz", None, health, "Check that the server is up"),
+        Route::get("/healthz", None, health, "Check that the server can write to its store"),
         Route::get("/openapi.json", None, openapi, "This document"),
     ]
 }
@@ -72,8 +71,9 @@ async fn icon() -> Asset {
 }
 
 async fn health(app: App) -> Result<Json<Done>> {
-    if app.harness.engine().storage().lease() == Lease::Lapsed {
-        let message = "this node has lost touch with its store, and runs nothing until that is back";
+    // The cause names the store, and anyone may ask.
+    if app.harness.engine().check_health().await.is_err() {
+        let message = "this server cannot write to its store, and runs nothing until it can; its log has the cause";
         return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "storage", message));
     }
     Ok(Json(Done {}))

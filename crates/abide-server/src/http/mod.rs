@@ -5,6 +5,7 @@ mod extract;
 mod guard;
 mod listen;
 mod openapi;
+mod query;
 mod route;
 mod traffic;
 

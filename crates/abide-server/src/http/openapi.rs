@@ -96,6 +96,14 @@ impl Operation<'_> {
     }
 }
 
+/// The query parameters of the route that `describe` describes.
+pub(super) fn query_names(describe: fn(&mut Operation<'_>)) -> Vec<String> {
+    let replies = &mut SchemaGenerator::default();
+    let mut operation = Operation { replies, parameters: Vec::new(), body: None, content: Map::new() };
+    describe(&mut operation);
+    operation.parameters.iter().filter_map(|parameter| parameter["name"].as_str().map(Into::into)).collect()
+}
+
 fn describe(route: &Route, replies: &mut SchemaGenerator) -> Value {
     let names = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
     let in_path = |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } });

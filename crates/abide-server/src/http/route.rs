@@ -13,7 +13,12 @@ use axum::{
     routing::{MethodRouter, delete, get, patch, post, put},
 };
 
-use super::{App, Hosts, Operation, Refusal, Result, guard::guard, openapi::Signature};
+use super::{
+    App, Hosts, Operation, Refusal, Result,
+    guard::guard,
+    openapi::Signature,
+    query::{Parameters, refuse_unknown},
+};
 use crate::{access::Caller, server::Shared, wire::Role};
 
 pub(crate) struct Route {
@@ -48,11 +53,15 @@ impl Route {
 
 pub(crate) fn router(routes: Vec<Route>, shared: &Arc<Shared>, hosts: Hosts) -> Router {
     let app = App(shared.clone());
-    let add = |router: Router<App>, route: Route| match route.role {
-        Some(role) => {
-            router.route(route.path, route.service.route_layer(from_fn_with_state((app.clone(), role), admit)))
+    let add = |router: Router<App>, Route { path, role, describe, mut service, .. }| {
+        // Browsers, monitors and caches add parameters of their own to the other paths.
+        if path.starts_with("/v1/") {
+            service = service.route_layer(from_fn_with_state(Parameters::of(describe), refuse_unknown));
         }
-        None => router.route(route.path, route.service),
+        if let Some(role) = role {
+            service = service.route_layer(from_fn_with_state((app.clone(), role), admit));
+        }
+        router.route(path, service)
     };
     (routes.into_iter().fold(Router::new(), add))
         .fallback(async || Refusal::not_found("such route; /openapi.json lists them"))

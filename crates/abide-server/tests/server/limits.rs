@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use abide_agent::Write;
-use abide_core::storage::{Faulty, Memory};
+use abide_core::storage::{Fate, Faulty, Memory};
 use reqwest::Method;
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -122,4 +122,34 @@ async fn a_node_that_has_lost_its_lease_is_unhealthy() {
     world.stranger().get("/healthz").await.ok();
     faults.lapse();
     world.stranger().get("/healthz").await.refused(503, "storage");
+}
+
+#[tokio::test]
+async fn an_idle_server_is_unhealthy_exactly_while_a_write_would_fail() {
+    let store = Faulty::new(Memory::new());
+    let faults = store.faults();
+    let world = World::on(store, |it| it).await;
+    let stranger = world.stranger();
+    let metrics = async || world.operator.request(Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
+    stranger.get("/healthz").await.ok();
+
+    faults.on_write(|_| Fate::Fail);
+    stranger.get("/healthz").await.refused(503, "storage");
+    assert!(metrics().await.contains("abide_store_up 0"));
+
+    faults.on_write(|_| Fate::Pass);
+    until(async || metrics().await.contains("abide_store_up 1").then_some(())).await;
+    stranger.get("/healthz").await.ok();
+}
+
+#[tokio::test]
+async fn a_parameter_that_a_route_does_not_take_is_refused_with_those_that_it_does() {
+    let world = World::new().await;
+    let (operator, chat) = (&world.operator, world.operator.create("a").await);
+    let refusal = operator.get(format!("{chat}/entries?limt=1")).await.refused(400, "invalid");
+    assert!(refusal.contains("\"limt\"") && refusal.contains("limit"), "{refusal}");
+    assert!(operator.get(format!("{chat}?x")).await.refused(400, "invalid").contains("takes none"));
+    operator.delete(format!("{chat}?fork=keep")).await.refused(400, "invalid");
+    operator.get(format!("{chat}/entries?%6Cimit=1&")).await.ok();
+    world.stranger().get("/healthz?monitor=1").await.ok();
 }
