@@ -121,7 +121,7 @@ impl Round {
     }
 
     fn end(self, tx: &mut Tx<'_>, invocation: &Invocation) -> Result<Step<Generation>, Error> {
-        let Self { mut run, reply, started, .. } = self;
+        let Self { mut run, reply: mut last_word, started, .. } = self;
         let (mut terminate, mut handoff) = (true, None);
         let calls = started.iter().map(|task| tx.task(*task)).collect::<Result<Vec<_>, _>>()?;
         run.repeats.after_round(calls.into_iter().flatten().map(|call| &**call));
@@ -129,15 +129,20 @@ impl Round {
             let outcome = tx.outcome(task)?;
             terminate &= matches!(&outcome, Some(Outcome::Completed(summary)) if summary.terminate);
             if let Some(Outcome::Completed(summary)) = outcome {
-                handoff = summary.handoff.or(handoff);
+                (handoff, last_word) = (summary.handoff.or(handoff), summary.answer.max(last_word));
             }
         }
 
         if let Some(note) = handoff {
             Write::reset().message(Message::carry_on(&note)).land_now(tx)?;
         }
-        if let Some(reply) = reply.filter(|_| terminate) {
-            return answer(tx, reply);
+        if let Some(entry) = last_word.filter(|_| terminate) {
+            let is_heard = !invocation.selection.hooks.after_answer.is_empty();
+            return if is_heard {
+                Ok(Step::next(Generation::Answer { run, answer: entry }))
+            } else {
+                answer(tx, entry)
+            };
         }
         if run.cut_replies >= MAX_CUT_REPLIES {
             let message = format!("the output limit cut off the model's tool calls {MAX_CUT_REPLIES} times in a row");

@@ -1,6 +1,6 @@
 //! From a call's outcome to its stored result: hooks, bounds and the entry.
 
-use abide_core::{Error, Lane, Result, Step, TaskContext, Tx};
+use abide_core::{EntryId, Error, Lane, Result, Step, TaskContext, Tx};
 use serde_json::Value;
 
 use super::{CallSummary, MAX_PAYLOAD_BYTES, OutputLimit, ToolTask};
@@ -117,6 +117,10 @@ impl Ending {
     }
 
     pub(crate) fn append(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        self.append_entry(tx).map(drop)
+    }
+
+    fn append_entry(&self, tx: &mut Tx<'_>) -> Result<EntryId, Error> {
         let ToolOutput { text, diagnostics, images, details, usage, .. } = &self.output;
         let mut text = self.limit.apply(text.clone().unwrap_or_default(), self.lost);
         for diagnostic in diagnostics {
@@ -132,19 +136,21 @@ impl Ending {
         }
         let (call, tool) = (self.call.id.clone(), self.call.tool.clone());
         let result = ToolResult { call, tool, content, error: self.error, details: Value::clone(details) };
-        tx.append(Body::entry(kind::TOOL_RESULT, Message::ToolResult(result)))?;
+        let entry = tx.append(Body::entry(kind::TOOL_RESULT, Message::ToolResult(result)))?;
         crate::meters::count_call(tx, self.error);
         if self.error == Some(CallError::Interrupted) {
             crate::attention::note_unknown_effect(tx)?;
         }
-        Spending::add_tool(tx, &self.call.tool, *usage)
+        Spending::add_tool(tx, &self.call.tool, *usage).map(|()| entry)
     }
 
     /// Stores the result and completes the task.
     pub(super) async fn finish(self, task: &mut TaskContext, invocation: &Invocation) -> Result<Step<ToolTask>> {
         let ending = self.review(task, invocation).await?;
-        let summary = CallSummary { terminate: ending.output.terminate, handoff: ending.output.handoff.clone() };
-        task.decide(|tx| ending.append(tx).map(|()| Step::done(summary.clone()))).await
+        let ToolOutput { terminate, ref handoff, ref text, .. } = ending.output;
+        let answers = terminate && text.as_ref().is_some_and(|text| !text.trim().is_empty());
+        let summary = |entry| CallSummary { terminate, answer: answers.then_some(entry), handoff: handoff.clone() };
+        task.decide(|tx| ending.append_entry(tx).map(|entry| Step::done(summary(entry)))).await
     }
 
     /// Stores the result and ends the task in another way, which aborts what it owns.

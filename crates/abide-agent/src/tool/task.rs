@@ -116,6 +116,9 @@ pub(crate) struct UnknownEffect {
 pub(crate) struct CallSummary {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) terminate: bool,
+    /// The result of a call that terminates, if that has text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) answer: Option<abide_core::EntryId>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) handoff: Option<String>,
 }

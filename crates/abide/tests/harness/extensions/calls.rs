@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use abide::{
-    Call, Error, Input, Tool, ToolOutput, Write,
+    Call, Entry, Error, Input, Tool, ToolOutput, Write,
+    hooks::AfterAnswer,
     message::{Block, CallError::*, Message, ToolCall},
     testing::{Latch, Script, ScriptedModel},
 };
@@ -167,11 +168,29 @@ async fn aborting_the_run_gives_results_to_calls_that_never_started() {
 
 #[tokio::test(start_paused = true)]
 async fn a_round_ends_the_run_only_if_every_call_asks() {
-    let tools = kit([returning("stop", ToolOutput::text("ok").terminate()), returning("other", "ok".into())]);
-    for (second, answer) in [("stop", "calling"), ("other", "done"), ("missing", "done")] {
+    let stop = |name, text| returning(name, ToolOutput::text(text).terminate());
+    let tools = kit([stop("stop", "ok"), stop("mute", ""), returning("other", "ok".into())]);
+    for (second, answer) in [("stop", "ok"), ("mute", "ok"), ("other", "done"), ("missing", "done")] {
         let model = calling(calls(["stop", second]).and_text("calling"));
         let (_process, chat) = start(&World::new(), &model, [tools.clone()]).await;
         assert_eq!(chat.ask("go").await.unwrap().text, answer);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn hooks_hear_the_answer_of_a_call_that_terminates_and_can_send_the_run_on() {
+    for (result, answer) in [("42", "42"), ("", "calling"), ("draft", "done")] {
+        let heard = Log::default();
+        let log = heard.clone();
+        let tools = kit([returning("stop", ToolOutput::text(result).terminate())]);
+        let tools = tools.after_answer(|answer: Entry, _| async move {
+            log.push(answer.text());
+            Ok(if answer.text() == "draft" { AfterAnswer::Continue("again".into()) } else { AfterAnswer::Accept })
+        });
+        let model = ScriptedModel::replies([calls(["stop"]).and_text("calling"), "done".into()]);
+        let (_process, chat) = start(&World::new(), &model, [tools]).await;
+        assert_eq!(chat.ask("go").await.unwrap().text, answer);
+        assert_eq!(heard.all().last().unwrap(), answer);
     }
 }
 
