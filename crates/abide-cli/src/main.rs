@@ -38,6 +38,7 @@ fn main() -> ExitCode {
 
 fn run(args: Args) -> Result<ExitCode> {
     abide::tools::conceal_process().context("cannot hide this process's keys from the commands that it runs")?;
+    abide::tools::raise_open_file_limit();
     let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
     let result = runtime.block_on(commands::dispatch(args));
     // All that matters is stored, and a read of a file that never ends must not hold up the exit.

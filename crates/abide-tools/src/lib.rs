@@ -18,7 +18,7 @@ mod text;
 mod tools;
 
 pub use self::{
-    local::{Local, Program, conceal_process},
+    local::{Local, Program, conceal_process, raise_open_file_limit},
     memory::InMemory,
     tools::{bash, edit, read, search, write},
 };

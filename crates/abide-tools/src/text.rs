@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    ffi::OsStr,
     fmt,
     io::{self, ErrorKind},
     path::Path,
@@ -81,6 +82,22 @@ pub(crate) fn count_newlines(bytes: &[u8]) -> usize {
 /// The one spelling of names that look alike. Files from a Mac may have `é` as two characters, and a model types one.
 pub(crate) fn composed(name: &str) -> Cow<'_, str> {
     if name.is_ascii() || is_nfc(name) { name.into() } else { name.nfc().collect::<String>().into() }
+}
+
+/// A name as someone would type it from sight. macOS puts a no-break space and a curly apostrophe in a screenshot's.
+pub(crate) fn as_typed(name: &str) -> String {
+    let plain = |letter| match letter {
+        '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{205f}' | '\u{3000}' => ' ',
+        '\u{2018}' | '\u{2019}' => '\'',
+        '\u{201c}' | '\u{201d}' => '"',
+        letter => letter,
+    };
+    composed(name).chars().map(plain).collect()
+}
+
+/// Whether another name could be [typed](as_typed) as this one is.
+pub(crate) fn may_have_look_alike(name: &OsStr) -> bool {
+    name.as_encoded_bytes().iter().any(|byte| !byte.is_ascii() || b" '\"".contains(byte))
 }
 
 pub(crate) fn composed_path(path: &Path) -> Cow<'_, Path> {

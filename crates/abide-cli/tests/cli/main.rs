@@ -19,6 +19,7 @@ mod imessage;
 mod installed;
 mod kills;
 mod listening;
+mod machine;
 mod masks;
 mod mcp;
 mod metrics;

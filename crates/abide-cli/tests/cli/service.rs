@@ -74,6 +74,7 @@ async fn a_launchd_agent_names_everything_in_full_and_is_replaced_and_removed() 
     assert_eq!(variables["ABIDE_HOME"].as_string(), world.path("home").to_str());
     assert_eq!(variables["PATH"].as_string(), world.path("bin").to_str());
     assert_eq!(agent["StandardErrorPath"].as_string(), world.path("home/serve.log").to_str());
+    assert_eq!(agent["ProcessType"].as_string(), Some("Interactive"));
     assert!(!agent.contains_key("StandardOutPath"), "the link that signs the operator in would be logged");
     assert_eq!([&agent["RunAtLoad"], &agent["KeepAlive"]].map(plist::Value::as_boolean), [Some(true); 2]);
 
@@ -182,4 +183,19 @@ async fn a_manager_that_refuses_is_quoted_and_the_file_stays() {
     ended.with(1, &["did not start", "Failed to connect to bus", "login session"]);
     assert!(world.read(UNIT).contains("\"serve\""));
     run(&mut service(&world, BINARY, "systemd", &["install", "--no-start"])).await.with(0, &["not started"]);
+}
+
+#[tokio::test]
+async fn a_service_gets_the_shells_proxy_and_certificates_and_keeps_a_password_to_its_owner() {
+    let world = world().await;
+    for (manager, file) in [("systemd", UNIT), ("launchd", AGENT)] {
+        for (proxy, is_private) in [("socks5://localhost:1080", false), ("http://me:hunter2@localhost:3128", true)] {
+            let mut install = service(&world, BINARY, manager, &["install", "--no-start"]);
+            install.envs([("HTTPS_PROXY", proxy), ("no_proxy", ".corp.test"), ("SSL_CERT_FILE", "ca.pem")]);
+            run(&mut install).await.ok();
+            let (written, certificates) = (world.read(file), world.path("work/ca.pem").display().to_string());
+            assert!([proxy, ".corp.test", &certificates].iter().all(|value| written.contains(value)), "{written}");
+            assert!(!is_private || fs::metadata(world.path(file)).unwrap().permissions().mode() & 0o077 == 0);
+        }
+    }
 }

@@ -10,7 +10,7 @@ use std::{
 use abide_agent::environment::Metadata;
 use rustix::fs::{Mode, OFlags};
 
-use crate::text::composed;
+use crate::text::{as_typed, composed, may_have_look_alike};
 
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -54,19 +54,27 @@ fn walk(path: &Path, resolved: &mut PathBuf, links: &mut usize) -> io::Result<()
     Ok(())
 }
 
-/// The name in a directory that differs from this one only in how its accents are encoded. macOS would find it itself.
+/// The name in a directory that differs from this one only in how its accents are encoded, which macOS would find
+/// itself, or else the only one that looks the same.
 fn look_alike(directory: &Path, name: &OsStr) -> Option<OsString> {
-    let wanted = composed(name.to_str().filter(|name| !name.is_ascii())?);
-    let names = fs::read_dir(directory).ok()?.flatten().map(|entry| entry.file_name());
+    let name = name.to_str().filter(|_| may_have_look_alike(name))?;
+    let typed = as_typed(name);
+    let names = fs::read_dir(directory).ok()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
     // One that is listed but cannot be found would send the walk round in circles.
-    let is_alike = |found: &OsString| found.to_str().is_some_and(|found| composed(found) == wanted);
-    names.filter(is_alike).filter(|found| directory.join(found).symlink_metadata().is_ok()).min()
+    let alike =
+        Vec::from_iter(names.filter(|it| as_typed(it) == typed && directory.join(it).symlink_metadata().is_ok()));
+    let same = alike.iter().filter(|found| composed(found) == composed(name)).min();
+    same.or(alike.first().filter(|_| alike.len() == 1)).map(Into::into)
 }
 
 /// Does `act` on a path, which is resolved first only where that could find more than the system does. Some look-ups
 /// come before every model request, and resolving costs a call for each component.
 pub(super) fn at<T>(path: &Path, act: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-    let is_plain = || path.as_os_str().is_ascii() && path.components().all(|part| part != Component::ParentDir);
+    let is_plain = || {
+        let missing = path.ancestors().take_while(|part| may_have_look_alike(part.as_os_str()) && !part.is_dir());
+        !missing.filter_map(Path::file_name).any(may_have_look_alike)
+            && path.components().all(|part| part != Component::ParentDir)
+    };
     match act(path) {
         Err(error) if error.kind() != ErrorKind::NotFound || !is_plain() => act(&resolve(path)?),
         result => result,

@@ -3,11 +3,13 @@
 mod blocking;
 mod files;
 pub(crate) mod guess;
+mod open_files;
 mod program;
 mod replace;
 mod secrets;
 mod shared;
 mod shell;
+mod unattended;
 mod utf8;
 mod watchdog;
 
@@ -35,7 +37,7 @@ pub(crate) use self::program::Process;
 pub(crate) use self::program::Started;
 #[cfg(feature = "scripts")]
 pub(crate) use self::program::command_line;
-pub use self::{program::Program, secrets::conceal_process};
+pub use self::{open_files::raise_open_file_limit, program::Program, secrets::conceal_process};
 use self::{secrets::Secrets, shared::SharedPlaces, watchdog::Watchdog};
 
 /// The files and shell of this machine, on Linux or macOS. It is no sandbox: tools can do what the process can.

@@ -8,6 +8,7 @@ use std::{
     sync::Arc,
 };
 
+use abide_core::storage::flush_file;
 use parking_lot::Mutex;
 use rustix::fs::Access;
 use tempfile::{Builder, TempPath};
@@ -70,11 +71,7 @@ fn create_directories(directory: &Path) -> io::Result<()> {
 }
 
 fn sync_directory(directory: &Path) -> io::Result<()> {
-    match File::open(directory).and_then(|directory| directory.sync_all()) {
-        // Some network and user-space file systems have no way to do it.
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
-        result => result,
-    }
+    flush_file(&File::open(directory)?)
 }
 
 /// New content on its way into a temporary file.
@@ -122,6 +119,6 @@ impl Draft<'_> {
             _ = fchown(file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(file, None, Some(old.gid())));
             file.set_permissions(old.permissions())?;
         }
-        file.sync_all()
+        flush_file(file)
     }
 }

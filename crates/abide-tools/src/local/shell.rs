@@ -3,6 +3,7 @@
 use std::{io, pin::pin, time::Duration};
 
 use abide_agent::environment::{Exit, Finished};
+use abide_core::awake;
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 
 use super::{
@@ -25,7 +26,7 @@ pub(super) async fn follow(
 
     // The report comes first, so that it is seen under a flood, and wins over a deadline that passed meanwhile.
     let mut report = pin!(Report::receive(reports));
-    let mut deadline = pin!(tokio::time::sleep(timeout.min(MAX_TIMEOUT)));
+    let mut deadline = pin!(awake::sleep(timeout.min(MAX_TIMEOUT)));
     let mut open = true;
     let report = loop {
         tokio::select! {

@@ -26,7 +26,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::secrets::Secrets;
+use super::{open_files, secrets::Secrets, unattended::forbid_waiting};
 
 const SCRIPT: &str =
     if cfg!(target_os = "linux") { include_str!("watchdog_linux.sh") } else { include_str!("watchdog_portable.sh") };
@@ -62,7 +62,7 @@ impl Drop for Lifeline {
 
 impl Watchdog {
     pub(super) fn start(command: &str, cwd: &Path, secrets: &Secrets, lock: Option<&File>) -> io::Result<Self> {
-        Self::start_with(command, cwd, secrets, lock, |_| {})
+        Self::start_with(command, cwd, secrets, lock, forbid_waiting)
     }
 
     /// `adjust` may add to what the command inherits.
@@ -137,13 +137,18 @@ fn check(command: &str) -> io::Result<()> {
 /// Takes the process away from our terminal and our group's signals, and on Linux has it adopt orphans.
 #[allow(unsafe_code)]
 fn detach(command: &mut Command) -> &mut Command {
+    let open_files = open_files::original_limit();
     // SAFETY: between fork and exec the closure makes only plain system calls. It neither allocates nor takes a lock.
     unsafe {
-        command.pre_exec(|| {
+        command.pre_exec(move || {
             rustix::process::setsid()?;
             // A signal that `nohup` or `&` made us ignore would stay ignored in every command; no shell can undo that.
             for signal in 1..STANDARD_SIGNALS {
                 libc::signal(signal, libc::SIG_DFL);
+            }
+            if let Some(limit) = open_files {
+                // This fails only if someone has lowered the hard limit since.
+                _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
             }
             #[cfg(target_os = "linux")]
             rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;

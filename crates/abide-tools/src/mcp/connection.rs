@@ -2,6 +2,7 @@
 
 use std::{fs::File, pin::pin, sync::Arc, time::Duration};
 
+use abide_core::awake::timeout;
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{
@@ -15,10 +16,7 @@ use rmcp::{
     transport::Transport,
 };
 use serde_json::{Value, json};
-use tokio::{
-    sync::Mutex,
-    time::{sleep, timeout},
-};
+use tokio::{sync::Mutex, time::sleep};
 
 use super::{
     screen::UNREADABLE,

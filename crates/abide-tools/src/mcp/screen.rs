@@ -1,7 +1,7 @@
 //! Looks at each of a server's messages before the protocol library does. The library drops what it cannot parse, which
 //! would leave a call to wait for its timeout, and spends a task on every notification.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, fmt::Display, sync::Arc};
 
 use abide_http::mend_surrogates;
 use futures_util::StreamExt;
@@ -10,8 +10,9 @@ use reqwest::{
     header::{HeaderName, HeaderValue},
 };
 use rmcp::{
-    model::{ClientJsonRpcMessage, ErrorCode, RequestId, ServerJsonRpcMessage},
+    model::{ClientJsonRpcMessage, ErrorCode, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
     transport::{
+        async_rw::DEFAULT_MAX_LINE_LENGTH,
         common::client_side_sse::BoxedSseResponse,
         streamable_http_client::{StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse},
     },
@@ -41,11 +42,15 @@ pub(super) fn screen(message: &str) -> Option<String> {
         Ok(Envelope { id: Some(id), method: None })
             if let Err(why) = serde_json::from_str::<ServerJsonRpcMessage>(&message) =>
         {
-            let error = json!({ "code": UNREADABLE, "message": why.to_string() });
-            Some(format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "error": error })))
+            Some(unreadable(&id, why))
         }
         _ => Some(message),
     }
+}
+
+fn unreadable(id: &RequestId, why: impl Display) -> String {
+    let error = json!({ "code": UNREADABLE, "message": why.to_string() });
+    format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "error": error }))
 }
 
 pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
@@ -65,9 +70,10 @@ impl StreamableHttpClient for Screened {
         token: Option<String>,
         headers: HashMap<HeaderName, HeaderValue>,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
+        let request = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
         Ok(match self.0.post_message(uri, message, session, token, headers).await? {
             StreamableHttpPostResponse::Sse(events, session) => {
-                StreamableHttpPostResponse::Sse(screened(events), session)
+                StreamableHttpPostResponse::Sse(screened(events, request), session)
             }
             response => response,
         })
@@ -81,7 +87,7 @@ impl StreamableHttpClient for Screened {
         token: Option<String>,
         headers: HashMap<HeaderName, HeaderValue>,
     ) -> Result<BoxedSseResponse, HttpError> {
-        self.0.get_stream(uri, session, last_event, token, headers).await.map(screened)
+        self.0.get_stream(uri, session, last_event, token, headers).await.map(|events| screened(events, None))
     }
 
     async fn delete_session(
@@ -95,11 +101,18 @@ impl StreamableHttpClient for Screened {
     }
 }
 
-/// An event that loses its data keeps its id, from which a broken stream is resumed.
-fn screened(events: BoxedSseResponse) -> BoxedSseResponse {
-    Box::pin(events.map(|event| {
-        let mut event = event?;
-        event.data = event.data.as_deref().and_then(screen);
+/// An event that loses its data keeps its id, from which a broken stream is resumed. One that is too large ends the
+/// stream for good, and so becomes the answer to the `request` that the stream is for.
+fn screened(events: BoxedSseResponse, request: Option<RequestId>) -> BoxedSseResponse {
+    Box::pin(events.map(move |event| {
+        // The library keeps the type of this error to itself.
+        let is_too_large = event.as_ref().is_err_and(|error| error.to_string().contains("exceeded the maximum size"));
+        let refused = request.as_ref().filter(|_| is_too_large);
+        let mut event = if refused.is_some() { event.unwrap_or_default() } else { event? };
+        event.data = match refused {
+            Some(id) => Some(unreadable(id, format_args!("it is over {} MiB", DEFAULT_MAX_LINE_LENGTH >> 20))),
+            None => event.data.as_deref().and_then(screen),
+        };
         Ok(event)
     }))
 }

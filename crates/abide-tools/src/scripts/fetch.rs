@@ -111,7 +111,8 @@ impl Fetch {
             request = request.body(BASE64_STANDARD.decode(body)?);
         }
         let exchange = async { receive(http.follow(request.build().map_err(root_cause)?, self.redirect).await?).await };
-        let reply = tokio::time::timeout(timeout, exchange).await.map_err(|_| anyhow!("it took over {timeout:?}"));
+        let reply =
+            abide_core::awake::timeout(timeout, exchange).await.map_err(|_| anyhow!("it took over {timeout:?}"));
         reply.flatten().with_context(|| format!("the request to {origin} failed"))
     }
 }

@@ -3,13 +3,14 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use abide_agent::{Error, Interrupted, Result};
+use abide_core::awake;
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
-    time::{Instant, sleep},
+    time::sleep,
 };
 
 use super::{
@@ -144,7 +145,7 @@ impl Script {
             .spawn(slot.clone())
             .context("cannot start a thread")?;
 
-        let (mut serving, mut deadline) = (FuturesUnordered::new(), pin!(sleep(timeout)));
+        let (mut serving, mut deadline) = (FuturesUnordered::new(), pin!(awake::sleep(timeout)));
         let mut checkup = pin!(sleep(compute));
         loop {
             tokio::select! {
@@ -175,7 +176,7 @@ impl Script {
                 },
                 () = &mut deadline => match host.is_some_and(Host::has_delegated) {
                     // The tool inside a wrapper has a limit of its own.
-                    true => deadline.as_mut().reset(Instant::now() + timeout),
+                    true => deadline.set(awake::sleep(timeout)),
                     false => {
                         let message = format!("it was stopped after {timeout:?}, and may have had effects");
                         return Err(self.source.error(None, message).into());

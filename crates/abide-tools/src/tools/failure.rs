@@ -7,6 +7,8 @@ use std::{
 
 use abide_agent::{ToolOutput, environment::Environment};
 
+use crate::text::as_typed;
+
 /// How alike two names must be, from 0 to 1, for one to be suggested for the other.
 const MIN_LIKENESS: f64 = 0.6;
 
@@ -19,6 +21,10 @@ pub(super) async fn explain(
 ) -> anyhow::Result<ToolOutput> {
     match error.kind() {
         ErrorKind::NotFound => Ok(ToolOutput::error(match near_path(env, Path::new(path)).await {
+            // Only escapes can show the difference.
+            Some(near) if as_typed(&near.to_string_lossy()) == as_typed(path) => {
+                format!("{path} does not exist, and several names look like it, such as {near:?}.")
+            }
             Some(near) => format!("{path} does not exist. Did you mean {}?", near.display()),
             None => format!("{path} does not exist. The working directory is {}.", env.cwd().display()),
         })),

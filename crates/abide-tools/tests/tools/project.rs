@@ -197,3 +197,15 @@ async fn the_project_is_read_through_whichever_environment_the_harness_has() {
     let agent = Agent::new(|it| it.environments(files).install(extensions::agents_md()).install(skills)).await;
     assert_has(agent.prompt().await, &["Be brief.", "(skill://own/SKILL.md)", "(/.agents/skills/there/SKILL.md)"]);
 }
+
+#[tokio::test]
+async fn claude_md_stands_in_where_a_directory_has_no_agents_md() {
+    let desk = Desk::new().await;
+    desk.write("repo/.git/HEAD", "");
+    for (path, text) in [("repo/AGENTS.md", "Broad."), ("repo/CLAUDE.md", "Twin."), ("repo/app/CLAUDE.md", "Near.")] {
+        desk.write(path, text);
+    }
+    let prompt = desk.agent.prompt().await;
+    assert_has(&prompt, &["Broad.", "app/CLAUDE.md", "Near."]);
+    assert!(!prompt.contains("Twin."), "{prompt}");
+}

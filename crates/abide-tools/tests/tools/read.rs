@@ -91,3 +91,19 @@ async fn a_directory_is_listed_and_a_near_name_suggested() {
     assert_error(&at("sources/main.rs").await, "Did you mean source/main.rs?");
     assert_error(&at("unrelated").await, "The working directory is /p.");
 }
+
+#[tokio::test]
+async fn a_name_that_is_typed_from_sight_finds_the_one_file_that_looks_like_it() {
+    let (directory, env) = local().await;
+    let folder = directory.path().join("Ann\u{2019}s");
+    std::fs::create_dir(&folder).unwrap();
+    for name in ["9.41\u{202f}AM", "plain", "a b", "a\u{a0}b", "x\u{a0}y", "x\u{202f}y"] {
+        std::fs::write(folder.join(name), name).unwrap();
+    }
+    let open = async |name| read(&*env, args(json!({ "path": format!("Ann's/{name}") }))).await.unwrap();
+    for (typed, found) in [("9.41 AM", "9.41\u{202f}AM"), ("plain", "plain"), ("a b", "a b"), ("a\u{a0}b", "a\u{a0}b")]
+    {
+        assert_eq!(open(typed).await, ToolOutput::text(found));
+    }
+    assert_error(&open("x y").await, "several names look like it");
+}

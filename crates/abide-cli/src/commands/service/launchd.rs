@@ -66,6 +66,8 @@ impl Supervisor for Launchd<'_> {
             ("WorkingDirectory", string(&utf8(in_user_home("")?)?)?),
             ("RunAtLoad", true.into()),
             ("KeepAlive", true.into()),
+            // Without a type, launchd throttles the processor and disk of the service and of all its commands.
+            ("ProcessType", "Interactive".into()),
             ("StandardErrorPath", string(&utf8(self.log())?)?),
         ]);
         let mut xml = Vec::new();

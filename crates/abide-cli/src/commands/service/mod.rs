@@ -1,5 +1,6 @@
 //! `abide service`: has the system keep `abide serve` running.
 
+mod inherited;
 mod keys;
 mod launchd;
 mod systemd;
@@ -15,6 +16,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+use abide::storage::flush_file;
 use anyhow::{Context, Result, bail};
 
 use super::serve::DEFAULT_ADDRESS;
@@ -64,8 +66,8 @@ enum Manager {
     Systemd,
 }
 
-/// What the service runs. Other users may be able to read it, so it holds no secrets. Its standard output must not be
-/// logged, since that is the link which signs the operator in.
+/// What the service runs. It holds no secret but a proxy's password, which has to be in the environment. Its standard
+/// output must not be logged, since that is the link which signs the operator in.
 struct Job {
     program: String,
     arguments: Vec<String>,
@@ -103,16 +105,14 @@ async fn install(setup: &Setup, places: &Places, supervisor: &(dyn Supervisor + 
     }
     arguments.extend(args.listen.iter().flat_map(|address| ["--listen".into(), address.to_string()]));
     let mut variables = vec![("ABIDE_HOME", utf8(setup.home.join("").components().as_path())?)];
-    for name in ["PATH", "TZ"] {
-        variables.extend(env::var_os(name).map(utf8).transpose()?.map(|value| (name, value)));
-    }
+    variables.extend(inherited::variables()?);
     let program = env::current_exe().and_then(fs::canonicalize).context("cannot find this program's own path")?;
     let job = Job { program: utf8(program)?, arguments, variables };
     let (file, description) = (supervisor.file()?, supervisor.describe(&job)?);
 
     setup.home.create()?;
     keys::offer(setup, places, (args.save_keys || args.no_save_keys).then_some(args.save_keys))?;
-    replace(&file, &description, 0o644)?;
+    replace(&file, &description, if inherited::has_password(&job.variables) { 0o600 } else { 0o644 })?;
     terminal::print_line(&text::safe(&file.to_string_lossy()))?;
     if args.no_start {
         terminal::note("The service is written, and not started.");
@@ -159,7 +159,7 @@ fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
         path.parent().map(fs::create_dir_all).transpose()?;
         let draft = path.with_added_extension(format!("{}.new", std::process::id()));
         let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
-        let written = file.write_all(content).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, &path));
+        let written = file.write_all(content).and_then(|()| flush_file(&file)).and_then(|()| fs::rename(&draft, &path));
         written.inspect_err(|_| drop(fs::remove_file(&draft)))
     };
     write().with_context(|| format!("cannot write {}", path.display()))

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, ErrorKind},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use abide_agent::{Extension, Invocation, Result, Section};
@@ -20,7 +20,8 @@ const PREAMBLE: &str = "The project's instructions follow. Where they conflict, 
                         one.";
 
 /// The extension `agents_md`, whose section holds each `AGENTS.md` from the top of the Git repository down to the
-/// working directory. Outside a repository, only that of the working directory counts.
+/// working directory. Outside a repository, only that of the working directory counts. A directory without an
+/// `AGENTS.md` may have a `CLAUDE.md` in its place.
 pub fn agents_md() -> Extension {
     let faults = Faults::default();
     Extension::new("agents_md")
@@ -29,15 +30,18 @@ pub fn agents_md() -> Extension {
 
 async fn render(invocation: Invocation, faults: Faults) -> Result<Option<String>> {
     let Some(project) = Project::of(&invocation).await? else { return Ok(None) };
-    let paths: Vec<_> = project.directories.iter().map(|directory| directory.join("AGENTS.md")).collect();
     let (mut parts, mut room) = (Vec::new(), MAX_BYTES);
-    for (path, text) in paths.iter().zip(join_all(paths.iter().map(|path| read(&project, path))).await) {
-        let Some(text) = faults.pass_over(&invocation, path, text)? else { continue };
+    for (path, text) in join_all(project.directories.iter().map(|directory| read_in(&project, directory))).await {
+        let Some(text) = faults.pass_over(&invocation, &path, text)? else { continue };
         let (text, mut rest) = (text.trim_end(), "");
         let kept = &text[..text.floor_char_boundary(room)];
         if kept.len() < text.len() {
             let limit = MAX_BYTES >> 10;
-            faults.report(&invocation, path, format_args!("it is cut short, as the prompt takes {limit} KiB of these"));
+            faults.report(
+                &invocation,
+                &path,
+                format_args!("it is cut short, as the prompt takes {limit} KiB of these"),
+            );
             rest = "\n[The rest is left out. Read the file for it.]";
         }
         room -= kept.len();
@@ -47,6 +51,18 @@ async fn render(invocation: Invocation, faults: Faults) -> Result<Option<String>
     }
     parts.reverse();
     Ok((!parts.is_empty()).then(|| format!("{PREAMBLE}\n\n{}", parts.join("\n\n"))))
+}
+
+/// A directory's file of instructions, and what came of reading it.
+async fn read_in(project: &Project, directory: &Path) -> (PathBuf, io::Result<String>) {
+    let (usual, other) = (directory.join("AGENTS.md"), directory.join("CLAUDE.md"));
+    match read(project, &usual).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let text = read(project, &other).await;
+            (other, text)
+        }
+        text => (usual, text),
+    }
 }
 
 async fn read(Project { env, directories }: &Project, path: &Path) -> io::Result<String> {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{
     connect,
-    stand_in::{ABYSS, HALF_EMOJI, StandIn, TOKEN, listed},
+    stand_in::{ABYSS, FLOOD, HALF_EMOJI, StandIn, TOKEN, listed},
 };
 use crate::{
     agent::{assert_has, until},
@@ -146,6 +146,16 @@ async fn an_answer_that_cannot_be_read_ends_its_call_at_once_and_the_session_goe
         assert_eq!(agent.call(WORK, json!({})).await.text(), "work");
     }
     assert_eq!(stand_in.heard("initialize").len(), 2);
+}
+
+#[tokio::test]
+async fn an_answer_that_is_too_large_ends_its_call_at_once_and_the_session_goes_on() {
+    for server in over_both(&StandIn::new([listed("work")])).await {
+        let (agent, _mcp) = connect([server]).await;
+        let result = agent.call(WORK, json!({ "result": { "content": [{ "type": "text", "text": FLOOD }] } })).await;
+        assert_has(result.text(), &["over 16 MiB"]);
+        assert_eq!(agent.call(WORK, json!({})).await.text(), "work");
+    }
 }
 
 #[tokio::test]

@@ -27,6 +27,9 @@ pub(super) const HALF_EMOJI: &str = "HALF_EMOJI";
 /// This is sent as arrays that nest more deeply than a parser follows.
 pub(super) const ABYSS: &str = "ABYSS";
 
+/// This is sent as a text of 17 MiB.
+pub(super) const FLOOD: &str = "FLOOD";
+
 /// Every tool does what its arguments say: `die`, `hang`, `fail`, or answer with `result` after `logs` notifications.
 pub(super) struct StandIn {
     tools: Mutex<Vec<Value>>,
@@ -171,7 +174,8 @@ impl StandIn {
 
 fn spell(message: &Value) -> String {
     let abyss = "[".repeat(200) + &"]".repeat(200);
-    message.to_string().replace(HALF_EMOJI, r"\ud83d").replace(&json!(ABYSS).to_string(), &abyss)
+    let text = message.to_string().replace(HALF_EMOJI, r"\ud83d").replace(&json!(ABYSS).to_string(), &abyss);
+    if text.contains(FLOOD) { text.replace(FLOOD, &"x".repeat(17 << 20)) } else { text }
 }
 
 fn notice(method: &str, params: Value) -> Value {
