@@ -79,7 +79,9 @@ fn outcome_of(kind: ModelErrorKind) -> &'static str {
         ModelErrorKind::Overflow => "overflow",
         ModelErrorKind::Authentication => "authentication",
         ModelErrorKind::Quota => "quota",
-        ModelErrorKind::Invalid => "invalid",
+        ModelErrorKind::Invalid | ModelErrorKind::BadTool(_) | ModelErrorKind::TooManyTools(_) => "invalid",
+        ModelErrorKind::Declined | ModelErrorKind::SafetyStop => "safety_stop",
+        ModelErrorKind::Garbled => "garbled",
         ModelErrorKind::Refused => "refused",
     }
 }

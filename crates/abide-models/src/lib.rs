@@ -26,10 +26,12 @@ mod presets;
 mod probe;
 mod provider;
 mod quirks;
+mod refused_tools;
 mod remedy;
 mod reply;
 mod responses;
 mod schema;
+mod send;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod transcript;

@@ -234,10 +234,9 @@ impl Provider {
 
     async fn ask(&self, request: &ModelRequest, stream: &mut Stream<'_>) -> Result<Reply, ModelError> {
         let exchange = Exchange::new(self, request);
-        let (post, mut decoder) = exchange.encode()?;
-        let events = self.endpoint.send(post).await?;
+        let (events, mut decoder) = exchange.send().await?;
 
-        let mut draft = Draft::new(&self.endpoint, stream);
+        let mut draft = Draft::new(&self.endpoint, &request.model.id, stream);
         let stop = draft.read(events, &mut *decoder).await;
         let usage = draft.counters.usage(exchange.model.price.as_ref());
         let stop = stop.map_err(|error| ModelError { usage, ..error })?;
@@ -272,7 +271,7 @@ impl<'a> Exchange<'a> {
         Self { provider, request, model: provider.info(id), family: Family::of(id), max_output }
     }
 
-    fn encode(&self) -> Result<(Post, Box<dyn Decoder>), ModelError> {
+    pub(crate) fn encode(&self) -> Result<(Post, Box<dyn Decoder>), ModelError> {
         let transcript = Transcript::new(self);
         Ok(match self.provider.api {
             Api::OpenAiChat => (chat::post(self, &transcript)?, Box::new(chat::Reader::default())),

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Prompt, PromptChange, Reply, Retry,
-    Spending, Stop,
+    Spending, Stop, Trigger,
     budget::Reservation,
     cause::Cause,
     context::{active_entries, tokens},
@@ -93,7 +93,11 @@ impl Summary {
         };
         let previous = self.retry.take();
         let outcome = match &response {
-            Ok(reply) => self.after_reply(reply, piece, max_output),
+            Ok(reply) => self.after_reply(summary_in(reply), piece, max_output),
+            Err(error) if error.kind == ModelErrorKind::Garbled => {
+                self.after_reply(Err(&error.message), piece, max_output)
+            }
+            Err(error) if error.kind.is_safety_stop() => self.after_safety_stop(error, piece, max_output),
             Err(error) if error.kind == ModelErrorKind::Overflow => self.after_overflow(error, piece),
             Err(error) if self.plan_retry(invocation, previous.as_ref(), error, started) => Ok(()),
             Err(error) => self.after_refusal(error, piece, &whole),
@@ -162,14 +166,14 @@ impl Summary {
         }
     }
 
-    fn after_reply(&mut self, reply: &Reply, piece: &str, max_output: u64) -> Result<(), String> {
+    fn after_reply(&mut self, summary: Result<String, &str>, piece: &str, max_output: u64) -> Result<(), String> {
         let progress = &mut self.progress;
         let was_a_test = progress.refusals.is_testing();
         progress.refusals.accepted();
         if was_a_test {
             return Ok(());
         }
-        progress.text = match summary_in(reply) {
+        progress.text = match summary {
             Ok(text) => text,
             Err(_) if !progress.is_second_try => {
                 progress.is_second_try = true;
@@ -184,6 +188,15 @@ impl Summary {
         progress.covered += piece.len();
         progress.is_second_try = false;
         Ok(())
+    }
+
+    /// An automatic compaction that failed would start again, and send the same text. So excerpts stand in for it.
+    fn after_safety_stop(&mut self, error: &ModelError, piece: &str, max_output: u64) -> Result<(), String> {
+        if self.job.trigger == Trigger::Manual || self.progress.refusals.is_testing() {
+            return Err(error.to_string());
+        }
+        let excerpts = transcript::excerpt(&self.progress.text, piece, tokens::to_bytes(max_output));
+        self.after_reply(Ok(excerpts), piece, max_output)
     }
 
     fn after_overflow(&mut self, error: &ModelError, piece: &str) -> Result<(), String> {

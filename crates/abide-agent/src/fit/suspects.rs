@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use abide_core::{EntryId, Error, SubmissionState, TaskContext};
 
 use super::read_rest::{self, Pointer};
-use crate::{Block, Content, Context, Edit, Entry, Message, context::active_entries};
+use crate::{Block, Content, Context, Edit, Entry, Message, context::active_entries, kind};
 
 const TEXT_NOTE: &str = "[This was set aside, as the model's provider refused it.]";
 const IMAGE_NOTE: &str = "[An image was set aside, as the model's provider refused it.]";
@@ -66,8 +66,7 @@ impl Suspects {
         for (index, entry) in
             entries.iter().enumerate().rev().filter(|(_, entry)| !(is_first && inputs.contains(&entry.id)))
         {
-            let images = entry.messages.iter().any(has_images).then_some(Suspect::Images(index));
-            let text = entry.messages.iter().any(has_text).then_some(Suspect::Text(index));
+            let [images, text] = suspects_in(index, entry);
             if last_reply.is_none_or(|last| entry.id.number >= last) {
                 new.extend(images.into_iter().chain(text));
             } else {
@@ -94,7 +93,7 @@ impl Suspects {
     }
 
     /// The messages, by the index of their entry, that differ once these suspects are set aside.
-    fn without(&self, indexes: &[usize]) -> BTreeMap<usize, Vec<Message>> {
+    fn without(&self, suspects: impl Iterator<Item = Suspect>) -> BTreeMap<usize, Vec<Message>> {
         let mut changed = BTreeMap::new();
         let mut change = |index: usize, remove: fn(&mut Message)| {
             changed.entry(index).or_insert_with(|| self.entries[index].messages.clone()).iter_mut().for_each(remove);
@@ -102,7 +101,7 @@ impl Suspects {
         let having = |has: fn(&Message) -> bool| {
             (0..self.entries.len()).filter(move |index| self.entries[*index].messages.iter().any(has))
         };
-        for suspect in self.among(indexes) {
+        for suspect in suspects {
             match suspect {
                 Suspect::Reasoning => having(has_reasoning).for_each(|index| change(index, remove_reasoning)),
                 Suspect::Pointers => having(Pointer::is_in).for_each(|index| change(index, Pointer::remove_from)),
@@ -115,14 +114,36 @@ impl Suspects {
 
     /// The edits that set these suspects aside.
     pub(crate) fn edits(&self, indexes: &[usize]) -> Vec<Edit> {
+        self.edits_for(self.among(indexes))
+    }
+
+    fn edits_for(&self, suspects: impl Iterator<Item = Suspect>) -> Vec<Edit> {
         let edit = |(index, messages): (usize, _)| Edit { target: self.entries[index].id, messages };
-        self.without(indexes).into_iter().map(edit).collect()
+        self.without(suspects).into_iter().map(edit).collect()
+    }
+
+    /// The edits that set aside the run at hand, and whatever else no provider has accepted. Its calls keep their names,
+    /// so that the model still knows that something was done.
+    pub(crate) fn without_run(&self) -> Vec<Edit> {
+        let is_input = |entry: &Entry| matches!(entry.messages.first(), Some(Message::User(_)));
+        let first_input = self.inputs.iter().map(|input| input.number).min().unwrap_or(u64::MAX);
+        // The receipt of a continued run points at whatever entry was newest.
+        let run = self.entries.iter().rposition(|entry| entry.id.number <= first_input && is_input(entry));
+        let accepted = self.entries.iter().rposition(Entry::is_accepted_reply).map_or(0, |last| last + 1);
+        let is_in_run = |suspect: &Suspect| match *suspect {
+            Suspect::Images(index) | Suspect::Text(index) => {
+                index >= accepted.min(run.unwrap_or(0)) && self.entries[index].kind != kind::COMPACTION
+            }
+            Suspect::Reasoning | Suspect::Pointers => false,
+        };
+        let all = (0..self.entries.len()).flat_map(|index| suspects_in(index, &self.entries[index])).flatten();
+        self.edits_for(all.filter(is_in_run))
     }
 
     /// The context as those edits would make it.
     pub(crate) fn context_without(&self, indexes: &[usize]) -> Context {
         let mut entries = self.entries.clone();
-        self.without(indexes).into_iter().for_each(|(index, messages)| entries[index].messages = messages);
+        self.without(self.among(indexes)).into_iter().for_each(|(index, messages)| entries[index].messages = messages);
         if any_message(&self.entries, Pointer::is_in) && !any_message(&entries, Pointer::is_in) {
             for message in entries.iter_mut().flat_map(|entry| &mut entry.messages) {
                 if let Message::System(change) = message {
@@ -146,6 +167,11 @@ impl Suspects {
         let is_all = !lost.is_empty() && self.inputs.iter().all(|input| lost.contains(input));
         (lost, is_all)
     }
+}
+
+fn suspects_in(index: usize, entry: &Entry) -> [Option<Suspect>; 2] {
+    let has = |part: fn(&Message) -> bool| entry.messages.iter().any(part);
+    [has(has_images).then_some(Suspect::Images(index)), has(has_text).then_some(Suspect::Text(index))]
 }
 
 fn any_message(entries: &[Entry], has: fn(&Message) -> bool) -> bool {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use abide_core::{Error, TaskContext};
 
+use super::RefusedTools;
 use crate::{
     Context, Invocation, Prompt, PromptChange, PromptSection,
     context::{ContextCache, Weights, earlier_prompt, tokens},
@@ -19,19 +20,32 @@ pub(super) struct Draft {
     pub(super) tokens: u64,
     sections: Vec<PromptSection>,
     has_head: bool,
+    refused: Option<RefusedTools>,
 }
 
 impl Draft {
-    pub(super) async fn of(invocation: &Invocation, context: Context, has_head: bool) -> Result<Self, Error> {
+    pub(super) async fn of(
+        invocation: &Invocation,
+        context: Context,
+        has_head: bool,
+        refused: Option<RefusedTools>,
+    ) -> Result<Self, Error> {
         let sections = render_sections(invocation, &context).await?;
-        Ok(Self::new(invocation, context, sections, has_head))
+        Ok(Self::new(invocation, context, sections, has_head, refused))
     }
 
-    fn new(invocation: &Invocation, context: Context, sections: Vec<PromptSection>, has_head: bool) -> Self {
+    fn new(
+        invocation: &Invocation,
+        context: Context,
+        sections: Vec<PromptSection>,
+        has_head: bool,
+        refused: Option<RefusedTools>,
+    ) -> Self {
         let mut tools = Cow::from(&invocation.selection.specs);
         if context.points_to_rest() && tools.iter().all(|tool| tool.name != read_rest::NAME) {
             tools.to_mut().push(read_rest::TOOL.spec().clone());
         }
+        refused.iter().for_each(|refused| refused.leave_out(&mut tools));
         let change = if context.has_baseline() {
             context.prompt().change_to(&sections, &tools)
         } else {
@@ -46,7 +60,7 @@ impl Draft {
             let added = tokens::of_change(change).tokens();
             (weights.declared, tokens) = (weights.declared + added, tokens.saturating_add(added));
         }
-        Self { context, change, weights, tokens, sections, has_head }
+        Self { context, change, weights, tokens, sections, has_head, refused }
     }
 
     /// The draft after a repair. Assembling the context anew costs about what the oversized entry did.
@@ -54,7 +68,7 @@ impl Draft {
         let (cache, newest) =
             task.read(|reader| Ok((reader.attachment::<ContextCache>()?, reader.newest_entry()?))).await?;
         let context = cache.at(task.engine(), task.conversation(), newest.unwrap_or(self.context.cutoff())).await?;
-        Ok(Self::new(invocation, context, self.sections, self.has_head))
+        Ok(Self::new(invocation, context, self.sections, self.has_head, self.refused))
     }
 }
 

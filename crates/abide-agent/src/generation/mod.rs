@@ -9,16 +9,23 @@ mod order;
 mod overflow;
 mod prepare;
 mod refusal;
+mod refused_tools;
 mod repeats;
 mod request;
 mod restored;
 mod round;
+mod safety;
+mod truncation;
+mod unusable;
 
 use abide_core::{EntryId, Error, Failure, Result, Step, Task, TaskContext, TaskRef, Tx, copy::RESTORED, is_default};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::request::{TEXT_LANE, THINKING_LANE};
 use self::{overflow::Overflow, refusal::Refusal, repeats::Repeats, round::Round};
+pub(crate) use self::{
+    refused_tools::RefusedTools,
+    request::{TEXT_LANE, THINKING_LANE},
+};
 use crate::{
     Invocation, ModelId, Retry, Thinking,
     compaction::Compaction,
@@ -63,6 +70,9 @@ pub(crate) struct Run {
     fallback: Option<(ModelId, ModelId)>,
     #[serde(skip_serializing_if = "is_default")]
     repeats: Repeats,
+    /// Whether a server that seems to cut prompts short has been reported.
+    #[serde(skip_serializing_if = "is_default")]
+    reported_truncation: bool,
 }
 
 /// What one turn has tried so far.
@@ -83,6 +93,9 @@ pub(crate) struct Turn {
     /// How many requests have gone into finding out what was refused, the first refusal included.
     #[serde(skip_serializing_if = "is_default")]
     trials: u32,
+    /// How many replies were neither an answer nor a call.
+    #[serde(skip_serializing_if = "is_default")]
+    unusable: u32,
 }
 
 /// What preparing fixed. The request is a function of this and the entries up to the cutoff.

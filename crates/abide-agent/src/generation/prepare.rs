@@ -54,7 +54,7 @@ pub(super) async fn step(task: &mut TaskContext, invocation: &Invocation, mut tu
             return Ok(Step::next(Generation::Prepare(turn)));
         }
     }
-    let mut draft = Draft::of(invocation, context, has_head).await?;
+    let mut draft = Draft::of(invocation, context, has_head, notes.refused_tools.get(&model).cloned()).await?;
 
     if draft.context.pauses().tell(task, invocation.now()).await? {
         draft = draft.renew(task, invocation).await?;

@@ -1,6 +1,6 @@
 //! Asking the model, and storing what it said.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, mem, time::Duration};
 
 use abide_core::{EntryId, Error, Failure, Result, Sleep, Step, TaskContext, Tx};
 use serde_json::Value;
@@ -9,7 +9,11 @@ use tokio::time::Instant;
 use super::{
     Generation, Overflow, Plan, Turn, answer, fail,
     refusal::{self, Trial},
+    refused_tools,
     round::Round,
+    safety,
+    truncation::Truncation,
+    unusable::Unusable,
 };
 use crate::{
     Block, Context, Invocation, Message, ModelError, ModelErrorKind, ModelId, ModelRequest, Piece, Reply, Spending,
@@ -30,7 +34,7 @@ pub(crate) const THINKING_LANE: &str = "thinking";
 pub(super) async fn step(
     task: &mut TaskContext,
     invocation: &Invocation,
-    turn: Turn,
+    mut turn: Turn,
     plan: Plan,
 ) -> Result<Step<Generation>> {
     let (cache, cache_key, person, erased_at) = task
@@ -85,6 +89,16 @@ pub(super) async fn step(
         Err(failure) => return task.decide(|tx| fail(tx, &failure)).await,
     };
     let took = started.elapsed();
+    match response.as_ref().ok().and_then(|reply| Truncation::of(&request, reply.usage)) {
+        Some(Truncation::Certain(error)) => {
+            invocation.report("a model's server", &error);
+            response = Err(error);
+        }
+        Some(Truncation::Likely(why)) if !mem::replace(&mut turn.run.reported_truncation, true) => {
+            invocation.report("a model's server", why);
+        }
+        _ => {}
+    }
     if let Ok(reply) = &mut response {
         name_calls(reply, &context, task.id().number);
     }
@@ -94,6 +108,11 @@ pub(super) async fn step(
         // Observers only look, and a failure has been reported.
         let _ = invocation.hook("after-response", hook, response.clone()).await?;
     }
+
+    let unusable = match &response {
+        Ok(reply) => Unusable::of(task, &request, reply).await?,
+        Err(error) => (error.kind == ModelErrorKind::Garbled).then(|| Unusable::garbled(error)),
+    };
 
     // The next turn extends the cached context, and would have to copy whatever is still shared.
     let ModelRequest { model, prompt, messages, .. } = request;
@@ -111,6 +130,9 @@ pub(super) async fn step(
         }
         (Err(_), _) => {}
     }
+    if let Some(unusable) = unusable {
+        return unusable.handle(task, turn, &model).await;
+    }
     match response {
         Ok(reply) if reply.calls().next().is_some() => {
             let round = Round::new(turn.run, &reply, &prompt, invocation);
@@ -122,6 +144,10 @@ pub(super) async fn step(
         Ok(reply) => {
             task.decide(|tx| Ok(Step::next(Generation::Answer { run: turn.run.clone(), answer: store(tx, &reply)? })))
                 .await
+        }
+        Err(error) if error.kind.is_safety_stop() => safety::end(task, &plan, &model, &error).await,
+        Err(error) if matches!(error.kind, ModelErrorKind::BadTool(_) | ModelErrorKind::TooManyTools(_)) => {
+            refused_tools::go_on_without(task, invocation, turn, &plan, (&model, &prompt), &error).await
         }
         Err(error) => after_error(task, invocation, turn, (&plan.model, &model), weights, &error, took).await,
     }
@@ -178,8 +204,27 @@ pub(super) fn give_up(
     message: String,
     usage: Usage,
 ) -> Result<Step<Generation>, Error> {
-    store(tx, &partial(tx, model, Stop::Error(message.clone()), usage))?;
-    fail(tx, &Failure::new("model_error", message))
+    end_with(tx, model, &Failure::new("model_error", message), usage)
+}
+
+/// The same, for a failure with a code of its own.
+pub(super) fn end_with(
+    tx: &mut Tx<'_>,
+    model: &ModelId,
+    failure: &Failure,
+    usage: Usage,
+) -> Result<Step<Generation>, Error> {
+    store(tx, &partial(tx, model, Stop::Error(failure.message.clone()), usage))?;
+    fail(tx, failure)
+}
+
+/// Stores an attempt that another will follow, unless it produced and cost nothing.
+pub(super) fn store_failed(tx: &mut Tx<'_>, model: &ModelId, why: &str, usage: Usage) -> Result<(), Error> {
+    let reply = partial(tx, model, Stop::Error(why.into()), usage);
+    if !reply.blocks.is_empty() || reply.usage != Usage::default() {
+        store(tx, &reply)?;
+    }
+    Ok(())
 }
 
 /// `asked` differs from `planned` if a hook sent the request elsewhere.
@@ -212,10 +257,7 @@ async fn after_error(
         if !goes_on {
             return give_up(tx, asked, error.message.clone(), error.usage);
         }
-        let reply = partial(tx, asked, Stop::Error(error.message.clone()), error.usage);
-        if !reply.blocks.is_empty() || reply.usage != Usage::default() {
-            store(tx, &reply)?;
-        }
+        store_failed(tx, asked, &error.message, error.usage)?;
         let again = Generation::Prepare(turn.clone());
         Ok(match wake_at {
             Some(at) => Step::sleep(Sleep::until(at), again),

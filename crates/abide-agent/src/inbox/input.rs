@@ -41,6 +41,8 @@ pub struct Input {
     asker: Asker,
     #[serde(default, skip_serializing_if = "is_default")]
     is_report: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    allows_silence: bool,
 }
 
 /// What an input does if the conversation has a run.
@@ -76,6 +78,7 @@ impl Input {
             settings: None,
             asker: Asker::default(),
             is_report: false,
+            allows_silence: false,
         }
     }
 
@@ -110,9 +113,16 @@ impl Input {
         self
     }
 
-    /// Marks it as a report of background work. Reports that wait together are placed together, and share an answer.
+    /// Marks it as a report of background work. Reports that wait together are placed together, and share an answer,
+    /// which may be empty.
     pub fn report(mut self) -> Self {
         self.is_report = true;
+        self
+    }
+
+    /// Lets the model answer with nothing, as a routine check may. Otherwise an empty reply is retried, and then fails.
+    pub fn allow_silence(mut self) -> Self {
+        self.allows_silence = true;
         self
     }
 
@@ -192,7 +202,12 @@ impl Input {
         let role = if self.when_busy == WhenBusy::Steer { Role::Steer } else { Role::FollowUp };
         let body = Body { messages: vec![Message::User(content)], data: self.data.clone(), edits: Vec::new() };
         let configure = self.settings.as_ref().map(|new| Configure::between(&Settings::default(), new)).transpose()?;
-        Ok(Item { configure, is_report: self.is_report, ..Item::new(role, &self.kind, &body)? })
+        Ok(Item {
+            configure,
+            is_report: self.is_report,
+            allows_silence: self.allows_silence,
+            ..Item::new(role, &self.kind, &body)?
+        })
     }
 }
 

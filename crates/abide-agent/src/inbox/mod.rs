@@ -57,6 +57,8 @@ pub(crate) struct Item {
     host: Option<Arc<Layer>>,
     #[serde(default, skip_serializing_if = "is_default")]
     is_report: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    allows_silence: bool,
 }
 
 /// Who asks for a run, and through which host. It travels with the request, which another process may admit.
@@ -102,6 +104,7 @@ impl Item {
             sender: None,
             host: None,
             is_report: false,
+            allows_silence: false,
         })
     }
 
@@ -123,7 +126,11 @@ impl Item {
                 Stored::drop_copied_list(tx)?;
             }
         }
-        Ok(SubmissionState::Placed { entry: tx.append(self.entry(author))? })
+        let entry = tx.append(self.entry(author))?;
+        if self.allows_silence || self.is_report {
+            RunNotes::allow_silence(tx, entry)?;
+        }
+        Ok(SubmissionState::Placed { entry })
     }
 
     fn digest(&self) -> Result<String, Error> {

@@ -258,8 +258,27 @@ pub enum ModelErrorKind {
     /// that it will not take. The same request will fail again, but one without that content may not.
     Invalid,
     /// The provider refused for a reason that no change of content would cure, such as an unknown model or a wrong
-    /// URL, or it filtered the reply.
+    /// URL.
     Refused,
+    /// A safety system objects to the latest turn, and will for as long as that is in context. The run ends, and its
+    /// turn is set aside. The message may be shown to anyone in the conversation, so it names no address.
+    Declined,
+    /// A safety system stopped the reply or the conversation. The run ends, and the context stays as it is. The message
+    /// may be shown likewise.
+    SafetyStop,
+    /// The model wrote something unusable, such as a malformed call. It is asked again a few times.
+    Garbled,
+    /// The provider will not take the definition of the tool at this position in the prompt. That tool is left out.
+    BadTool(u16),
+    /// The provider takes at most this many tools. The last ones are left out.
+    TooManyTools(u16),
+}
+
+impl ModelErrorKind {
+    /// Whether a safety system has spoken. Nothing is then retried, searched or sent to another model.
+    pub fn is_safety_stop(self) -> bool {
+        matches!(self, Self::Declined | Self::SafetyStop)
+    }
 }
 
 /// The key under which providers may cache the conversation at hand.

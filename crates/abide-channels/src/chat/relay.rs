@@ -96,14 +96,14 @@ pub(super) async fn reply_with(conversation: &Conversation, call: TaskId) -> Res
     Ok(conversation.entries(before_call).await?.iter().rfind(|entry| entry.reply().is_some()).map(|entry| entry.id))
 }
 
-/// It goes by the code, since the message of any failure but a budget's can quote a provider, a path or a key.
+/// It goes by the code, since the message of any failure but a budget's or a safety stop's can quote a provider, a path or a key.
 fn apology(failure: &Failure) -> Option<String> {
     let why = match failure.code.as_str() {
         // Whoever stopped the run knows of it.
         "aborted" | "reset" => return None,
         // The original has most likely answered.
         RESTORED => return None,
-        "budget" => return Some(format!("Sorry, I could not answer: {}.", failure.message)),
+        "budget" | "safety_stop" => return Some(format!("Sorry, I could not answer: {}.", failure.message)),
         "allowance" => {
             return Some(
                 "I have paused, since one message has set off a lot of work. Write again if I should go on.".into(),

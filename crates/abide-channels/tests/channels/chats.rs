@@ -234,6 +234,19 @@ async fn a_failed_run_tells_the_chat_so_without_the_providers_words() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_chat_hears_of_an_empty_reply_and_gets_the_explanation_of_a_safety_stop() {
+    for (script, told) in [
+        (Script::default().and_thinking("hm"), "the model failed"),
+        (Script::error(ModelErrorKind::Declined, "it could do harm"), "it could do harm"),
+    ] {
+        let stage = Stage::with(ScriptedModel::new(move |_| script.clone()));
+        let (service, _process) = start(&stage).await;
+        service.deliver(&ada(), vec![says("hi")], None).await;
+        assert!(matches!(&service.texts()[..], [text] if text.contains(told)), "{:?}", service.texts());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_command_acts_once() {
     let hang = ScriptedModel::new(|request| match last_words(&request.last_text()) {
         "wait" | "wait again" => Script::default().and_hang(),

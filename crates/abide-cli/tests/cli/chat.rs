@@ -106,7 +106,7 @@ async fn enter_steers_and_tab_queues_while_a_tool_streams() {
     world.write("work/go", "");
     screen.shows("re: afterwards").await;
     let requests = world.server.requests();
-    assert_eq!(requests[1].roles().last_chunk(), Some(&["tool", "user"]));
+    assert_eq!(requests[1].roles().last_chunk(), Some(&["tool", "assistant", "user"]));
     assert_eq!(requests[2].texts("user"), ["start", "change course", "afterwards"]);
 }
 

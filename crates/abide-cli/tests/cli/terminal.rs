@@ -89,7 +89,7 @@ async fn the_calls_of_a_subagent_are_shown_as_they_happen() {
 }
 
 #[tokio::test]
-async fn an_empty_answer_is_pointed_out() {
+async fn an_empty_answer_fails_the_run() {
     let world = World::new(|_| Script::new().text("")).await;
-    assert_eq!(world.run(&["run", "go"]).await.with(0, &["answer is empty"]).out, "");
+    assert_eq!(world.run(&["run", "go"]).await.with(1, &["empty reply"]).out, "");
 }

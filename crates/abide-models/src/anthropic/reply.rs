@@ -6,7 +6,7 @@ use abide_agent::{Block, ModelError, ModelErrorKind, Piece, ToolCall};
 use serde_json::{Value, json};
 use sse_stream::Sse;
 
-use crate::reply::{Decoder, Draft, Report, Stage, text};
+use crate::reply::{Decoder, Draft, Report, Stage, finish, text};
 
 const USAGE: Report = Report {
     input: &["/input_tokens"],
@@ -15,6 +15,8 @@ const USAGE: Report = Report {
     cache_write: &["/cache_creation_input_tokens"],
     output: &["/output_tokens"],
     thinking: &[],
+    tool_input: &[],
+    total: &[],
 };
 
 #[derive(Default)]
@@ -39,7 +41,7 @@ impl Decoder for Reader {
             "content_block_delta" => self.extend(index, &data["delta"], draft),
             "message_delta" => {
                 draft.counters.update(&data["usage"], &USAGE);
-                stop(text(&data["delta"]["stop_reason"]), draft)?;
+                stop(&data["delta"], draft)?;
             }
             "message_stop" => {
                 self.open.drain().for_each(|(_, open)| open.close(draft));
@@ -112,17 +114,12 @@ impl Open {
     }
 }
 
-fn stop(reason: &str, draft: &mut Draft<'_>) -> Result<(), ModelError> {
-    let (kind, what) = match reason {
-        "refusal" => (ModelErrorKind::Refused, "declined to go on with the reply"),
-        "model_context_window_exceeded" => (ModelErrorKind::Overflow, "ran out of context in mid-reply"),
-        "pause_turn" | "schema_enforcement_failed" | "server_timeout" => {
-            (ModelErrorKind::Transient, "broke off the reply")
-        }
-        _ => {
-            draft.hit_output_limit |= reason == "max_tokens";
-            return Ok(());
-        }
-    };
-    Err(draft.endpoint.error(kind, format_args!("{what}, with stop reason {reason:?}")))
+fn stop(delta: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    let (reason, details) = (text(&delta["stop_reason"]), &delta["stop_details"]);
+    if reason == "refusal" {
+        let (category, explanation) = (text(&details["category"]), text(&details["explanation"]));
+        return Err(draft.endpoint.safety_stop(ModelErrorKind::Declined, category, explanation));
+    }
+    draft.hit_output_limit |= reason == "max_tokens";
+    finish::failure(draft.endpoint, reason, "").map_or(Ok(()), Err)
 }

@@ -62,7 +62,7 @@ impl<'a> Tool<'a> {
         Self {
             name: portable::tool_name(&spec.name),
             description: &spec.description,
-            input_schema: schema::with_object_root(&spec.parameters),
+            input_schema: schema::portable(&spec.parameters),
             defer_loading: false,
             eager_input_streaming: eager_input(exchange) == Some(EagerInput::Field),
         }

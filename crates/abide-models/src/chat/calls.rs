@@ -3,13 +3,16 @@
 //! OpenAI numbers its calls, and may interleave them. Other servers leave the number out or make it 0 for all, repeat
 //! the id and name on every fragment, or send no ids.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+};
 
 use abide_agent::{Block, ToolCall};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::chunk::CallDelta;
-use crate::portable::is_json_object;
+use crate::{portable::is_json_object, transcript::label};
 
 /// Where each call stands among a reply's blocks.
 #[derive(Default)]
@@ -17,6 +20,7 @@ pub(super) struct Calls {
     by_id: HashMap<(Option<i64>, String), usize>,
     by_index: HashMap<i64, usize>,
     latest: Option<usize>,
+    extra_content: BTreeMap<usize, Value>,
 }
 
 impl Calls {
@@ -30,7 +34,7 @@ impl Calls {
         };
         let fragment =
             ToolCall { id: delta.id.unwrap_or_default(), name: function.name.unwrap_or_default(), arguments };
-        if size(&fragment) == 0 {
+        if size(&fragment) == 0 && (delta.extra_content.is_none() || self.latest.is_none()) {
             return 0;
         }
 
@@ -51,7 +55,16 @@ impl Calls {
         }
         self.by_index.extend(delta.index.map(|index| (index, position)));
         self.latest = Some(position);
-        added
+        let extra_bytes = delta.extra_content.as_ref().map_or(0, |extra| extra.to_string().len());
+        self.extra_content.extend(delta.extra_content.map(|extra| (position, extra)));
+        added + extra_bytes
+    }
+
+    /// Puts what came with each call before it. That moves the calls, so no fragment may follow.
+    pub(super) fn add_labels(&mut self, blocks: &mut Vec<Block>) {
+        for (position, extra) in mem::take(&mut self.extra_content).into_iter().rev() {
+            blocks.insert(position, label(json!({ "extra_content": extra })));
+        }
     }
 }
 

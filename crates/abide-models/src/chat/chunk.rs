@@ -24,12 +24,15 @@ impl Chunk {
 pub(super) struct Choice {
     pub(super) delta: Option<Delta>,
     pub(super) finish_reason: Option<String>,
+    /// That of the provider behind a gateway.
+    #[serde(default)]
+    pub(super) native_finish_reason: Value,
     error: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 pub(super) struct Delta {
-    pub(super) content: Option<String>,
+    pub(super) content: Option<Content>,
     pub(super) refusal: Option<String>,
     pub(super) reasoning_content: Option<String>,
     pub(super) reasoning: Option<String>,
@@ -39,10 +42,20 @@ pub(super) struct Delta {
 }
 
 #[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum Content {
+    Text(String),
+    /// Mistral's, which are text or thinking.
+    Parts(Vec<Value>),
+}
+
+#[derive(Deserialize)]
 pub(super) struct CallDelta {
     pub(super) index: Option<i64>,
     pub(super) id: Option<String>,
     pub(super) function: Option<FunctionDelta>,
+    /// Gemini's signature, which must go back with the call.
+    pub(super) extra_content: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]

@@ -3,17 +3,22 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{chunk::ReasoningField, details};
 use crate::{
     anthropic::CacheControl,
     catalog::Family,
+    gemini::NO_SIGNATURE,
+    http::Lesson,
     portable,
     provider::Exchange,
     quirks::{PastReasoning, Quirks},
     transcript::{Image, Outcome, Said, Shown, Text, Transcript, Turn},
 };
+
+/// Stands between two messages that some servers take only with a reply between them.
+const NO_REPLY: &str = "(no reply yet)";
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
@@ -77,6 +82,8 @@ struct ImageUrl<'a> {
 pub(super) struct Call<'a> {
     id: Cow<'a, str>,
     function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Cow<'a, Value>>,
 }
 
 #[derive(Serialize)]
@@ -96,7 +103,14 @@ pub(super) fn convert<'a>(exchange: &Exchange<'_>, transcript: &'a Transcript<'_
     };
 
     let mut messages = Vec::from_iter(transcript.instructions.clone().map(system));
+    let must_alternate = exchange.has_learned(Lesson::RolesAlternate);
+    let no_reply = || assistant_saying(NO_REPLY, quirks);
     for turn in &transcript.turns {
+        match (turn, messages.last()) {
+            (Turn::Input(_), Some(WireMessage::Tool { .. })) => messages.push(no_reply()),
+            (Turn::Input(_), Some(WireMessage::User { .. })) if must_alternate => messages.push(no_reply()),
+            _ => {}
+        }
         match turn {
             Turn::Input(parts) if parts.iter().any(|part| part.image().is_some()) => {
                 messages.push(WireMessage::User { content: Content::Parts(parts.iter().map(Part::of).collect()) });
@@ -108,10 +122,16 @@ pub(super) fn convert<'a>(exchange: &Exchange<'_>, transcript: &'a Transcript<'_
                     tool_call_id: call_id(&result.id, quirks),
                     content: plain(result.marked_text()),
                 };
-                messages.extend(results.iter().map(result).chain(images(results)));
+                messages.extend(results.iter().map(result));
+                if let Some(images) = images(results) {
+                    messages.extend(must_alternate.then(no_reply).into_iter().chain([images]));
+                }
             }
             Turn::Change(change) => messages.extend(change.instructions.as_deref().map(|text| system(text.into()))),
         }
+    }
+    if exchange.has_learned(Lesson::CallsAreSigned) {
+        messages.iter_mut().for_each(WireMessage::sign);
     }
     if marks_cache {
         let marker = CacheControl::of(exchange.provider);
@@ -130,9 +150,13 @@ fn assistant<'a>(said: &'a [Said<'_>], quirks: &Quirks) -> WireMessage<'a> {
             Said::Thinking { .. } if quirks.past_reasoning == PastReasoning::Refused => {}
             Said::Thinking { text, opaque } => thoughts.push((*text, *opaque)),
             Said::Text { text, .. } => texts.extend(text.pieces()),
-            Said::Call { call, .. } => {
+            Said::Call { call, label } => {
                 let function = Function { name: &call.name, arguments: call.arguments.get() };
-                tool_calls.push(Call { id: call_id(&call.id, quirks), function });
+                tool_calls.push(Call {
+                    id: call_id(&call.id, quirks),
+                    function,
+                    extra_content: label.get("extra_content").map(Cow::Borrowed),
+                });
             }
         }
     }
@@ -156,6 +180,14 @@ fn call_id<'a>(id: &'a str, quirks: &Quirks) -> Cow<'a, str> {
     if quirks.short_call_ids { portable::short_call_id(id) } else { id.into() }
 }
 
+fn assistant_saying(text: &'static str, quirks: &Quirks) -> WireMessage<'static> {
+    let mut message = assistant(&[], quirks);
+    if let WireMessage::Assistant { content, .. } = &mut message {
+        *content = Some(text.into());
+    }
+    message
+}
+
 /// Results hold only text, and nothing may come between them, so their images follow the last one.
 fn images<'a>(results: &'a [Outcome<'_>]) -> Option<WireMessage<'a>> {
     let captioned = |result: &'a Outcome<'_>| {
@@ -166,6 +198,16 @@ fn images<'a>(results: &'a [Outcome<'_>]) -> Option<WireMessage<'a>> {
 }
 
 impl WireMessage<'_> {
+    /// Gives Gemini's stand-in signature to the first call of a reply that Gemini did not sign.
+    fn sign(&mut self) {
+        if let Self::Assistant { tool_calls, .. } = self
+            && let Some(first) = tool_calls.first_mut()
+        {
+            let stand_in = || Cow::Owned(json!({ "google": { "thought_signature": NO_SIGNATURE } }));
+            first.extra_content.get_or_insert_with(stand_in);
+        }
+    }
+
     fn mark(&mut self, marker: CacheControl) {
         if let Self::System { content } | Self::User { content } | Self::Tool { content, .. } = self
             && let Content::Parts(parts) = content

@@ -5,10 +5,13 @@ use sse_stream::Sse;
 
 use super::{
     calls::Calls,
-    chunk::{Chunk, Delta, ReasoningField},
+    chunk::{Chunk, Content, Delta, ReasoningField},
     details::Details,
 };
-use crate::reply::{Decoder, Draft, Report, Stage};
+use crate::{
+    reply::{Decoder, Draft, Report, Stage, finish, items, text},
+    transcript::inline_thinking,
+};
 
 const USAGE: Report = Report {
     input: &["/prompt_tokens"],
@@ -17,6 +20,8 @@ const USAGE: Report = Report {
     cache_write: &["/prompt_tokens_details/cache_write_tokens"],
     output: &["/completion_tokens"],
     thinking: &[],
+    tool_input: &[],
+    total: &["/total_tokens"],
 };
 
 #[derive(Default)]
@@ -35,17 +40,26 @@ impl Decoder for Reader {
         };
         draft.counters.update(&chunk.usage, &USAGE);
         if chunk.is_error() {
-            return Err(draft.failure(event));
+            // OpenRouter can follow a reply that the output limit cut with an error that says the same.
+            return if draft.hit_output_limit { Ok(()) } else { Err(draft.failure(event)) };
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(delta) = choice.delta {
             self.add_delta(delta, draft);
         }
-        choice.finish_reason.iter().for_each(|reason| finish(reason, draft));
-        if draft.stage == Stage::Finished {
-            draft.blocks.extend(self.details.take());
+        if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
+            end([text(&choice.native_finish_reason), &reason], draft);
         }
         Ok(())
+    }
+
+    fn may_end_bare(&self) -> bool {
+        true
+    }
+
+    fn complete(&mut self, blocks: &mut Vec<Block>) {
+        self.calls.add_labels(blocks);
+        blocks.extend(self.details.take());
     }
 }
 
@@ -57,36 +71,52 @@ impl Reader {
                 .into_iter()
                 .find_map(|(field, more)| Some((field, more.filter(|more| !more.is_empty())?)));
         if let Some((field, more)) = reasoning {
-            draft.show(Piece::Thinking(&more));
-            match draft.blocks.last_mut() {
-                Some(Block::Thinking { text, .. }) => *text += &more,
-                _ => draft.blocks.push(Block::Thinking { text: more, opaque: field.to_opaque() }),
-            }
+            add_thinking(&more, |text| Block::Thinking { text, opaque: field.to_opaque() }, draft);
         }
         draft.bytes += self.details.add(delta.reasoning_details);
-        for more in [delta.content, delta.refusal].into_iter().flatten().filter(|more| !more.is_empty()) {
-            draft.show(Piece::Text(&more));
-            match draft.blocks.last_mut() {
-                Some(Block::Text(text)) => *text += &more,
-                _ => draft.blocks.push(Block::Text(more)),
+        match &delta.content {
+            Some(Content::Text(more)) => add_text(more, draft),
+            Some(Content::Parts(parts)) => {
+                for part in parts {
+                    for thought in items(&part["thinking"]) {
+                        add_thinking(text(&thought["text"]), inline_thinking, draft);
+                    }
+                    add_text(text(&part["text"]), draft);
+                }
             }
+            None => {}
         }
+        add_text(delta.refusal.as_deref().unwrap_or_default(), draft);
         for fragment in delta.tool_calls.into_iter().flatten() {
             draft.bytes += self.calls.add(fragment, &mut draft.blocks);
         }
     }
 }
 
-fn finish(reason: &str, draft: &mut Draft<'_>) {
-    match reason {
-        "" => return,
-        "content_filter" => draft.stopped = Some(draft.endpoint.refused("stopped the reply with its content filter")),
-        "error" | "abort" | "insufficient_system_resource" => {
-            let why = format!("failed in mid-reply, with finish reason {reason:?}");
-            draft.stopped = Some(draft.endpoint.transient(why));
-        }
-        "length" | "max_tokens" | "model_length" => draft.hit_output_limit = true,
-        _ => {}
+fn add_text(more: &str, draft: &mut Draft<'_>) {
+    draft.show(Piece::Text(more));
+    match draft.blocks.last_mut() {
+        Some(Block::Text(text)) => *text += more,
+        _ if more.is_empty() => {}
+        _ => draft.blocks.push(Block::Text(more.into())),
+    }
+}
+
+fn add_thinking(more: &str, block: impl FnOnce(String) -> Block, draft: &mut Draft<'_>) {
+    draft.show(Piece::Thinking(more));
+    match draft.blocks.last_mut() {
+        Some(Block::Thinking { text, .. }) => *text += more,
+        _ => draft.blocks.push(block(more.into())),
+    }
+}
+
+/// A gateway's own reason comes second, since it can hide the provider's.
+fn end(reasons: [&str; 2], draft: &mut Draft<'_>) {
+    let is_cut =
+        |reason: &&str| ["length", "max_tokens", "MAX_TOKENS", "max_output_tokens", "model_length"].contains(reason);
+    draft.hit_output_limit |= reasons.iter().any(is_cut);
+    if draft.stopped.is_none() {
+        draft.stopped = reasons.iter().find_map(|reason| finish::failure(draft.endpoint, reason, ""));
     }
     draft.stage = Stage::Finished;
 }

@@ -43,7 +43,7 @@ fn tool(spec: &ToolSpec) -> Tool<'_> {
     Tool::Function {
         name: portable::tool_name(&spec.name),
         description: &spec.description,
-        parameters: schema::with_object_root(&spec.parameters),
+        parameters: schema::portable(&spec.parameters),
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use crate::transcript::{Base64, Image, Outcome, Said, Shown, Text, Transcript, Turn};
 
 /// What Google has calls carry that it did not sign itself.
-const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+pub(crate) const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 #[derive(Serialize)]
 pub(super) struct Content<'a> {

@@ -4,4 +4,4 @@ mod contents;
 mod reply;
 mod request;
 
-pub(crate) use self::{reply::Reader, request::post};
+pub(crate) use self::{contents::NO_SIGNATURE, reply::Reader, request::post};

@@ -8,7 +8,7 @@ use sse_stream::Sse;
 
 use crate::{
     portable,
-    reply::{Decoder, Draft, Report, Stage, items, text},
+    reply::{Decoder, Draft, Report, Stage, finish, items, text},
     transcript::label,
 };
 
@@ -19,6 +19,8 @@ const USAGE: Report = Report {
     cache_write: &[],
     output: &["/candidatesTokenCount"],
     thinking: &["/thoughtsTokenCount"],
+    tool_input: &["/toolUsePromptTokenCount"],
+    total: &[],
 };
 
 #[derive(Default)]
@@ -35,8 +37,8 @@ impl Decoder for Reader {
             return Err(draft.failure(event));
         }
         if let Some(reason) = chunk["promptFeedback"]["blockReason"].as_str() {
-            let reason = draft.endpoint.quote(reason);
-            return Err(draft.endpoint.error(ModelErrorKind::Invalid, format_args!("blocked the request: {reason}")));
+            let explanation = text(&chunk["promptFeedback"]["blockReasonMessage"]);
+            return Err(draft.endpoint.safety_stop(ModelErrorKind::Declined, reason, explanation));
         }
         let candidate = &chunk["candidates"][0];
         for part in items(&candidate["content"]["parts"]) {
@@ -84,9 +86,10 @@ fn finish(candidate: &Value, draft: &mut Draft<'_>) -> Result<(), ModelError> {
         "STOP" | "FUNCTION_CALL" => {}
         "MAX_TOKENS" | "CONTINUATION" => draft.hit_output_limit = true,
         reason => {
-            let kind = if reason == "MALFORMED_RESPONSE" { ModelErrorKind::Transient } else { ModelErrorKind::Refused };
-            let reason = draft.endpoint.quote(&format!("{reason} {}", text(&candidate["finishMessage"])));
-            return Err(draft.endpoint.error(kind, format_args!("stopped the reply: {reason}")));
+            let (endpoint, detail) = (draft.endpoint, text(&candidate["finishMessage"]));
+            return Err(finish::failure(endpoint, reason, detail).unwrap_or_else(|| {
+                endpoint.refused(format_args!("stopped the reply: {}", endpoint.quote(&format!("{reason} {detail}"))))
+            }));
         }
     }
     draft.stage = Stage::Finished;

@@ -64,7 +64,7 @@ pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Resu
 }
 
 fn declaration(spec: &ToolSpec) -> Declaration<'_> {
-    let mut parameters_json_schema = schema::with_object_root(&spec.parameters).into_owned();
+    let mut parameters_json_schema = schema::portable(&spec.parameters).into_owned();
     schema::spell_out_constants(&mut parameters_json_schema);
     Declaration { name: portable::tool_name(&spec.name), description: &spec.description, parameters_json_schema }
 }

@@ -11,23 +11,27 @@ use reqwest::{
 };
 use serde_json::Value;
 
-use super::{Endpoint, overflow, parse_json};
+use super::{Endpoint, Lesson, overflow, parse_json, safety};
 
 const QUOTA_CODE_ENDINGS: &[&str] = &[
     "billing_error",
     "credit_balance_exhausted",
-    "enforced_spend_limit_reached",
     "insufficient_quota",
     "spend_limit_exceeded",
+    "spend_limit_reached",
     "usage_limit_exceeded",
+    "usage_limit_reached",
 ];
 /// Anthropic reports these as invalid requests, with no code of their own.
-const QUOTA_WORDS: &[&str] = &["credit balance is too low", "reached your specified"];
-const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
+const QUOTA_WORDS: &[&str] = &["credit balance is too low", "reached your specified", "spend_limit_reached"];
+const OVERFLOW_CODES: &[&str] =
+    &["context_length_exceeded", "exceed_context_size_error", "request_too_large", "too_many_prompt_tokens"];
 const AUTHENTICATION_CODES: &[&str] = &["invalid_api_key", "authentication_error", "API_KEY_INVALID"];
 const RATE_LIMIT_CODES: &[&str] = &["rate_limit_exceeded", "rate_limit_error"];
 /// What stands for HTTP 400 inside a stream.
-const INVALID_CODES: &[&str] = &["invalid_request_error", "invalid_prompt", "bio_policy", "content_policy_violation"];
+const INVALID_CODES: &[&str] = &["invalid_request_error", "invalid_prompt"];
+/// Groq's, for a call that it could not parse.
+const GARBLED_CODES: &[&str] = &["output_parse_failed", "tool_use_failed"];
 /// Faults of the settings, the account or the reply, whatever status they come with.
 const REFUSAL_CODES: &[&str] = &[
     "FAILED_PRECONDITION",
@@ -38,7 +42,20 @@ const REFUSAL_CODES: &[&str] = &[
     "unknown_parameter",
     "unsupported_parameter",
 ];
-const UNKNOWN_MODEL_WORDS: &[&str] = &["not a valid model", "model not exist", "invalid model", "unknown model"];
+const UNKNOWN_MODEL_WORDS: &[&str] =
+    &["not a valid model", "model not exist", "invalid model", "unknown model", "supported api model names"];
+const NO_TOOLS_WORDS: &[&str] =
+    &["not support tools", "support tool use", "--enable-auto-tool-choice", "requires --jinja"];
+
+/// The starts of a request's fields, and the settings that fill them.
+const SETTINGS: &[(&str, &str)] = &[
+    ("model", "the model id"),
+    ("reasoning", "`thinking`"),
+    ("max_", "`max_output`"),
+    ("prompt_cache_retention", "`long_cache`"),
+    ("tools", "`tools`"),
+    ("", "`dialect` and `body`"),
+];
 
 /// A reply that is not a stream, or an error inside one.
 pub(crate) struct Failure {
@@ -68,8 +85,14 @@ impl Failure {
     pub(super) fn explain(&self, endpoint: &Endpoint) -> ModelError {
         let words = self.body.words();
         let lowercase = words.to_lowercase();
+        let codes = self.body.codes();
+        if let Some(kind) = safety::of_error(&codes, &lowercase) {
+            return endpoint.safety_stop(kind, codes.first().unwrap_or(&""), &words);
+        }
         let kind = self.kind(&lowercase);
-        let overflow = overflow::size(self.body.error(), &lowercase).filter(|_| kind == ModelErrorKind::Overflow);
+        let overflow = overflow::beyond_rate_limit(&lowercase)
+            .or_else(|| overflow::size(self.body.error(), &lowercase))
+            .filter(|_| kind == ModelErrorKind::Overflow);
         let mut message = match self.status {
             Some(status) if self.is_not_a_stream() => format!("{endpoint} answered {status}, but not with a stream"),
             Some(status) => format!("{endpoint} answered HTTP {}", status.as_u16()),
@@ -79,7 +102,7 @@ impl Failure {
         if !words.is_empty() {
             message = format!("{message}: {}", words.trim_end_matches('.'));
         }
-        if let Some(remedy) = self.remedy(kind, endpoint) {
+        if let Some(remedy) = self.remedy(kind, &lowercase, endpoint) {
             message = format!("{message}; {remedy}");
         }
         ModelError { retry_after: self.retry_after(), overflow, ..ModelError::new(kind, message) }
@@ -98,7 +121,7 @@ impl Failure {
 
         if status == Some(402)
             || codes.iter().any(|code| QUOTA_CODE_ENDINGS.iter().any(|end| code.ends_with(end)))
-            || (status == Some(400) && says(QUOTA_WORDS))
+            || (matches!(status, None | Some(400 | 429)) && says(QUOTA_WORDS))
             || self.body.is_daily_limit()
         {
             return ModelErrorKind::Quota;
@@ -106,8 +129,21 @@ impl Failure {
         if has_code(AUTHENTICATION_CODES) || status == Some(401) {
             return ModelErrorKind::Authentication;
         }
-        if has_code(OVERFLOW_CODES) || (!is_rate_limit && (status == Some(413) || overflow::is_described_by(words))) {
+        if has_code(OVERFLOW_CODES)
+            || overflow::beyond_rate_limit(words).is_some()
+            || (!is_rate_limit && (status == Some(413) || overflow::is_described_by(words)))
+        {
             return ModelErrorKind::Overflow;
+        }
+        if has_code(GARBLED_CODES) {
+            return ModelErrorKind::Garbled;
+        }
+        // Local servers answer 500 to what their model cannot take.
+        match Lesson::in_words(words) {
+            Some(Lesson::CallsAreSigned) => return ModelErrorKind::Invalid,
+            Some(_) => return ModelErrorKind::Refused,
+            None if says(NO_TOOLS_WORDS) => return ModelErrorKind::Refused,
+            None => {}
         }
         let is_invalid = match status {
             Some(status) => matches!(status, 400 | 422),
@@ -117,7 +153,7 @@ impl Failure {
         let should_retry = should_retry.unwrap_or(match status {
             _ if is_rate_limit => true,
             Some(status) => matches!(status, 408 | 409 | 500..),
-            None => !(is_invalid || has_code(REFUSAL_CODES) || has_code(&["content_filter"])),
+            None => !(is_invalid || has_code(REFUSAL_CODES)),
         });
         if should_retry {
             ModelErrorKind::Transient
@@ -147,10 +183,25 @@ impl Failure {
         self.status.is_some_and(|status| status.is_success()) && !is_error
     }
 
-    fn remedy(&self, kind: ModelErrorKind, endpoint: &Endpoint) -> Option<String> {
+    fn remedy(&self, kind: ModelErrorKind, words: &str, endpoint: &Endpoint) -> Option<String> {
         Some(match (kind, self.status.map(|status| status.as_u16())) {
             (ModelErrorKind::Authentication, _) => endpoint.key.remedy(),
             (ModelErrorKind::Quota, _) => "add credit or raise the limit with the provider".into(),
+            (ModelErrorKind::Overflow, _) if overflow::beyond_rate_limit(words).is_some() => {
+                "set `context_window` below that limit, or raise it with the provider".into()
+            }
+            (ModelErrorKind::Refused, _) if Lesson::in_words(words) == Some(Lesson::NoImages) => {
+                "set `text_only` for the provider".into()
+            }
+            (ModelErrorKind::Refused, _) if NO_TOOLS_WORDS.iter().any(|phrase| words.contains(phrase)) => {
+                "choose a model and a server that take tools, or set `tools` to none".into()
+            }
+            (ModelErrorKind::Refused, _) if UNKNOWN_MODEL_WORDS.iter().any(|phrase| words.contains(phrase)) => {
+                "check the model id".into()
+            }
+            (ModelErrorKind::Refused, Some(400 | 422)) if matches!(self.body, Body::Json(_)) => {
+                format!("check {}", self.body.setting_at_fault()?)
+            }
             (ModelErrorKind::Refused, Some(300..400)) => {
                 let target = self.header(LOCATION.as_str()).and_then(|target| target.split('?').next());
                 let target = endpoint.quote(target.unwrap_or("another address"));
@@ -219,7 +270,15 @@ impl Body {
 
     fn codes(&self) -> Vec<&str> {
         let error = self.error();
-        let codes = [&error["code"], &error["type"], &error["status"], &error["details"]["error_code"]];
+        let codes = [
+            &error["code"],
+            &error["type"],
+            &error["status"],
+            &error["error_code"],
+            &error["details"]["error_code"],
+            &error["innererror"]["code"],
+            &error["metadata"]["provider_code"],
+        ];
         codes.into_iter().chain(self.details().map(|detail| &detail["reason"])).filter_map(Value::as_str).collect()
     }
 
@@ -234,6 +293,12 @@ impl Body {
         let is_transcript = |field: &str| ["messages", "input", "prompt"].iter().any(|name| field.starts_with(name));
         !matches!(self, Self::WebPage)
             && self.error()["param"].as_str().is_none_or(|p| p.is_empty() || is_transcript(p))
+    }
+
+    /// The setting behind the field that the error points at.
+    fn setting_at_fault(&self) -> Option<&'static str> {
+        let field = self.error()["param"].as_str()?;
+        SETTINGS.iter().find(|(start, _)| field.starts_with(start)).map(|(_, setting)| *setting)
     }
 
     fn words(&self) -> String {

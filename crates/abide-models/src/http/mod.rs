@@ -8,7 +8,9 @@ mod failure;
 mod json;
 mod key;
 mod key_command;
+mod lessons;
 mod overflow;
+pub(crate) mod safety;
 mod throttle;
 
 use std::{
@@ -38,6 +40,8 @@ pub(crate) use self::{
     json::parse_json,
     key::Key,
     key_command::{Issue, KeyCommand},
+    lessons::{Lesson, Lessons},
+    overflow::number_after,
     throttle::Throttle,
 };
 
@@ -59,6 +63,7 @@ pub(crate) struct Endpoint {
     pub(crate) extras: Extras,
     pub(crate) idle_timeout: Duration,
     pub(crate) throttle: Throttle,
+    pub(crate) lessons: Lessons,
     client: OnceCell<Client>,
     last_body_bytes: Arc<AtomicUsize>,
 }
@@ -105,6 +110,7 @@ impl Endpoint {
             extras: Extras::default(),
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
             throttle: Throttle::default(),
+            lessons: Lessons::default(),
             client: OnceCell::new(),
             last_body_bytes: Arc::default(),
         })

@@ -1,6 +1,8 @@
 //! Gathers a stream into a reply, in bounded time and memory. It counts as finished only once the server has said so.
 
 mod counters;
+pub(crate) mod finish;
+mod tags;
 
 use std::time::Duration;
 
@@ -26,6 +28,14 @@ type Sink<'a> = dyn for<'b> FnMut(Piece<'b>) + Send + 'a;
 /// The part of reading a stream that differs between formats.
 pub(crate) trait Decoder: Send {
     fn add(&mut self, event: &Sse, draft: &mut Draft<'_>) -> Result<(), ModelError>;
+
+    /// Whether `[DONE]` may be all that marks the end of a reply.
+    fn may_end_bare(&self) -> bool {
+        false
+    }
+
+    /// Adds what had to wait until the reply was whole.
+    fn complete(&mut self, _blocks: &mut Vec<Block>) {}
 }
 
 /// How far a stream has come.
@@ -41,7 +51,9 @@ pub(crate) enum Stage {
 /// A reply so far.
 pub(crate) struct Draft<'a> {
     pub(crate) endpoint: &'a Endpoint,
+    model: &'a str,
     sink: &'a mut Sink<'a>,
+    sorter: tags::Sorter,
     pub(crate) blocks: Vec<Block>,
     /// How much the model has produced. Only its growth counts as a sign of life.
     pub(crate) bytes: usize,
@@ -53,10 +65,12 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(crate) fn new(endpoint: &'a Endpoint, sink: &'a mut Sink<'a>) -> Self {
+    pub(crate) fn new(endpoint: &'a Endpoint, model: &'a str, sink: &'a mut Sink<'a>) -> Self {
         Self {
             endpoint,
+            model,
             sink,
+            sorter: tags::Sorter::default(),
             blocks: Vec::new(),
             bytes: 0,
             counters: Counters::default(),
@@ -73,6 +87,7 @@ impl<'a> Draft<'a> {
                 Ok(Some(event)) if data(&event) != "[DONE]" => event,
                 _ if self.stage == Stage::Finished => break,
                 Err(error) => return Err(error),
+                Ok(Some(_)) if decoder.may_end_bare() && self.ends_bare() => break,
                 Ok(_) => return Err(self.endpoint.transient("did not finish its reply: the stream ended early")),
             };
             if event.event.as_deref() == Some("error") {
@@ -91,15 +106,25 @@ impl<'a> Draft<'a> {
                 _ => events.wait_at_most(USAGE_TIMEOUT),
             }
         }
+        if self.stage == Stage::Finished && decoder.may_end_bare() {
+            self.endpoint.lessons.note_finish_reason(self.model);
+        }
+        self.sorter.end(&mut |piece| pass_on(self.sink, piece));
         if let Some(error) = self.stopped.take() {
             return Err(error);
         }
+        decoder.complete(&mut self.blocks);
         // The calls decide between `End` and `ToolUse`, since many servers say the same either way.
         Ok(match self.blocks.iter().any(|block| matches!(block, Block::Call(_))) {
             _ if self.hit_output_limit => Stop::Length,
             true => Stop::ToolUse,
             false => Stop::End,
         })
+    }
+
+    /// Whether a reply with no finish reason is whole, because this server never gives one.
+    fn ends_bare(&self) -> bool {
+        !self.blocks.is_empty() && self.endpoint.lessons.note_bare_ending(self.model)
     }
 
     /// An event's data, or `None` if it is something else, such as a ping.
@@ -117,15 +142,20 @@ impl<'a> Draft<'a> {
 
     /// The error that an event holds.
     pub(crate) fn failure(&self, event: &Sse) -> ModelError {
-        self.endpoint.failed(&Failure::of_event(data(event)))
+        // An error that follows a safety stop must not turn it into something that is retried.
+        self.stopped
+            .clone()
+            .filter(|stop| stop.kind.is_safety_stop())
+            .unwrap_or_else(|| self.endpoint.failed(&Failure::of_event(data(event))))
     }
 
     /// Passes a piece on to whoever is watching, and counts it.
     pub(crate) fn show(&mut self, piece: Piece<'_>) {
         let (Piece::Text(text) | Piece::Thinking(text)) = piece;
-        if !text.is_empty() {
-            self.bytes += text.len();
-            (self.sink)(piece);
+        self.bytes += text.len();
+        match piece {
+            Piece::Text(text) => self.sorter.add(text, &mut |piece| pass_on(self.sink, piece)),
+            Piece::Thinking(_) => pass_on(self.sink, piece),
         }
     }
 
@@ -138,7 +168,14 @@ impl<'a> Draft<'a> {
                 call.name.clone_from(&tool.name);
             }
         }
+        tags::take_out(&mut self.blocks);
         self.blocks
+    }
+}
+
+fn pass_on(sink: &mut Sink<'_>, piece: Piece<'_>) {
+    if !matches!(piece, Piece::Text("") | Piece::Thinking("")) {
+        sink(piece);
     }
 }
 

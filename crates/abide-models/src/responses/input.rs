@@ -53,6 +53,8 @@ pub(super) struct Labels<'a> {
     status: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -86,7 +88,7 @@ impl<'a> Tool<'a> {
         Self {
             name: portable::tool_name(&spec.name),
             description: &spec.description,
-            parameters: schema::with_object_root(&spec.parameters),
+            parameters: schema::portable(&spec.parameters),
             strict: false,
         }
     }
@@ -162,6 +164,7 @@ fn reply<'a>(said: &'a [Said<'_>]) -> impl Iterator<Item = Item<'a>> {
         id: label["id"].as_str().filter(|_| is_paired),
         status: label["status"].as_str(),
         phase: label["phase"].as_str(),
+        namespace: label["namespace"].as_str(),
     };
     said.iter().filter_map(move |part| match part {
         Said::Thinking { opaque, .. } => is_paired.then(|| Item::Stored(&opaque["item"])),

@@ -10,7 +10,7 @@ use sse_stream::Sse;
 use super::output_limit;
 use crate::{
     provider::Exchange,
-    reply::{Decoder, Draft, Report, Stage, items, text},
+    reply::{Decoder, Draft, Report, Stage, finish, items, text},
     transcript::label,
 };
 
@@ -21,6 +21,8 @@ const USAGE: Report = Report {
     cache_write: &["/input_tokens_details/cache_write_tokens"],
     output: &["/output_tokens"],
     thinking: &[],
+    tool_input: &[],
+    total: &[],
 };
 
 const PARAGRAPH: &str = "\n\n";
@@ -86,8 +88,8 @@ impl Reader {
     }
 
     fn close(&mut self, response: &Value, is_complete: bool, draft: &mut Draft<'_>) -> Result<(), ModelError> {
-        if response["incomplete_details"]["reason"] == "content_filter" {
-            return Err(draft.endpoint.refused("stopped the reply with its content filter"));
+        if let Some(error) = finish::failure(draft.endpoint, text(&response["incomplete_details"]["reason"]), "") {
+            return Err(error);
         }
         if is_complete && self.unfinished_calls > 0 {
             return Err(draft.endpoint.transient("did not finish its reply: a tool call was left open"));
@@ -140,7 +142,8 @@ fn add_item(mut item: Value, output: &[Value], blocks: &mut Vec<Block>) {
         }
         _ => return,
     };
-    let labels =
-        ["id", "status", "phase"].into_iter().filter_map(|name| Some((name.to_owned(), item[name].as_str()?.into())));
+    let labels = ["id", "status", "phase", "namespace"]
+        .into_iter()
+        .filter_map(|name| Some((name.to_owned(), item[name].as_str()?.into())));
     blocks.extend([label(labels.collect::<Map<_, _>>().into()), block]);
 }

@@ -6,10 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use image::{ImageFormat, ImageReader, Limits};
 use serde_json::Value;
 
-use super::request::string;
+use super::request::{items, string};
 
 const MAX_IMAGE_MIB: usize = 5;
 const MAX_IMAGE_SIDE: u32 = 8000;
+const MAX_TOOLS: usize = 128;
 const MAX_CACHE_MARKERS: usize = 4;
 
 pub(super) type Verdict = Result<(), String>;
@@ -91,10 +92,23 @@ impl<'a> Tools<'a> {
         let name = check_name(name)?;
         require!(self.0.insert(name), "duplicate tool {name}");
         require!(schema["type"] == "object", "the schema of {name} is not of type object");
-        let is_plain = ["allOf", "anyOf", "oneOf"].iter().all(|keyword| schema.get(keyword).is_none());
-        require!(is_plain, "the schema of {name} has allOf, anyOf or oneOf at its top level");
+        let is_plain = ["allOf", "anyOf", "oneOf", "enum", "not"].iter().all(|keyword| schema.get(keyword).is_none());
+        require!(is_plain, "the schema of {name} has allOf, anyOf, oneOf, enum or not at its top level");
+        require!(has_items_throughout(schema), "Invalid schema for function '{name}': array schema missing items");
         Ok(())
     }
+}
+
+/// OpenAI's limit on one list.
+pub(super) fn check_tool_count(count: usize) -> Verdict {
+    require!(count <= MAX_TOOLS, "Invalid 'tools': array too long. Expected an array with maximum length {MAX_TOOLS}");
+    Ok(())
+}
+
+fn has_items_throughout(schema: &Value) -> bool {
+    let properties = schema["properties"].as_object().into_iter().flat_map(|properties| properties.values());
+    let mut inner = properties.chain(schema.get("items")).chain(items(&schema["anyOf"]));
+    (schema["type"] != "array" || schema["items"].is_object()) && inner.all(has_items_throughout)
 }
 
 /// Pairs calls with results.

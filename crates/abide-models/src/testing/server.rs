@@ -31,7 +31,7 @@ use crate::{Api, Provider};
 ///
 /// It answers HTTP 400 to what real providers refuse: unpaired calls and results, bad or repeated ids, bad tool names
 /// and schemas, arguments that are not a JSON object, empty content, unknown or misplaced roles, corrupt or oversized
-/// images, altered or missing signatures, dangling reasoning, and too many cache markers. As with them, some rules
+/// images, altered or missing signatures, dangling reasoning, and too many tools or cache markers. As with them, some rules
 /// depend on the model's id.
 #[derive(Debug)]
 pub struct ChatServer {

@@ -16,7 +16,7 @@ use self::change::Offer;
 pub(crate) use self::{
     change::Change,
     content::{Base64, Image, Shown, Text},
-    said::{Said, label},
+    said::{Said, inline_thinking, label},
 };
 use crate::{Api, Changes, portable, provider::Exchange};
 

@@ -8,6 +8,9 @@ use serde_json::{Value, json, value::RawValue};
 use super::Text;
 use crate::{portable, provider::Exchange};
 
+/// The key that marks reasoning which came inside a reply's text.
+const INLINE: &str = "inline";
+
 /// A part of a reply. Thinking and labels are there only for the provider, format and model that wrote them.
 pub(crate) enum Said<'a> {
     Thinking {
@@ -40,6 +43,11 @@ pub(crate) fn label(data: Value) -> Block {
     Block::Thinking { text: String::new(), opaque: json!({ "next": data }) }
 }
 
+/// The block for reasoning that came inside the text. It is not sent back, since its server has no field for it.
+pub(crate) fn inline_thinking(text: String) -> Block {
+    Block::Thinking { text, opaque: json!({ INLINE: true }) }
+}
+
 /// `None` for a reply with nothing to show, which servers would refuse.
 pub(super) fn of<'a>(reply: &'a Reply, exchange: &Exchange<'_>) -> Option<Vec<Said<'a>>> {
     let is_own = reply.model == exchange.request.model && reply.api == exchange.provider.api.name();
@@ -48,7 +56,7 @@ pub(super) fn of<'a>(reply: &'a Reply, exchange: &Exchange<'_>) -> Option<Vec<Sa
     for block in &reply.blocks {
         let label = next_label.take().unwrap_or(&Value::Null);
         match (block, parts.last_mut()) {
-            (Block::Thinking { .. }, _) if !is_own => {}
+            (Block::Thinking { opaque, .. }, _) if !is_own || opaque.get(INLINE).is_some() => {}
             (Block::Thinking { text, opaque }, _) => match opaque.get("next") {
                 Some(label) => next_label = Some(label),
                 None => parts.push(Said::Thinking { text, opaque }),

@@ -7,8 +7,7 @@ use std::{
 
 use abide_agent::{
     Call, Compacted, Conversation, EntryRange, Extension, Harness, Image, Input, Limits, Message, Model, ModelError,
-    ModelErrorKind, ModelRequest, Models, NewConversation, Piece, Prompt, Reply, Settings, Thinking, Tool, ToolOutput,
-    Write,
+    ModelRequest, Models, NewConversation, Piece, Prompt, Reply, Settings, Thinking, Tool, ToolOutput, Write,
 };
 use abide_core::storage::Memory;
 use abide_models::{
@@ -91,7 +90,7 @@ impl Model for Watched {
             Ok(reply) if reply.calls().next().is_none() && reply.text().trim().is_empty() => {}
             Ok(_) => *self.stage.previous.lock() = Some((request.clone(), sent)),
             // The script has some replies filtered.
-            Err(error) if error.kind == ModelErrorKind::Refused => {}
+            Err(error) if error.kind.is_safety_stop() => {}
             Err(error) => self.stage.faults.lock().push(format!("{error} in {}", sent.json)),
         }
         outcome

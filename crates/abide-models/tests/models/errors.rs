@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use abide_agent::ModelErrorKind::{Authentication, Invalid, Overflow, Quota, Refused, Transient};
+use abide_agent::ModelErrorKind::{
+    Authentication, Declined, Garbled, Invalid, Overflow, Quota, Refused, SafetyStop, Transient,
+};
 use abide_models::{
     OpenAiChat,
     testing::{ChatServer, Script},
@@ -33,6 +35,22 @@ async fn errors_are_classified_by_code_then_status_then_wording() {
         (400, "", "Your credit balance is too low", Quota),
         (403, "", "No", Refused),
         (200, "insufficient_quota", "No", Quota),
+        (429, "organization_spend_limit_reached", "No", Quota),
+        (429, "rate_limit_error", "You have reached your specified API usage limits", Quota),
+        (
+            429,
+            "rate_limit_exceeded",
+            "Request too large for gpt on tokens per min (TPM): Limit 300, Requested 400",
+            Overflow,
+        ),
+        (
+            413,
+            "rate_limit_exceeded",
+            "Request too large for model `m` on (TPM): Limit 60, Requested 99, please",
+            Overflow,
+        ),
+        (429, "rate_limit_exceeded", "Rate limit reached on (TPM): Limit 300, Used 290, Requested 20", Transient),
+        (400, "tool_use_failed", "Failed to call a function", Garbled),
     ] {
         let error = outcome(Script::error(status, code, message)).await.unwrap_err();
         assert_eq!(error.kind, kind, "{status} {code}: {error}");
@@ -148,5 +166,45 @@ async fn an_overflows_sizes_are_read_from_each_providers_words() {
         let error = outcome(Script::error(400, "", message)).await.unwrap_err();
         let size = error.overflow.map(|size| (size.context_window, size.request_tokens));
         assert_eq!((error.kind, size), (Overflow, expected), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_safety_stop_is_one_whatever_its_status_and_names_no_address() {
+    for (code, kind) in [
+        ("cyber_policy", SafetyStop),
+        ("bio_policy", SafetyStop),
+        ("misalignment_policy_violation", SafetyStop),
+        ("content_filter", Declined),
+        ("content_policy_violation", Declined),
+    ] {
+        let error = json!({ "error": { "code": code, "message": "Flagged." } });
+        let routed =
+            json!({ "error": { "code": 502, "message": "Provider error", "metadata": { "raw": error.to_string() } } });
+        let statuses =
+            [400, 403, 429, 500].map(|status| Script::json(status, error.clone()).header("x-should-retry", "true"));
+        for script in statuses.into_iter().chain([Script::new().text("Hi").chunk(error), Script::json(502, routed)]) {
+            for target in [GPT, ROUTED_CLAUDE] {
+                let error = target.outcome(script.clone()).await.unwrap_err();
+                assert!(error.kind == kind && !error.message.contains("127.0.0.1"), "{error:?}");
+                assert_mentions(&error, &[code, "Flagged"]);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_that_no_content_causes_names_the_setting() {
+    for (status, message, param, setting) in [
+        (400, "No", "reasoning.effort", "`thinking`"),
+        (400, "No", "max_tokens", "`max_output`"),
+        (400, "No", "temperature", "`body`"),
+        (400, "smol does not support tools", "", "`tools`"),
+        (404, "No endpoints found that support tool use", "", "`tools`"),
+    ] {
+        let script = Script::json(status, json!({ "error": { "message": message, "param": param } }));
+        let error = outcome(script).await.unwrap_err();
+        assert_eq!(error.kind, Refused);
+        assert_mentions(&error, &[setting]);
     }
 }

@@ -72,7 +72,14 @@ async fn the_output_limit_and_a_filter_are_told_from_a_normal_end() {
         for (script, expected) in [
             (Script::new().text("Hi"), Ok(Stop::End)),
             (Script::new().call("read", "{\"pa").finish("length"), Ok(Stop::Length)),
-            (Script::new().text("Hi").finish("content_filter"), Err(ModelErrorKind::Refused)),
+            (
+                Script::new().text("Hi").finish("content_filter"),
+                Err(if target.0 == abide_models::Api::Anthropic {
+                    ModelErrorKind::Declined
+                } else {
+                    ModelErrorKind::SafetyStop
+                }),
+            ),
             (Script::new().text("a").raw("data: {\"ty\n\n").text("b"), Err(ModelErrorKind::Transient)),
             (Script::new().text("a").raw(": hi\n\ndata: 1\n\n").chunk(json!({ "type": "new" })), Ok(Stop::End)),
         ] {

@@ -128,10 +128,11 @@ async fn each_finish_reason_and_late_error_has_its_outcome() {
     let bare = "{\n  \"error\": {\n    \"code\": 400,\n    \"message\": \"No\"\n  }\n}";
     for (script, expected) in [
         (hi().finish("CONTINUATION"), Ok(Stop::Length)),
-        (hi().finish("MALFORMED_RESPONSE"), Err(ModelErrorKind::Transient)),
-        (hi().finish("MALFORMED_FUNCTION_CALL"), Err(ModelErrorKind::Refused)),
-        (hi().finish("RECITATION"), Err(ModelErrorKind::Refused)),
-        (events(json!([{ "promptFeedback": { "blockReason": "SAFETY" } }])), Err(ModelErrorKind::Invalid)),
+        (hi().finish("MALFORMED_RESPONSE"), Err(ModelErrorKind::Garbled)),
+        (hi().finish("MALFORMED_FUNCTION_CALL"), Err(ModelErrorKind::Garbled)),
+        (hi().finish("RECITATION"), Err(ModelErrorKind::SafetyStop)),
+        (hi().finish("LANGUAGE"), Err(ModelErrorKind::Refused)),
+        (events(json!([{ "promptFeedback": { "blockReason": "SAFETY" } }])), Err(ModelErrorKind::Declined)),
         (hi().chunk(json!({ "error": { "code": 503 } })), Err(ModelErrorKind::Transient)),
         (hi().raw(bare).close(), Err(ModelErrorKind::Invalid)),
         (hi().raw(bare).raw("\n\n").cut(), Err(ModelErrorKind::Invalid)),

@@ -13,6 +13,8 @@ mod formats;
 mod gemini;
 mod keys;
 mod presets;
+mod recorded;
+mod recovery;
 mod requests;
 mod responses;
 mod server;

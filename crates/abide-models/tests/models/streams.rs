@@ -117,7 +117,9 @@ async fn the_stop_follows_the_calls_unless_the_output_limit_was_hit() {
         (&calling, "length", Ok(Stop::Length)),
         (&talking, "tool_calls", Ok(Stop::End)),
         (&talking, "never_heard_of", Ok(Stop::End)),
-        (&talking, "content_filter", Err(ModelErrorKind::Refused)),
+        (&talking, "content_filter", Err(ModelErrorKind::SafetyStop)),
+        (&talking, "network_error", Err(ModelErrorKind::Transient)),
+        (&talking, "function_call_filter: MALFORMED_FUNCTION_CALL", Err(ModelErrorKind::Garbled)),
         (&calling, "error", Err(ModelErrorKind::Transient)),
         (&calling, "", Err(ModelErrorKind::Transient)),
     ] {

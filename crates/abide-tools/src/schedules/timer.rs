@@ -173,7 +173,7 @@ impl Firing {
         if is_unanswered || self.is_unheard || (plan.cron.is_some() && self.lateness() > MAX_LATENESS) {
             plan.missed += 1;
         } else {
-            let input = Input::text(self.message(id, &plan)).author(AUTHOR).survive_abort();
+            let input = Input::text(self.message(id, &plan)).author(AUTHOR).survive_abort().allow_silence();
             plan.last_input = Some(tx.submit(plan.author.clone().into_iter().fold(input, Input::on_behalf_of))?);
             (plan.last_at, plan.reported) = (Some(tx.now()), plan.missed);
         }

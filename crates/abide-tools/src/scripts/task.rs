@@ -215,7 +215,7 @@ pub(super) fn describe_wake(wake: Option<&Wake>) -> Result<Value> {
 
 pub(super) fn submit(context: &mut TaskContext, extension: &str, text: String) -> Result<()> {
     ensure!(!text.trim().is_empty(), "the input is empty");
-    let input = Input::text(text).author(format!("script:{extension}")).survive_abort();
+    let input = Input::text(text).author(format!("script:{extension}")).survive_abort().allow_silence();
     context.stage(move |tx| tx.submit(input.clone()).map(drop));
     Ok(())
 }

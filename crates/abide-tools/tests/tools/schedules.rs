@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use abide_agent::{
     Abort, Clock, Conversation, EntryRange, Harness, Input, Latch, ManualClock, NewConversation, Person, Script,
-    ScriptedModel, Timestamp,
+    ScriptedModel, Stop, Timestamp,
 };
 use abide_core::storage::{Fate, Faults, Faulty, Memory};
 use abide_tools::{
@@ -47,6 +47,7 @@ impl World {
             match order.and_then(|(tool, json)| Some((tool, serde_json::from_str(json).ok()?))) {
                 Some((tool, arguments)) => Script::call(tool, arguments),
                 None if text.contains("slow") => Script::text("At last.").and_wait(&slow),
+                None if text.ends_with("say nothing") => Script::default(),
                 None => Script::text(text),
             }
         });
@@ -384,4 +385,19 @@ async fn a_clock_that_is_set_back_repeats_no_recent_time_and_brings_no_reminder_
     world.clock.set(time("2027-01-03T08:01Z"));
     assert_eq!(process.fired().await.len(), 1);
     assert_eq!(process.all().await[1].next_at, time("2027-01-04T16:00Z"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scheduled_check_may_say_nothing() {
+    let world = World::at("2027-01-04T08:00:00Z");
+    let process = world.start().await;
+    let order = format!("schedule {}", json!({ "text": "say nothing", "after": "5m" }));
+    process.chat.submit(order).await.unwrap().answer().await.unwrap();
+    let before = process.chat.entries(EntryRange::ALL).await.unwrap().len();
+    world.move_to(process.only().await.next_at);
+    process.harness.quiet().await.unwrap();
+
+    let entries = process.chat.entries(EntryRange::ALL).await.unwrap();
+    let replies: Vec<_> = entries[before..].iter().filter_map(|entry| entry.reply()).collect();
+    assert!(matches!(replies[..], [reply] if reply.blocks.is_empty() && reply.stop == Stop::End), "{replies:?}");
 }

@@ -1,4 +1,5 @@
-//! Chat Completions. Models named `anthropic/…` behave as on OpenRouter, and `deepseek…` as on DeepSeek.
+//! Chat Completions. Models named `anthropic/…` behave as on OpenRouter, `deepseek…` as on DeepSeek,
+//! `mistral…` as on Mistral, and `gemini…` as on Google's OpenAI-style endpoint.
 
 use serde_json::{Value, json};
 
@@ -22,6 +23,7 @@ impl Format for Chat {
         let body = &request.json;
         rules::check_streams(body)?;
         if let Some(list) = body.get("tools") {
+            rules::check_tool_count(items(list).len())?;
             let mut tools = Tools::default();
             each("tools", list, |_, tool| {
                 let function = function(tool)?;
@@ -31,6 +33,9 @@ impl Format for Chat {
         let mut calls = Calls::default();
         each("messages", &body["messages"], |index, message| {
             check_message(index, message, &mut calls)?;
+            let previous = index.checked_sub(1).map_or("", |before| role(&body["messages"][before]));
+            check_order(previous, role(message), &request.model)?;
+            check_call_signature(message, &request.model, notary)?;
             check_reasoning(message, &request.model, notary)
         })?;
         rules::check_cache_markers(items(&body["messages"]).iter().flat_map(|message| items(&message["content"])))?;
@@ -40,7 +45,11 @@ impl Format for Chat {
     fn open(&self, answer: &Answer<'_>, written: &Written) -> Option<Value> {
         let Part::Call { index, name } = &written.part else { return None };
         let function = json!({ "name": name, "arguments": "" });
-        let call = json!({ "index": index, "id": answer.call_id(*index), "type": "function", "function": function });
+        let mut call =
+            json!({ "index": index, "id": answer.call_id(*index), "type": "function", "function": function });
+        if *index == 0 && answer.request.model.starts_with("gemini") {
+            call["extra_content"] = json!({ "google": { "thought_signature": answer.notary.sign(name) } });
+        }
         Some(choice(json!({ "tool_calls": [call] }), None))
     }
 
@@ -123,6 +132,25 @@ fn check_message<'a>(index: usize, message: &'a Value, calls: &mut Calls<'a>) ->
         "image_url" if role(message) == "user" => rules::check_image_url(&part["image_url"]["url"]),
         other => Err(format!("a part of type {other:?} is not allowed here")),
     })
+}
+
+fn check_order(previous: &str, role: &str, model: &str) -> Verdict {
+    if role == "user" && model.starts_with("mistral") {
+        require!(previous != "tool", "Unexpected role 'user' after role 'tool'");
+        require!(previous != "user", "conversation roles must alternate user and assistant roles");
+    }
+    Ok(())
+}
+
+fn check_call_signature(message: &Value, model: &str, notary: &Notary) -> Verdict {
+    let Some(first) = items(&message["tool_calls"]).first().filter(|_| model.starts_with("gemini")) else {
+        return Ok(());
+    };
+    match &first["extra_content"]["google"]["thought_signature"] {
+        Value::Null => Err("Function call is missing a thought_signature in functionCall parts".into()),
+        stand_in if stand_in == "skip_thought_signature_validator" => Ok(()),
+        signature => notary.verify(signature, string(&first["function"]["name"])),
+    }
 }
 
 fn check_reasoning(message: &Value, model: &str, notary: &Notary) -> Verdict {

@@ -1,4 +1,5 @@
-//! Responses. Only models whose ids start with `gpt-6` take `additional_tools`.
+//! Responses. Only models whose ids start with `gpt-6` take `additional_tools`. Those whose ids end in
+//! `-namespaced` give their calls a namespace, and want it back.
 
 use serde_json::{Value, json};
 
@@ -9,6 +10,8 @@ use crate::testing::{
     request::{items, role, string, text_of},
     rules::{self, Calls, Tools, Verdict, each, require},
 };
+
+const NAMESPACE: &str = "tools";
 
 pub(super) struct Responses;
 
@@ -49,6 +52,8 @@ impl Format for Responses {
                 }
                 ("reasoning", _) => notary.verify(&item["encrypted_content"], &sealed(item)),
                 ("function_call", _) => {
+                    let lacks_namespace = request.model.ends_with("-namespaced") && item["namespace"] != NAMESPACE;
+                    require!(!lacks_namespace, "Missing namespace for function_call {}", item["name"]);
                     calls.open(&item["call_id"], 64, &item["name"])?;
                     rules::check_arguments(&item["arguments"])
                 }
@@ -118,6 +123,7 @@ fn item(answer: &Answer<'_>, index: usize, written: &Written, status: &str) -> V
         }),
         Part::Call { index, name } => json!({
             "type": "function_call", "id": format!("fc_{id}"), "status": status,
+            "namespace": answer.request.model.ends_with("-namespaced").then_some(NAMESPACE),
             "call_id": answer.call_id(*index), "name": name, "arguments": written.content,
         }),
         Part::Reasoning => {
@@ -149,6 +155,7 @@ fn check_pairing(before: &Value, item: &Value, after: &Value) -> Verdict {
 }
 
 fn check_tools(list: &[Value]) -> Result<Tools<'_>, String> {
+    rules::check_tool_count(list.len())?;
     let mut tools = Tools::default();
     for tool in list {
         require!(tool["type"] == "function" && tool["strict"].is_boolean(), "a tool needs its type and strict");

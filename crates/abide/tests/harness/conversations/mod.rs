@@ -19,6 +19,7 @@ mod oversized;
 mod pauses;
 mod prompt;
 mod random_histories;
+mod recovery;
 mod refusals;
 mod retention;
 mod retries;

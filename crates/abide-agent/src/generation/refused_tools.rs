@@ -1,0 +1,84 @@
+//! Tools that a provider will not take. They are left out, so that one of them cannot fail every run.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use abide_core::{BlobId, Document, Result, Step, TaskContext, is_default};
+use serde::{Deserialize, Serialize};
+
+use super::{Generation, Plan, Turn, request::give_up};
+use crate::{
+    Invocation, ModelError, ModelErrorKind, ModelId, Prompt, Spending, ToolSpec,
+    fit::{self, read_rest},
+    inbox::RunNotes,
+};
+
+/// What one model's provider has refused.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RefusedTools {
+    /// By name, with a hash of the definition, so that a tool is tried again once it has been mended.
+    #[serde(skip_serializing_if = "is_default")]
+    definitions: BTreeMap<String, BlobId>,
+    #[serde(skip_serializing_if = "is_default")]
+    most: Option<usize>,
+}
+
+impl RefusedTools {
+    /// The tools that remain. If there are too many, the last ones go, except for the harness's own.
+    pub(super) fn leave_out(&self, tools: &mut Cow<'_, [ToolSpec]>) {
+        let tools = tools.to_mut();
+        tools.retain(|tool| self.definitions.get(&tool.name).is_none_or(|refused| *refused != digest(tool)));
+        if let Some(most) = self.most.filter(|most| tools.len() > *most) {
+            let own = tools.pop_if(|last| last.name == read_rest::NAME);
+            tools.truncate(most.saturating_sub(own.iter().len()));
+            tools.extend(own);
+        }
+    }
+
+    /// Returns the names of the tools that must go.
+    fn learn<'a>(&mut self, kind: ModelErrorKind, offered: &'a [ToolSpec]) -> Vec<&'a str> {
+        let refused = match kind {
+            ModelErrorKind::BadTool(position) => offered.get(usize::from(position)).map(|tool| {
+                self.definitions.insert(tool.name.clone(), digest(tool));
+                std::slice::from_ref(tool)
+            }),
+            ModelErrorKind::TooManyTools(most) => offered.get(*self.most.insert(most.into())..),
+            _ => None,
+        };
+        refused.into_iter().flatten().map(|tool| tool.name.as_str()).collect()
+    }
+}
+
+fn digest(tool: &ToolSpec) -> BlobId {
+    BlobId::of(format!("{} {}", tool.description, tool.parameters).as_bytes())
+}
+
+/// Goes on without the tools that an error is about, and reports them.
+pub(super) async fn go_on_without(
+    task: &mut TaskContext,
+    invocation: &Invocation,
+    mut turn: Turn,
+    plan: &Plan,
+    (asked, offered): (&ModelId, &Prompt),
+    error: &ModelError,
+) -> Result<Step<Generation>> {
+    let known = task.read(RunNotes::of).await?.refused_tools.get(&plan.model).cloned().unwrap_or_default();
+    let mut refused = known.clone();
+    let names = refused.learn(error.kind, &offered.tools).join(", ");
+    // A hook that adds a tool to each request would bring it back.
+    if refused == known || names.is_empty() {
+        let why = format!("{error}; mend that, or leave tools out with `tools`");
+        return task.decide(|tx| give_up(tx, asked, why.clone(), error.usage)).await;
+    }
+    // Some formats are sent every version of the prompt, so withdrawing a tool would not be enough.
+    fit::forget_prompt(task, plan.cutoff, &format!("offered tools that are left out from now on ({names}): {error}"))
+        .await?;
+    invocation.report(format!("tools for {asked}"), format_args!("left out {names}, since {error}"));
+    turn.retry = None;
+    task.decide(|tx| {
+        Spending::add_model(tx, asked, error.usage)?;
+        tx.edit(RunNotes::doc(), |notes| notes.refused_tools.insert(plan.model.clone(), refused.clone()))?;
+        Ok(Step::next(Generation::Prepare(turn.clone())))
+    })
+    .await
+}
