@@ -22,7 +22,8 @@ pub(crate) fn escape(text: &str) -> String {
 
 pub(super) fn render(markdown: &str, style: Style) -> String {
     let (mut writer, mut table) = (Writer::new(style), None::<(Table, Writer)>);
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS | Options::ENABLE_FOOTNOTES;
     for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
         match (event, &mut table) {
             (Event::Start(Tag::Table(_)), None) if style == Style::Mrkdwn => {
@@ -109,6 +110,7 @@ impl Writer {
                 self.marker("`");
             }
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.text(&text),
+            Event::FootnoteReference(label) => self.text(&format!("[^{label}]")),
             Event::SoftBreak | Event::HardBreak => self.gap(1),
             Event::Rule => {
                 self.gap(2);
@@ -146,6 +148,11 @@ impl Writer {
                 self.margins.push("   ");
                 self.is_at_bullet = true;
             }
+            Tag::FootnoteDefinition(label) => {
+                self.gap(2);
+                self.text(&format!("[^{label}]: "));
+                self.is_at_bullet = true;
+            }
             Tag::TableHead | Tag::TableRow => {
                 self.gap(1);
                 self.is_first_cell = true;
@@ -179,6 +186,7 @@ impl Writer {
                 self.breaks = 1;
                 self.marker("```");
             }
+            TagEnd::FootnoteDefinition => self.is_at_bullet = false,
             TagEnd::List(_) => self.lists -= 1,
             TagEnd::Emphasis => self.marker("_"),
             TagEnd::Strikethrough => self.put("~"),

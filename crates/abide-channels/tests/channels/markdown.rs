@@ -22,7 +22,8 @@ fn plain_text_keeps_the_meaning_and_drops_the_markers() {
 fn sums_paths_and_numbers_reach_the_chat_as_they_were_written() {
     let lists = ["3. bronze\n2. silver\n1. gold", "1990. Berlin\n2005. Wien"];
     let code = ["2*3*4 = 24", "2**3 + 4**2", "(a+b)*(c+d)*(e)", "src/*.rs, lib/*.py", "a/*/b/*/c", "__init__.py"];
-    for text in lists.into_iter().chain(code) {
+    let prose = ["5~10 minutes and 3~4 euros", "0. none\n1. one", "True.[^1]\n\n[^1]: Wikipedia"];
+    for text in lists.into_iter().chain(code).chain(prose) {
         assert_eq!((plain(text).as_str(), mrkdwn(text).as_str()), (text, text));
     }
     assert_eq!(plain("这是**重点**, (*so*) ***very*** __much so__, **.env**"), "这是重点, (so) very much so, .env");

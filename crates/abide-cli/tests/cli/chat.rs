@@ -80,6 +80,14 @@ async fn an_answer_streams_with_its_thinking_and_markdown() {
 }
 
 #[tokio::test]
+async fn ranges_numbers_and_footnotes_are_shown_as_they_were_written() {
+    let written = "5~10 minutes and 3~4 euros.[^1]\n\n3. bronze\n0. none\n\n[^1]: Wikipedia";
+    let world = World::new(move |_| Script::new().text(written)).await;
+    let text = chat(&world, &[]).await.after("how long?", "Wikipedia").await;
+    assert!(written.lines().all(|line| text.contains(line)), "{text}");
+}
+
+#[tokio::test]
 async fn looking_in_and_leaving_creates_no_conversation() {
     let world = World::echo().await;
     let mut screen = chat(&world, &[]).await;

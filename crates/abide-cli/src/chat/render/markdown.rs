@@ -14,9 +14,15 @@ use super::{Rows, table, wrap};
 const NARROWEST: usize = 12;
 
 pub(super) fn render(markdown: &str, width: usize) -> Rows {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS | Options::ENABLE_FOOTNOTES;
     let mut page = Page { width, ..Page::default() };
-    Parser::new_ext(markdown, options).for_each(|event| page.take_in(event));
+    for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
+        match event {
+            Event::Start(Tag::Item) => page.start_item(&markdown[range]),
+            event => page.take_in(event),
+        }
+    }
     page.end_text();
     page.rows
 }
@@ -32,8 +38,8 @@ struct Page {
     margins: Vec<Margin>,
     /// For each container at hand, whether there was room for its margin.
     containers: Vec<bool>,
-    /// For each list at hand, its next number, if it has numbers.
-    lists: Vec<Option<u64>>,
+    /// How many lists are open.
+    lists: usize,
     /// For each link at hand, its address and where its text starts.
     links: Vec<(String, usize)>,
     table: (Vec<Alignment>, Vec<Vec<table::Cell>>),
@@ -54,6 +60,7 @@ impl Page {
             Event::End(tag) => self.end(tag),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.write(&text, Style::new()),
             Event::Code(code) => self.write(&code, Style::new().green()),
+            Event::FootnoteReference(label) => self.write(&format!("[^{label}]"), Style::new().dim()),
             Event::SoftBreak | Event::HardBreak => self.write("\n", Style::new()),
             Event::TaskListMarker(is_done) => self.write(if is_done { "[x] " } else { "[ ] " }, Style::new().dim()),
             Event::Rule => {
@@ -92,16 +99,24 @@ impl Page {
                 self.indent("  ".into(), "  ".into());
                 self.restyle(Style::new().green());
             }
-            Tag::List(first) => self.lists.push(first),
-            Tag::Item => {
-                let number = self.lists.last_mut().and_then(|next| next.replace((*next)? + 1));
-                let marker = number.map_or("• ".into(), |number| format!("{number}. ")).dim();
+            Tag::List(_) => self.lists += 1,
+            Tag::FootnoteDefinition(label) => {
+                let marker = format!("[^{label}]: ").dim();
                 let rest = " ".repeat(marker.width());
                 self.indent(marker, rest.into());
             }
             Tag::Table(alignments) => self.table = (alignments, Vec::new()),
             _ => {}
         }
+    }
+
+    /// Counting on from the first item would falsify years, ranks and countdowns, so each has its written number.
+    fn start_item(&mut self, source: &str) {
+        self.end_text();
+        let number = String::from_iter(source.trim_start().chars().take_while(char::is_ascii_digit));
+        let marker = if number.is_empty() { "• ".into() } else { number + ". " }.dim();
+        let rest = " ".repeat(marker.width());
+        self.indent(marker, rest.into());
     }
 
     fn end(&mut self, tag: TagEnd) {
@@ -125,7 +140,7 @@ impl Page {
                 self.end_block(rows);
                 self.outdent();
             }
-            TagEnd::BlockQuote(_) => self.outdent(),
+            TagEnd::BlockQuote(_) | TagEnd::FootnoteDefinition => self.outdent(),
             TagEnd::Item => {
                 self.end_text();
                 if self.margins.last().is_some_and(|margin| margin.first.is_some()) {
@@ -134,8 +149,8 @@ impl Page {
                 self.outdent();
             }
             TagEnd::List(_) => {
-                self.lists.pop();
-                self.has_gap |= self.lists.is_empty();
+                self.lists -= 1;
+                self.has_gap |= self.lists == 0;
             }
             TagEnd::TableCell => self.table.1.last_mut().into_iter().for_each(|row| row.push(take(&mut self.text))),
             TagEnd::Table => {
