@@ -119,7 +119,8 @@ test("a message on its way is withdrawn by Stop, and outlasts the erasure of its
   let onSend = () => {};
   await page.route("**/submissions", (route) => onSend(route));
   await send(page, "Never arrived");
-  await button(page, "Stop").click();
+  // The abort is the last thing that Stop does, and would end the run that is started next.
+  await Promise.all([page.waitForResponse("**/abort"), button(page, "Stop").click()]);
   await holds(composer(page), "Never arrived");
   assert.deepEqual(await submissions(), []);
 
