@@ -5,12 +5,15 @@ use std::{
     ffi::{OsStr, OsString},
     fmt, io,
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use abide_agent::environment::Secret;
+use parking_lot::Mutex;
 
 use super::guess;
 
+const VARIABLES_FRESH_FOR: Duration = Duration::from_millis(100);
 const KEY_SUFFIX: &[u8] = b"_API_KEY";
 const TOKENS: [&str; 4] = ["ABIDE_TOKEN", "ANTHROPIC_AUTH_TOKEN", "SLACK_APP_TOKEN", "SLACK_BOT_TOKEN"];
 
@@ -47,7 +50,8 @@ impl Secrets {
     }
 
     pub(super) fn contains(&self, name: &OsStr) -> bool {
-        name.to_ascii_uppercase().as_encoded_bytes().ends_with(KEY_SUFFIX)
+        let suffix = name.as_encoded_bytes().last_chunk::<{ KEY_SUFFIX.len() }>();
+        suffix.is_some_and(|suffix| suffix.eq_ignore_ascii_case(KEY_SUFFIX))
             || TOKENS.iter().any(|token| name == *token)
             || self.configured.iter().any(|configured| name == configured)
             || self.rules.iter().any(|rule| rule(name))
@@ -59,14 +63,35 @@ impl Secrets {
         for (name, value) in self.sources.iter().flat_map(|source| source()) {
             secrets.extend(guess::of_secret(&name, &value));
         }
-        for (name, value) in env::vars_os() {
-            let (is_hidden, name, value) = (self.contains(&name), name.to_string_lossy(), value.to_string_lossy());
-            match is_hidden {
-                true => secrets.extend(guess::of_secret(&name, &value)),
-                false => secrets.extend(guess::of_variable(&name, &value)),
-            }
+        for variable in Variable::all().iter() {
+            let is_hidden = variable.if_hidden != variable.otherwise && self.contains(&variable.name);
+            secrets.extend_from_slice(if is_hidden { &variable.if_hidden } else { &variable.otherwise });
         }
         secrets
+    }
+}
+
+/// One of this process's variables, and what to mask of it.
+struct Variable {
+    name: OsString,
+    if_hidden: Vec<Secret>,
+    otherwise: Vec<Secret>,
+}
+
+impl Variable {
+    /// Those that may hold a secret. Judging them all takes longer than the rest of a call, and they hardly ever change.
+    fn all() -> Arc<[Self]> {
+        static LATEST: Mutex<Option<(Instant, Arc<[Variable]>)>> = Mutex::new(None);
+        let mut latest = LATEST.lock();
+        latest.take_if(|(at, _)| at.elapsed() >= VARIABLES_FRESH_FOR);
+        latest.get_or_insert_with(|| (Instant::now(), env::vars_os().filter_map(Self::judge).collect())).1.clone()
+    }
+
+    fn judge((name, value): (OsString, OsString)) -> Option<Self> {
+        let (shown, value) = (name.to_string_lossy(), value.to_string_lossy());
+        let if_hidden = Vec::from_iter(guess::of_secret(&shown, &value));
+        let otherwise = Vec::from_iter(guess::of_variable(&shown, &value));
+        (!if_hidden.is_empty() || !otherwise.is_empty()).then_some(Self { name, if_hidden, otherwise })
     }
 }
 
