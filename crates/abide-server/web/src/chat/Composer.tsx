@@ -33,9 +33,10 @@ export function Composer({ draft, placeholder, onSend, onStop, children }: Props
   }, [text]);
 
   // On a phone, focus would raise the keyboard over what one came to read. Someone who steps through the
-  // conversations by keyboard keeps their place.
+  // conversations by keyboard, or is filtering them, keeps their place.
   useEffect(() => {
-    if (!isTouch.peek() && !document.querySelector(".sidebar-list :focus-visible")) box.current!.focus();
+    if (!isTouch.peek() && !document.querySelector(".sidebar-list :focus-visible, .sidebar-filter input:focus"))
+      box.current!.focus();
   }, [draft]);
 
   const send = (whenBusy: WhenBusy) => {

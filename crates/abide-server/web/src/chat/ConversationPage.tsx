@@ -4,6 +4,7 @@ import { Inspector } from "../inspect/Inspector";
 import { Banners } from "../shell/Banners";
 import { Page, useTitle } from "../shell/Page";
 import { ConversationContext, LiveConversation, opened } from "../state/conversation";
+import { forgetFormerNames, formerlyNamed } from "../state/filing";
 import { titleOf } from "../state/overview";
 import { isPanelWide, panelTab } from "../state/panel";
 import { linkTo, redirect, route } from "../state/route";
@@ -47,6 +48,16 @@ export function ConversationPage({ id }: { id: string }) {
   // A conversation that was open may have been erased since.
   const gone = detail.error.value?.status === 404 && detail.error.value;
   const refusal = gone || (!hasSnapshot && !problem.value?.isTransient && problem.value);
+
+  // A name that is in use comes first, so a former one is tried only now.
+  const isMissing = refusal ? refusal.status === 404 : false;
+  const renamed = isMissing ? formerlyNamed(id) : undefined;
+  useEffect(() => {
+    if (renamed) redirect(linkTo(...route.value.with(1, renamed)));
+    else if (isMissing) forgetFormerNames(id);
+  }, [isMissing]);
+
+  if (renamed) return <Loading />;
   if (refusal) {
     return (
       <Page title="Conversation">

@@ -2,9 +2,11 @@ import { channelName } from "../api/chats";
 import { canStop, configure, stop } from "../state/commands";
 import { useConversation } from "../state/conversation";
 import { draftFor, NO_DRAFT } from "../state/drafts";
+import { setArchived } from "../state/filing";
 import { linkInto, linkTo } from "../state/route";
 import { canWrite, session } from "../state/session";
 import { send, type WhenBusy } from "../state/unsent";
+import { Button } from "../ui/controls";
 import { Callout } from "../ui/display";
 import { count } from "../ui/format";
 import { Icon } from "../ui/Icon";
@@ -18,7 +20,7 @@ export function Dock({ onSent }: { onSent: () => void }) {
   const conversation = useConversation();
   const { id, status, canAct } = conversation;
   const { run, settings, problem } = status.value ?? {};
-  const { channel, answers_chat: answersChat } = conversation.detail.value.value ?? {};
+  const { archived, channel, answers_chat: answersChat } = conversation.detail.value.value ?? {};
   const draft = draftFor(id);
   const onSend = (whenBusy: WhenBusy) => {
     send(id, draft.value, whenBusy);
@@ -35,6 +37,15 @@ export function Dock({ onSent }: { onSent: () => void }) {
       {settings && !settings.model && !session.value!.default_model && (
         <Callout tone="warn">
           No model is set, so nothing will be answered. <a href={linkTo("new")}>See how to set one</a>
+        </Callout>
+      )}
+      {archived && (
+        <Callout
+          tone="neutral"
+          icon="archive"
+          actions={canAct.value && <Button onClick={() => setArchived(id, false)}>Unarchive</Button>}
+        >
+          This conversation is archived. Its next message brings it back.
         </Callout>
       )}
       <Waiting />

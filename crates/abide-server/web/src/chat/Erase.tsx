@@ -3,6 +3,7 @@ import { shortId } from "../api/entries";
 import type { Heir } from "../api/types";
 import { act, toast } from "../state/actions";
 import { useConversation } from "../state/conversation";
+import { forgetFormerNames } from "../state/filing";
 import { useList } from "../state/resource";
 import { linkTo, redirect } from "../state/route";
 import { Field, type FormValues } from "../ui/controls";
@@ -48,6 +49,7 @@ export function EraseConversation({ title, onClose }: { title: string; onClose: 
     act(async () => {
       const forks = value("forks");
       await api.delete(forks ? v1`/conversations/${id}?forks=${forks}` : v1`/conversations/${id}`, PATIENTLY);
+      forgetFormerNames(id);
       redirect(linkTo("new"));
       toast(forks === "keep" ? "Erased. Its forks keep the history that they inherit." : "Erased");
     });

@@ -6,6 +6,7 @@ import { SidebarButton } from "../shell/Page";
 import { act, copy, toast } from "../state/actions";
 import { compact, fork, stopEverything } from "../state/commands";
 import { useConversation } from "../state/conversation";
+import { exportMarkdown, setArchived } from "../state/filing";
 import { titleOf, useOverview } from "../state/overview";
 import { isPanelOpen, togglePanel } from "../state/panel";
 import { absolute, go, linkInto } from "../state/route";
@@ -16,13 +17,16 @@ import { FormDialog, Menu } from "../ui/overlays";
 import { DiagnosisDialog } from "./Diagnosis";
 import { EraseConversation } from "./Erase";
 import { ChangesDialog } from "./FileChanges";
+import { RenameDialog } from "./Rename";
 
 export function Header() {
   const { id, path, detail, status, transcript, canAct } = useConversation();
   const overview = useOverview();
-  const [asking, ask] = useState<"compact" | "reset" | "erase" | "why" | "changes">();
+  const [asking, ask] = useState<"compact" | "reset" | "erase" | "why" | "changes" | "rename">();
   const summary = detail.value.value;
   const owner = summary?.owner?.conversation;
+  // A subagent is filed with its top-level conversation. Only the server knows whether a member made this one.
+  const canFile = summary !== undefined && canAct.value && !owner;
   const close = () => ask(undefined);
 
   const forkAtEnd = () => {
@@ -59,6 +63,12 @@ export function Header() {
         label="Conversation actions"
         items={[
           { icon: "link", label: "Copy link", run: () => copy(absolute(linkInto(id))) },
+          canFile && !summary.channel && { icon: "pencil", label: "Rename…", run: () => ask("rename") },
+          summary !== undefined && {
+            icon: "download",
+            label: "Export as Markdown",
+            run: () => exportMarkdown(summary),
+          },
           canAct.value && { icon: "fork", label: "Fork from the end", run: forkAtEnd },
           canAct.value && { icon: "document", label: "Changes to files…", run: () => ask("changes") },
           canAct.value && { icon: "compact", label: "Compact…", run: () => ask("compact") },
@@ -66,6 +76,11 @@ export function Header() {
           canAct.value && { icon: "stop", label: "Stop everything", run: () => stopEverything(id) },
           { icon: "info", label: "Why is it not moving?", run: () => ask("why") },
           { icon: "settings", label: "Settings", run: () => go(linkInto(id, "settings")) },
+          canFile && {
+            icon: "archive",
+            label: summary.archived ? "Unarchive" : "Archive",
+            run: () => setArchived(id, !summary.archived),
+          },
           isOperator.value && !owner && { icon: "erase", label: "Erase…", run: () => ask("erase") },
         ]}
       />
@@ -81,6 +96,7 @@ export function Header() {
           </Field>
         </FormDialog>
       )}
+      {asking === "rename" && summary && <RenameDialog summary={summary} onClose={close} />}
       {asking === "changes" && <ChangesDialog onClose={close} />}
       {asking === "why" && <DiagnosisDialog onClose={close} />}
       {asking === "erase" && summary && <EraseConversation title={titleOf(summary)} onClose={close} />}

@@ -9,9 +9,9 @@ import { useResource } from "../state/resource";
 import { linkInto } from "../state/route";
 import { isOperator } from "../state/session";
 import { Button } from "../ui/controls";
-import { Facts, Loaded } from "../ui/display";
+import { Facts, Loaded, Section } from "../ui/display";
 import { count, dollars, fullTime, words } from "../ui/format";
-import { Json } from "../ui/values";
+import { isRecord, Json } from "../ui/values";
 import { Detail, Reference } from "./Detail";
 import { Kind } from "./Entries";
 import { ContextView } from "./ContextView";
@@ -61,6 +61,8 @@ function Record({ entry }: { entry: Entry }) {
   const { id } = useConversation();
   const reply = replyOf(entry);
   const { cost, ...tokens } = reply?.usage ?? {};
+  // The server gives it only to an operator.
+  const metadata = entry.kind === "user" && isRecord(entry.data) ? entry.data.metadata : undefined;
   return (
     <>
       <Facts
@@ -81,6 +83,12 @@ function Record({ entry }: { entry: Entry }) {
           Cost: cost && dollars(cost),
         }}
       />
+      {metadata !== undefined && (
+        <Section title="Metadata">
+          <p class="hint">Sent for tools and hooks. Only an operator sees it.</p>
+          <Json value={metadata} />
+        </Section>
+      )}
       <Json value={{ ...entry, text: undefined }} />
     </>
   );

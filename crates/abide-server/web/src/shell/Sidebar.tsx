@@ -8,7 +8,7 @@ import { Button, classes } from "../ui/controls";
 import { Avatar } from "../ui/display";
 import { words } from "../ui/format";
 import { Icon, Logo } from "../ui/Icon";
-import { ConversationList } from "./ConversationList";
+import { ConversationFilter, ConversationList } from "./ConversationList";
 import { pages } from "./pages";
 import { MODIFIER, overlay } from "./shortcuts";
 
@@ -49,6 +49,7 @@ export function Sidebar() {
             </a>
           ))}
         </div>
+        <ConversationFilter />
         <ConversationList />
         <footer>
           <Avatar name={name} />

@@ -6,7 +6,7 @@ import { togglePanel } from "../state/panel";
 import { go, linkInto, linkTo, TABS } from "../state/route";
 import { canCreate } from "../state/session";
 import { isComposing } from "../ui/controls";
-import { outline } from "./ConversationList";
+import { FILTER_FIELD, shownOutline } from "./ConversationList";
 
 export const MODIFIER = /Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘" : "Ctrl";
 
@@ -29,6 +29,7 @@ export const SHORTCUTS: Record<string, [keys: string[], meaning: string][]> = {
     [["N"], "New conversation"],
     [["J"], "Next conversation"],
     [["K"], "Previous conversation"],
+    [["F"], "Filter the conversations"],
     [["A"], "What needs a person"],
     [["I"], "Show or hide the inspector"],
     [["1–6"], "The inspector’s tabs"],
@@ -57,6 +58,20 @@ function withModifier(key: string): Command {
   if (key === "." && conversation && canStop(conversation)) return () => stop(conversation);
 }
 
+function focusFilter() {
+  const field = document.getElementById(FILTER_FIELD)!;
+  field.focus();
+  if (document.activeElement === field) return;
+  // In a narrow window it is in the drawer, and takes the focus only once that can be seen.
+  overlay.value = "sidebar";
+  const retry = () => {
+    field.focus();
+    if (document.activeElement !== field && field.isConnected && overlay.peek() === "sidebar")
+      requestAnimationFrame(retry);
+  };
+  requestAnimationFrame(retry);
+}
+
 function plain({ key, target }: KeyboardEvent, overview: Overview): Command {
   const field = (target as Element).closest<HTMLElement>("input, textarea, select");
   if (field) return key === "Escape" ? () => field.blur() : undefined;
@@ -65,7 +80,7 @@ function plain({ key, target }: KeyboardEvent, overview: Overview): Command {
   const tab = TABS[Number(key) - 1];
   if (tab && conversation) return () => go(linkInto(conversation.id, tab));
   const step = (by: number) => {
-    const ids = outline(overview).map(({ summary }) => summary.id);
+    const ids = shownOutline(overview).map(({ summary }) => summary.id);
     const next = ids[conversation ? ids.indexOf(conversation.id) + by : 0];
     if (!next) return;
     // With the focus in the list, the composer does not take it, and the next key moves on.
@@ -78,6 +93,7 @@ function plain({ key, target }: KeyboardEvent, overview: Overview): Command {
     Escape: overlay.value && (() => (overlay.value = undefined)),
     n: canCreate.value ? () => go(linkTo("new")) : undefined,
     a: () => go(linkTo("attention")),
+    f: focusFilter,
     i: togglePanel,
     j: () => step(1),
     k: () => step(-1),

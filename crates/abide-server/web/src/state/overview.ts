@@ -5,6 +5,7 @@ import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { api, reachable, v1 } from "../api/client";
 import type { AttentionItem, ChannelHealth, ExtensionSummary, OutboxMessage, ConversationSummary } from "../api/types";
+import { ListFilter } from "./filter";
 import { listResource, PagedResource, POLL_MS } from "./resource";
 import { isOperator, readSession } from "./session";
 
@@ -13,18 +14,22 @@ export const titleOf = (summary: Pick<ConversationSummary, "distinct_title">) =>
 
 export const isUndelivered = (message: OutboxMessage) => ["unknown", "dead", "expired"].includes(message.state);
 
+/** By id, most recently active first. The server orders them only to the minute. */
+export function byActivity(list: PagedResource<ConversationSummary>) {
+  const all = list.value.value?.pages.flat() ?? [];
+  return new Map(all.toSorted((a, b) => b.active_at - a.active_at).map((one) => [one.id, one]));
+}
+
 export class Overview {
   readonly list = new PagedResource<ConversationSummary>(v1`/conversations?limit=50`);
+  readonly filter = new ListFilter();
   readonly attention = listResource<AttentionItem>(v1`/attention`);
   readonly channels = listResource<ChannelHealth>(v1`/channels`);
   readonly outbox = listResource<OutboxMessage>(v1`/outbox?limit=100`);
   readonly extensions = listResource<ExtensionSummary>(v1`/extensions`);
 
-  /** By id, most recently active first. The server orders them only to the minute. */
-  readonly conversations = computed(() => {
-    const all = this.list.value.value?.pages.flat() ?? [];
-    return new Map(all.toSorted((a, b) => b.active_at - a.active_at).map((one) => [one.id, one]));
-  });
+  /** Those that are not archived, whatever the filter says. */
+  readonly conversations = computed(() => byActivity(this.list));
   readonly undelivered = computed(() => this.outbox.value.value?.filter(isUndelivered) ?? []);
   readonly broken = computed(() => this.extensions.value.value?.filter((extension) => extension.error) ?? []);
   readonly unhealthy = computed(() => this.channels.value.value?.filter((channel) => !channel.healthy) ?? []);
@@ -38,20 +43,25 @@ export class Overview {
       ...(isOperator.value ? [this.channels, this.outbox, this.extensions] : []),
     ];
     const stops = resources.map((resource) => resource.follow({ everyMs: POLL_MS }));
-    stops.push(rereadSessionAfterOutages());
+    stops.push(this.filter.follow(), rereadSessionAfterOutages());
     return () => stops.forEach((stop) => stop());
   }
 
   title(conversation: string): string {
-    const summary = this.conversations.value.get(conversation) ?? this.#older(conversation);
+    const summary = this.conversations.value.get(conversation) ?? this.#unlisted(conversation);
     return summary ? titleOf(summary) : conversation;
   }
 
   #asked = new Map<string, Signal<ConversationSummary | undefined>>();
 
-  /** One that the pages read so far do not hold is read by itself, once. One that cannot be read keeps its id. */
-  #older(id: string) {
-    if (!this.#asked.has(id) && this.list.value.value?.more) {
+  noteRenamed(summary: ConversationSummary) {
+    const asked = this.#asked.get(summary.id);
+    if (asked) asked.value = summary;
+  }
+
+  /** An older or archived one is read by itself, once. One that cannot be read keeps its id. */
+  #unlisted(id: string) {
+    if (!this.#asked.has(id) && this.list.value.value) {
       const summary = signal<ConversationSummary | undefined>(undefined);
       this.#asked.set(id, summary);
       api.get<ConversationSummary>(v1`/conversations/${id}`).then(
