@@ -69,7 +69,9 @@ web() (
   need npm npm node
   cd crates/abide-server/web || return
   if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
-    npm ci --engine-strict --loglevel error --no-audit --no-fund >&2 || return
+    # The AI SDK asks for a newer Node, but the tests run it in Chromium.
+    node --eval 'if (parseInt(process.versions.node) < 20) throw new Error("The inspector needs Node 20")' || return
+    npm ci --loglevel error --no-audit --no-fund >&2 || return
   fi
   npm --silent "$@"
 )

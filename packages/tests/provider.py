@@ -11,6 +11,8 @@ def reply_to(request):
     last = request["messages"][-1]
     if last["role"] == "tool":
         return {"delta": {"content": last["content"]}, "finish_reason": "stop"}
+    if not request.get("tools"):
+        return {"delta": {"content": "Noted."}, "finish_reason": "stop"}
     [tool] = [tool["function"] for tool in request["tools"]]
     known = {"order": "17", "dollars": int(re.search(r"\$(\d+)", json.dumps(last))[1])}
     arguments = json.dumps({name: known[name] for name in tool["parameters"]["properties"]})

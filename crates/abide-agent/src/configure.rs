@@ -1,4 +1,4 @@
-//! The requests that change a conversation's settings and its sharing.
+//! The requests that change a conversation's settings, its sharing and its name.
 
 use abide_core::{Document, Error, Request, Tx};
 use abide_vocabulary::{Settings, SettingsPatch, Sharing};
@@ -55,5 +55,18 @@ impl Request for Share {
                 sharing.clone_from(new);
             }
         })
+    }
+}
+
+/// Gives a top-level conversation another name.
+#[derive(Serialize, Deserialize)]
+pub struct Rename(pub String);
+
+impl Request for Rename {
+    const KIND: &str = "abide.rename";
+    type Verdict = ();
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        tx.rename(&self.0)
     }
 }

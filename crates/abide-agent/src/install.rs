@@ -8,7 +8,7 @@ use crate::{
     ask::CutOff,
     budget::Reservations,
     compaction::{Compact, Compaction},
-    configure::{Configure, ReplaceSettings, Share},
+    configure::{Configure, Rename, ReplaceSettings, Share},
     generation::{Generation, start_first_turn},
     hook_tasks::AfterRun,
     inbox::Write,
@@ -42,6 +42,7 @@ pub fn install(engine: EngineBuilder, agent: Arc<Agent>) -> EngineBuilder {
         .request::<Compact>()
         .request::<Decide>()
         .request::<Share>()
+        .request::<Rename>()
         .request::<AddDependant>()
         .request::<ForgetGrants>()
         .request::<Dismiss>()

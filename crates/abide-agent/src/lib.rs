@@ -8,8 +8,10 @@ pub mod configure;
 mod digest;
 pub mod meters;
 pub mod notes;
+pub mod notices;
 pub mod providers;
 pub mod task_kind;
+pub mod trace;
 pub mod troubles;
 
 pub mod last_failure;

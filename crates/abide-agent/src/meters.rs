@@ -73,7 +73,8 @@ impl Meters {
     }
 }
 
-fn outcome_of(kind: ModelErrorKind) -> &'static str {
+/// One word for a kind of error.
+pub fn outcome_of(kind: ModelErrorKind) -> &'static str {
     match kind {
         ModelErrorKind::Transient => "transient",
         ModelErrorKind::Overflow => "overflow",

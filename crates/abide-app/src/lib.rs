@@ -30,21 +30,25 @@ mod application;
 
 mod user;
 
+mod authors;
 mod names;
 
 mod titles;
 
 mod files;
+mod filing;
 mod lists;
+mod markdown;
 mod settings;
 mod starting;
 
 pub use self::{
     application::{Application, ApplicationBuilder},
     arguments::{is_hidden, script_of, unambiguous},
+    authors::{is_automatic, request_id_as_given, request_prefix},
     chats::{ChatFacts, Chats},
     files::{ChangedFile, FileChanges, FileState, UNDO_KIND},
-    lists::{Cursor, Listing},
+    lists::{Cursor, Filter, Listing},
     names::label,
     refusal::Refusal,
     titles::{ConversationSummary, ForkPoint, Owner, start_of},

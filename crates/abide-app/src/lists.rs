@@ -1,6 +1,6 @@
 //! Lists of conversations.
 
-use std::{cmp::Reverse, fmt, str::FromStr};
+use std::{cmp::Reverse, collections::BTreeMap, fmt, str::FromStr};
 
 use abide_harness::{Conversation, ConversationId, ConversationRecord, Error, Page, Timestamp, TreeId};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -9,6 +9,9 @@ use crate::{titles::ConversationSummary, user::User};
 
 /// How many conversations are read at once.
 const AT_ONCE: usize = 8;
+
+/// The most trees that are asked for at once.
+const PAGE: usize = 500;
 
 const MOST_SUBAGENTS: usize = 200;
 
@@ -40,6 +43,25 @@ impl FromStr for Cursor {
     }
 }
 
+/// Which conversations a list shows. By default those are all that are not archived.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Only those whose title or name holds this, in any case.
+    pub text: Option<String>,
+    /// Whether it shows the archived ones instead.
+    pub archived: bool,
+}
+
+impl Filter {
+    fn admits(&self, summary: &ConversationSummary) -> bool {
+        let holds = |text: &String| {
+            let wanted = text.trim().to_lowercase();
+            summary.name.iter().chain([&summary.title]).any(|said| said.to_lowercase().contains(&wanted))
+        };
+        summary.archived == self.archived && self.text.as_ref().is_none_or(holds)
+    }
+}
+
 /// A page of conversations.
 #[derive(Clone, Debug)]
 pub struct Listing {
@@ -50,36 +72,48 @@ pub struct Listing {
 }
 
 impl User {
-    /// The top-level conversations that they see, the most recently active first.
+    /// The top-level conversations that they see and that are not archived, the most recently active first.
     pub async fn recent(&self, before: Option<Cursor>, limit: usize) -> Result<Listing, Error> {
+        self.list(&Filter::default(), before, limit).await
+    }
+
+    /// Like [`recent`](Self::recent), for those that a filter admits.
+    pub async fn list(&self, filter: &Filter, before: Option<Cursor>, limit: usize) -> Result<Listing, Error> {
         match self.limited_to() {
-            Some(roots) => self.recent_among(roots.iter().copied().collect(), before, limit).await,
-            None => self.recent_in_store(before, limit).await,
+            Some(roots) => self.list_among(roots.iter().copied().collect(), filter, before, limit).await,
+            None => self.list_in_store(filter, before, limit).await,
         }
     }
 
-    async fn recent_among(
+    async fn list_among(
         &self,
         roots: Vec<ConversationId>,
+        filter: &Filter,
         before: Option<Cursor>,
         limit: usize,
     ) -> Result<Listing, Error> {
         let mut items = self.summarize_all(roots).await?;
-        items.retain(|summary| before.is_none_or(|before| Cursor::of(summary) < before));
+        items.retain(|summary| filter.admits(summary) && before.is_none_or(|before| Cursor::of(summary) < before));
         items.sort_by_key(|summary| Reverse(Cursor::of(summary)));
         let next = cut(&mut items, limit).map(Cursor::of);
         Ok(Listing { items, next })
     }
 
-    async fn recent_in_store(&self, before: Option<Cursor>, limit: usize) -> Result<Listing, Error> {
+    async fn list_in_store(&self, filter: &Filter, before: Option<Cursor>, limit: usize) -> Result<Listing, Error> {
         let unlisted = self.chats().unlisted().await?;
-        let after = before.map(|Cursor(at, tree)| (at, tree));
-        let page = Page { after, limit: limit.saturating_add(unlisted.len() + 1) };
-        let mut trees = self.harness().active_trees(page).await?;
-        trees.retain(|(_, tree)| !unlisted.contains(&tree.root()));
-        let next = cut(&mut trees, limit).map(|&(at, tree)| Cursor(at, tree));
-
-        let mut items = self.summarize_all(trees.iter().map(|(_, tree)| tree.root()).collect()).await?;
+        let mut page = Page { after: before.map(|Cursor(at, tree)| (at, tree)), limit: limit.clamp(1, PAGE) + 1 };
+        let mut found = Vec::new();
+        while found.len() <= limit {
+            let trees = self.harness().active_trees(page).await?;
+            let Some(last) = trees.last() else { break };
+            page = Page { after: Some(*last), limit: (page.limit * 2).min(PAGE) };
+            let minutes = BTreeMap::from_iter(trees.iter().map(|(minute, tree)| (*tree, *minute)));
+            let roots = trees.iter().map(|(_, tree)| tree.root()).filter(|root| !unlisted.contains(root));
+            let admitted = self.summarize_all(roots.collect()).await?.into_iter().filter(|it| filter.admits(it));
+            found.extend(admitted.map(|summary| (Cursor(minutes[&summary.id.tree], summary.id.tree), summary)));
+        }
+        let next = cut(&mut found, limit).map(|(cursor, _)| *cursor);
+        let mut items = Vec::from_iter(found.into_iter().map(|(_, summary)| summary));
         // The store orders them only to the minute.
         items.sort_by_key(|summary| Reverse(Cursor::of(summary)));
         Ok(Listing { items, next })

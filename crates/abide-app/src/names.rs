@@ -87,3 +87,8 @@ fn owner_and_name(stored: &str) -> Option<(&str, &str)> {
     let is_tag = tag.len() == TAG_DIGITS && tag.bytes().all(|digit| digit.is_ascii_hexdigit());
     is_tag.then_some((owner, name))
 }
+
+/// The start of a name that makes it someone's own, if it is.
+pub(crate) fn own_prefix(stored: &str) -> Option<&str> {
+    owner_and_name(stored).and_then(|(_, name)| stored.strip_suffix(name))
+}

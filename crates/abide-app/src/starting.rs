@@ -1,8 +1,8 @@
 //! New conversations and forks.
 
-use abide_harness::{Conversation, Document, Error, NewConversation, Sharing};
+use abide_harness::{Conversation, Document, Error, NewConversation, SettingsPatch, Sharing};
 
-use crate::{refusal::Refusal, user::User};
+use crate::{filing::Maker, refusal::Refusal, user::User};
 
 impl User {
     /// What to [create](abide_harness::Harness::create) for them. Anyone's but an operator's is shared from the commit
@@ -15,8 +15,22 @@ impl User {
         if self.is_operator() {
             return Ok(new);
         }
+        let maker = self.person();
         // An edit that changes nothing keeps the directory that a fork inherits.
-        Ok(new.init(|tx| tx.edit(Sharing::doc(), |_| ())))
+        Ok(new.init(|tx| tx.edit(Sharing::doc(), |_| ())).init(move |tx| Maker::note(tx, maker.name())))
+    }
+
+    /// Like [`new_conversation`](Self::new_conversation), with its [first settings](Self::first_settings). One that
+    /// `is_shared` works in the directory that the patch names, or else in one of its own.
+    pub async fn new_conversation_with(
+        &self,
+        name: Option<&str>,
+        patch: &SettingsPatch,
+        is_shared: bool,
+    ) -> Result<NewConversation, Refusal> {
+        let settings = self.first_settings(patch).await?;
+        let new = self.new_conversation(name)?.configure(move |new| new.clone_from(&settings));
+        Ok(if is_shared { new.shared(Sharing { cwd: patch.values()?.cwd }) } else { new })
     }
 
     /// What to [fork](Conversation::fork) `parent` into for them. Anyone's but an operator's is a

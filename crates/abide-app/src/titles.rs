@@ -39,6 +39,10 @@ pub struct ConversationSummary {
     pub busy: bool,
     /// Whether people other than the operator write to it.
     pub shared: bool,
+    /// Whether it is out of the usual lists.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub archived: bool,
     /// Where it branched off.
     pub fork: Option<ForkPoint>,
     /// What started it, if it is a subagent.
@@ -87,6 +91,7 @@ impl User {
             active_at: newest.map_or(record.created_at, |entry| entry.at.max(record.created_at)),
             busy: conversation.is_busy().await?,
             shared: conversation.read(Sharing::of).await?.is_some(),
+            archived: conversation.is_archived().await?,
             fork: record.fork.map(|fork| ForkPoint { parent: fork.parent, at: fork.at }),
             owner: record.owner.as_ref().map(|owner| Owner { conversation: owner.conversation, task: owner.task }),
         })

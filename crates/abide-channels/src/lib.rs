@@ -26,7 +26,7 @@ pub use self::{
         Policy, Prepared, SendError, State, diagnose,
     },
     registry::Running,
-    webhook::Webhook,
+    webhook::{Events, Webhook},
 };
 
 /// Adds the tasks and requests of the outbox and of channels to a harness. This alone sends and reads nothing, and

@@ -11,7 +11,7 @@ use clap::{
 use crate::{
     commands::{
         answer, approve, chat, completions, r#continue, copy, demo, dismiss, doctor, env, erase, extension, files,
-        fork, mcp, prune, restored, run, search, serve, service, token, usage,
+        filing, fork, ls, mcp, prune, restored, run, search, serve, service, token, usage,
     },
     help,
     setup::Dollars,
@@ -60,12 +60,8 @@ pub(crate) enum Command {
     Answer(answer::Answer),
     /// Say that you have seen to an unknown effect or a failed run
     Dismiss(dismiss::Dismiss),
-    /// List conversations
-    Ls {
-        /// Print one object a line
-        #[arg(long)]
-        json: bool,
-    },
+    /// List conversations, the newest first
+    Ls(ls::Ls),
     /// Print a conversation's transcript
     Show {
         /// The conversation's name or id
@@ -73,7 +69,14 @@ pub(crate) enum Command {
         /// Print one entry a line, in full
         #[arg(long)]
         json: bool,
+        /// Print it as a Markdown document
+        #[arg(long, conflicts_with = "json")]
+        markdown: bool,
     },
+    /// Give a conversation another name
+    Rename(filing::Rename),
+    /// Put a conversation out of the list, until its next input
+    Archive(filing::Archive),
     /// Show what was spent, by day, model, person or conversation
     Usage(usage::Report),
     /// Find entries in all conversations

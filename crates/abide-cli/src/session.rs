@@ -5,13 +5,14 @@ use std::{sync::Arc, time::Duration};
 use abide::{
     Conversation, ConversationId, Error, Harness, Settings,
     app::{Application, User, label},
-    channels::Channels,
-    record::{ConversationRecord, TreeId},
+    channels::{Channels, Running},
+    record::TreeId,
     storage::{
-        Holder, Page,
+        Holder,
         backend::{Load, Refresh, TreeRow},
     },
     tools::mcp::Mcp,
+    traces::Otlp,
 };
 use anyhow::Result;
 
@@ -26,6 +27,9 @@ use crate::{
 /// How many records are read at once.
 pub(crate) const PAGE: usize = 200;
 
+/// How long a command that has finished waits for its webhooks to be sent. A server sends those that are left.
+const WEBHOOK_PATIENCE: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
 pub(crate) struct Session {
     pub(crate) setup: Arc<Setup>,
@@ -35,6 +39,8 @@ pub(crate) struct Session {
     pub(crate) subagents: Subagents,
     pub(crate) locks: Locks,
     mcp: Arc<Mcp>,
+    traces: Option<Otlp>,
+    webhooks: Arc<Vec<Running>>,
     _scripts: Option<Arc<Watching>>,
 }
 
@@ -64,7 +70,13 @@ impl Session {
             setup.home.create()?;
         }
         let subagents = Subagents::new();
-        let harness = setup.equip(access.open(&setup.store).await?).install(subagents.extension()).open().await?;
+        let mut builder = setup.equip(access.open(&setup.store).await?).install(subagents.extension());
+        let traces = if access == Access::Read { None } else { setup.traces() };
+        if let Some(traces) = &traces {
+            builder = builder.tracer(traces.clone());
+        }
+        let harness = builder.open().await?;
+        let webhooks = Arc::new(setup.start_webhooks(&harness)?);
         if access != Access::Decide {
             crate::commands::restored::announce(&setup, &harness, access).await?;
         }
@@ -72,7 +84,8 @@ impl Session {
         // Only now is it known which variables are the secrets of scripts.
         let mcp = Arc::new(setup.start_mcp(&harness).await?);
         let operator = Application::builder(&harness).chats(Channels::new(&harness)).build().operator();
-        Ok(Self { locks: Locks::new(&setup.home), setup: Arc::new(setup), harness, operator, subagents, mcp, _scripts })
+        let locks = Locks::new(&setup.home);
+        Ok(Self { locks, setup: Arc::new(setup), harness, operator, subagents, mcp, traces, webhooks, _scripts })
     }
 
     /// Closes the store after a command. The command's own error comes first.
@@ -81,12 +94,18 @@ impl Session {
         if let Some(Error::OutcomeUnknown(_)) = result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
             return result;
         }
+        if !self.webhooks.is_empty() && !self.harness.is_closing() {
+            _ = tokio::time::timeout(WEBHOOK_PATIENCE, self.harness.quiet()).await;
+        }
         // Someone else's queued run starts in whichever process ended the last. Leaving must not interrupt its calls.
         let closed = match result {
             Ok(_) => self.harness.close_within(Duration::MAX).await,
             Err(_) => self.harness.close().await,
         };
         self.mcp.close().await;
+        if let Some(traces) = &self.traces {
+            traces.flush().await;
+        }
         result.and_then(|value| Ok(closed.map(|()| value)?))
     }
 
@@ -95,12 +114,6 @@ impl Session {
             Error::NotFound(_) => misuse(format_args!("{error}; `{}` lists them", self.setup.command(&["ls"]))),
             error => error.into(),
         })
-    }
-
-    /// The page of conversations after `previous`, which is empty at first.
-    pub(crate) async fn conversations_after(&self, previous: &[ConversationRecord]) -> Result<Vec<ConversationRecord>> {
-        let after = previous.last().map(|record| record.id);
-        Ok(self.operator.records(Page { after, limit: PAGE }).await?)
     }
 
     /// Changes a conversation's model, thinking level or budget, unless it could then not use its model.

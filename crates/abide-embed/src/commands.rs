@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use abide::{
     ConversationId, Decision, Delivery, Error, Harness, NewConversation, SettingsPatch, SubmissionId, TaskId,
+    app::Filter,
     core::Request,
     operations::{Search, UsageQuery},
     question::Response,
@@ -27,7 +28,7 @@ pub(crate) enum Command {
     Quiet {},
     Conversation { name: Option<String>, settings: Map<String, Value>, shared: bool },
     Find { name: String },
-    List { before: Option<String>, limit: usize },
+    List { before: Option<String>, limit: usize, filter: Option<String>, archived: Option<bool> },
     In { conversation: ConversationId, act: Act },
     Answer { submission: SubmissionId },
     Withdraw { submission: SubmissionId },
@@ -83,8 +84,10 @@ impl Command {
                 json!(conversation.id())
             }
             Self::Find { name } => json!(harness.find(&name).await?.id()),
-            Self::List { before, limit } => {
-                let page = opened.operator.recent(before.map(|before| before.parse()).transpose()?, limit).await?;
+            Self::List { before, limit, filter, archived } => {
+                let filter = Filter { text: filter, archived: archived.unwrap_or_default() };
+                let before = before.map(|before| before.parse()).transpose()?;
+                let page = opened.operator.list(&filter, before, limit).await?;
                 json!({ "items": page.items, "next": page.next.map(|next| next.to_string()) })
             }
             Self::Answer { submission } => json!(harness.submission(submission).answer().await?),

@@ -33,6 +33,13 @@ pub(crate) enum Act {
         name: Option<String>,
         dependant: bool,
     },
+    Rename {
+        name: String,
+    },
+    Archive {
+        archived: bool,
+    },
+    Markdown {},
     Settings {},
     Configure(Map<String, Value>),
     Share {
@@ -82,6 +89,9 @@ impl Act {
                 let new = name.map_or_else(NewConversation::new, NewConversation::named);
                 json!(chat.fork(at, if dependant { new.dependant() } else { new }).await?.id())
             }
+            Self::Rename { name } => json!(opened.operator.rename(&chat, &name).await?),
+            Self::Archive { archived } => json!(opened.operator.set_archived(&chat, archived).await?),
+            Self::Markdown {} => json!(opened.operator.markdown(&chat).await?),
             Self::Settings {} => json!(chat.settings().await?),
             Self::Configure(patch) => {
                 json!(opened.operator.change_settings(&chat, SettingsPatch::from_json(&patch)?).await?)

@@ -17,6 +17,7 @@ use abide::{
         schedules::Schedules,
         web::{SearchEngine, Web},
     },
+    traces::Otlp,
 };
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -40,6 +41,7 @@ pub(crate) struct Opened {
     pub(crate) streams: Streams,
     pub(crate) inspectors: Inspectors,
     mcp: Mcp,
+    traces: Option<Otlp>,
     upkeep: Mutex<JoinSet<()>>,
     guard: Option<Guard>,
 }
@@ -64,6 +66,10 @@ impl Opened {
         if let Some(now) = options.clock {
             shared.clock.set(now);
             builder = builder.clock(shared.clock.clone());
+        }
+        let traces = traces(&options, shared);
+        if let Some(traces) = &traces {
+            builder = builder.tracer(traces.clone());
         }
         let resumes = options.resume.unwrap_or(true);
         if !resumes {
@@ -90,7 +96,7 @@ impl Opened {
         }
         let operator = Application::builder(&harness).build().operator();
         let (streams, inspectors) = Default::default();
-        Ok(Self { harness, operator, bridge, streams, inspectors, mcp, upkeep: upkeep.into(), guard })
+        Ok(Self { harness, operator, bridge, streams, inspectors, mcp, traces, upkeep: upkeep.into(), guard })
     }
 
     pub(crate) async fn close(&self, grace: Option<Duration>) -> Result<(), Error> {
@@ -102,12 +108,24 @@ impl Opened {
             None => self.harness.close().await,
         };
         self.mcp.close().await;
+        if let Some(traces) = &self.traces {
+            traces.flush().await;
+        }
         closed
     }
 }
 
+/// The application's own exporter reads the same variables, and may use what this one cannot.
+fn traces(options: &Options, shared: &Shared) -> Option<Otlp> {
+    let queue = shared.queue.clone();
+    let warn = move |why: &str| queue.push("report", 0, &why.to_owned());
+    let traces = Otlp::from_variables(|name| options.variables.get(name).cloned(), warn.clone());
+    traces.inspect_err(|why| warn(&format!("no traces are sent: {why}"))).ok()?
+}
+
 fn local(options: &Options, store: &StoreAddress) -> Local {
     let local = store.paths().into_iter().fold(Local::new(), Local::private);
+    let local = local.hide_variables(Otlp::VARIABLES.into_iter().filter(|name| name.ends_with("HEADERS")));
     options.shared_directories.iter().fold(local, Local::shared_directories)
 }
 

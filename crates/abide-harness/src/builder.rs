@@ -3,12 +3,14 @@
 use std::{any::Any, sync::Arc, time::Duration};
 
 use abide_agent::{
+    notices::{Notice, Subscribers},
     policy::HostPolicy,
     providers::Providers,
     scene::{Agent, callback},
     task_kind,
+    trace::{Tracer, Tracing},
 };
-use abide_core::{Clock, Engine, EngineBuilder, Error, Report, Request, Result, Task};
+use abide_core::{Clock, Engine, EngineBuilder, Error, Report, Request, Result, Task, Tx};
 use abide_storage::Storage;
 use abide_system::SystemClock;
 use abide_vocabulary::{
@@ -20,7 +22,7 @@ use futures_util::future::BoxFuture;
 use crate::{
     extension::{AsyncCallback, Extension, QuestionTask, Respond},
     handles::{Conversation, Harness, Parts, SharingHooks},
-    operations::{DormancyTests, Erasing, ErasureHooks, admit_erasures},
+    operations::{Archive, DormancyTests, Erasing, ErasureHooks, admit_erasures},
     registry::Installed,
 };
 
@@ -42,6 +44,8 @@ pub struct HarnessBuilder {
     erasure_hooks: ErasureHooks,
     sharing_hooks: SharingHooks,
     dormancy_tests: DormancyTests,
+    subscribers: Subscribers,
+    tracing: Tracing,
     limits: Limits,
     expects_resume: bool,
 }
@@ -78,6 +82,8 @@ impl HarnessBuilder {
             erasure_hooks: ErasureHooks::default(),
             sharing_hooks: SharingHooks::default(),
             dormancy_tests: DormancyTests::default(),
+            subscribers: Subscribers::default(),
+            tracing: Tracing::default(),
             limits: Limits::default(),
             expects_resume: true,
         }
@@ -184,6 +190,23 @@ impl HarnessBuilder {
         self
     }
 
+    /// Has `subscriber` add to each commit of this process that ends a run, or asks a person something, in any
+    /// conversation. Like any commit's body it may run more than once, so it enqueues a message or starts a task, and has
+    /// no effect of its own. If it fails, that is reported, and the rest of the commit stands.
+    pub fn on_notice(
+        mut self,
+        subscriber: impl Fn(&mut Tx<'_>, &Notice) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.subscribers.0.push(Box::new(subscriber));
+        self
+    }
+
+    /// Has the runs that this process begins traced, and gives `tracer` the spans that end here.
+    pub fn tracer(mut self, tracer: impl Tracer) -> Self {
+        self.tracing = Tracing(Some(Box::new(tracer)));
+        self
+    }
+
     /// Says that this process will leave other work alone, and never call [`resume`](Harness::resume). Otherwise work
     /// that is due and that no process runs is [reported](Self::on_report), once, after a few seconds.
     pub fn without_resume(mut self) -> Self {
@@ -275,10 +298,13 @@ impl HarnessBuilder {
             let engine = admit_erasures(abide_agent::install(self.engine, agent.clone()))
                 .task::<QuestionTask>()
                 .request::<Respond>()
+                .request::<Archive>()
                 .expect_resume(self.expects_resume)
                 .service(self.erasure_hooks)
                 .service(self.sharing_hooks)
                 .service(self.dormancy_tests)
+                .service(self.subscribers)
+                .service(self.tracing)
                 .service(Parts { agent, installed, storage: self.storage, reserved_tasks: self.tasks });
 
             let harness = Harness::on(engine.open().await)?;

@@ -21,14 +21,16 @@ pub use abide_agent::{
     context::{Context, Staleness},
     inbox::{Withdrawn, Write},
     ledger::spending_of,
-    meters::{Requests, Tally},
+    meters::{Requests, Tally, outcome_of},
     news::News,
+    notices::Notice,
     policy::{Cap, Grant, Permissions, Rule, Source, ToolRuling},
     requests::{Input, WhenBusy, Withdrawal},
     scene::{NewFile, Preview},
     status::{CallState, CallView, CompactionView, InboxItem, InboxRole, RunPhase, RunView, Status},
     task_kind,
     tool::{Approval, Decision, call_of, nested::of as nested_call_of},
+    trace::{Span, TraceParent, Tracer, Work},
 };
 pub use abide_core::{
     Abort, Address, BlobId, Clock, ConversationId, ConversationRecord, Delivery, Doc, Document, DocumentScope, Engine,

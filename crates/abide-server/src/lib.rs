@@ -12,7 +12,9 @@
 
 mod access;
 mod api;
+mod chat;
 mod http;
+mod input;
 mod server;
 mod watch;
 pub mod wire;

@@ -13,6 +13,7 @@ use crate::{
     Tokens,
     access::{Fingerprint, Revocations},
     api,
+    chat::Readers,
     http::{self, Hosts, Traffic},
     watch::Feeds,
 };
@@ -33,6 +34,8 @@ pub struct Limits {
     pub head_timeout: Duration,
     /// How long a client may take over a request's body, and how long it may leave a reply unread.
     pub body_timeout: Duration,
+    /// How long the run of a chat page goes on once that page has stopped reading it. A reload must fit in this.
+    pub chat_grace: Duration,
 }
 
 impl Default for Limits {
@@ -44,6 +47,7 @@ impl Default for Limits {
             other_connections: 1000,
             head_timeout: Duration::from_secs(30),
             body_timeout: Duration::from_secs(120),
+            chat_grace: Duration::from_secs(10),
         }
     }
 }
@@ -82,6 +86,13 @@ impl ServerBuilder {
     /// `abide.example.com:8443`. Loopback names, and the address that [`Server::serve`] listens on, need no mention.
     pub fn hosts(mut self, hosts: impl IntoIterator<Item: Into<String>>) -> Self {
         self.options.hosts.named.extend(hosts.into_iter().map(Into::into));
+        self
+    }
+
+    /// Lets the pages of these sites call the API with a bearer token. Write each as a browser sends it, such as
+    /// `https://app.example.com`.
+    pub fn origins(mut self, origins: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.hosts.origins.extend(origins.into_iter().map(Into::into));
         self
     }
 
@@ -137,6 +148,7 @@ impl ServerBuilder {
         Server(Arc::new(Shared {
             application: application.build(),
             feeds: Feeds::new(options.limits.watchers),
+            readers: Readers::new(harness.now()),
             revocations: Revocations::new(harness.clone()),
             stopping: CancellationToken::new(),
             traffic: Traffic::default(),
@@ -155,6 +167,7 @@ pub(crate) struct Shared {
     pub(crate) tokens: Tokens,
     pub(crate) revocations: Revocations,
     pub(crate) feeds: Feeds,
+    pub(crate) readers: Readers,
     pub(crate) traffic: Traffic,
     pub(crate) stopping: CancellationToken,
 }

@@ -27,6 +27,8 @@ pub mod schedules;
 pub mod scripts;
 mod text;
 mod tools;
+#[cfg(feature = "traces")]
+pub mod traces;
 #[cfg(feature = "web")]
 pub mod web;
 

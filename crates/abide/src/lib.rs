@@ -114,7 +114,7 @@ pub mod environment {
 pub mod hooks {
     pub use abide_harness::{
         AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Erasing, FinishedCall, FinishedRound, HookCall, News,
-        PlannedCompaction, ProposedAnswer, ToolUse, Trigger, Verdict,
+        Notice, PlannedCompaction, ProposedAnswer, ToolUse, Trigger, Verdict,
     };
 }
 
@@ -217,6 +217,13 @@ pub mod tools {
     };
     #[cfg(feature = "tools")]
     pub use abide_tools::*;
+}
+
+/// Traces of runs. With the feature `traces`, `Otlp` sends them to an OpenTelemetry collector.
+pub mod traces {
+    pub use abide_harness::{Span, TraceParent, Tracer, Work};
+    #[cfg(feature = "traces")]
+    pub use abide_tools::traces::Otlp;
 }
 
 /// What a [`Watch`] yields: a snapshot, and then small deltas.

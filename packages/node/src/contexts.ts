@@ -22,6 +22,8 @@ export class Context extends Documents {
   readonly author: string | undefined;
   /** What was attached to that input. The model neither sees nor chooses it. */
   readonly metadata: any;
+  /** The span to continue in requests to other services, if the run is traced. */
+  readonly traceparent: string | undefined;
   /** In a nested call and its hooks, the tool that made the call. */
   readonly caller: string | undefined;
   /** @internal */
@@ -40,6 +42,7 @@ export class Context extends Documents {
     this.now = facts.now;
     this.author = facts.author;
     this.metadata = facts.metadata;
+    this.traceparent = facts.traceparent;
     this.caller = facts.caller;
   }
 

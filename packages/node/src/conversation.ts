@@ -158,6 +158,20 @@ export class Conversation extends Documents {
     return new Conversation(this.#link, await this.send("fork", { at, name, dependant }));
   }
 
+  async rename(name: string): Promise<void> {
+    await this.send("rename", { name });
+  }
+
+  /** Puts it out of the usual list until its next input, or brings it back. */
+  async archive(archived = true): Promise<void> {
+    await this.send("archive", { archived });
+  }
+
+  /** Its inputs, answers and calls, as a document. */
+  async markdown(): Promise<string> {
+    return this.send("markdown");
+  }
+
   async settings(): Promise<Settings> {
     return camel(await this.send("settings"));
   }

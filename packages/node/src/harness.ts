@@ -73,12 +73,11 @@ export class Harness extends Documents {
     return new Submission(this.#link, id, schema);
   }
 
-  /** The most recently active first. Give `next` as `before` for the next page. */
-  async conversations({ before, limit = 50 }: { before?: string; limit?: number } = {}): Promise<{
-    items: Summary[];
-    next: string | null;
-  }> {
-    const { items, next } = await this.send("list", { before, limit });
+  /** The most recently active first. `filter` is a part of a name or a title. Give `next` as `before` for more. */
+  async conversations(
+    options: { before?: string; limit?: number; filter?: string; archived?: boolean } = {},
+  ): Promise<{ items: Summary[]; next: string | null }> {
+    const { items, next } = await this.send("list", { ...options, limit: options.limit ?? 50 });
     return { items: items.map(camel), next };
   }
 

@@ -91,6 +91,8 @@ export interface InputOptions<S extends Schema = Schema> {
   metadata?: unknown;
   images?: Image[];
   whenBusy?: "follow_up" | "steer" | "reject";
+  /** The caller's span, as the header of that name has it. The run's spans go under it. */
+  traceparent?: string;
 }
 
 /** @internal */

@@ -89,6 +89,7 @@ export interface Summary {
   activeAt: number;
   busy: boolean;
   shared: boolean;
+  archived: boolean;
 }
 
 /** Tokens, and their cost in dollars. */

@@ -152,3 +152,14 @@ test("a document is read as it was written, or is refused", () =>
     await put(new Date(7), z.coerce.date());
     assert.deepEqual(await chat.read(document({ name: "any", schema: z.coerce.date() })), new Date(7));
   }));
+
+test("a conversation is renamed, archived and exported", () =>
+  within({}, async (chat, harness) => {
+    await chat.ask("Plan the trip");
+    await chat.rename("trip");
+    await chat.archive();
+    assert.deepEqual((await harness.conversations()).items, []);
+    const { items } = await harness.conversations({ filter: "TRI", archived: true });
+    assert.deepEqual([items.length, items[0].name, items[0].archived], [1, "trip", true]);
+    assert.match(await chat.markdown(), /^# trip\n\n## operator\n\n> Plan the trip\n/);
+  }));

@@ -36,6 +36,8 @@ class Reading(Reader):
         """Who sent the input for whose sake this runs."""
         self.metadata: Any = facts.get("metadata")
         """What was attached to that input. The model neither sees nor chooses it."""
+        self.traceparent: str | None = facts.get("traceparent")
+        """The span to continue in requests to other services, if the run is traced."""
 
     async def _send(self, name: str, fields: object) -> Any:
         return await self._link.request({name: fields})

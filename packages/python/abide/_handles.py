@@ -173,6 +173,17 @@ class Conversation(Writer):
         """
         return Conversation(self._link, await self._send("fork", {"at": at, "name": name, "dependant": dependant}))
 
+    async def rename(self, name: str) -> None:
+        await self._send("rename", {"name": name})
+
+    async def archive(self, archived: bool = True) -> None:
+        """Puts it out of the usual list until its next input, or brings it back."""
+        await self._send("archive", {"archived": archived})
+
+    async def markdown(self) -> str:
+        """Its inputs, answers and calls, as a document."""
+        return await self._get(str, "markdown")
+
     async def settings(self) -> Json:
         return await self._get(Json, "settings")
 

@@ -72,9 +72,11 @@ class Harness(Writer):
     def submission(self, id: str, *, output: type[T] | Json | None = None) -> Submission[T]:
         return Submission(self._link, id, output)
 
-    async def conversations(self, *, before: str | None = None, limit: int = 50) -> Page:
-        """The most recently active first."""
-        return await self._get(Page, "list", before=before, limit=limit)
+    async def conversations(
+        self, *, before: str | None = None, limit: int = 50, filter: str | None = None, archived: bool = False
+    ) -> Page:
+        """The most recently active first. `filter` is a part of a name or a title."""
+        return await self._get(Page, "list", before=before, limit=limit, filter=filter, archived=archived)
 
     async def approve(self, approval: Approval | str, *, by: str, for_conversation: bool = False) -> None:
         """Lets a call run. With `for_conversation`, later calls like it need no approval there."""

@@ -110,3 +110,5 @@ class InputOptions(TypedDict, total=False):
     """Tools and hooks see it. The model does not."""
     images: Sequence[Image]
     when_busy: Literal["follow_up", "steer", "reject"]
+    traceparent: str | None
+    """The caller's span, as the header of that name has it. The run's spans go under it."""

@@ -109,6 +109,7 @@ class Summary:
     name: str | None = None
     busy: bool = False
     shared: bool = False
+    archived: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -200,3 +200,15 @@ async def test_the_blocking_interface_serves_threads_and_a_running_loop(tmp_path
         assert chat.submit("again").answer().text == "again"
     with pytest.raises(abide.Closed):
         chat.ask("late")
+
+
+async def test_a_conversation_is_renamed_archived_and_exported():
+    async with opened() as harness:
+        chat = await harness.conversation("draft")
+        await chat.ask("Plan the trip")
+        await chat.rename("trip")
+        await chat.archive()
+        assert (await harness.conversations()).items == []
+        [found] = (await harness.conversations(filter="TRI", archived=True)).items
+        assert (found.id, found.name, found.archived) == (chat.id, "trip", True)
+        assert (await chat.markdown()).startswith("# trip\n\n## operator\n\n> Plan the trip\n")

@@ -18,6 +18,7 @@ use crate::{
     meters::Meters,
     providers::Providers,
     scene::{Scene, contain},
+    trace::RequestSpan,
 };
 
 /// What a provider made of a request.
@@ -58,6 +59,7 @@ pub(crate) async fn ask(
         Err(failure) => return Ok(Asked::Forbidden(failure)),
     };
 
+    let mut traced = RequestSpan::begin(task, &request.model).await?;
     let meters = task.service::<Meters>()?;
     let responding = async { Ok(departure.watch(respond(provider, &agent.providers, &meters, request, stream)).await) };
     let span = tracing::debug_span!("model_request", model = %request.model, messages = request.messages.len());
@@ -66,6 +68,7 @@ pub(crate) async fn ask(
         Ok(Err(error)) => Err(error),
         Err(panic) => Err(broken_adapter(&request.model, &panic)),
     };
+    traced.iter_mut().for_each(|span| span.end(Some(&response)));
     Ok(Asked::Made(response, reservation))
 }
 

@@ -13,7 +13,7 @@ use abide_vocabulary::{Person, Sharing};
 use serde::{Deserialize, Serialize};
 
 pub use self::{allowance::ALLOWANCE_SPENT, safety_stop::SAFETY_STOP};
-use crate::task_kind;
+use crate::{task_kind, trace::RunSpan};
 
 /// An input from a task that has slept for this long is paced by the clock, as a schedule's is, and not by a model.
 const PACED_AFTER: Duration = Duration::from_mins(1);
@@ -30,6 +30,9 @@ pub(crate) struct Cause {
     /// The conversation whose hook has set off the task at hand, if one has.
     #[serde(default, skip_serializing_if = "is_default")]
     hook_of: Option<ConversationId>,
+    /// The span of the run at hand, if that is traced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) span: Option<Box<RunSpan>>,
 }
 
 /// What an input follows from.
@@ -46,7 +49,7 @@ pub(crate) enum Sender {
 
 impl Cause {
     pub(crate) fn new(id: u64, person: Person) -> Self {
-        Self { id, person, requests: 0, hook_of: None }
+        Self { id, person, requests: 0, hook_of: None, span: None }
     }
 
     /// The cause as a hook of this conversation gets it, unless the run is itself the work of a hook.

@@ -19,6 +19,8 @@ use crate::{
     last_failure::LastFailure,
     meters,
     news::{self, News},
+    notices::{self, Notice},
+    trace::{self, RunSpan, TraceParent},
 };
 
 /// What tools keep alive until the run ends.
@@ -60,8 +62,13 @@ pub(crate) fn has_queued_summary(reader: &Reader<'_>) -> Result<bool, Error> {
 pub(crate) struct NextRun(pub(crate) Option<Cause>);
 
 /// Begins a run in an idle conversation, for the input that has just been placed.
-pub(crate) fn begin_run(tx: &mut Tx<'_>, sender: &Sender, input: SubmissionId) -> Result<NextRun, Error> {
-    let cause = cause_of_run(tx, sender, input)?;
+pub(crate) fn begin_run(
+    tx: &mut Tx<'_>,
+    sender: &Sender,
+    input: SubmissionId,
+    trace_parent: Option<TraceParent>,
+) -> Result<NextRun, Error> {
+    let cause = cause_of_run(tx, sender, input, trace_parent)?;
     if cause.is_some() {
         LastFailure::set(tx, None)?;
     }
@@ -70,8 +77,14 @@ pub(crate) fn begin_run(tx: &mut Tx<'_>, sender: &Sender, input: SubmissionId) -
 
 /// None if there is to be no run. The work of a cause that is paused is only written down, so that the person is told of
 /// the pause once.
-fn cause_of_run(tx: &mut Tx<'_>, sender: &Sender, input: SubmissionId) -> Result<Option<Cause>, Error> {
-    let cause = sender.cause(input.number);
+fn cause_of_run(
+    tx: &mut Tx<'_>,
+    sender: &Sender,
+    input: SubmissionId,
+    trace_parent: Option<TraceParent>,
+) -> Result<Option<Cause>, Error> {
+    let mut cause = sender.cause(input.number);
+    cause.span = RunSpan::begin(tx, input, trace_parent)?;
     if matches!(sender, Sender::Work(_))
         && let Some(pause) = cause.count_run(tx)?
     {
@@ -99,7 +112,11 @@ pub(crate) fn after_round(tx: &mut Tx<'_>) -> Result<AfterRound, Error> {
     }
     match place(tx, &inbox, false)? {
         None | Some((Sender::Work(_), _)) => Ok(AfterRound::GoesOn),
-        Some((sender, input)) => Cause::end_run(tx, None).map(|()| AfterRound::Steered(sender.cause(input.number))),
+        Some((sender, input)) => {
+            let mut cause = sender.cause(input.number);
+            cause.span = Cause::of(tx)?.span;
+            Cause::end_run(tx, None).map(|()| AfterRound::Steered(cause))
+        }
     }
 }
 
@@ -120,6 +137,13 @@ fn settle_inputs(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result<(), 
 /// Settles the run's inputs with its answer or failure, and hands the conversation on to whatever is queued.
 pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result<NextRun, Error> {
     hook_tasks::after_run(tx, end)?;
+    if tx.conversation() == tx.conversation().tree.root() {
+        notices::give(tx, |tx| {
+            let placed = tx.open_submissions().filter(|input| input.state.entry().is_some());
+            Notice::RunEnded { inputs: placed.map(|input| input.id).collect(), end: end.map_err(Failure::clone) }
+        })?;
+    }
+    trace::end_run(tx, end.err())?;
     settle_inputs(tx, end)?;
     if end.is_ok() {
         TypedInput::set(tx, None)?;
@@ -138,10 +162,10 @@ pub(crate) fn end_run(tx: &mut Tx<'_>, end: Result<EntryId, &Failure>) -> Result
         && !inbox.is_empty()
     {
         if let Some((sender, input)) = place(tx, &inbox, true)?
-            && let Some(cause) = cause_of_run(tx, &sender, input)?
+            && let Some((_, item)) = inbox.iter().find(|(submission, _)| submission.id == input)
+            && let Some(cause) = cause_of_run(tx, &sender, input, item.trace_parent)?
         {
-            let is_typed = inbox.iter().any(|(submission, item)| submission.id == input && item.is_typed);
-            TypedInput::set(tx, is_typed.then_some(input))?;
+            TypedInput::set(tx, item.is_typed.then_some(input))?;
             return Ok(NextRun(Some(cause)));
         }
     }

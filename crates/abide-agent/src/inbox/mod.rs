@@ -30,6 +30,7 @@ use crate::{
     configure::Configure,
     policy::{Layer, Stored},
     task_kind,
+    trace::{self, TraceParent},
 };
 
 /// Whether the conversation at hand has a run.
@@ -64,6 +65,9 @@ pub struct Item {
     /// The digest of the late call whose result it is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) result_of: Option<String>,
+    /// The span that its run belongs under.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) trace_parent: Option<TraceParent>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +94,7 @@ impl Item {
             allows_silence: false,
             is_typed: false,
             result_of: None,
+            trace_parent: None,
         })
     }
 
@@ -109,6 +114,9 @@ impl Item {
         new: NewSubmission,
         sender: Sender,
     ) -> Result<(SubmissionId, NextRun), Error> {
+        if self.trace_parent.is_none() && !matches!(sender, Sender::Person(_)) {
+            self.trace_parent = trace::calling_span(tx)?;
+        }
         if is_busy(tx) {
             self.sender = Some(sender);
             let id = self.queue(tx, new)?;
@@ -116,7 +124,7 @@ impl Item {
         }
         let placed = self.place_input(tx, new.author.clone(), true)?;
         let id = tx.create_submission(new, placed)?;
-        let run = begin_run(tx, &sender, id)?;
+        let run = begin_run(tx, &sender, id, self.trace_parent)?;
         if run.0.is_some() {
             TypedInput::set(tx, self.is_typed.then_some(id))?;
         }

@@ -13,6 +13,7 @@ use crate::{
     configure::Configure,
     generation::start_first_turn,
     inbox::{Item, NO_REPLY, Role, check_own_kind, is_busy, queued_by},
+    trace::TraceParent,
 };
 
 /// Something for a conversation's agent to answer. A string converts into it.
@@ -49,6 +50,8 @@ pub struct Input {
     schema: Option<AnswerSchema>,
     #[serde(default, skip_serializing_if = "is_default")]
     metadata: Option<Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    trace_parent: Option<TraceParent>,
 }
 
 /// What an input does if the conversation has a run.
@@ -90,6 +93,7 @@ impl Input {
             allows_silence: false,
             schema: None,
             metadata: None,
+            trace_parent: None,
         }
     }
 
@@ -195,6 +199,13 @@ impl Input {
         self
     }
 
+    /// Makes its run a part of the caller's trace, if the harness has a tracer. A steer stays in the trace of the run that
+    /// it joins.
+    pub fn trace_parent(mut self, parent: TraceParent) -> Self {
+        self.trace_parent = Some(parent);
+        self
+    }
+
     /// Signals a task when it settles, with its final [`SubmissionState`](abide_core::SubmissionState).
     pub fn notify(mut self, task: impl Into<TaskId>, key: impl Into<String>) -> Self {
         self.notify = Some(SignalTarget { task: task.into(), key: key.into() });
@@ -247,6 +258,7 @@ impl Input {
             is_report: self.is_report,
             allows_silence: self.allows_silence,
             is_typed,
+            trace_parent: self.trace_parent,
             ..Item::new(role, &self.kind, &body)?
         })
     }

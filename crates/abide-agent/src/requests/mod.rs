@@ -126,7 +126,7 @@ impl Request for Continue {
                 Stored::drop_copied_list(tx)?;
             }
         }
-        let run = begin_run(tx, &sender, id)?;
+        let run = begin_run(tx, &sender, id, None)?;
         start_first_turn(tx, run)?;
         Ok(id)
     }

@@ -14,6 +14,7 @@ use super::{Ending, ToolTask, result::End, task::Intent};
 use crate::{
     inbox::wake_round,
     news::{self, News},
+    notices::{self, Notice},
     policy::{Grant, Stored},
     scene::Scene,
     task_kind,
@@ -226,6 +227,8 @@ impl Asking {
         task.stage(|tx| tx.edit(AwaitsApproval::doc(), |_| {}));
         let id = task.id();
         task.stage(move |tx| tx.within(id.tree.root(), |tx| news::announce(tx, || News::ApprovalAsked(id))));
+        let notice = Notice::ApprovalAsked { id, conversation: task.conversation(), tool: intent.tool.clone() };
+        task.stage(move |tx| notices::give(tx, |_| notice.clone()));
         task.stage(wake_round);
         let expires_at = task.now() + task.service::<Limits>()?.approval_expiry;
         // A key that nobody can guess leaves `Decide` as the only way to answer.

@@ -14,7 +14,7 @@ use super::{
     outline,
     task::{Intent, digest_of},
 };
-use crate::{ledger, meters, scene::Scene, troubles};
+use crate::{ledger, meters, scene::Scene, trace, troubles};
 
 /// How much of a nested call's arguments is kept with its result.
 const KEPT_ARGUMENT_BYTES: usize = 64 << 10;
@@ -203,6 +203,7 @@ impl Ending {
     /// Keeps what follows from any result, whoever gets it.
     fn account(&self, tx: &mut Tx<'_>, entry: Option<EntryId>) -> Result<(), Error> {
         meters::count_call(tx, self.error);
+        trace::end_call(tx, &self.call.tool, self.error)?;
         if self.error == Some(CallError::Interrupted) {
             troubles::note_unknown_effect(tx, entry)?;
         }

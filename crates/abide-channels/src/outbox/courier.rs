@@ -208,9 +208,14 @@ impl Courier {
         }
 
         let policy = to.policy();
-        let sent = tokio::time::timeout(policy.timeout, to.send(&parcel))
-            .await
-            .unwrap_or_else(|_| Err(SendError::Uncertain(format!("it was not confirmed within {:?}", policy.timeout))));
+        let sent = tokio::select! {
+            biased;
+            sent = tokio::time::timeout(policy.timeout, to.send(&parcel)) => sent.unwrap_or_else(|_| {
+                Err(SendError::Uncertain(format!("it was not confirmed within {:?}", policy.timeout)))
+            }),
+            // It can simply be sent again, so a slow recipient need not hold up a close.
+            () = task.closing(), if policy.honours_key => Err(SendError::Uncertain("its process stopped".into())),
+        };
         task.stage(LastSend::end);
         drop(guard);
         let jitter = task.random();

@@ -34,12 +34,16 @@ const fn command(name: &'static str, argument: &'static str, purpose: &'static s
     Command { name, argument, purpose, run }
 }
 
-pub(super) static COMMANDS: [Command; 21] = [
+pub(super) static COMMANDS: [Command; 23] = [
     command("/help", "", "List the keys and commands", help),
     command("/new", "[NAME]", "Start a conversation", |app, name| ask(app, Job::New(name))),
     command("/open", "[NAME]", "Go to another conversation", |app, name| {
         ask(app, name.map_or(Job::ListConversations, Job::Open))
     }),
+    command("/rename", "NAME", "Give this conversation another name", |app, name| {
+        ask(app, Job::Rename(name.context("Give the new name.")?))
+    }),
+    command("/archive", "", "Put it out of the list, until its next message", |app, _| ask(app, Job::Archive)),
     command("/subagents", "", "Go into a subagent", subagents),
     command("/back", "", "Return from a subagent", back),
     command("/model", "[PROVIDER/ID]", "Change the model", model),

@@ -47,6 +47,8 @@ pub(super) enum Job {
     /// By name or id.
     Open(String),
     New(Option<String>),
+    Rename(String),
+    Archive,
     Fork(EntryId, Option<String>),
     /// Forks at once if no file has been changed since, and otherwise asks whether to undo that.
     Rewind(EntryId, Option<String>),
@@ -170,6 +172,11 @@ impl Worker {
             Job::New(Some(name)) => {
                 ensure!(backend.find(&name).await?.is_none(), "the name {name:?} is taken; /open goes there");
                 self.open(Some(backend.create(Some(&name)).await?)).await;
+            }
+            Job::Rename(name) => backend.rename(self.current()?, &name).await?,
+            Job::Archive => {
+                backend.archive(self.current()?).await?;
+                self.tell(News::Note("This conversation is archived until its next message.".into()));
             }
             Job::Fork(at, name) => self.fork(at, name).await?,
             Job::Rewind(at, name) => self.rewind(at, name).await?,

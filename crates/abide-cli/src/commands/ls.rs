@@ -1,52 +1,128 @@
 //! `abide ls`.
 
-use abide::{app::label, kind, record::ConversationRecord, view::View};
+use std::num::NonZeroUsize;
+
+use abide::{
+    app::{ConversationSummary, Filter, label},
+    kind,
+    models::Usage,
+    record::ConversationRecord,
+    view::View,
+};
 use anyhow::Result;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
 use crate::{
-    session::Session,
+    session::{PAGE, Session},
     setup::{Access, Setup},
     terminal::{self, BOLD, CYAN, DIM, RED, Reader, YELLOW, paint, text},
 };
 
 pub(super) const NONE_YET: &str = "There are no conversations yet. `abide run` or `abide chat` starts one.";
 
-pub(super) async fn ls(setup: Setup, json: bool) -> Result<()> {
+/// How many top-level conversations a table has, unless it is told.
+const USUAL_LIMIT: usize = 50;
+
+/// How many trees are read at once.
+const AT_ONCE: usize = 8;
+
+#[derive(clap::Args)]
+pub(crate) struct Ls {
+    /// Only those whose name or title holds this
+    filter: Option<String>,
+    /// The most top-level conversations to list [default: 50, or all with --json]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    /// List the archived ones instead
+    #[arg(long)]
+    archived: bool,
+    /// Print one object a line
+    #[arg(long)]
+    json: bool,
+}
+
+/// A conversation as it stands.
+struct Row {
+    record: ConversationRecord,
+    view: View,
+    state: State,
+    /// For a top-level one, with its subagents.
+    spent: Usage,
+}
+
+pub(super) async fn ls(setup: Setup, args: Ls) -> Result<()> {
     let Some(session) = Session::open_if_used(setup, Access::Read).await? else {
         terminal::note(NONE_YET);
         return Ok(());
     };
-    let result = list(&session, json).await;
+    let result = list(&session, args).await;
     session.close_after(result).await
 }
 
-async fn list(session: &Session, json: bool) -> Result<()> {
-    let mut page = session.conversations_after(&[]).await?;
-    if page.is_empty() {
-        terminal::note(NONE_YET);
-    }
-    let width = page.iter().map(|record| name(record).width()).max().unwrap_or(0).clamp(12, 40);
-    if !json && !page.is_empty() {
-        let heading = format!("{:width$}  {:11}  {:16}  LAST INPUT", "CONVERSATION", "STATE", "ACTIVE");
-        terminal::print_line(&paint(BOLD, heading))?;
-    }
-    while !page.is_empty() {
-        for record in &page {
-            let view = session.harness.conversation_by_id(record.id).view().await?;
-            let state = State::of(session, &view).await?;
-            let reader = match json {
-                true => terminal::print_json(&object(record, &view, state))?,
-                false => terminal::print_line(&row(record, &view, state, width))?,
+async fn list(session: &Session, Ls { filter, limit, archived, json }: Ls) -> Result<()> {
+    let filter = Filter { text: filter, archived };
+    let mut room = limit.map_or(if json { usize::MAX } else { USUAL_LIMIT }, NonZeroUsize::get);
+    let mut before = None;
+    let mut width = None;
+    loop {
+        // A whole page is asked for, since only within one is the order exact.
+        let mut page = session.operator.list(&filter, before, PAGE).await?;
+        let has_more = page.items.len() > room || page.next.is_some();
+        page.items.truncate(room);
+        if page.items.is_empty() && before.is_none() {
+            let is_unused = session.operator.records(abide::Page { after: None, limit: 1 }).await?.is_empty();
+            terminal::note(if is_unused { NONE_YET } else { "None are listed. Try another filter, or --archived." });
+            return Ok(());
+        }
+        let trees = stream::iter(&page.items).map(|top| rows_of_tree(session, top)).buffered(AT_ONCE);
+        let rows: Vec<Row> = trees.try_concat().await?;
+        if !json && width.is_none() {
+            let widest = rows.iter().map(|row| name(&row.record).width()).max().unwrap_or(0).clamp(12, 40);
+            let heading =
+                format!("{:widest$}  {:11}  {:16}  {:>8}  LAST INPUT", "CONVERSATION", "STATE", "ACTIVE", "COST");
+            terminal::print_line(&paint(BOLD, heading))?;
+            width = Some(widest);
+        }
+        for row in &rows {
+            let reader = match width {
+                Some(width) => terminal::print_line(&line(row, width))?,
+                None => terminal::print_json(&object(row, archived))?,
             };
             if reader == Reader::Gone {
                 return Ok(());
             }
         }
-        page = session.conversations_after(&page).await?;
+        room -= page.items.len();
+        before = page.next;
+        if has_more && room == 0 && limit.is_none() {
+            terminal::note(format_args!("These are the newest {USUAL_LIMIT}. --limit lists more."));
+        }
+        if before.is_none() || room == 0 {
+            return Ok(());
+        }
     }
-    Ok(())
+}
+
+/// A top-level conversation, and then its subagents.
+async fn rows_of_tree(session: &Session, top: &ConversationSummary) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    let mut total = Usage::default();
+    for record in session.harness.conversation_by_id(top.id).tree().await? {
+        let view = match session.harness.conversation_by_id(record.id).view().await {
+            // It has just been erased.
+            Err(abide::Error::NotFound(_)) => return Ok(Vec::new()),
+            view => view?,
+        };
+        let spent = view.status.usage.total();
+        total += spent;
+        rows.push(Row { state: State::of(session, &view).await?, record, view, spent });
+    }
+    if let Some(top) = rows.first_mut() {
+        top.spent = total;
+    }
+    Ok(rows)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,19 +170,25 @@ fn active_at(record: &ConversationRecord, view: &View) -> abide::Timestamp {
     view.entries.last().map_or(record.created_at, |entry| entry.at.max(record.created_at))
 }
 
-fn row(record: &ConversationRecord, view: &View, state: State, width: usize) -> String {
+fn line(Row { record, view, state, spent }: &Row, width: usize) -> String {
     let input = view.entries.iter().rfind(|entry| entry.kind == kind::USER).map(text::said).unwrap_or_default();
     let (word, style) = state.look();
+    // Without a price, the cost is not known.
+    let cost = match spent.cost {
+        0.0 => "-".into(),
+        ..0.01 => "<$0.01".into(),
+        dollars => format!("${dollars:.2}"),
+    };
     format!(
-        "{}  {}  {}  {}",
+        "{}  {}  {}  {cost:>8}  {}",
         text::padded(&name(record), width),
         paint(style, format_args!("{word:11}")),
         text::local_time(active_at(record, view)),
-        text::safe(&text::glimpse(&input, terminal::width().saturating_sub(width + 34).max(20))),
+        text::safe(&text::glimpse(&input, terminal::width().saturating_sub(width + 44).max(20))),
     )
 }
 
-fn object(record: &ConversationRecord, view: &View, state: State) -> serde_json::Value {
+fn object(Row { record, view, state, spent }: &Row, archived: bool) -> serde_json::Value {
     json!({
         "id": record.id,
         "name": record.name,
@@ -125,5 +207,7 @@ fn object(record: &ConversationRecord, view: &View, state: State) -> serde_json:
         "questions": view.status.questions,
         "failure": view.status.failure,
         "usage": view.status.usage,
+        "cost": spent.cost,
+        "archived": archived,
     })
 }

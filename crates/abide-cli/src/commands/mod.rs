@@ -13,8 +13,9 @@ pub(crate) mod env;
 pub(crate) mod erase;
 pub(crate) mod extension;
 pub(crate) mod files;
+pub(crate) mod filing;
 pub(crate) mod fork;
-mod ls;
+pub(crate) mod ls;
 pub(crate) mod mcp;
 mod models;
 pub(crate) mod prune;
@@ -58,8 +59,11 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Approve(args) => approve::approve(setup()?, args).await?,
         Command::Answer(args) => answer::answer(setup()?, args).await?,
         Command::Dismiss(args) => dismiss::dismiss(setup()?, args).await?,
-        Command::Ls { json } => ls::ls(setup()?, json).await?,
-        Command::Show { name, json } => show::show(setup()?, &name, json).await?,
+        Command::Ls(args) => ls::ls(setup()?, args).await?,
+        Command::Rename(args) => filing::rename(setup()?, args).await?,
+        Command::Archive(args) => filing::archive(setup()?, args).await?,
+        Command::Show { name, markdown: true, .. } => show::markdown(setup()?, &name).await?,
+        Command::Show { name, json, .. } => show::show(setup()?, &name, json).await?,
         Command::Usage(args) => usage::usage(setup()?, args).await?,
         Command::Fork(args) => fork::fork(setup()?, args).await?,
         Command::Diff(args) => files::diff(setup()?, args).await?,

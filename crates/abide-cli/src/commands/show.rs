@@ -34,6 +34,12 @@ pub(super) async fn show(setup: Setup, name: &str, json: bool) -> Result<()> {
     session.close_after(result).await
 }
 
+pub(super) async fn markdown(setup: Setup, name: &str) -> Result<()> {
+    let session = Session::open(setup, Access::Read).await?;
+    let result = async { terminal::print_exactly(&session.operator.markdown(&session.find(name).await?).await?) };
+    session.close_after(result.await.map(drop)).await
+}
+
 #[derive(Serialize)]
 struct WithText<'a> {
     #[serde(flatten)]

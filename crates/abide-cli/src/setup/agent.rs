@@ -29,7 +29,7 @@ impl Toolbox {
 impl Setup {
     /// Gives a harness the agent's models, tools and limits.
     pub(crate) fn equip(&self, builder: HarnessBuilder) -> HarnessBuilder {
-        let mut builder = abide::channels::install(self.config.limit(builder))
+        let mut builder = abide::channels::install(self.subscribe_webhooks(self.config.limit(builder)))
             .models(self.providers.models())
             .environments(self.machines().clone())
             .fallback_models(self.fallback_models().filter(|model| self.check_model(model).is_ok()).cloned())
@@ -70,6 +70,7 @@ impl Setup {
     /// Checks what only running the agent depends on, and gives its tools.
     pub(crate) async fn check_agent(&self) -> Result<Toolbox> {
         self.check_fallbacks()?;
+        self.webhooks()?;
         let (trial, _) = self.trial().await?;
         let names = trial.tools(&Settings::default()).into_iter().map(|tool| tool.name).collect();
         let toolbox = Toolbox { names, prefixes: self.mcp_prefixes() };

@@ -36,6 +36,7 @@ pub(super) struct Config {
     pub(super) server: super::server::Section,
     pub(super) web: super::web::Section,
     pub(super) mcp: BTreeMap<String, super::mcp::Section>,
+    pub(super) webhooks: BTreeMap<String, super::webhooks::Section>,
     pub(super) environments: BTreeMap<String, super::environments::Section>,
     pub(super) imessage: Option<super::imessage::Section>,
     pub(super) slack: Option<super::slack::Section>,
@@ -140,7 +141,7 @@ impl Config {
 const UNKNOWN_KEY: &str = "unknown field";
 
 fn unknown_key<'a>(key: &str, valid: impl Iterator<Item = &'a str>) -> String {
-    if ["api_key", "app_token", "bot_token", "bearer_token"].contains(&key) {
+    if ["api_key", "app_token", "bot_token", "bearer_token", "secret"].contains(&key) {
         return format!("keys do not belong in this file; name a variable that holds it in `{key}_env`");
     }
     if key.contains('_') && !key.contains(char::is_lowercase) {

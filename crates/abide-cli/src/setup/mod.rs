@@ -20,6 +20,7 @@ mod slack;
 mod store;
 mod variables;
 mod web;
+mod webhooks;
 
 use std::{
     path::{Path, PathBuf},
@@ -27,7 +28,10 @@ use std::{
 };
 
 pub(crate) use abide::storage::StoreAddress;
-use abide::tools::{remote::Machines, schedules::Schedules, scripts::Scripts, web::Web};
+use abide::{
+    tools::{remote::Machines, schedules::Schedules, scripts::Scripts, web::Web},
+    traces::Otlp,
+};
 use anyhow::Result;
 
 use self::{config::Config, providers::Providers, variables::Variables};
@@ -111,6 +115,7 @@ impl Setup {
         setup.check_environments()?;
         setup.check_mcp()?;
         setup.server_hosts()?;
+        setup.server_origins()?;
         Ok(setup)
     }
 
@@ -122,6 +127,13 @@ impl Setup {
     pub(crate) fn tuning(&self) -> Tuning {
         let Config { thinking, budget, .. } = &self.config;
         Tuning { model: None, thinking: *thinking, budget_tokens: budget.tokens, budget_dollars: budget.dollars }
+    }
+
+    /// Where traces go, for a command that may run the agent. A fault in variables that other programs share is no reason
+    /// to refuse work.
+    pub(crate) fn traces(&self) -> Option<Otlp> {
+        let traces = Otlp::from_variables(|name| self.variables.get(name), |why| crate::terminal::warning(why));
+        traces.inspect_err(|why| crate::terminal::warning(format_args!("No traces are sent: {why}"))).ok()?
     }
 
     pub(crate) fn retention(&self) -> Option<Period> {

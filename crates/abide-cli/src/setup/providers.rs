@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use abide::models::{self, ModelId, ModelInfo, Models, Provider, ProviderConfig};
+use abide::traces::Otlp;
 use anyhow::Result;
 
 use super::{Setup, config::Config, variables::Variables};
@@ -166,6 +167,8 @@ impl Setup {
         let configured = self.config.providers.values().flat_map(ProviderConfig::secret_variables);
         let configured = configured.chain(self.config.mcp.values().flat_map(super::mcp::Section::secret_variables));
         let configured = configured.chain(self.config.slack.iter().flat_map(super::slack::Section::variables));
+        let configured = configured.chain(self.config.webhooks.values().map(|webhook| &*webhook.secret_env));
+        let configured = configured.chain(Otlp::VARIABLES.into_iter().filter(|name| name.ends_with("HEADERS")));
         // Either may hold the password of a store, whichever store this command uses.
         let is_url = self.variables.get("ABIDE_STORE").is_some_and(|store| store.contains("://"));
         let store = is_url.then_some("ABIDE_STORE").into_iter().chain(["PGPASSWORD"]);

@@ -13,6 +13,7 @@ use abide::{
     server::{Limits, Server, ServerBuilder, generate_secret},
 };
 use anyhow::{Context, Result};
+use reqwest::Url;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -23,6 +24,7 @@ use crate::{args::Tuning, decode, demo, exit::misuse};
 #[serde(default, deny_unknown_fields, expecting = "the section [server]")]
 pub(super) struct Section {
     hosts: Vec<Spanned<String>>,
+    origins: Vec<Spanned<String>>,
     max_body_mb: Option<NonZeroU8>,
     max_inbox: Option<usize>,
     max_watchers: Option<usize>,
@@ -104,11 +106,24 @@ impl Setup {
         self.config.server.hosts.iter().map(check).collect()
     }
 
+    /// Each as a browser sends it.
+    pub(super) fn server_origins(&self) -> Result<Vec<String>> {
+        let check = |origin: &Spanned<String>| {
+            let is_site =
+                |url: &Url| url.origin().is_tuple() && url.path() == "/" && !url.as_str().contains(['*', '@']);
+            let site = Url::parse(origin.get_ref()).ok().filter(is_site);
+            let remedy = "write an origin as `https://app.example.com` or `http://localhost:3000`, without `*`";
+            site.map(|url| url.origin().ascii_serialization()).ok_or_else(|| self.config.error(origin, remedy))
+        };
+        self.config.server.origins.iter().map(check).collect()
+    }
+
     /// A server whose new conversations are set up as `abide run` would set them up.
     pub(crate) fn server(&self, harness: &Harness, cwd: PathBuf) -> ServerBuilder {
         let tuning = Tuning { model: harness.default_model().cloned(), ..self.tuning() };
         let defaults = Settings { cwd: Some(cwd), ..tuning.settings() };
         Server::builder(harness.clone())
+            .origins(self.server_origins().unwrap_or_default())
             .scripts(self.scripts.clone())
             .defaults(|settings| *settings = defaults)
             .demo(|harness| async move { Ok(demo::start(&harness, demo::scripted_model()).await?.id()) })

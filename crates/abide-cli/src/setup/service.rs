@@ -49,6 +49,7 @@ impl Setup {
     /// The variables in use. A provider's address is among them, or its key would go to another server.
     pub(crate) fn service_variables(&self) -> BTreeMap<String, String> {
         let names = self.secret_variables().chain(["ABIDE_MODEL", "ABIDE_TOKEN", super::web::BRAVE_KEY]);
+        let names = names.chain(abide::traces::Otlp::VARIABLES);
         let names = RefCell::new(names.map(String::from).collect::<BTreeSet<_>>());
         // Only what it looks up matters. Its errors were reported when the providers were built.
         let _ = models::from_config(&self.config.providers, |name| {

@@ -16,6 +16,7 @@ mod doctor_live;
 mod erase;
 mod failures;
 mod family;
+mod filing;
 mod formats;
 mod help;
 mod imessage;

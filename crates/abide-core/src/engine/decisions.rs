@@ -53,17 +53,17 @@ pub(super) enum Effect {
     Missed,
     OnlyRead,
     Edited,
-    /// It edited, and touched a store-wide document, so its tree alone cannot say whether it stands.
+    /// It edited, and touched a store-wide document or a name, so its tree alone cannot say whether it stands.
     EditedTentatively,
 }
 
 impl Effect {
     pub(super) fn of(tx: &Tx<'_>) -> Self {
-        if !tx.misses.borrow().is_empty() {
+        if !tx.misses.borrow().is_empty() || tx.missed_name.is_some() {
             Self::Missed
         } else if tx.commit.edits.is_empty() {
             Self::OnlyRead
-        } else if tx.store_documents.is_empty() {
+        } else if tx.store_documents.is_empty() && !tx.commit.renames() {
             Self::Edited
         } else {
             Self::EditedTentatively

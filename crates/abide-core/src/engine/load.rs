@@ -8,6 +8,7 @@ use crate::{
     document::Slot,
     storage::{Found, Holder, Key, Load, Loaded, Refresh, StorageError},
     tree::{ConversationSlot, Conversations, Patience, Records, Resident, Tree, TreeState},
+    tx::NameUse,
 };
 
 /// What one access has asked storage for, and what it holds in the tree meanwhile.
@@ -18,6 +19,7 @@ pub(super) struct Lookups<'a> {
     wanted: Vec<Key>,
     pub(super) absent: Vec<Key>,
     pub(super) store_documents: BTreeMap<Address, Slot>,
+    pub(super) names: BTreeMap<String, NameUse>,
     /// The loading of the tree that the findings belong to.
     epoch: u64,
     fresh: bool,
@@ -39,6 +41,7 @@ impl<'a> Lookups<'a> {
             wanted: Vec::new(),
             absent: Vec::new(),
             store_documents: BTreeMap::new(),
+            names: BTreeMap::new(),
             epoch: 0,
             fresh: cache == Cache::Trust,
             released_at,
@@ -118,6 +121,10 @@ impl Shared {
             }
             (state.epoch, refresh)
         };
+        for (name, state) in &mut lookups.names {
+            let owner = self.fetch(patience, || self.storage.named(name.clone())).await?;
+            *state = if owner.is_some() { NameUse::Taken } else { NameUse::Free };
+        }
         let load = Load { tree: tree.id, refresh, keys: lookups.wanted.clone() };
         let loaded = self.fetch(patience, || self.storage.load(load.clone())).await?;
 

@@ -21,6 +21,7 @@ use crate::{
     scheduler::Situation,
     storage::Holder,
     tree::{Passage, Patience, Resident, Tree, TreeState},
+    tx::NameUse,
 };
 
 /// How long a commit that lost a conflict waits for its turn, so that a stalled one cannot hold up the rest.
@@ -83,6 +84,7 @@ impl Shared {
                         (Passage::Closed, _) => return Err(Error::Closed),
                     }
                     lookups.forget_findings();
+                    lookups.names.clear();
                 }
             }
         }
@@ -120,7 +122,9 @@ impl Shared {
         if let Some(repeat) = decisions::repeat(effect, is_unchecked, lookups.released_at, is_flushed) {
             tx.undo(0);
             let misses = tx.reader.misses.take();
+            let name = tx.missed_name.take();
             lookups.want(misses);
+            lookups.names.extend(name.map(|name| (name, NameUse::Unknown)));
             return Ok(prepare_repeat(repeat, state, lookups, access.patience));
         }
 
@@ -178,7 +182,7 @@ impl Shared {
             scanned: resident.scanned,
             caller: step.map(|(number, step)| (*number, &step.code)),
         };
-        let mut tx = Tx::new(Reader {
+        let reader = Reader {
             shared: self,
             records: &mut resident.records,
             absent: &lookups.absent,
@@ -189,7 +193,8 @@ impl Shared {
             origin: None,
             now: OnceCell::new(),
             version: resident.line.version,
-        });
+        };
+        let mut tx = Tx::new(reader, &lookups.names);
         let result = tx.attempt(|tx| {
             if access.subject == Subject::Living && access.conversation.tree != TreeId::STORE {
                 tx.require_conversation()?;

@@ -55,6 +55,14 @@ pub struct ForkPoint {
     pub(crate) documents: Vec<(Cow<'static, str>, String, Arc<Content>)>,
 }
 
+/// What storage has said of a name that a commit wants.
+#[derive(Clone, Copy)]
+pub(crate) enum NameUse {
+    Unknown,
+    Free,
+    Taken,
+}
+
 impl Tx<'_> {
     /// Appends an entry to the conversation.
     pub fn append(&mut self, entry: NewEntry) -> Result<EntryId, Error> {
@@ -100,6 +108,32 @@ impl Tx<'_> {
         let id = ConversationId { tree: task.id.tree, number: self.reader.records.take_number() };
         self.insert_conversation(id, None, Some(owner), fork)?;
         Ok(id)
+    }
+
+    /// Gives the conversation, which must be top-level, another name. Its old one is then free.
+    pub fn rename(&mut self, name: &str) -> Result<(), Error> {
+        check_key("a conversation's name", name)?;
+        let old = self.record(self.conversation)?.clone();
+        if old.owner.is_some() {
+            return Err(Error::invalid("a subagent cannot have a name"));
+        }
+        if old.name.as_deref() == Some(name) {
+            return Ok(());
+        }
+        match self.names.get(name) {
+            Some(NameUse::Free) => {}
+            Some(NameUse::Taken) => return Err(Error::NameTaken(name.into())),
+            Some(NameUse::Unknown) | None => {
+                self.missed_name = Some(name.into());
+                return Err(Error::NotLoaded);
+            }
+        }
+        let new = Arc::new(ConversationRecord { name: Some(name.into()), ..ConversationRecord::clone(&old) });
+        if let Some(slot) = self.reader.records.conversations.get_mut(&new.id.number) {
+            slot.record = new.clone();
+        }
+        self.commit.edits.push(Edit::Rename { old, new });
+        Ok(())
     }
 
     pub(crate) fn insert_conversation(

@@ -19,6 +19,10 @@ use crate::{
 /// A change to what is stored, with what it takes to undo it.
 pub(crate) enum Edit {
     Conversation(Arc<ConversationRecord>),
+    Rename {
+        old: Arc<ConversationRecord>,
+        new: Arc<ConversationRecord>,
+    },
     Entry {
         entry: Arc<Entry>,
         old_newest: Option<EntryId>,
@@ -73,11 +77,20 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
+    pub(crate) fn renames(&self) -> bool {
+        self.edits.iter().any(|edit| matches!(edit, Edit::Rename { .. }))
+    }
+
     /// Undoes all edits after the first `keep`.
     pub(crate) fn undo(&mut self, keep: usize, records: &mut Records, store_documents: &mut BTreeMap<Address, Slot>) {
         for edit in self.edits.drain(keep..).rev() {
             match edit {
                 Edit::Conversation(record) => drop(records.conversations.remove(&record.id.number)),
+                Edit::Rename { old, .. } => {
+                    if let Some(slot) = records.conversations.get_mut(&old.id.number) {
+                        slot.record = old;
+                    }
+                }
                 Edit::Entry { entry, old_newest, old_head } => {
                     if let Some(slot) = records.conversations.get_mut(&entry.conversation.number) {
                         slot.recent.pop_back();
@@ -112,6 +125,10 @@ impl Commit {
         for edit in &self.edits {
             match edit {
                 Edit::Conversation(record) => write.conversations.push(record.clone()),
+                Edit::Rename { new, .. } => {
+                    write.conversations.retain(|record| record.id != new.id);
+                    write.conversations.push(new.clone());
+                }
                 Edit::Entry { entry, .. } => write.entries.push(entry.clone()),
                 Edit::Task { new, .. } => {
                     write.retired.extend((new.has_documents && new.state.is_terminal()).then_some(new.id));

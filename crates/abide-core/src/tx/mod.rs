@@ -10,20 +10,21 @@ mod submissions;
 mod tasks;
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     ops::Deref,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
 
+pub(crate) use self::{
+    conversations::NameUse,
+    log::{Action, Commit, Edit, Start},
+    tasks::Placement,
+};
 pub use self::{
     conversations::{ForkPoint, NewEntry},
     reader::Reader,
     submissions::NewSubmission,
-};
-pub(crate) use self::{
-    log::{Action, Commit, Edit, Start},
-    tasks::Placement,
 };
 use crate::{
     BlobId, ConversationId, Error, Report, Request,
@@ -44,6 +45,9 @@ pub struct Tx<'a> {
     pub(crate) commit: Commit,
     /// Tasks that the scheduler must look at before the commit ends.
     pub(crate) attention: VecDeque<u64>,
+    /// Names belong to no tree, so each call looks up its own.
+    pub(crate) names: &'a BTreeMap<String, NameUse>,
+    pub(crate) missed_name: Option<String>,
 }
 
 impl<'a> Deref for Tx<'a> {
@@ -55,8 +59,8 @@ impl<'a> Deref for Tx<'a> {
 }
 
 impl<'a> Tx<'a> {
-    pub(crate) fn new(reader: Reader<'a>) -> Self {
-        Self { reader, commit: Commit::default(), attention: VecDeque::new() }
+    pub(crate) fn new(reader: Reader<'a>, names: &'a BTreeMap<String, NameUse>) -> Self {
+        Self { reader, commit: Commit::default(), attention: VecDeque::new(), names, missed_name: None }
     }
 
     /// Runs part of the commit with another conversation of the tree at hand.

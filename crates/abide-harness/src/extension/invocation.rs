@@ -2,7 +2,11 @@
 
 use std::{path::Path, sync::Arc};
 
-use abide_agent::{cause, scene::Scene};
+use abide_agent::{
+    cause,
+    scene::Scene,
+    trace::{self, TraceParent, Tracing},
+};
 use abide_core::{Doc, Document, Error, Reader, Result, TaskContext, TaskId, Timestamp, Tx};
 use abide_vocabulary::{Caller, Entry, Place, Sandbox, Settings, environment::Environment};
 use serde::{Serialize, de::DeserializeOwned};
@@ -62,6 +66,14 @@ impl Invocation {
                 entry => entry.map(Some),
             },
         }
+    }
+
+    /// The span to continue in a request to another service, if the run is traced. In a tool, that is the call's own.
+    pub async fn trace_parent(&self) -> Result<Option<TraceParent>, Error> {
+        if self.harness().service::<Tracing>()?.0.is_none() {
+            return Ok(None);
+        }
+        self.conversation.read(trace::calling_span).await
     }
 
     /// How many calls of one reply, or of one caller, may run at once.

@@ -5,6 +5,7 @@
 use abide_agent::{
     inbox::wake_round,
     news::{self, News},
+    notices::{self, Notice},
     tool::call_of,
     troubles::AwaitsApproval,
 };
@@ -48,6 +49,7 @@ impl Task for QuestionTask {
         if task.wake().is_none() {
             task.stage(|tx| tx.edit(AwaitsApproval::doc(), |_| {}));
             task.stage(move |tx| tx.within(id.tree.root(), |tx| news::announce(tx, || News::QuestionAsked(id))));
+            task.stage(move |tx| notices::give(tx, |_| Notice::QuestionAsked { id }));
             task.stage(wake_round);
             let expires_at = task.now() + task.service::<Limits>()?.approval_expiry;
             return Ok(Step::sleep(Sleep::signal(SIGNAL).or_until(expires_at), self));

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use abide_agent::{
     compaction::{Compact, Compacted},
-    configure::{Configure, ReplaceSettings, Share},
+    configure::{Configure, Rename, ReplaceSettings, Share},
     context::{self, Context},
     inbox::{Write, is_busy},
     ledger,
@@ -38,6 +38,7 @@ use crate::handles::Answer;
 pub struct NewConversation {
     name: Option<String>,
     is_dependant: bool,
+    source: Option<ConversationId>,
     init: Vec<Init>,
 }
 
@@ -57,6 +58,11 @@ impl NewConversation {
     /// level and instructions come from the past.
     pub fn dependant(self) -> Self {
         Self { is_dependant: true, ..self }
+    }
+
+    /// Like [`dependant`](Self::dependant), but it follows `source` in place of the conversation that is forked.
+    pub fn dependant_of(self, source: ConversationId) -> Self {
+        Self { is_dependant: true, source: Some(source), ..self }
     }
 
     /// Adjusts its settings: the defaults, or what a fork inherits.
@@ -149,6 +155,15 @@ impl Conversation {
         self.read(|reader| reader.record(self.id).cloned()).await
     }
 
+    /// Gives it another name, even while it runs. Its old one is then free, and its id stays.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NameTaken`] leaves it as it was.
+    pub async fn rename(&self, name: &str) -> Result<(), Error> {
+        self.request(&Rename(name.into())).await
+    }
+
     /// Hands it an input, and returns the receipt once that is stored.
     ///
     /// # Errors
@@ -222,7 +237,7 @@ impl Conversation {
     /// unless it is a [dependant](NewConversation::dependant).
     pub async fn fork(&self, at: EntryId, mut new: NewConversation) -> Result<Self, Error> {
         let point = self.engine().fork_point(self.id, at).await?;
-        new.init.insert(0, inherit_limits(self.engine(), self.id, new.is_dependant).await?);
+        new.init.insert(0, inherit_limits(self.engine(), new.source.unwrap_or(self.id), new.is_dependant).await?);
         let was_shared = self.read(Sharing::of).await?.is_some();
         let fork = new.create(&self.harness, Some(&point)).await?;
         if !was_shared && fork.read(Sharing::of).await?.is_some() {

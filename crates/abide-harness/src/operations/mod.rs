@@ -1,5 +1,6 @@
 //! What an operator does with a store. The agent knows none of it.
 
+mod archive;
 mod attachments;
 mod attention;
 mod diagnosis;
@@ -9,14 +10,15 @@ mod search;
 mod upkeep;
 mod usage;
 
+pub(crate) use self::{
+    archive::Archive,
+    dormancy::DormancyTests,
+    erasure::{ErasureHooks, admit_erasures},
+};
 pub use self::{
     attention::{Attention, Need},
     diagnosis::{Cause, Finding},
     erasure::{Erased, Erasing, Forks, Labelled, Pruned, Retention},
     search::{Hit, Hits, Search, words_of},
     usage::{By, UsageQuery, UsageRow, UsageRows},
-};
-pub(crate) use self::{
-    dormancy::DormancyTests,
-    erasure::{ErasureHooks, admit_erasures},
 };

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use super::{Head, is_default};
 use crate::{ConversationId, EntryId, TaskId, Timestamp};
 
-/// A line of entries. The record never changes; what does is kept in the conversation's documents.
+/// A line of entries. Of the record only the name can change; all else that does is kept in the conversation's documents.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ConversationRecord {
     /// Its id.

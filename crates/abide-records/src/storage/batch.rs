@@ -44,7 +44,8 @@ pub struct TreeWrite {
     /// When the tree was active.
     #[serde(default, skip_serializing_if = "is_default")]
     pub activity: Activity,
-    /// New conversations. A name that is taken makes the write a conflict.
+    /// New conversations, and the new records of renamed ones, whose old names become free. A name that is taken makes
+    /// the write a conflict.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conversations: Vec<Arc<ConversationRecord>>,
     /// New entries, in order.

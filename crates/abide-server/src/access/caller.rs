@@ -38,7 +38,7 @@ pub(crate) struct Caller {
     /// Their sign-in, if they came with the inspector's cookie.
     pass: Option<PassId>,
     /// The tree that the request's path leads to, once that has been looked up.
-    pub(super) tree: Arc<OnceLock<TreeId>>,
+    tree: Arc<OnceLock<TreeId>>,
 }
 
 impl Deref for Caller {
@@ -111,6 +111,11 @@ impl Caller {
         Ok(Self { user: Self::new(app, self.name.clone(), &token).user, ..self.clone() })
     }
 
+    /// Has their long requests end when they lose sight of this tree.
+    pub(crate) fn watch_over(&self, tree: TreeId) {
+        self.tree.get_or_init(|| tree);
+    }
+
     /// Whether they are its author, or an operator.
     pub(crate) fn answers_for(&self, submission: &SubmissionRecord) -> bool {
         self.is_operator() || submission.author.as_ref() == Some(&self.name)
@@ -119,7 +124,13 @@ impl Caller {
     /// What their request ids are stored behind, so that nobody's can answer or block another's. The server's own
     /// token shares its ids with the command line.
     pub(crate) fn request_prefix(&self) -> String {
-        self.fingerprint.map(|_| format!("token:{}:", self.name)).unwrap_or_default()
+        self.fingerprint.map(|_| abide_app::request_prefix(&self.name)).unwrap_or_default()
+    }
+
+    /// A stored request id as they gave it, if it is theirs.
+    pub(crate) fn own_request_id<'a>(&self, stored: &'a str) -> Option<&'a str> {
+        let as_given = abide_app::request_id_as_given(stored);
+        (stored.strip_suffix(as_given) == Some(&self.request_prefix())).then_some(as_given)
     }
 
     /// A request id of theirs, as it is stored.

@@ -21,7 +21,7 @@ impl FromRequestParts<App> for Visible {
         let Path(Named { conversation }) = Path::from_request_parts(parts, app).await?;
         let caller = Caller::from_request_parts(parts, app).await?;
         let found = caller.require(&conversation).await?;
-        caller.tree.get_or_init(|| found.id().tree);
+        caller.watch_over(found.id().tree);
         Ok(Self(found))
     }
 }

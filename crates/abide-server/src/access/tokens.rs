@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use abide_harness::{Confinement, ConversationId, Error, Harness, Page, Person, Reader, Tx};
+use abide_harness::{Confinement, Error, Harness, Page, Reader, Tx};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
 use super::{
@@ -12,7 +12,6 @@ use crate::wire::{IssuedToken, NewToken, Role, Token};
 
 const PREFIX: &str = "abide_";
 /// The authors of what no named token has written.
-const OWN_AUTHORS: [&str; 3] = [OPERATOR, Person::SCHEDULE, "abide"];
 const LONGEST_NAME: usize = 64;
 /// How many conversations a limited token may have. Its record is read for every request.
 pub(super) const MOST_CONVERSATIONS: usize = 1000;
@@ -179,8 +178,7 @@ fn check_name(name: &str) -> Result<(), Error> {
             "a token's name starts with a letter or digit, and has up to {LONGEST_NAME} of those, inner spaces and . - _ @"
         )));
     }
-    // A subagent's reports carry its id.
-    if OWN_AUTHORS.iter().any(|own| name.eq_ignore_ascii_case(own)) || name.parse::<ConversationId>().is_ok() {
+    if name.eq_ignore_ascii_case(OPERATOR) || abide_app::is_automatic(name) {
         return Err(Error::invalid(format!("Abide itself writes under the name {name:?}; choose another")));
     }
     Ok(())

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::paging::{Limit, cut};
 use crate::{
-    access::Visible,
+    access::{Caller, Visible},
     http::{Json, Path, Query, Result, Route},
     wire::{EntryItem, List, ModelContext, Role},
 };
@@ -40,7 +40,11 @@ struct Range {
     after: Option<EntryId>,
 }
 
-async fn list(Visible(conversation): Visible, Query(range): Query<Range>) -> Result<Json<List<EntryItem>>> {
+async fn list(
+    caller: Caller,
+    Visible(conversation): Visible,
+    Query(range): Query<Range>,
+) -> Result<Json<List<EntryItem>>> {
     let limit = range.limit.get()?;
     let between = EntryRange::ALL.after(range.after).before(range.before);
     let (items, next) = if range.after.is_some() {
@@ -53,11 +57,15 @@ async fn list(Visible(conversation): Visible, Query(range): Query<Range>) -> Res
         let next = entries.first().filter(|_| has_more).map(|oldest| oldest.id.to_string());
         (entries, next)
     };
-    Ok(Json(List { items: items.into_iter().map(Into::into).collect(), next }))
+    Ok(Json(List { items: items.into_iter().map(|entry| EntryItem::shown_to(&caller, entry)).collect(), next }))
 }
 
-async fn read(Visible(conversation): Visible, Path((_, id)): Path<(String, EntryId)>) -> Result<Json<EntryItem>> {
-    Ok(Json(conversation.entry(id).await?.into()))
+async fn read(
+    caller: Caller,
+    Visible(conversation): Visible,
+    Path((_, id)): Path<(String, EntryId)>,
+) -> Result<Json<EntryItem>> {
+    Ok(Json(EntryItem::shown_to(&caller, conversation.entry(id).await?)))
 }
 
 async fn context(Visible(conversation): Visible, Path((_, id)): Path<(String, EntryId)>) -> Result<Json<ModelContext>> {

@@ -7,8 +7,9 @@ mod blobs;
 mod calls;
 #[cfg(feature = "channels")]
 mod channels;
+mod chat;
 mod control;
-mod conversations;
+pub(crate) mod conversations;
 mod creations;
 mod diagnosis;
 mod documents;
@@ -44,6 +45,7 @@ pub(crate) fn routes() -> Vec<Route> {
         conversations::routes(),
         submissions::routes(),
         watch::routes(),
+        chat::routes(),
         entries::routes(),
         blobs::routes(),
         control::routes(),

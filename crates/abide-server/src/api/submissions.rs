@@ -5,10 +5,9 @@ use std::{sync::Arc, time::Duration};
 use abide_app::start_of;
 use abide_core::storage::{Order, Page};
 use abide_harness::{
-    Answer, AnswerSchema, Conversation, Error, Image, InboxItem, Input, SubmissionId, SubmissionRecord,
-    SubmissionState, Withdrawal, Withdrawn,
+    Answer, Conversation, InboxItem, SubmissionId, SubmissionRecord, SubmissionState, Withdrawal, Withdrawn,
 };
-use base64::{Engine, prelude::BASE64_STANDARD};
+use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -16,11 +15,11 @@ use super::paging::{Paging, cut};
 use crate::{
     access::{Caller, Visible, Writable},
     http::{App, Json, Path, Query, Refusal, Result, Route},
-    wire::{Attachment, List, Recall, Role, Submission, SubmissionStatus, Submit},
+    input::Checked,
+    wire::{List, Recall, Role, Submission, SubmissionStatus, Submit},
 };
 
 const LONGEST_WAIT_SECONDS: f64 = 600.0;
-const MOST_IMAGES: usize = 20;
 /// How many characters a receipt gives of a text that can be read elsewhere.
 const BRIEF: usize = 200;
 /// How many of a tree's submissions are read at once, in search of one conversation's.
@@ -48,40 +47,11 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-async fn submit(app: App, target: Writable, Json(body): Json<Submit>) -> Result<Json<Submission>> {
-    let input = input(&target.caller, body).await?.max_inbox(app.options.limits.inbox);
+async fn submit(app: App, target: Writable, headers: HeaderMap, Json(body): Json<Submit>) -> Result<Json<Submission>> {
+    let input = Checked::of(&app, &target.caller, &headers, body).await?;
     let conversation = target.open().await?;
-    let submission = conversation.submit(input).await.map_err(|error| match error {
-        Error::RequestConflict { request_id, original } => {
-            let as_given = request_id.strip_prefix(&target.caller.request_prefix()).unwrap_or(&request_id);
-            Error::RequestConflict { request_id: as_given.into(), original }
-        }
-        error => error,
-    })?;
-    receipt(&target.caller, conversation, submission.id()).await
-}
-
-async fn input(caller: &Caller, Submit { text, request_id, when_busy, images, schema }: Submit) -> Result<Input> {
-    if text.trim().is_empty() && images.is_empty() {
-        return Err(Refusal::invalid("the input is empty; give it text or an image"));
-    }
-    if images.len() > MOST_IMAGES {
-        return Err(Refusal::invalid(format_args!("an input takes at most {MOST_IMAGES} images")));
-    }
-    let mut input = Input::text(text).author(&caller.name).when_busy(when_busy.unwrap_or_default());
-    if let Some(id) = request_id {
-        input = input.request_id(caller.request_id(&id)?);
-    }
-    if let Some(schema) = schema {
-        // Its patterns can take a while to compile.
-        let checked = tokio::task::spawn_blocking(|| AnswerSchema::new(schema)).await;
-        input = input.schema(checked.map_err(|_| Refusal::invalid("the schema could not be checked"))??);
-    }
-    for Attachment { media_type, data } in images {
-        let not_base64 = |why| Refusal::invalid(format_args!("an image's data is not base64: {why}"));
-        input = input.image(Image { media_type, bytes: BASE64_STANDARD.decode(data).map_err(not_base64)?.into() });
-    }
-    Ok(input)
+    let submission = input.submit(&target.caller, conversation).await?;
+    receipt(&target.caller, conversation, submission).await
 }
 
 async fn list(

@@ -25,6 +25,8 @@ const CAUTIONS: [(header::HeaderName, &str); 5] = [
 pub(crate) struct Hosts {
     pub(crate) named: Vec<String>,
     pub(crate) listening: Option<IpAddr>,
+    /// The other sites whose pages may call it.
+    pub(crate) origins: Vec<String>,
 }
 
 impl Hosts {
@@ -42,17 +44,25 @@ impl Hosts {
         is_ours || self.names(host) || self.names(authority.as_str())
     }
 
-    fn check(&self, request: &Request) -> Result<()> {
+    /// Gives the request's origin, if that is another site which may call the server.
+    fn check(&self, request: &Request) -> Result<Option<HeaderValue>> {
         let named = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
         let Some(host) = named.as_ref().or(request.uri().authority()).filter(|host| self.allows(host)) else {
             let message = "this server does not answer to that host name; its operator can add it to [server] hosts";
             return Err(Refusal::new(StatusCode::FORBIDDEN, "wrong_host", message));
         };
-        let Some(origin) = request.headers().get(header::ORIGIN) else { return Ok(()) };
+        let Some(origin) = request.headers().get(header::ORIGIN) else { return Ok(None) };
         // A proxy may have replaced the host, but not the origin.
         match origin.to_str().ok().and_then(|origin| origin.split_once("://")) {
-            Some(("http" | "https", origin)) if host == origin || self.names(origin) => Ok(()),
-            _ => Err(Refusal::new(StatusCode::FORBIDDEN, "wrong_origin", "other web pages may not use this server")),
+            Some(("http" | "https", origin)) if host == origin || self.names(origin) => Ok(None),
+            _ if self.origins.iter().any(|named| named.as_bytes().eq_ignore_ascii_case(origin.as_bytes())) => {
+                Ok(Some(origin.clone()))
+            }
+            _ => {
+                let message =
+                    "other web pages may not use this server; its operator can add a site to [server] origins";
+                Err(Refusal::new(StatusCode::FORBIDDEN, "wrong_origin", message))
+            }
         }
     }
 }
@@ -63,7 +73,8 @@ pub(super) async fn guard(State(hosts): State<Arc<Hosts>>, request: Request, nex
     let method = request.method().clone();
     let start = Instant::now();
     let mut response = match hosts.check(&request) {
-        Ok(()) => next.run(request).await,
+        Ok(None) => next.run(request).await,
+        Ok(Some(origin)) => super::cors::answer(origin, request, next).await,
         Err(refusal) => refusal.into_response(),
     };
     for (name, value) in CAUTIONS {

@@ -1,5 +1,6 @@
 //! What every route has in common: the table, extractors, replies, errors and connections.
 
+mod cors;
 mod error;
 mod extract;
 mod guard;

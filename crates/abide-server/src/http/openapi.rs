@@ -68,6 +68,7 @@ pub(crate) struct Operation<'a> {
     parameters: Vec<Value>,
     body: Option<Value>,
     content: Map<String, Value>,
+    may_be_empty: bool,
 }
 
 /// Requests are described in place, since a type such as `Settings` requires less when read than it has when written.
@@ -103,6 +104,10 @@ impl Operation<'_> {
         self.replies.subschema_for::<T>().to_value()
     }
 
+    pub(crate) fn may_be_empty(&mut self) {
+        self.may_be_empty = true;
+    }
+
     pub(crate) fn reply(&mut self, media_type: &str, schema: Value) {
         self.content.insert(media_type.into(), json!({ "schema": schema }));
     }
@@ -129,8 +134,13 @@ pub(crate) fn committed_document(routes: &[Route]) -> Value {
 fn describe(route: &Route, replies: &mut SchemaGenerator) -> Value {
     let names = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
     let in_path = |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } });
-    let mut operation =
-        Operation { replies, parameters: names.map(in_path).collect(), body: None, content: Map::new() };
+    let mut operation = Operation {
+        replies,
+        parameters: names.map(in_path).collect(),
+        body: None,
+        content: Map::new(),
+        may_be_empty: false,
+    };
     (route.describe)(&mut operation);
 
     let mut path = route.handler.rsplit("::");
@@ -144,6 +154,9 @@ fn describe(route: &Route, replies: &mut SchemaGenerator) -> Value {
         "parameters": operation.parameters,
         "responses": { "200": { "description": "Done.", "content": operation.content }, "4XX": error, "5XX": error },
     });
+    if operation.may_be_empty {
+        described["responses"]["204"] = json!({ "description": "There is nothing to send." });
+    }
     match route.role {
         Some(role) => described["x-least-role"] = json!(role),
         None => described["security"] = json!([]),

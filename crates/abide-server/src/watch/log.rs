@@ -6,6 +6,8 @@ use abide_harness::{Change, Error, Update, View};
 use axum::body::Bytes;
 use serde::Serialize;
 
+use crate::wire::hide_attached;
+
 /// How far a watcher may fall behind, in bytes of deltas, before it is cheaper to send it a snapshot.
 const BACKLOG_BYTES: usize = 256 << 10;
 
@@ -38,7 +40,18 @@ impl Log {
         self.view.is_some()
     }
 
-    pub(super) fn record(&mut self, update: Update<View, Change>) -> Result<(), Error> {
+    pub(super) fn record(&mut self, mut update: Update<View, Change>) -> Result<(), Error> {
+        // All watchers get the same bytes, whatever their roles.
+        match &mut update {
+            Update::Snapshot(view) => view.entries.iter_mut().for_each(hide_attached),
+            Update::Delta(changes) => {
+                for change in changes {
+                    if let Change::Entry(entry) = change {
+                        hide_attached(entry);
+                    }
+                }
+            }
+        }
         self.newest += 1;
         self.snapshot.take();
         let changes = match update {

@@ -21,7 +21,7 @@ use self::{feed::Feed, log::Log};
 use crate::http::{Refusal, Result};
 
 /// How long a watch may be silent. Proxies close idle connections, and only a write finds a dead one.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub(crate) struct Feeds {
     open: Mutex<HashMap<ConversationId, Weak<Feed>>>,
@@ -38,12 +38,17 @@ impl Feeds {
         self.limit.min(Semaphore::MAX_PERMITS) - self.seats.available_permits()
     }
 
-    /// Starts to follow a conversation after the event `last_seen`, and with `tree` the version of its tree too.
-    pub(crate) async fn join(&self, conversation: &Conversation, last_seen: &str, tree: bool) -> Result<Watcher> {
-        let seat = self.seats.clone().try_acquire_owned().map_err(|_| {
+    /// A place among the watchers.
+    pub(crate) fn seat(&self) -> Result<OwnedSemaphorePermit> {
+        self.seats.clone().try_acquire_owned().map_err(|_| {
             let message = format!("this server has its limit of {} watchers; try again later", self.limit);
             Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too_many_watchers", message)
-        })?;
+        })
+    }
+
+    /// Starts to follow a conversation after the event `last_seen`, and with `tree` the version of its tree too.
+    pub(crate) async fn join(&self, conversation: &Conversation, last_seen: &str, tree: bool) -> Result<Watcher> {
+        let seat = self.seat()?;
         let feed = self.feed(conversation);
         let mut log = feed.log().await?;
         let position = log.borrow_and_update().position_of(last_seen);

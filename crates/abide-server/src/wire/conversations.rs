@@ -35,8 +35,22 @@ pub(crate) struct Create {
     pub(crate) exclusive: bool,
     /// What it starts with, in place of the server's defaults. One that is found by its name keeps its own.
     pub(crate) settings: Option<SettingsPatch>,
+    /// Whether it is shared from the start, as one for end users should be. It then works in the `cwd` of `settings`, or
+    /// else in a directory of its own.
+    #[serde(default)]
+    pub(crate) shared: bool,
     /// Makes it exactly-once: the same id from the same token gives the first conversation again. Up to 200 bytes.
     pub(crate) request_id: Option<String>,
+}
+
+/// Renames or archives a conversation.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Refile {
+    /// Its new name.
+    pub(crate) name: Option<String>,
+    /// Whether it is out of the usual lists, until its next input.
+    pub(crate) archived: Option<bool>,
 }
 
 /// The fields of [`Settings`] to replace, or with null to unset.
@@ -137,9 +151,24 @@ pub(crate) struct EntryItem {
     pub(crate) text: String,
 }
 
-impl From<Entry> for EntryItem {
-    fn from(entry: Entry) -> Self {
+impl EntryItem {
+    /// Only an operator sees what the sender of an input attached to it.
+    pub(crate) fn shown_to(user: &abide_app::User, mut entry: Entry) -> Self {
+        if !user.is_operator() {
+            hide_attached(&mut entry);
+        }
         Self { text: entry.text(), entry }
+    }
+}
+
+/// Takes out of an input its metadata, and what a chat page has sent with it.
+pub(crate) fn hide_attached(entry: &mut Entry) {
+    if let Some(data) = entry.data.as_object_mut().filter(|_| entry.kind == abide_harness::kind::USER) {
+        data.shift_remove(Entry::METADATA);
+        data.shift_remove(crate::chat::Terms::KEY);
+        if data.is_empty() {
+            entry.data = Value::Null;
+        }
     }
 }
 

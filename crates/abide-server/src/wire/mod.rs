@@ -1,8 +1,10 @@
 //! The tokens and receipts that clients send and receive. `/openapi.json` describes every other body.
 //!
-//! Requests refuse fields that they do not know, so that a misspelt one is never silently ignored.
+//! Requests refuse fields that they do not know, so that a misspelt one is never silently ignored. Only the
+//! body of `useChat`, which is not ours, is an exception.
 
 mod access;
+mod chat;
 mod conversations;
 mod extensions;
 #[cfg(feature = "schedules")]
@@ -16,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "schedules")]
 pub(crate) use self::schedules::*;
-pub(crate) use self::{access::*, conversations::*, extensions::*, submissions::*, tasks::*};
+pub(crate) use self::{access::*, chat::*, conversations::*, extensions::*, submissions::*, tasks::*};
 pub use self::{
     access::{IssuedToken, NewToken, Role, Token},
     submissions::{Submission, SubmissionStatus},

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// An input. Its author is the token's name.
+/// An input.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Submit {
@@ -18,6 +18,11 @@ pub(crate) struct Submit {
     pub(crate) images: Vec<Attachment>,
     /// A JSON Schema of up to 64 KiB. The answer then has a `value` that fits it. Such an input never steers.
     pub(crate) schema: Option<Value>,
+    /// The end user who wrote it, in place of the token's name. They are a guest, with a budget of their own, and the
+    /// conversation becomes shared. Only an operator can name one.
+    pub(crate) author: Option<String>,
+    /// What its tools and hooks need to know and the model must not choose. Only an operator can give or read it.
+    pub(crate) metadata: Option<Value>,
 }
 
 /// Takes back an input that may still be on its way.

@@ -2,8 +2,11 @@
 
 mod browsers;
 mod calls;
+mod chat;
 mod conversations;
+mod end_users;
 mod erasure;
+mod filing;
 mod inside;
 mod limited;
 mod limits;

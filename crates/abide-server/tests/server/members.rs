@@ -91,7 +91,7 @@ async fn authors_come_from_tokens_and_request_ids_are_each_persons_own() {
     let (ann, bob) = (world.person("ann", "member").await, world.person("波波", "member").await);
     let chat = ann.create("a").await;
     let submissions = format!("{chat}/submissions");
-    ann.post(&submissions, json!({ "text": "hi", "author": "operator" })).await.refused(400, "invalid");
+    ann.post(&submissions, json!({ "text": "hi", "author": "operator" })).await.refused(403, "forbidden");
     for (client, words) in [(&ann, "same"), (&bob, "same"), (&world.operator, "other")] {
         client.settled(&client.submit(&chat, json!({ "text": words, "request_id": "1" })).await).await;
     }

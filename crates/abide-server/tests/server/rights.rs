@@ -30,7 +30,10 @@ const VIEWERS: &[&str] = &[
     "GET /v1/tasks/{task}/calls",
     "GET /v1/conversations",
     "GET /v1/conversations/{conversation}",
+    "GET /v1/conversations/{conversation}/markdown",
     "GET /v1/conversations/{conversation}/watch",
+    "GET /v1/chat/{id}",
+    "GET /v1/chat/{id}/stream",
     "GET /v1/conversations/{conversation}/entries",
     "GET /v1/conversations/{conversation}/entries/{entry}",
     "GET /v1/conversations/{conversation}/entries/{entry}/calls",
@@ -49,6 +52,9 @@ const VIEWERS: &[&str] = &[
 
 const MEMBERS: &[&str] = &[
     "POST /v1/conversations",
+    "PATCH /v1/conversations/{conversation}",
+    "POST /v1/chat",
+    "POST /v1/chat/{id}/stop",
     "POST /v1/conversations/{conversation}/submissions",
     "DELETE /v1/conversations/{conversation}/submissions/{submission}",
     "POST /v1/conversations/{conversation}/recalls",
@@ -132,6 +138,7 @@ async fn every_route_admits_exactly_the_roles_that_it_should() {
             let expected: &[u16] = match *rank {
                 0 if least > 0 => &[401],
                 rank if rank < least => &[403],
+                _ if least == 1 && route.ends_with("/stream") => &[204],
                 _ if least == 1 && route.contains('{') => &[200],
                 // The body is empty, and some parameters name nothing.
                 _ => &[200, 400, 404, 409],

@@ -9,6 +9,7 @@ import "./chat.js";
 import "./composer.js";
 import "./demo.js";
 import "./files.js";
+import "./filing.js";
 import "./history.js";
 import "./hostile.js";
 import "./inspect.js";
@@ -23,5 +24,7 @@ import "./restart.js";
 import "./spending.js";
 import "./story.js";
 import "./typed.js";
+import "./use-chat.js";
+import "./webhooks.js";
 
 after(closeBrowser);

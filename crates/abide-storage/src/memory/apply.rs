@@ -69,7 +69,10 @@ impl Store {
 
     fn apply_to_conversations(&mut self, write: &TreeWrite) {
         for conversation in &write.conversations {
-            self.conversations.insert(conversation.id, conversation.clone());
+            let old = self.conversations.insert(conversation.id, conversation.clone());
+            if let Some(name) = old.as_ref().and_then(|old| old.name.as_ref()) {
+                self.names.remove(name);
+            }
             self.names.extend(conversation.name.clone().map(|name| (name, conversation.id)));
         }
         for entry in &write.entries {

@@ -11,14 +11,20 @@ use super::{
 };
 
 /// Step `n` turns format `n` into format `n + 1`. Never edit one that has been released.
-const STEPS: &[&str] = &[concat!(
-    include_str!("schema-1.sql"),
-    include_str!("search-1.sql"),
-    include_str!("erase-1.sql"),
-    include_str!("write-1.sql")
-)];
+const STEPS: &[&str] = &[
+    concat!(
+        include_str!("schema-1.sql"),
+        include_str!("search-1.sql"),
+        include_str!("erase-1.sql"),
+        include_str!("write-1.sql")
+    ),
+    include_str!("rename-2.sql"),
+];
 
 pub(super) const FORMAT: i32 = STEPS.len() as i32;
+
+/// The steps after this format changed only how a store is written.
+const OLDEST_READABLE: i32 = 1;
 
 /// The first half of the advisory lock on upgrading. The second is the schema's.
 const UPGRADE_LOCK: i32 = i32::from_be_bytes(*b"Abid");
@@ -35,10 +41,10 @@ pub(super) async fn prepare(connections: &Connections, schema: &str, may_write: 
     match timeout(TIME_LIMIT, look).await.map_err(|_| no_answer())?? {
         FORMAT => Ok(()),
         _ if may_write => timeout(UPGRADE_LIMIT, upgrade(&mut client, schema)).await.map_err(|_| no_answer())?,
-        0 => {
+        OLDEST_READABLE.. => Ok(()),
+        _ => {
             Err(Fault::Unusable("there is no store there; check the URL, or open it for writing to create one".into()))
         }
-        _ => Err(Fault::Unusable("it has an older format; open it for writing once, to upgrade it".into())),
     }
 }
 

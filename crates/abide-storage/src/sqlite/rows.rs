@@ -18,7 +18,7 @@ use crate::fault::{Fault, Result};
 pub(super) fn put_conversation(db: &Connection, record: &ConversationRecord) -> Result<()> {
     let ConversationRecord { id, name, created_at, nonce, owner, fork, erased } = record;
     db.run(
-        "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (tree, number) DO UPDATE SET name = ?3",
         (
             int(id.tree.0),
             int(id.number),

@@ -85,6 +85,7 @@ macro_rules! conformance_tests {
             a_write_counts_only_if_it_follows_the_stored_version
             a_write_that_is_not_stored_leaves_no_trace_and_spares_the_others
             a_name_goes_to_the_first_write_that_takes_it
+            renaming_frees_the_old_name
             a_changed_store_wide_document_is_a_conflict
             a_retried_batch_gets_its_first_verdicts_and_changes_nothing
             readers_see_whole_batches

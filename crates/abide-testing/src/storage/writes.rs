@@ -105,6 +105,23 @@ pub async fn a_name_goes_to_the_first_write_that_takes_it(fixture: &impl Fixture
     }
 }
 
+/// A record for a conversation that exists takes the place of its old one.
+pub async fn renaming_frees_the_old_name(fixture: &impl Fixture) {
+    let process = Process::start(fixture).await;
+    let name =
+        |tree: TreeId, follows, name| write(tree, follows, |w| w.conversations.push(conversation(tree.root(), name)));
+    process.store([name(A, 0, Some("old")), name(B, 0, None)]).await;
+    assert_eq!(process.attempt([name(B, 1, Some("old"))]).await, [Conflict]);
+    process.store([name(A, 1, Some("new"))]).await;
+    process.store([name(B, 1, Some("old"))]).await;
+
+    for (name, owner) in [("new", A), ("old", B)] {
+        assert_eq!(process.named(name.into()).await.unwrap(), Some(owner.root()));
+        let records = process.conversations(Some(owner), Page::ALL).await.unwrap();
+        assert_eq!(Vec::from_iter(records.iter().map(|record| record.name.as_deref())), [Some(name)]);
+    }
+}
+
 /// Earlier writes of the same batch count if they are stored, and a refusal comes first.
 pub async fn a_changed_store_wide_document_is_a_conflict(fixture: &impl Fixture) {
     let process = Process::start(fixture).await;

@@ -193,6 +193,9 @@ impl<'a> Host<'a> {
             input.author.iter().for_each(|author| facts["author"] = author.as_str().into());
             input.metadata().into_iter().for_each(|metadata| facts["metadata"] = metadata.clone());
         }
+        if let Some(parent) = invocation.trace_parent().await? {
+            facts["traceparent"] = parent.to_string().into();
+        }
         if let Some(caller) = invocation.caller() {
             facts["caller"] = caller.tool.as_str().into();
         }

@@ -15,6 +15,7 @@ pub struct NewInput {
     author: Option<String>,
     metadata: Option<Value>,
     when_busy: WhenBusy,
+    traceparent: Option<String>,
 }
 
 impl NewInput {
@@ -31,6 +32,8 @@ impl NewInput {
         let input = self.schema.map(AnswerSchema::new).transpose()?.into_iter().fold(input, Input::schema);
         let input = self.request_id.into_iter().fold(input, Input::request_id);
         let input = self.author.into_iter().fold(input, Input::author);
+        // As with the header, one that is not valid only starts a new trace.
+        let input = self.traceparent.and_then(|text| text.parse().ok()).into_iter().fold(input, Input::trace_parent);
         Ok(self.metadata.into_iter().fold(input, Input::metadata))
     }
 }

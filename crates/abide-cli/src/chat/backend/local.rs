@@ -228,6 +228,14 @@ impl Backend for Local {
         Ok(parent.fork(at, new).await?.id())
     }
 
+    async fn rename(&self, id: ConversationId, name: &str) -> Result<()> {
+        Ok(self.session.operator.rename(&self.conversation(id), name).await?)
+    }
+
+    async fn archive(&self, id: ConversationId) -> Result<()> {
+        Ok(self.session.operator.set_archived(&self.conversation(id), true).await?)
+    }
+
     async fn diff(&self, id: ConversationId, to: Option<EntryId>) -> Result<FileChanges> {
         Ok(self.session.operator.diff(&self.conversation(id), to).await?)
     }

@@ -74,6 +74,10 @@ pub(crate) trait Backend: Send + Sync + 'static {
 
     async fn fork(&self, id: ConversationId, at: EntryId, name: Option<&str>) -> Result<ConversationId>;
 
+    async fn rename(&self, id: ConversationId, name: &str) -> Result<()>;
+
+    async fn archive(&self, id: ConversationId) -> Result<()>;
+
     /// What was changed in files after an entry, or else in the last run.
     async fn diff(&self, id: ConversationId, to: Option<EntryId>) -> Result<FileChanges>;
 

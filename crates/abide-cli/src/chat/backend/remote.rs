@@ -152,6 +152,10 @@ impl Remote {
         self.json(self.request(&self.client, Method::POST, path).json(&body)).await
     }
 
+    async fn patch(&self, path: &str, body: Value) -> Result<()> {
+        self.exchange(self.request(&self.client, Method::PATCH, path).json(&body)).await.map(drop)
+    }
+
     /// A request whose reply says nothing that the watch will not.
     async fn order(&self, path: &str, body: Value) -> Result<()> {
         self.post::<Value>(path, body).await.map(drop)
@@ -298,6 +302,14 @@ impl Backend for Remote {
         Ok(id)
     }
 
+    async fn rename(&self, id: ConversationId, name: &str) -> Result<()> {
+        self.patch(&format!("conversations/{id}"), json!({ "name": name })).await
+    }
+
+    async fn archive(&self, id: ConversationId) -> Result<()> {
+        self.patch(&format!("conversations/{id}"), json!({ "archived": true })).await
+    }
+
     async fn diff(&self, id: ConversationId, to: Option<EntryId>) -> Result<FileChanges> {
         let query = to.map(|entry| format!("?to={entry}")).unwrap_or_default();
         self.get(&format!("conversations/{id}/diff{query}")).await
@@ -320,7 +332,7 @@ impl Backend for Remote {
         let path = format!("conversations/{id}/settings");
         let patch = tuning.patch()?.to_json(&self.get(&path).await?)?;
         if !patch.is_empty() {
-            self.exchange(self.request(&self.client, Method::PATCH, &path).json(&patch)).await?;
+            self.patch(&path, patch.into()).await?;
         }
         Ok(())
     }

@@ -155,6 +155,8 @@ impl Job {
     async fn see_through(&self, session: &Session, order: &Order, follower: &mut Follower) -> Result<()> {
         let input = order.attached.input().request_id(&self.request_id);
         let input = order.schema.iter().cloned().fold(input, Input::schema);
+        let caller = std::env::var("TRACEPARENT").ok().and_then(|parent| parent.parse().ok());
+        let input = caller.into_iter().fold(input, Input::trace_parent);
         let settings = self.conversation.settings().await?;
         let Some(stored) = self.stored().await? else {
             let changes = order.changes.suited_to(&self.conversation, &order.directory).await?;

@@ -33,12 +33,16 @@ pub enum Forks {
 }
 
 impl Conversation {
-    /// The living forks that inherit entries from its tree, and their forks, oldest first.
+    /// The living forks that inherit entries from its tree, and their forks, oldest first. Its own
+    /// [versions](crate::NewConversation::version_of) are not among them.
     pub async fn heirs(&self) -> Result<Vec<ConversationRecord>, Error> {
         let harness = self.harness();
         let tree = self.id().tree;
         let mut heirs = Vec::new();
-        for id in Lineage::read(harness).await?.heirs_of_tree(tree) {
+        let versions = BTreeSet::from_iter(self.versions().await?.iter().map(|version| version.tree));
+        for id in
+            Lineage::read(harness).await?.heirs_of_tree(tree).into_iter().filter(|id| !versions.contains(&id.tree))
+        {
             match harness.conversation_by_id(id).record().await {
                 // It has just been erased.
                 Err(Error::NotFound(_)) => {}

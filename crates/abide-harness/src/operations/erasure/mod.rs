@@ -14,6 +14,7 @@ mod scattered;
 mod sweep;
 mod tombstone;
 mod unfinished;
+mod versions;
 mod withdrawn;
 
 use abide_agent::{
@@ -133,9 +134,23 @@ impl Conversation {
     /// Like [`erase`](Self::erase), with the choice of what becomes of the entries that its forks inherit. The forks go
     /// on either way.
     pub async fn erase_with(&self, by: &str, forks: Forks) -> Result<Erased, Error> {
+        self.check_is_erasable_whole().await?;
+        let mut entries_of_versions = 0;
+        for version in self.versions().await?.into_iter().rev() {
+            match self.harness().conversation_by_id(version).erase_tree(by, forks).await {
+                Err(Error::NotFound(_)) => {}
+                erased => entries_of_versions += erased?.entries,
+            }
+        }
+        let own = self.erase_tree(by, forks).await?;
+        self.harness().finish_erasures().await?;
+        Ok(Erased { entries: own.entries + entries_of_versions, ..own })
+    }
+
+    /// All but the scrubbing of the store's files.
+    async fn erase_tree(&self, by: &str, forks: Forks) -> Result<Erased, Error> {
         let harness = self.harness();
         let tree = self.id().tree;
-        self.check_is_erasable_whole().await?;
         self.halt().await?;
         let mut copies = Erased::default();
         if forks == Forks::Erase {
@@ -165,7 +180,6 @@ impl Conversation {
                 result => break result.map(|()| own)?,
             }
         };
-        harness.finish_erasures().await?;
         Ok(Erased { entries: own.entries + copies.entries, ..own })
     }
 

@@ -42,6 +42,8 @@ class Turn {
     this.#response.end("data: [DONE]\n\n");
   }
 
+  breakOff = () => this.#response.destroy();
+
   fail(status, message) {
     this.#response.writeHead(status, { "content-type": "application/json" });
     this.#response.end(JSON.stringify({ error: { message } }));

@@ -14,7 +14,7 @@ export const PHONE = { viewport: { width: 390, height: 800 }, isMobile: true, ha
 
 let launched;
 
-function browser() {
+export function browser() {
   const candidates = process.env.PATH.split(delimiter).flatMap((folder) => PROGRAMS.map((name) => join(folder, name)));
   const executablePath = process.env.ABIDE_CHROMIUM ?? candidates.find((path) => existsSync(path));
   assert(executablePath, "Install Chromium, or set ABIDE_CHROMIUM to its path.");

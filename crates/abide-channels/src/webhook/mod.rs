@@ -1,6 +1,8 @@
 //! A destination that posts signed JSON, in the scheme of [Standard Webhooks](https://www.standardwebhooks.com).
 
-use std::time::Duration;
+mod events;
+
+use std::{sync::Arc, time::Duration};
 
 use abide_harness::Error;
 use async_trait::async_trait;
@@ -9,11 +11,16 @@ use hmac::{Hmac, KeyInit, Mac};
 use reqwest::{Client, StatusCode, Url, header::CONTENT_TYPE};
 use serde_json::json;
 use sha2::Sha256;
+use tokio::sync::Semaphore;
 
-use crate::{Destination, Parcel, Policy, SendError, http};
+pub use self::events::Events;
+use crate::{Destination, Parcel, Policy, Prepared, SendError, http};
 
 const MIN_SECRET_BYTES: usize = 24;
 const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A receiver that does not answer must not use up the connections that runs need.
+const MOST_AT_ONCE: usize = 32;
 
 /// Posts each message to one URL, as `{"type", "timestamp", "address", "data"}`. The type is the message's text.
 ///
@@ -23,6 +30,7 @@ pub struct Webhook {
     url: Url,
     signer: Hmac<Sha256>,
     client: Client,
+    turns: Arc<Semaphore>,
 }
 
 impl Webhook {
@@ -38,7 +46,7 @@ impl Webhook {
                  `echo whsec_$(openssl rand -base64 32)`"
             ))
         })?;
-        Ok(Self { client: http::client_for(&url)?, url, signer })
+        Ok(Self { client: http::client_for(&url)?, url, signer, turns: Arc::new(Semaphore::new(MOST_AT_ONCE)) })
     }
 
     /// The `webhook-signature` header for a `webhook-id`, a `webhook-timestamp` and a body.
@@ -52,6 +60,11 @@ impl Webhook {
 impl Destination for Webhook {
     fn policy(&self) -> Policy {
         Policy { honours_key: true, timeout: TIMEOUT, ..Policy::default() }
+    }
+
+    async fn prepare(&self, _: &Parcel) -> Result<Prepared, SendError> {
+        let turn = self.turns.clone().acquire_owned().await;
+        Ok(Prepared { guard: Some(Box::new(turn)), ..Prepared::default() })
     }
 
     async fn send(&self, parcel: &Parcel) -> Result<(), SendError> {

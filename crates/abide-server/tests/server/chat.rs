@@ -1,0 +1,154 @@
+//! The routes for `useChat`, where rights and time matter. The inspector's tests drive them with the real client.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream::BoxStream};
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use sse_stream::{Sse, SseByteStream};
+
+use crate::world::{Client, World, soon, text, until};
+
+struct Page(BoxStream<'static, Result<Sse, sse_stream::Error>>);
+
+impl Page {
+    async fn open(request: RequestBuilder) -> Self {
+        let response = soon(request.send()).await.unwrap();
+        assert_eq!(response.status(), 200);
+        Self(SseByteStream::new(response.bytes_stream()).boxed())
+    }
+
+    async fn send(client: &Client, body: Value) -> Self {
+        Self::open(client.request(Method::POST, "/v1/chat").json(&body)).await
+    }
+
+    async fn next(&mut self) -> Option<Value> {
+        serde_json::from_str(&soon(self.0.next()).await?.unwrap().data.unwrap()).ok()
+    }
+
+    async fn until(&mut self, sort: &str) -> Value {
+        loop {
+            let chunk = self.next().await.unwrap_or_else(|| panic!("there was no {sort}"));
+            if chunk["type"] == sort {
+                return chunk;
+            }
+        }
+    }
+
+    /// The text of the rest.
+    async fn answer(mut self) -> String {
+        let mut answer = String::new();
+        while let Some(chunk) = self.next().await {
+            answer.extend(chunk["delta"].as_str().or(chunk["errorText"].as_str()));
+        }
+        answer
+    }
+}
+
+fn saying(id: &str, words: &str, mut body: Value) -> Value {
+    body["id"] = "chat".into();
+    body["messages"] = json!([{ "id": id, "role": "user", "parts": [{ "type": "text", "text": words }] }]);
+    body
+}
+
+fn approving(approval: &Value, mut body: Value) -> Value {
+    let part =
+        json!({ "toolCallId": "x", "state": "approval-responded", "approval": { "id": approval, "approved": true } });
+    body["id"] = "chat".into();
+    body["messages"] = json!([{ "id": "m1-answer", "role": "assistant", "parts": [part] }]);
+    body
+}
+
+async fn ends_as(world: &World, reason: Value) {
+    let has_ended = async || {
+        let receipts = world.operator.get("/v1/conversations/chat/submissions").await.ok();
+        Some(receipts["items"][0].clone()).filter(|receipt| receipt["status"] != "placed")
+    };
+    assert_eq!(until(has_ended).await["reason"], reason);
+}
+
+#[tokio::test]
+async fn a_run_ends_once_its_page_has_stayed_away_unless_it_is_to_keep_running() {
+    let world = World::limited(|limits| limits.chat_grace = Duration::ZERO).await;
+    Page::send(&world.operator, saying("m1", "hang", json!({}))).await.until("text-delta").await;
+    ends_as(&world, "aborted".into()).await;
+
+    let world = World::limited(|limits| limits.chat_grace = Duration::ZERO).await;
+    Page::send(&world.operator, saying("m1", "slow", json!({ "keep_running": true }))).await.until("text-delta").await;
+    let metrics = async || world.operator.request(Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
+    until(async || metrics().await.contains("abide_watchers 0").then_some(())).await;
+    world.latch.open();
+    ends_as(&world, Value::Null).await;
+
+    // It ended while nobody read it, so it is sent once more.
+    let resume = || world.operator.request(Method::GET, "/v1/chat/chat/stream");
+    assert_eq!(Page::open(resume()).await.answer().await, "one two");
+    assert_eq!(resume().send().await.unwrap().status(), 204);
+}
+
+#[tokio::test]
+async fn a_repeated_message_is_answered_once_and_a_changed_one_is_refused() {
+    let world = World::new().await;
+    for _ in 0..2 {
+        assert_eq!(Page::send(&world.operator, saying("m1", "hi", json!({ "own": 1 }))).await.answer().await, "re: hi");
+    }
+    assert_eq!(world.model.requests().len(), 1);
+    world.operator.post("/v1/chat", saying("m1", "other", json!({}))).await.refused(409, "request_conflict");
+
+    let file = json!({ "type": "file", "mediaType": "image/png", "url": "http://127.0.0.1:1/x.png" });
+    let linked = json!({ "id": "chat", "message": { "id": "m2", "role": "user", "parts": [file] } });
+    assert!(world.operator.post("/v1/chat", linked).await.refused(400, "invalid").contains("data:"));
+    let system = json!({ "id": "chat", "messages": [{ "id": "m3", "role": "system", "parts": [] }] });
+    world.operator.post("/v1/chat", system).await.refused(400, "invalid");
+}
+
+#[tokio::test]
+async fn a_guest_approves_only_what_the_back_end_has_named() {
+    let world = World::new().await;
+    let mut page = Page::send(&world.operator, saying("m1", "deploy", json!({ "author": "carol" }))).await;
+    page.until("tool-input-available").await;
+    let approval = world.operator.first_approval().await["id"].clone();
+    let forged = approving(&approval, json!({ "may_approve": ["deploy"] }));
+    world.operator.post("/v1/chat", forged).await.refused(403, "forbidden");
+    world.operator.post(format!("/v1/approvals/{}", text(&approval)), json!({ "allow": true })).await.ok();
+    assert_eq!(page.answer().await, "re: deployed");
+
+    let world = World::new().await;
+    let terms = json!({ "author": "carol", "may_approve": ["deploy"] });
+    let asked = Page::send(&world.operator, saying("m1", "deploy", terms)).await.until("tool-approval-request").await;
+    let answer = Page::send(&world.operator, approving(&asked["approvalId"], json!({}))).await.answer().await;
+    assert_eq!(answer, "re: deployed");
+
+    let world = World::new().await;
+    let ann = world.member("ann").await;
+    ann.post("/v1/chat", saying("m1", "deploy", json!({ "may_approve": ["deploy"] }))).await.refused(403, "forbidden");
+    let _page = Page::send(&ann, saying("m1", "deploy", json!({}))).await;
+    let approval = world.operator.first_approval().await["id"].clone();
+    ann.post("/v1/chat", approving(&approval, json!({}))).await.refused(403, "forbidden");
+}
+
+#[tokio::test]
+async fn a_guests_forks_follow_the_chat_and_are_erased_with_it() {
+    let world = World::new().await;
+    let (ann, bob) = (world.member("ann").await, world.member("bob").await);
+    assert_eq!(
+        Page::send(&ann, saying("m1", "fail", json!({}))).await.answer().await,
+        "There is no answer (model_error)."
+    );
+    let first = text(&ann.get("/v1/chat/chat").await.ok()["conversation"]);
+    assert_eq!(bob.get(format!("/v1/chat/{first}")).await.ok()["messages"], json!([]));
+
+    // More than dependants may nest.
+    for attempt in 0..40 {
+        let edited = saying("m1", &format!("try {attempt}"), json!({ "messageId": "m1" }));
+        assert_eq!(Page::send(&ann, edited).await.answer().await, format!("re: try {attempt}"));
+    }
+    assert!(!format!("{:?}", world.model.requests().last()).contains("try 38"));
+    assert_eq!(ann.get("/v1/chat/chat").await.ok()["messages"].as_array().unwrap().len(), 2);
+
+    let chat = format!("/v1/conversations/{first}");
+    world.operator.patch(format!("{chat}/settings"), json!({ "budget": { "tokens": 1 } })).await.ok();
+    assert_eq!(Page::send(&ann, saying("m2", "more", json!({}))).await.answer().await, "There is no answer (budget).");
+    world.operator.delete(&chat).await.ok();
+    assert_eq!(world.harness.conversations(abide_harness::Page::ALL).await.unwrap(), []);
+}
