@@ -82,7 +82,8 @@ impl Agent {
     pub async fn permissions(&self, engine: &Engine, conversation: ConversationId) -> Result<Permissions, Error> {
         let chain = Chain::of(engine, conversation).await?;
         let record = engine.read(conversation, |reader| reader.record(conversation).cloned()).await?;
-        let selection = self.extensions.select(&Settings { tools: None, ..Settings::clone(&chain.settings()) }, engine);
+        let with_all_tools = Settings { tools: None, ..Settings::clone(&chain.settings()) };
+        let selection = self.extensions.select(conversation.tree, &with_all_tools, engine);
         let sandbox_holds = self.sandbox_fault(engine, conversation, &chain.place(&self.policy)).await.is_none();
         let tools: Vec<_> = selection.tools.iter().map(|tool| tool.facts(&Value::Null, sandbox_holds)).collect();
         Ok(Permissions::of(&chain, &self.policy, &tools, record.owner.as_ref().map(|owner| owner.conversation)))

@@ -54,7 +54,7 @@ impl Scene {
         let agent = engine.service::<Agent>()?;
         let conversation = task.conversation();
         let terms = Terms::of(&engine, conversation, &agent.policy).await?;
-        let selection = agent.extensions.select(&terms.settings, &engine);
+        let selection = agent.extensions.select(conversation.tree, &terms.settings, &engine);
         let place = terms.policy.place.clone();
         Ok(Self { engine, agent, conversation, task: task.id(), terms, selection, place, caller: None })
     }

@@ -2,7 +2,7 @@
 
 use std::{any::Any, collections::BTreeMap, sync::Arc};
 
-use abide_core::Engine;
+use abide_core::{Engine, TreeId};
 use abide_vocabulary::{
     AfterAnswer, BeforeCompaction, BeforeTool, Entry, FinishedCall, ModelError, ModelRequest, PlannedCompaction, Reply,
     Settings, ToolOutput, ToolSpec, ToolUse,
@@ -17,8 +17,8 @@ pub const INSTRUCTIONS: &str = "instructions";
 
 /// The installed extensions. The agent knows nothing else of how they are made or changed.
 pub trait Extensions: Send + Sync {
-    /// What a conversation with these settings has now.
-    fn select(&self, settings: &Settings, engine: &Engine) -> Arc<Selection>;
+    /// What a conversation of this tree, with these settings, has now.
+    fn select(&self, tree: TreeId, settings: &Settings, engine: &Engine) -> Arc<Selection>;
 
     /// The names of those that a conversation gets if it names none.
     fn usual_names(&self) -> Vec<String>;

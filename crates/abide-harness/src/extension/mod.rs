@@ -17,7 +17,7 @@ use std::{
 };
 
 use abide_agent::scene::{Callback, Hook, Scene, SectionCode, ToolCode, callback};
-use abide_core::{Error, Result, Task, TaskDefinition};
+use abide_core::{Error, Result, Task, TaskDefinition, TreeId};
 use abide_vocabulary::{
     AfterAnswer, BeforeCompaction, BeforeTool, Entry, FinishedCall, ModelError, ModelRequest, PlannedCompaction, Reply,
     ToolOutput, ToolUse,
@@ -106,6 +106,14 @@ impl Extension {
     /// guard should be.
     pub fn required(mut self) -> Self {
         self.0.reach = Reach::Required;
+        self
+    }
+
+    /// Offers it only to the conversations of one tree, and to those only if they list no
+    /// [`extensions`](crate::Settings::extensions). Their settings do not name it, so they work on in a process that
+    /// lacks it. That makes it no place for a guard.
+    pub fn only_in(mut self, tree: TreeId) -> Self {
+        self.0.reach = Reach::Tree(tree);
         self
     }
 

@@ -30,7 +30,7 @@ impl Harness {
     pub async fn preview(&self, approval: &Approval) -> Result<Option<Result<ProposedFile, String>>, Error> {
         let engine = self.engine();
         let settings = Chain::of(engine, approval.conversation).await?.settings();
-        let selection = self.agent().extensions.select(&settings, engine);
+        let selection = self.agent().extensions.select(approval.conversation.tree, &settings, engine);
         let Some(preview) = selection.tool(&approval.tool).and_then(|tool| tool.preview.clone()) else {
             return Ok(None);
         };

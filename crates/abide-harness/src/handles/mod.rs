@@ -305,6 +305,6 @@ impl Harness {
     }
 
     pub(crate) fn select(&self, settings: &Settings) -> Arc<Selection> {
-        self.parts.installed.select(settings, &self.engine)
+        self.parts.installed.select(TreeId::STORE, settings, &self.engine)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use abide_agent::scene::{Hooks, SectionCode, ToolCode};
-use abide_core::{Result, TaskDefinition};
+use abide_core::{Result, TaskDefinition, TreeId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Bundle {
@@ -17,6 +17,12 @@ pub(crate) struct Bundle {
     pub(crate) hooks: Hooks,
 }
 
+impl Bundle {
+    pub(crate) fn is_foreign_to(&self, tree: Option<TreeId>) -> bool {
+        matches!(self.reach, Reach::Tree(own) if Some(own) != tree)
+    }
+}
+
 /// Which conversations use an extension without naming it.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Reach {
@@ -24,6 +30,8 @@ pub(crate) enum Reach {
     #[default]
     Usual,
     Required,
+    /// Usual in this tree, and unknown to every other.
+    Tree(TreeId),
 }
 
 /// The name of the target, or none for all, and what to make of it.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use abide_agent::scene::{Extensions, Hooks, INSTRUCTIONS, SectionCode, Selection, ToolCode};
-use abide_core::{Engine, Error, TaskDefinition};
+use abide_core::{Engine, Error, TaskDefinition, TreeId};
 use abide_vocabulary::Settings;
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
@@ -47,12 +47,12 @@ impl Installed {
 }
 
 impl Extensions for Installed {
-    fn select(&self, settings: &Settings, engine: &Engine) -> Arc<Selection> {
-        self.now().select(settings, engine)
+    fn select(&self, tree: TreeId, settings: &Settings, engine: &Engine) -> Arc<Selection> {
+        self.now().select(tree, settings, engine)
     }
 
     fn usual_names(&self) -> Vec<String> {
-        self.now().usual_names()
+        self.now().usual_names(None)
     }
 
     fn after_run(&self) -> Vec<String> {
@@ -69,8 +69,8 @@ pub(crate) struct Registry {
     selections: RwLock<Vec<(Choice, Arc<Selection>)>>,
 }
 
-/// The extensions, extra extensions and tools that a conversation names.
-type Choice = (Option<Vec<String>>, Vec<String>, Option<Vec<String>>);
+/// The extensions, extra extensions and tools that a conversation names, and its tree if that has extensions of its own.
+type Choice = (Option<Vec<String>>, Vec<String>, Option<Vec<String>>, Option<TreeId>);
 
 impl Registry {
     fn loaded(&self) -> impl Iterator<Item = &Bundle> {
@@ -82,9 +82,9 @@ impl Registry {
     }
 
     /// What a conversation gets that names no extensions.
-    fn usual_names(&self) -> Vec<String> {
-        let usual =
-            self.extensions.iter().filter(|(_, loaded)| !loaded.as_ref().is_ok_and(|it| it.reach == Reach::Optional));
+    fn usual_names(&self, tree: Option<TreeId>) -> Vec<String> {
+        let is_unusual = |it: &Arc<Bundle>| it.reach == Reach::Optional || it.is_foreign_to(tree);
+        let usual = self.extensions.iter().filter(|(_, loaded)| !loaded.as_ref().is_ok_and(is_unusual));
         usual.map(|(name, _)| name.clone()).collect()
     }
 
@@ -123,16 +123,19 @@ impl Registry {
         }
     }
 
-    fn select(&self, settings: &Settings, engine: &Engine) -> Arc<Selection> {
-        let wanted = (&settings.extensions, &settings.extra_extensions, &settings.tools);
+    fn select(&self, tree: TreeId, settings: &Settings, engine: &Engine) -> Arc<Selection> {
+        // All trees without extensions of their own share their selections.
+        let tree = self.loaded().any(|extension| extension.reach == Reach::Tree(tree)).then_some(tree);
+        let wanted = (&settings.extensions, &settings.extra_extensions, &settings.tools, &tree);
         let find = |selections: &[(Choice, Arc<Selection>)]| {
-            let place = selections.binary_search_by(|((names, extra, tools), _)| (names, extra, tools).cmp(&wanted));
+            let place = selections
+                .binary_search_by(|((names, extra, tools, tree), _)| (names, extra, tools, tree).cmp(&wanted));
             place.map(|place| selections[place].1.clone())
         };
         if let Ok(selection) = find(&self.selections.read()) {
             return selection;
         }
-        let choice = (settings.extensions.clone(), settings.extra_extensions.clone(), settings.tools.clone());
+        let choice = (settings.extensions.clone(), settings.extra_extensions.clone(), settings.tools.clone(), tree);
         let selection = Arc::new(self.work_out(&choice, engine));
         let mut selections = self.selections.write();
         if selections.len() >= CACHED_SELECTIONS {
@@ -144,14 +147,17 @@ impl Registry {
         selection
     }
 
-    fn work_out(&self, (names, extra, tool_names): &Choice, engine: &Engine) -> Selection {
+    fn work_out(&self, (names, extra, tool_names, tree): &Choice, engine: &Engine) -> Selection {
         let mut problem = None;
         let mut selected: Vec<&Bundle> = Vec::new();
-        let named = names.clone().unwrap_or_else(|| self.usual_names()).into_iter().chain(extra.iter().cloned());
+        let named = names.clone().unwrap_or_else(|| self.usual_names(*tree)).into_iter().chain(extra.iter().cloned());
         let required = self.loaded().filter(|it| it.reach == Reach::Required).map(|it| it.name.clone());
         for name in named.chain(required) {
             match self.extensions.iter().find(|(installed, _)| *installed == name) {
                 Some(_) if selected.iter().any(|earlier| earlier.name == name) => {}
+                Some((_, Ok(extension))) if extension.is_foreign_to(*tree) => {
+                    problem = Some(format!("extension {name:?} belongs to another conversation"));
+                }
                 Some((_, Ok(extension))) => selected.push(extension),
                 Some((_, Err(why))) => problem = Some(format!("extension {name:?} failed to load: {why}")),
                 None => problem = Some(format!("extension {name:?} is not installed")),

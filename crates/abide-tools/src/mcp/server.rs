@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use abide_harness::{Error, environment::Secret};
+use abide_harness::{Error, TreeId, environment::Secret};
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},
@@ -33,6 +33,7 @@ pub struct Server {
     pub(super) gives_instructions: bool,
     pub(super) gives_resources: bool,
     pub(super) asks_questions: bool,
+    pub(super) tree: Option<TreeId>,
     pub(super) keeper: Option<Arc<Keeper>>,
     /// Values, each with what takes its place.
     secrets: Vec<(String, String)>,
@@ -107,6 +108,7 @@ impl Server {
             gives_instructions: true,
             gives_resources: true,
             asks_questions: true,
+            tree: None,
             keeper: None,
             secrets: Vec::new(),
         })
@@ -186,6 +188,20 @@ impl Server {
     pub fn questions(mut self, wanted: bool) -> Self {
         self.asks_questions = wanted;
         self
+    }
+
+    /// Offers it [only in one tree](abide_harness::Extension::only_in), until [`Mcp::close`](super::Mcp::close).
+    /// Another tree may have a server of the same name. Its list of tools is not stored.
+    pub fn only_in(mut self, tree: TreeId) -> Self {
+        self.tree = Some(tree);
+        self
+    }
+
+    pub(super) fn extension_name(&self) -> String {
+        match self.tree {
+            Some(tree) => format!("mcp.{}.{}", self.name, tree.root()),
+            None => format!("mcp.{}", self.name),
+        }
     }
 
     /// How the names of its tools start: `mcp__NAME__`.

@@ -57,7 +57,10 @@ pub(super) struct Supervisor {
 impl Supervisor {
     /// Installs the tools that the server had when it was last seen.
     pub(super) async fn install(harness: Harness, server: Server) -> Result<Self, Error> {
-        let stored = harness.document(Catalog::doc().key(&server.name)).await?.unwrap_or_default();
+        let stored = match server.tree {
+            Some(_) => Arc::default(),
+            None => harness.document(Catalog::doc().key(&server.name)).await?.unwrap_or_default(),
+        };
         let server = Arc::new(server);
         let link = watch::Sender::new(Link::Connecting);
         let mut supervisor = Self { harness, server, link, stored: (*stored).clone(), told: BTreeSet::new() };
@@ -79,6 +82,11 @@ impl Supervisor {
 
     pub(super) async fn run(mut self, closing: CancellationToken) {
         closing.run_until_cancelled(self.keep_connected()).await;
+        if self.server.tree.is_some()
+            && let Err(error) = self.harness.uninstall(&self.server.extension_name())
+        {
+            self.tell(error.to_string());
+        }
         if let Link::Up(connection) = self.link.send_replace(Link::Down) {
             connection.close().await;
         }
@@ -182,8 +190,11 @@ impl Supervisor {
             }
         }
 
-        // Stored first, so that no call is ever recorded for a tool that the next start would not know.
-        if catalog != self.stored {
+        if server.tree.is_some() {
+            // The store keeps lists by name, and this name may mean another server elsewhere.
+            self.stored = catalog.clone();
+        } else if catalog != self.stored {
+            // Stored first, so that no call is ever recorded for a tool that the next start would not know.
             let doc = || Catalog::doc().key(&server.name);
             match self.harness.commit(|tx| tx.edit(doc(), |stored| stored.clone_from(&catalog))).await {
                 Ok(()) | Err(Error::Closed) => self.stored = catalog.clone(),
@@ -197,7 +208,7 @@ impl Supervisor {
     fn offer(&mut self, catalog: &Catalog) {
         let server = self.server.clone();
         let target = Target { server: server.clone(), link: self.link.subscribe() };
-        let mut extension = Extension::new(format!("mcp.{}", server.name));
+        let mut extension = server.tree.into_iter().fold(Extension::new(server.extension_name()), Extension::only_in);
         let mut names = BTreeSet::new();
         for listed in catalog.tools.iter().filter(|listed| server.offered.contains(&listed.name)) {
             let tool = tool(&target, listed);
