@@ -43,7 +43,7 @@ pub use self::{
     application::{Application, ApplicationBuilder},
     arguments::{is_hidden, script_of, unambiguous},
     chats::{ChatFacts, Chats},
-    files::{ChangedFile, FileChanges, FileState, UNDO_KIND},
+    files::{ChangedFile, FileChanges, FileState, FileTexts, UNDO_KIND},
     lists::{Cursor, Listing},
     names::label,
     refusal::Refusal,

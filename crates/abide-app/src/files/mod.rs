@@ -9,10 +9,13 @@ mod diff;
 mod history;
 mod last_run;
 mod show;
+mod texts;
 mod undo;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use self::texts::FileTexts;
 
 /// The kind of the entries that tell a model of an undo. Their data has `finished`, and words for people in `text`.
 pub const UNDO_KIND: &str = "abide.undo";

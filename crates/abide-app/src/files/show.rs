@@ -1,6 +1,10 @@
 //! The diffs of a run, of one call, and of a call that waits for approval.
 
-use std::{io::ErrorKind, sync::Arc};
+use std::{
+    io::{self, ErrorKind},
+    path::Path,
+    sync::Arc,
+};
 
 use abide_harness::{Approval, Conversation, EntryId, Error, FileVersion, ProposedFile, TaskId};
 
@@ -53,12 +57,8 @@ impl User {
     /// What a call would change if it were approved now. It is empty unless the call's tool can tell. Only an operator
     /// may ask, since the call may be waiting to reach what others cannot.
     pub async fn diff_of_approval(&self, id: TaskId) -> Result<Vec<ChangedFile>, Refusal> {
-        if !self.is_operator() || !self.sees(id.tree) {
-            return Err(Refusal::forbidden("only the operator can see what a waiting call would change"));
-        }
         let harness = self.harness();
-        let gone = || Error::NotFound(format!("pending approval {id}"));
-        let approval = Approval::of(&*harness.task(id).await?).ok_or_else(gone)?;
+        let approval = self.approval_to_preview(id).await?;
         let Some(proposed) = harness.preview(&approval).await? else { return Ok(Vec::new()) };
         let mut file = ChangedFile {
             path: approval.arguments["path"].as_str().unwrap_or_default().into(),
@@ -78,16 +78,28 @@ impl User {
         Ok(vec![file])
     }
 
+    pub(super) async fn approval_to_preview(&self, id: TaskId) -> Result<Approval, Refusal> {
+        if !self.is_operator() || !self.sees(id.tree) {
+            return Err(Refusal::forbidden("only the operator can see what a waiting call would change"));
+        }
+        let gone = || Error::NotFound(format!("pending approval {id}"));
+        Ok(Approval::of(&*self.harness().task(id).await?).ok_or_else(gone)?)
+    }
+
+    /// What a file holds that a call would write, up to a byte more than is ever kept. Gives nothing if it is new.
+    pub(super) async fn present_content(&self, approval: &Approval, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        let conversation = self.harness().conversation_by_id(approval.conversation);
+        let environment = conversation.environment_in(approval.place.clone()).await.map_err(io::Error::other)?;
+        match environment.read(path, 0, FileVersion::MAX_BYTES + 1).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            content => content.map(Some),
+        }
+    }
+
     async fn add_proposed(&self, file: &mut ChangedFile, approval: &Approval, proposed: ProposedFile) {
         file.path = proposed.name.to_string_lossy().into();
-        let conversation = self.harness().conversation_by_id(approval.conversation);
-        let old = match conversation.environment_in(approval.place.clone()).await {
-            Ok(environment) => environment.read(&proposed.path, 0, FileVersion::MAX_BYTES + 1).await,
-            Err(error) => Err(std::io::Error::other(error)),
-        };
-        let old = match old {
-            Ok(old) => Some(old),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
+        let old = match self.present_content(approval, &proposed.path).await {
+            Ok(old) => old,
             Err(error) => return file.remarks.push(format!("It cannot be read: {error}.")),
         };
         let most = FileVersion::MAX_BYTES;
