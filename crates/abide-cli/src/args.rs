@@ -9,6 +9,7 @@ use clap::{
 };
 
 use crate::{
+    acp,
     commands::{
         answer, approve, chat, completions, r#continue, copy, demo, dismiss, doctor, env, erase, extension, files,
         fork, mcp, prune, restored, run, search, serve, service, token, usage,
@@ -48,6 +49,8 @@ pub(crate) enum Command {
     Chat(chat::Chat),
     /// Serve the web inspector, the HTTP API, channels and schedules
     Serve(serve::Serve),
+    /// Be the agent of an editor, over the Agent Client Protocol
+    Acp(acp::Acp),
     /// See a holiday planner survive a kill. It needs no key
     Demo(demo::Demo),
     /// Finish all work that a kill or a crash interrupted
@@ -167,7 +170,7 @@ pub(crate) struct Workplace {
 
 impl Command {
     pub(crate) fn runs_agent(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Resume | Self::Continue(_) | Self::Serve(_) | Self::Chat(_))
+        matches!(self, Self::Run(_) | Self::Resume | Self::Continue(_) | Self::Serve(_) | Self::Chat(_) | Self::Acp(_))
     }
 
     /// Whether standard output must end in a line of JSON with the outcome, whatever happens.

@@ -1,5 +1,6 @@
 //! The `abide` command. It uses only the public API of the `abide` crate.
 
+mod acp;
 mod args;
 mod chat;
 mod commands;

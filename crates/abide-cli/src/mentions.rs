@@ -36,6 +36,12 @@ impl Attached {
         Self { text: text.into(), ..Self::default() }
     }
 
+    /// Adds a file's text, behind all that the message has so far.
+    pub(crate) fn add_text(&mut self, path: &str, content: &str) {
+        let content = content.replace("</attached>", "<\\/attached>");
+        self.text.push_str(&format!("{OPENING}{}>\n{content}\n</attached>", Value::from(path)));
+    }
+
     pub(crate) fn input(&self) -> Input {
         self.images.iter().cloned().fold(Input::text(&self.text), Input::image)
     }
@@ -92,8 +98,7 @@ impl Files {
         }
         Mask::new(&self.environment.secrets()).apply(&mut content);
         let lines = [content.trim_end_matches('\n')].into_iter().chain(output.diagnostics.iter().map(String::as_str));
-        let content = Vec::from_iter(lines).join("\n").replace("</attached>", "<\\/attached>");
-        attached.text.push_str(&format!("{OPENING}{}>\n{content}\n</attached>", Value::from(path)));
+        attached.add_text(path, &Vec::from_iter(lines).join("\n"));
         attached.images.extend(output.images);
         attached.notes.push(format!("Attached {path}."));
         Ok(())

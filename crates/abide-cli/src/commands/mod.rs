@@ -53,6 +53,7 @@ pub(crate) async fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Resume => return resume::resume(setup()?).await,
         Command::Continue(args) => return r#continue::continue_run(setup()?, args).await,
         Command::Chat(args) => chat::chat(setup()?, args).await?,
+        Command::Acp(args) => crate::acp::acp(setup()?, args).await?,
         Command::Demo(demo) => demo::demo(setup()?, places, demo).await?,
         Command::Extension(action) => return extension::extension(&setup()?, action).await,
         Command::Approve(args) => approve::approve(setup()?, args).await?,

@@ -79,7 +79,7 @@ pub(crate) async fn announce(setup: &Setup, harness: &Harness, access: Access) -
 }
 
 /// Fails where a command would wait behind work that is held back.
-pub(super) async fn refuse_if_held(conversation: &Conversation) -> Result<()> {
+pub(crate) async fn refuse_if_held(conversation: &Conversation) -> Result<()> {
     if conversation
         .read(|reader: &Reader<'_>| Ok(reader.foreground_tasks().any(|task| task.suspension.is_some())))
         .await?
