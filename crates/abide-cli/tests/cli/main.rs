@@ -1,5 +1,6 @@
 //! The built binary, used as people and scripts use it, against a strict model server on loopback.
 
+mod acp;
 mod answers;
 mod approvals;
 mod budgets;
