@@ -47,7 +47,7 @@ pub use self::{
     arguments::{is_hidden, script_of, unambiguous},
     authors::{is_automatic, request_id_as_given, request_prefix},
     chats::{ChatFacts, Chats},
-    files::{ChangedFile, FileChanges, FileState, UNDO_KIND},
+    files::{ChangedFile, FileChanges, FileState, FileTexts, UNDO_KIND},
     lists::{Cursor, Filter, Listing},
     names::label,
     refusal::Refusal,
