@@ -69,7 +69,8 @@ def shops(folder):
         yield world
     finally:
         for shop in world.shops:
-            shop.kill()
+            with shop.process:
+                shop.kill()
 
 
 @pytest.mark.parametrize("languages", [("python", "node"), ("node", "python")])

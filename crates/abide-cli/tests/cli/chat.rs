@@ -232,9 +232,9 @@ async fn commands_take_effect_in_the_order_typed() {
     let asked: Vec<_> = world.server.requests().iter().map(|request| request.texts("user").join(" ")).collect();
     assert_eq!(asked, ["one", "one two", "three", "one four", "one five"]);
     let listing = world.listing().await;
-    let agents: Vec<_> = listing.iter().take(3).map(|it| json!([it["name"], it["model"], it["thinking"]])).collect();
+    let agents: Vec<_> = listing.iter().map(|it| json!([it["name"], it["model"], it["thinking"]])).collect();
     let small = |name| json!([name, "local/small", "low"]);
-    assert_eq!(agents, [small(Some("first")), json!(["copy", "local/large", "high"]), small(None)]);
+    assert_eq!(agents, [small(None), small(Some("first")), small(None), json!(["copy", "local/large", "high"])]);
 }
 
 #[tokio::test]

@@ -49,9 +49,9 @@ async fn a_renamed_conversation_goes_on_under_its_new_name() {
 async fn a_running_conversation_is_renamed_from_another_process() {
     let world = World::running("touch started; until [ -e go ]; do sleep 0.02; done; echo finished").await;
     let running = world.start(&["run", "-c", "draft", "Work"]);
-    crate::world::until("the command starts", async || world.path("started").exists()).await;
+    crate::world::until("the command starts", async || world.path("work/started").exists()).await;
     world.run(&["rename", "draft", "trip"]).await.ok();
-    world.write("go", "");
+    world.write("work/go", "");
     running.end().await.ok();
     assert!(world.run(&["show", "trip"]).await.ok().contains("finished"));
 }

@@ -44,7 +44,7 @@ async fn the_chat_shows_calls_below_their_script_and_only_a_few_of_a_thousand() 
         let mut command = world.command(&["chat"]);
         command.args(server.iter().flat_map(|server| ["--server".into(), server.url()]));
         let mut screen = Screen::chat(command).await;
-        screen.resize(50, 100);
+        screen.enlarge(50, 100).await;
         let live = screen.after("go", "\n     │ live-42").await;
         assert!(
             live.contains("\n   1 await tools.read({ path: 'absent' })") && live.contains("\n   ○ bash "),
@@ -96,7 +96,7 @@ async fn a_script_is_approved_as_highlighted_lines_that_hide_nothing_and_its_cal
     run.end().await.ok();
 
     let mut screen = Screen::chat(world.command(&["chat"])).await;
-    screen.resize(60, 120);
+    screen.enlarge(60, 120).await;
     let shown = screen.after("go", "run_code waits for you").await;
     assert!(shown.contains(&format!("┃  {FIRST}")) && shown.contains("┃ 28 // filler"), "{shown}");
     screen.after("/approve", "bash, called by run_code, needs approval").await;

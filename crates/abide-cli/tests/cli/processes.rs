@@ -31,7 +31,7 @@ async fn a_command_that_is_still_running_is_neither_resumed_nor_in_the_way() {
     let second = world.run(&["run", "same"]).await.with(0, &[]);
     assert_eq!((second.out.trim(), second.err.as_str()), ("re: same", ""));
     assert_eq!(world.run(&["resume"]).await.ok(), "");
-    assert_eq!(world.listing().await[0]["state"], "busy");
+    assert_eq!(world.listing().await[1]["state"], "busy");
     gate.release();
     assert_eq!(first.end().await.ok().trim(), "re: first");
 }

@@ -102,6 +102,14 @@ impl Screen {
         tcsetwinsize(self.process.terminal(), size(rows, columns)).unwrap();
     }
 
+    /// Resizes a chat that is still empty, and waits until it is drawn anew. Keys that arrive together with a resize
+    /// are not read until the next one.
+    pub(crate) async fn enlarge(&mut self, rows: u16, columns: u16) {
+        self.resize(rows, columns);
+        let has_moved = |screen: &vt100::Screen| screen.cursor_position().0 + 8 > rows;
+        until("the chat fills its terminal", async || has_moved(self.now())).await;
+    }
+
     /// Waits for a chat's last words, and checks that it has left the terminal as it was.
     pub(crate) async fn left(mut self, words: &str) -> Ended {
         self.shows(words).await;
