@@ -2,14 +2,17 @@ use std::{collections::BTreeMap, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 
-const USAGE: &str = "usage: abide-bench runs|long|code|shell|sleepers|streams|watchers|http|nodes|search|floor STORE_DIR [key=value ...]";
-const KEYS: [&str; 15] = [
+const USAGE: &str = "usage: abide-bench WORKLOAD STORE_DIR [key=value ...]\nworkloads: runs long code shell sleepers \
+                     streams watchers http nodes search floor round hooks document grep forks store";
+const KEYS: [&str; 17] = [
     "at_once",
     "backend",
+    "bytes",
     "calls",
     "cap",
     "conversations",
     "entries",
+    "forks",
     "index",
     "nodes",
     "pieces",
@@ -34,6 +37,12 @@ pub(crate) enum Workload {
     Nodes,
     Search,
     Floor,
+    Round,
+    Hooks,
+    Document,
+    Grep,
+    Forks,
+    Store,
     /// The second process of `long` and `sleepers`.
     Reopen,
     /// The second process of `http`.
@@ -70,6 +79,12 @@ impl Args {
             Some("node") => Workload::Node,
             Some("search") => Workload::Search,
             Some("floor") => Workload::Floor,
+            Some("round") => Workload::Round,
+            Some("hooks") => Workload::Hooks,
+            Some("document") => Workload::Document,
+            Some("grep") => Workload::Grep,
+            Some("forks") => Workload::Forks,
+            Some("store") => Workload::Store,
             Some("reopen") => Workload::Reopen,
             Some("server") => Workload::Server,
             _ => bail!(USAGE),

@@ -1,6 +1,6 @@
 //! One script of code mode, which calls the unsafe tool again and again.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::Arc;
 
 use abide::{
     storage::Storage,
@@ -31,7 +31,7 @@ pub(crate) async fn measure(args: &Args, storage: impl Storage) -> Result<Figure
     let conversation = agent.harness.conversation("root").await?;
     let (answer, ms) = timed(async { Ok(conversation.ask(model::input()).await?) }).await?;
     ensure!(answer.text == (calls * model::tool_result().len()).to_string(), "the script gave {:?}", answer.text);
-    ensure!(counts.executions.load(Ordering::Relaxed) == calls, "the tool did not run once for each call");
+    ensure!(counts.executions() == calls, "the tool did not run once for each call");
     agent.close().await?;
     let figures = Figures::default().with("calls_per_s", calls as f64 / ms * 1000.0);
     Ok(figures.with("disk_bytes_per_call", disk_bytes(&args.dir)? as f64 / calls as f64))

@@ -17,6 +17,8 @@ mod args;
 mod code;
 mod floor;
 mod http;
+mod large_store;
+mod large_turn;
 mod measure;
 mod model;
 mod nodes;
@@ -50,6 +52,12 @@ pub async fn run<S: Storage>(args: &Args, open: impl AsyncFnOnce(&Path) -> Resul
         Workload::Nodes => nodes::measure(args, storage().await?).await?,
         Workload::Search => search::measure(args, storage().await?).await?,
         Workload::Floor => floor::measure(args)?,
+        Workload::Round => large_turn::round(args, storage().await?).await?,
+        Workload::Hooks => large_turn::hooks(args, storage().await?).await?,
+        Workload::Document => large_turn::document(args, storage().await?).await?,
+        Workload::Grep => large_turn::grep(args, storage().await?).await?,
+        Workload::Forks => large_store::forks(args, storage().await?).await?,
+        Workload::Store => large_store::store(args, storage().await?).await?,
         Workload::Reopen => return Bench::open(args, storage().await?).await?.reopen().await,
         Workload::Node => return nodes::serve(args, storage().await?).await,
         Workload::Audience => return watchers::audience(args).await,

@@ -47,6 +47,12 @@ pub(crate) async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<(T
     Ok((work.await?, start.elapsed().as_secs_f64() * 1000.0))
 }
 
+/// The result of `work`, and how many milliseconds of processor time all threads used meanwhile.
+pub(crate) async fn metered<T>(work: impl Future<Output = Result<T>>) -> Result<(T, f64)> {
+    let before = cpu_seconds()?;
+    Ok((work.await?, (cpu_seconds()? - before) * 1000.0))
+}
+
 pub(crate) fn quantile(values: &[f64], q: f64) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);

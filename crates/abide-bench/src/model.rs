@@ -39,8 +39,14 @@ pub(crate) fn answer() -> String {
 #[derive(Default)]
 pub(crate) struct Counts {
     pub(crate) call_ids: AtomicUsize,
-    pub(crate) executions: AtomicUsize,
+    executions: AtomicUsize,
     pub(crate) summaries: AtomicUsize,
+}
+
+impl Counts {
+    pub(crate) fn executions(&self) -> usize {
+        self.executions.load(Ordering::Relaxed)
+    }
 }
 
 pub(crate) fn lookup(counts: Arc<Counts>) -> Tool {

@@ -107,7 +107,7 @@ impl<'a> Bench<'a> {
 
     /// Closes the harness, after checking that each run executed its two calls once.
     pub(crate) async fn close(self, runs: usize) -> Result<()> {
-        let executions = self.counts.executions.load(Ordering::Relaxed);
+        let executions = self.counts.executions();
         ensure!(executions == 2 * runs, "{runs} runs executed {executions} calls");
         self.agent.close().await
     }

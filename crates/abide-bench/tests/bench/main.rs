@@ -36,6 +36,12 @@ fn every_workload_prints_its_keys() {
         ("streams conversations=2", "wall_s cpu_s updates_per_stream"),
         ("watchers watchers=3 pieces=10", "p50_ms p99_ms max_ms cpu_s"),
         ("http tokens=2000 runs=2", "runs_per_s p50_ms cpu_ms_per_run"),
+        ("round calls=300", "cpu_ms cpu_us_per_call"),
+        ("hooks bytes=2000 runs=2", "cpu_ms_per_run cpu_ms_per_hook"),
+        ("document bytes=5000 runs=1", "cpu_ms"),
+        ("grep bytes=200000", "ms cpu_ms"),
+        ("forks forks=3", "last_run_cpu_ms list_cpu_ms"),
+        ("store conversations=5", "page_ms usage_ms prune_s"),
         ("floor conversations=3 runs=2", "runs runs_per_s disk_bytes_per_run"),
     ] {
         let figures = bench(tempfile::tempdir().unwrap().path(), line);
