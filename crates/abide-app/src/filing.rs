@@ -1,6 +1,6 @@
 //! Renaming and archiving, and whose those are to do.
 
-use abide_harness::{Conversation, Document, Error, ForkPolicy, Tx};
+use abide_harness::{BlobId, Conversation, ConversationId, Doc, Document, DocumentScope, Error, ForkPolicy, Tx};
 use serde::{Deserialize, Serialize};
 
 use crate::{refusal::Refusal, user::User};
@@ -22,9 +22,28 @@ impl Maker {
     }
 }
 
+/// The conversation that last gave up a name. The key is the name's hash, since this outlasts an erasure.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct FormerName {
+    of: Option<ConversationId>,
+}
+
+impl Document for FormerName {
+    const KIND: &str = "abide.former_name";
+    const SCOPE: DocumentScope = DocumentScope::Store;
+}
+
+impl FormerName {
+    fn at(stored: &str) -> Doc<Self> {
+        Self::doc().key(BlobId::of(stored.as_bytes()).to_string())
+    }
+}
+
 impl User {
     /// Gives a top-level conversation another name. One that is in someone's own names stays there, whoever renames it.
     pub async fn rename(&self, conversation: &Conversation, name: &str) -> Result<(), Refusal> {
+        let original = conversation.stands_for().await?;
+        let conversation = original.as_ref().unwrap_or(conversation);
         self.check_may_file(conversation).await?;
         let old = conversation.record().await?.name.clone().unwrap_or_default();
         if self.chats().reserves(&old) {
@@ -34,10 +53,34 @@ impl User {
         if let Some(prefix) = crate::names::own_prefix(&old).filter(|_| !stored.contains(':')) {
             stored.insert_str(0, prefix);
         }
+        if !old.is_empty() {
+            let id = Some(conversation.id());
+            self.harness().commit(|tx| tx.edit(FormerName::at(&old), |former| former.of = id)).await?;
+        }
         match conversation.rename(&stored).await {
             Err(Error::NameTaken(_)) => Err(Error::NameTaken(name.into()).into()),
             renamed => Ok(renamed?),
         }
+    }
+
+    /// The conversation that was last [renamed](Self::rename) from this name, if they see it.
+    pub async fn find_renamed(&self, name: &str) -> Result<Option<Conversation>, Error> {
+        for stored in self.stored_forms(name) {
+            if let Some(id) = self.harness().document(FormerName::at(&stored)).await?.and_then(|former| former.of)
+                && let Some(found) = self.find(&id.to_string()).await?
+            {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether they may have a new [version](abide_harness::NewConversation::latest_version_of) stand for it. A chat of a
+    /// channel goes on where it is.
+    pub async fn may_supersede(&self, conversation: &Conversation) -> Result<bool, Error> {
+        let record = conversation.record().await?;
+        let is_movable = record.owner.is_none() && !record.name.as_deref().is_some_and(|it| self.chats().reserves(it));
+        Ok(is_movable && self.is_theirs(conversation).await?)
     }
 
     /// Puts a top-level conversation out of everyone's lists until its next input, or brings it back.
@@ -46,18 +89,22 @@ impl User {
         Ok(conversation.set_archived(is_archived).await?)
     }
 
-    /// Being let into a conversation does not make it theirs.
     async fn check_may_file(&self, conversation: &Conversation) -> Result<(), Refusal> {
         self.check_may_act_in(conversation).await?;
+        match self.is_theirs(conversation).await? {
+            true => Ok(()),
+            false => Err(Refusal::forbidden("only its maker or an operator can rename or archive a conversation")),
+        }
+    }
+
+    /// Being let into a conversation does not make it theirs.
+    async fn is_theirs(&self, conversation: &Conversation) -> Result<bool, Error> {
         if self.is_operator() {
-            return Ok(());
+            return Ok(true);
         }
         let has_own_name =
             conversation.record().await?.name.as_deref().is_some_and(|name| self.known_name(name) != name);
         let maker = conversation.document(Maker::doc()).await?;
-        if has_own_name || maker.is_some_and(|maker| maker.name == self.person().name()) {
-            return Ok(());
-        }
-        Err(Refusal::forbidden("only its maker or an operator can rename or archive a conversation"))
+        Ok(has_own_name || maker.is_some_and(|maker| maker.name == self.person().name()))
     }
 }

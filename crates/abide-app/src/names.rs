@@ -21,8 +21,20 @@ impl User {
     }
 
     /// The conversation with this id or name, unless it does not exist or is not theirs to see. Ids come first, so that
-    /// no name can stand in for another conversation, and their own names come before those of the store.
+    /// no name can stand in for another conversation, and their own names come before those of the store. A name leads
+    /// on to its conversation's [latest version](Conversation::latest_version), if they see that.
     pub async fn find(&self, id_or_name: &str) -> Result<Option<Conversation>, Error> {
+        match self.find_holder(id_or_name).await? {
+            Some(named) if named.id().to_string() != id_or_name => {
+                let latest = named.latest_version().await?.filter(|latest| self.sees(latest.id().tree));
+                Ok(latest.or(Some(named)))
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// Like [`find`](Self::find), but it stops at the conversation that has the name.
+    pub async fn find_holder(&self, id_or_name: &str) -> Result<Option<Conversation>, Error> {
         if let Ok(id) = id_or_name.parse::<ConversationId>()
             && self.sees(id.tree)
         {
@@ -32,13 +44,17 @@ impl User {
                 record => return record.map(|_| Some(conversation)),
             }
         }
-        let own = self.name_prefix.as_ref().map(|prefix| format!("{prefix}{id_or_name}"));
-        for name in own.as_deref().into_iter().chain([id_or_name]) {
-            if let Some(found) = self.harness().named(name).await?.filter(|found| self.sees(found.id().tree)) {
+        for name in self.stored_forms(id_or_name) {
+            if let Some(found) = self.harness().named(&name).await?.filter(|found| self.sees(found.id().tree)) {
                 return Ok(Some(found));
             }
         }
         Ok(None)
+    }
+
+    /// What a name that they give may be stored as.
+    pub(crate) fn stored_forms(&self, name: &str) -> impl Iterator<Item = String> + use<> {
+        self.name_prefix.as_ref().map(|prefix| format!("{prefix}{name}")).into_iter().chain([name.to_owned()])
     }
 
     /// Like [`find`](Self::find), but fails with [`Error::NotFound`].

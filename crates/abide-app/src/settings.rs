@@ -27,6 +27,7 @@ impl User {
     /// Changes a conversation's settings, from the next turn on.
     pub async fn change_settings(&self, conversation: &Conversation, patch: SettingsPatch) -> Result<(), Refusal> {
         self.check_change(conversation, &patch, &*conversation.settings().await?).await?;
+        pass_to_original(conversation, &patch).await?;
         Ok(conversation.patch_settings(patch).await?)
     }
 
@@ -42,7 +43,10 @@ impl User {
         }
         self.check_change(conversation, patch, &read).await?;
         let new = patch.applied_to(&read)?;
-        if conversation.replace_settings(read, new).await? { Ok(()) } else { Err(Refusal::Changed) }
+        if !conversation.replace_settings(read, new).await? {
+            return Err(Refusal::Changed);
+        }
+        Ok(pass_to_original(conversation, patch).await?)
     }
 
     /// Makes a conversation's tree shared, for good, and chooses its directory.
@@ -55,6 +59,9 @@ impl User {
             let settings = conversation.settings().await?;
             let sharing = Sharing { cwd: cwd.clone() };
             conversation.check_environment(&settings, Some(&sharing)).await.map_err(unusable_place)?;
+        }
+        if let Some(original) = conversation.stands_for().await? {
+            original.share_in(cwd.clone()).await?;
         }
         Ok(conversation.share_in(cwd).await?)
     }
@@ -102,6 +109,14 @@ impl User {
             return Err(Refusal::forbidden(format_args!("only an operator can choose {model}; on offer: {offered}")));
         }
         Ok(named)
+    }
+}
+
+/// A version may follow the limits of the conversation that it stands for, and so may the next one.
+async fn pass_to_original(conversation: &Conversation, patch: &SettingsPatch) -> Result<(), Error> {
+    match conversation.stands_for().await? {
+        Some(original) => original.patch_settings(patch.clone()).await,
+        None => Ok(()),
     }
 }
 

@@ -70,14 +70,14 @@ pub struct Owner {
 impl User {
     /// The title by which a list tells a conversation from others.
     pub async fn title(&self, conversation: &Conversation) -> Result<String, Error> {
-        let record = conversation.record().await?;
+        let record = record_as_listed(conversation).await?;
         let chat = self.chat_of(&record).await?;
         Ok(distinct(&self.plain_title(conversation, &record, chat.as_ref()).await?, &record))
     }
 
     /// A conversation, as a list shows it to them.
     pub async fn summarize(&self, conversation: &Conversation) -> Result<ConversationSummary, Error> {
-        let record = conversation.record().await?;
+        let record = record_as_listed(conversation).await?;
         let chat = self.chat_of(&record).await?;
         let title = self.plain_title(conversation, &record, chat.as_ref()).await?;
         let newest = conversation.entries(EntryRange::ALL.last(1)).await?.pop();
@@ -118,6 +118,17 @@ impl User {
         let input = opening.iter().find(|entry| entry.kind == kind::USER);
         Ok(input.map(|input| start_of(&input.text(), TITLE_LENGTH)).unwrap_or_default())
     }
+}
+
+/// Its record, with the name of the conversation that it stands for.
+async fn record_as_listed(conversation: &Conversation) -> Result<ConversationRecord, Error> {
+    let mut record = ConversationRecord::clone(&*conversation.record().await?);
+    if record.fork.is_some()
+        && let Some(original) = conversation.stands_for().await?
+    {
+        record.name.clone_from(&original.record().await?.name);
+    }
+    Ok(record)
 }
 
 /// A fork without a name has its parent's first input. What tells it apart goes first, where it is not cut off.

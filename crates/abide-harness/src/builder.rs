@@ -22,7 +22,7 @@ use futures_util::future::BoxFuture;
 use crate::{
     extension::{AsyncCallback, Extension, QuestionTask, Respond},
     handles::{Conversation, Harness, Parts, SharingHooks},
-    operations::{Archive, DormancyTests, Erasing, ErasureHooks, admit_erasures},
+    operations::{Archive, DormancyTests, Erasing, ErasureHooks, Handover, HandoverHooks, Retract, admit_erasures},
     registry::Installed,
 };
 
@@ -43,6 +43,7 @@ pub struct HarnessBuilder {
     sandboxing: Sandboxing,
     erasure_hooks: ErasureHooks,
     sharing_hooks: SharingHooks,
+    handover_hooks: HandoverHooks,
     dormancy_tests: DormancyTests,
     subscribers: Subscribers,
     tracing: Tracing,
@@ -81,6 +82,7 @@ impl HarnessBuilder {
             sandboxing: Sandboxing::default(),
             erasure_hooks: ErasureHooks::default(),
             sharing_hooks: SharingHooks::default(),
+            handover_hooks: HandoverHooks::default(),
             dormancy_tests: DormancyTests::default(),
             subscribers: Subscribers::default(),
             tracing: Tracing::default(),
@@ -178,6 +180,16 @@ impl HarnessBuilder {
         hook: impl FnOnce(Conversation) -> F + Clone + Send + Sync + 'static,
     ) -> Self {
         self.sharing_hooks.0.push(callback(|(), conversation| hook(conversation)));
+        self
+    }
+
+    /// Has `hook` called with a conversation that is [left for a later version](Conversation::hand_over), to move or
+    /// end its standing tasks.
+    pub fn on_handover<F: Future<Output = Result<()>> + Send + 'static>(
+        mut self,
+        hook: impl AsyncCallback<Handover, Conversation, F>,
+    ) -> Self {
+        self.handover_hooks.0.push(callback(hook));
         self
     }
 
@@ -299,6 +311,8 @@ impl HarnessBuilder {
                 .task::<QuestionTask>()
                 .request::<Respond>()
                 .request::<Archive>()
+                .request::<Retract>()
+                .service(self.handover_hooks)
                 .expect_resume(self.expects_resume)
                 .service(self.erasure_hooks)
                 .service(self.sharing_hooks)

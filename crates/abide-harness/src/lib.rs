@@ -55,13 +55,13 @@ pub use abide_vocabulary::{Choice, Field, FieldKind, OpenQuestion, Question, Res
 pub use self::{
     builder::HarnessBuilder,
     extension::{
-        Asked, AsyncCallback, Call, Extension, FileChange, FileVersion, FinishedRound, HookCall, Invocation, NestedTx,
-        NotKept, ProposedAnswer, ProposedFile, Section, Tool, ToolView, Toolbox, nested_result,
+        Asked, AsyncCallback, Call, CommonFiles, Extension, FileChange, FileVersion, FinishedRound, HookCall,
+        Invocation, NestedTx, NotKept, ProposedAnswer, ProposedFile, Section, Tool, ToolView, Toolbox, nested_result,
     },
     handles::{AgentTx, Answer, Conversation, Harness, NewConversation, Submission},
     operations::{
-        Attention, By, Cause, Erased, Erasing, Finding, Forks, Hit, Hits, Labelled, Need, Pruned, Retention, Search,
-        UsageQuery, UsageRow, UsageRows, words_of,
+        Attention, By, Cause, Erased, Erasing, Finding, Forks, Handover, Hit, Hits, Labelled, Need, Pruned, Retention,
+        Search, UsageQuery, UsageRow, UsageRows, words_of,
     },
     view::{
         Change, ContextSize, ConversationWatch, DocumentWatch, Event, Events, Listening, Stream, TaskView, TaskWatch,

@@ -102,6 +102,7 @@ pub mod core {
 
 /// Where tools run: the traits behind which a machine's files and shell stand.
 pub mod environment {
+    pub use abide_harness::CommonFiles;
     pub use abide_harness::environment::{
         Attachments, Environment, Environments, Exit, Finished, Found, Interrupted, LOCAL, Mask, Match, Metadata,
         Search, Secret, Site,
@@ -113,8 +114,8 @@ pub mod environment {
 /// What the hooks of an [`Extension`] are given, and what they can say.
 pub mod hooks {
     pub use abide_harness::{
-        AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Erasing, FinishedCall, FinishedRound, HookCall, News,
-        Notice, PlannedCompaction, ProposedAnswer, ToolUse, Trigger, Verdict,
+        AfterAnswer, AsyncCallback, BeforeCompaction, BeforeTool, Erasing, FinishedCall, FinishedRound, Handover,
+        HookCall, News, Notice, PlannedCompaction, ProposedAnswer, ToolUse, Trigger, Verdict,
     };
 }
 

@@ -4,6 +4,7 @@
 //! `end_run`, so a conversation is never busy without a live task.
 
 mod answer;
+mod backlog;
 mod draft;
 mod overflow;
 mod prepare;

@@ -38,8 +38,8 @@ pub(super) enum Advice {
 
 impl Repeats {
     /// Notes the end of a round. One in which a call waited starts the count afresh.
-    pub(super) fn after_round<'a>(&mut self, mut calls: impl Iterator<Item = &'a TaskRecord>) {
-        if calls.any(|call| time_taken(call) >= WAITING) {
+    pub(super) fn after_round(&mut self, has_waited: bool) {
+        if has_waited {
             *self = Self::default();
         } else {
             self.is_due = true;
@@ -71,13 +71,13 @@ impl Repeats {
     }
 }
 
-/// From when its tool first ran, so without any wait for approval.
-fn time_taken(call: &TaskRecord) -> Duration {
+/// Its time counts from when its tool first ran, so without any wait for approval.
+pub(super) fn has_waited(call: &TaskRecord) -> bool {
     let first = call.trail.iter().find(|phase| phase.name == "execute");
     let last = call.trail.last();
     let span =
         first.zip(last).map(|(first, last)| last.at.since(first.at) + Duration::from_millis(last.ms.unwrap_or(0)));
-    span.unwrap_or_default()
+    span.is_some_and(|span| span >= WAITING)
 }
 
 /// Of the last reply's calls and their results. Ids, prose and the order of keys differ without meaning anything.

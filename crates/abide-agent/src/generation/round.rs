@@ -6,13 +6,17 @@ use abide_core::{EntryId, Error, Failure, Outcome, Result, Step, TaskContext, Ta
 use abide_vocabulary::{CallError, Message, Prompt, Reply, Stop, ToolCall, ToolUse};
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, Hearing, Run, fail};
+use super::{
+    Generation, Hearing, Run,
+    backlog::{Backlog, Waiting},
+    fail, repeats,
+};
 use crate::{
     inbox::{OptionalInputs, TypedInput, Write, has_held_up_input},
     news::{self, News},
     notes::Note,
     scene::Scene,
-    tool::{Ending, LateCall, Lineup, Standing, ToolTask, call_of, twins, waiting_for_a_person},
+    tool::{Ending, LOOKAHEAD, LateCall, Lineup, Standing, ToolTask, call_of, twins, waiting_for_a_person},
 };
 
 /// A run fails when the output limit has cut the calls of this many replies in a row.
@@ -27,9 +31,45 @@ pub(crate) struct Round {
     /// How many calls may run at once.
     width: usize,
     #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
-    unstarted: VecDeque<(ToolCall, Standing)>,
-    /// In the order in which they started.
+    unstarted: VecDeque<Waiting>,
+    /// The calls behind those. It is empty if they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    backlog: Backlog,
+    /// Those that are not counted in `ended` yet, in the order in which they started.
     started: Vec<TaskRef<ToolTask>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    ended: Ended,
+}
+
+/// What the calls that have ended mean for the run.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Ended {
+    /// Whether any has not asked to end the run.
+    goes_on: bool,
+    has_waited: bool,
+    last_word: Option<EntryId>,
+    /// The last that has asked for a handoff.
+    handoff: Option<TaskId>,
+}
+
+impl Ended {
+    fn count(&mut self, tx: &Tx<'_>, calls: &[TaskRef<ToolTask>]) -> Result<(), Error> {
+        // Asking for all before giving up on one lets them be loaded together.
+        for record in Vec::from_iter(calls.iter().map(|call| tx.task(*call))) {
+            self.has_waited |= record?.is_some_and(|record| repeats::has_waited(record));
+        }
+        for call in calls {
+            let Some(Outcome::Completed(summary)) = tx.outcome(*call)? else {
+                self.goes_on = true;
+                continue;
+            };
+            self.goes_on |= !summary.terminate;
+            self.last_word = self.last_word.max(summary.answer);
+            self.handoff = self.handoff.max(summary.handoff.map(|_| call.id));
+        }
+        Ok(())
+    }
 }
 
 impl Round {
@@ -44,7 +84,8 @@ impl Round {
         let sequential = reply.calls().any(|call| scene.selection.tool(&call.name).is_some_and(|tool| tool.sequential));
         let width = if sequential { 1 } else { scene.parallel_calls() };
         let unstarted = reply.calls().map(|call| (call.clone(), standing(call))).collect();
-        Self { run, reply: None, width, unstarted, started: Vec::new() }
+        let (backlog, started, ended) = Default::default();
+        Self { run, reply: None, width, unstarted, backlog, started, ended }
     }
 
     pub(super) fn begin(mut self, tx: &mut Tx<'_>, reply: EntryId, scene: &Scene) -> Result<Step<Generation>, Error> {
@@ -53,6 +94,7 @@ impl Round {
         if self.unstarted.len() == 1 {
             return self.start(tx, vec![0], Vec::new(), false);
         }
+        self.backlog = Backlog::store(tx, &mut self.unstarted)?;
         let lineup = self.lineup(scene, &[]);
         if lineup.needs_resolving() {
             // That asks the environment, for which the reply need not wait to be stored.
@@ -95,6 +137,7 @@ impl Round {
         // These are judged before the reply's own calls are late, since a reply may make the same call twice.
         let mut behind = Vec::new();
         let room = LateCall::room(tx).saturating_sub(late.len());
+        self.backlog.refill(tx, &mut self.unstarted, usize::MAX)?;
         for (call, standing) in std::mem::take(&mut self.unstarted) {
             let repeated = twins::refusal(tx, scene, &call.tool_use(), false)?;
             match repeated.or_else(|| (behind.len() >= room).then(twins::no_room)) {
@@ -133,36 +176,33 @@ impl Round {
         mut running: Vec<TaskId>,
         holds_up_input: bool,
     ) -> Result<Step<Generation>, Error> {
+        if self.started.len() > running.len() + LOOKAHEAD {
+            let ended = Vec::from_iter(self.started.extract_if(.., |call| !running.contains(&call.id)));
+            self.ended.count(tx, &ended)?;
+        }
         for (taken, position) in ready.into_iter().take(self.width.saturating_sub(running.len())).enumerate() {
             let Some((call, standing)) = self.unstarted.remove(position - taken) else { break };
             let task = self.spawn(tx, call, standing)?;
             self.started.push(task);
             running.push(task.id);
         }
+        self.backlog.refill(tx, &mut self.unstarted, LOOKAHEAD)?;
         let only_ends = self.unstarted.is_empty() && !holds_up_input;
         let wait = if only_ends { Wait::all_settled(running) } else { Wait::any(running) };
         Ok(Step::wait(wait, Generation::Tools(self)))
     }
 
     fn end(self, tx: &mut Tx<'_>, scene: &Scene, has_late_calls: bool) -> Result<Step<Generation>, Error> {
-        let Self { mut run, reply, started, .. } = self;
-        let mut last_word = reply;
-        let mut terminate = !has_late_calls;
-        let mut handoff = None;
-        // Asking for all before giving up on one lets them be loaded together.
-        let calls = Vec::from_iter(started.iter().map(|task| tx.task(*task)));
-        let calls = calls.into_iter().collect::<Result<Vec<_>, _>>()?;
-        run.repeats.after_round(calls.into_iter().flatten().map(|call| &**call));
-        for task in started {
-            let outcome = tx.outcome(task)?;
-            terminate &= matches!(&outcome, Some(Outcome::Completed(summary)) if summary.terminate);
-            if let Some(Outcome::Completed(summary)) = outcome {
-                handoff = summary.handoff.or(handoff);
-                last_word = summary.answer.max(last_word);
-            }
-        }
+        let Self { mut run, reply, started, mut ended, .. } = self;
+        ended.count(tx, &started)?;
+        run.repeats.after_round(ended.has_waited);
+        let terminate = !has_late_calls && !ended.goes_on;
+        let last_word = ended.last_word.max(reply);
 
-        if let Some(note) = handoff {
+        if let Some(call) = ended.handoff
+            && let Some(Outcome::Completed(summary)) = tx.outcome(TaskRef::<ToolTask>::new(call))?
+            && let Some(note) = summary.handoff
+        {
             Write::reset().message(Message::carry_on(&note)).land_now(tx)?;
         }
         // Only the model can give a typed answer.
@@ -178,7 +218,8 @@ impl Round {
     pub(super) async fn abort_unstarted(&self, task: &TaskContext) -> Result<Vec<Ending>, Error> {
         let scene = Scene::of(task).await?;
         let mut endings = Vec::new();
-        for (call, _) in &self.unstarted {
+        let far = task.read(|reader| self.backlog.calls(reader)).await?;
+        for (call, _) in self.unstarted.iter().chain(&far) {
             endings.push(Ending::never_started(call.tool_use()).review(task, &scene).await?);
         }
         Ok(endings)

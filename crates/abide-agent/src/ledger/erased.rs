@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use abide_core::{Address, ConversationId, Document, DocumentScope, Engine, Error, Scope, TreeId, storage::Page};
 use abide_vocabulary::{Day, Usage};
+use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::{Account, bookings::each_living};
@@ -38,26 +39,31 @@ pub(super) async fn kept_total(engine: &Engine, tree: TreeId) -> Result<Usage, E
     Ok(engine.read(TreeId::STORE.root(), |reader| reader.document(doc.clone())).await?.unwrap_or_default().total)
 }
 
-/// Moves a copy of a tree's accounts out of it, once its work has stopped. It can be repeated.
-pub async fn keep_spending(engine: &Engine, tree: TreeId) -> Result<(), Error> {
-    super::chats::note_erasure(engine, tree).await?;
-    let mut days: BTreeMap<Day, Kept> = BTreeMap::new();
-    let keep = |id, account: &Account| {
-        account.day.into_iter().for_each(|day| days.entry(day).or_default().accounts.push((id, account.clone())));
+/// Moves a copy of these trees' accounts out of them, once their work has stopped. It can be repeated.
+pub async fn keep_spending(engine: &Engine, trees: &BTreeSet<TreeId>) -> Result<(), Error> {
+    try_join_all(trees.iter().map(|tree| super::chats::note_erasure(engine, *tree))).await?;
+    let mut days: BTreeMap<(Day, TreeId), Kept> = BTreeMap::new();
+    let mut totals: BTreeMap<TreeId, Usage> = BTreeMap::new();
+    let keep = |id: ConversationId, account: &Account| {
+        let Some(day) = account.day else { return };
+        days.entry((day, id.tree)).or_default().accounts.push((id, account.clone()));
+        let total = totals.entry(id.tree).or_default();
+        account.lines.iter().for_each(|line| *total += line.usage);
     };
-    each_living(engine, Some(&BTreeSet::from([tree])), keep).await?;
+    each_living(engine, Some(trees), keep).await?;
     if days.is_empty() {
         return Ok(());
     }
-    let mut total = Usage::default();
-    days.values().flat_map(|kept| &kept.accounts).flat_map(|(_, it)| &it.lines).for_each(|line| total += line.usage);
     engine
         .commit(TreeId::STORE.root(), |tx| {
             // Asking for all before giving up on one lets them be loaded together.
-            let key = |day| Kept::doc().key(format!("{day} {}", tree.root()));
-            let edits =
-                Vec::from_iter(days.iter().map(|(day, kept)| tx.edit(key(day), |stored| stored.clone_from(kept))));
-            tx.edit(KeptTotal::doc().key(tree.root().to_string()), |kept| kept.total = total)?;
+            let mut edits = Vec::new();
+            for ((day, tree), kept) in &days {
+                edits.push(tx.edit(Kept::doc().key(format!("{day} {}", tree.root())), |it| it.clone_from(kept)));
+            }
+            for (tree, total) in &totals {
+                edits.push(tx.edit(KeptTotal::doc().key(tree.root().to_string()), |kept| kept.total = *total));
+            }
             edits.into_iter().collect()
         })
         .await

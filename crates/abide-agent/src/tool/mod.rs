@@ -15,7 +15,7 @@ mod unknown;
 pub(crate) use self::{
     approval::LaterApproval,
     late::{FirstTurn, LateCall, waiting_for_a_person},
-    order::Lineup,
+    order::{LOOKAHEAD, Lineup},
     result::Ending,
     task::{Standing, ToolTask},
     unknown::{UnknownEffect, UnknownEffects},

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use crate::scene::Scene;
 
 /// How many waiting calls are looked at for one that can go ahead.
-const LOOKAHEAD: usize = 64;
+pub(crate) const LOOKAHEAD: usize = 64;
 
 /// What a round's calls touch.
 pub(crate) struct Lineup {

@@ -68,7 +68,8 @@ impl Destination for Events {
 
 async fn describe(root: &Conversation, notice: Notice) -> Result<Value, Error> {
     let harness = root.harness();
-    let mut data = json!({ "conversation": root.id(), "name": root.record().await?.name });
+    let named = unless_gone(root.original().await?.record().await)?;
+    let mut data = json!({ "conversation": root.id(), "name": named.and_then(|record| record.name.clone()) });
     match notice {
         Notice::RunEnded { inputs, end } => describe_run(root, &inputs, end, &mut data).await?,
         Notice::ApprovalAsked { id, conversation, tool } => {

@@ -119,8 +119,9 @@ async fn rows_of_tree(session: &Session, top: &ConversationSummary) -> Result<Ve
         total += spent;
         rows.push(Row { state: State::of(session, &view).await?, record, view, spent });
     }
-    if let Some(top) = rows.first_mut() {
-        top.spent = total;
+    if let Some(row) = rows.first_mut() {
+        row.spent = total;
+        row.record.name.clone_from(&top.name);
     }
     Ok(rows)
 }

@@ -2,14 +2,19 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures_util::future::try_join;
+use futures_util::future::{try_join, try_join_all};
 
-use super::Engine;
+use super::{
+    Engine,
+    ancestry::{self, Segment},
+};
 use crate::{
     Address, ConversationId, Doc, Document, Entry, EntryId, Error, Fork, ForkPoint, ForkPolicy, Head,
     document::Slot,
     storage::{EntryQuery, Found, Key, Load, Order, Refresh},
 };
+
+const SEGMENTS_AT_ONCE: usize = 30;
 
 /// Which of a conversation's entries to read, inherited ones included.
 #[derive(Clone, Copy, Debug)]
@@ -92,48 +97,53 @@ impl Engine {
             return Ok(recent.split_off(recent.len() - range.limit));
         }
 
-        let mut segments = self.segments(conversation, recent_from, fork, range.from).await?;
+        let own = recent_from.checked_sub(1).map(|through| (conversation, through));
+        let mut inherited = fork.as_ref().map(ancestry::segment_of);
         let mut found = Vec::new();
-        match range.order {
-            Order::NewestFirst => found.extend(recent.drain(..).rev()),
-            Order::OldestFirst => segments.reverse(),
+        if range.order == Order::OldestFirst {
+            let mut segments = self.ancestry(inherited, range.from).await?;
+            segments.reverse();
+            self.read_segments(segments.into_iter().chain(own), range, &mut found).await?;
+            found.extend(recent.into_iter().take(range.limit - found.len()));
+            return Ok(found);
         }
-        for (conversation, through) in segments {
-            let EntryRange { from, heads_only, order, .. } = range;
-            let through = through.min(range.through);
-            let limit = range.limit - found.len();
-            if limit > 0 && from <= through {
-                let query = EntryQuery { conversation, from, through, heads_only, order, limit };
-                found.extend(self.fetch(|storage| storage.entries(query)).await?.into_iter().map(Arc::new));
-            }
+
+        found.extend(recent.into_iter().rev());
+        self.read_segments(own, range, &mut found).await?;
+        while let Some(segment) = inherited.filter(|(_, through)| *through >= range.from && found.len() < range.limit) {
+            self.read_segments([segment], range, &mut found).await?;
+            inherited = self.segment_before(segment.0).await?;
         }
-        found.extend(recent.into_iter().take(range.limit - found.len()));
-        if range.order == Order::NewestFirst {
-            found.reverse();
-        }
+        found.reverse();
         Ok(found)
     }
 
-    /// The conversations that wrote a line's stored entries, newest first, each with the last number seen of it.
-    async fn segments(
+    /// Adds their entries in the range to `found`, up to its limit.
+    async fn read_segments(
         &self,
-        conversation: ConversationId,
-        recent_from: u64,
-        mut fork: Option<Fork>,
-        from: u64,
-    ) -> Result<Vec<(ConversationId, u64)>, Error> {
-        let mut segments = Vec::from_iter(recent_from.checked_sub(1).map(|through| (conversation, through)));
-        while let Some(Fork { source, at, .. }) = fork.filter(|fork| fork.at.number >= from) {
-            segments.push((source, at.number));
-            fork = match self.find(source, vec![Key::Conversation(source)]).await?.pop().flatten() {
-                Some(Found::Conversation(stored)) => stored.record.fork,
-                _ => return Err(Error::NotFound(format!("conversation {source}, from which entries are inherited"))),
-            };
+        segments: impl IntoIterator<Item = Segment>,
+        range: EntryRange,
+        found: &mut Vec<Arc<Entry>>,
+    ) -> Result<(), Error> {
+        let EntryRange { from, heads_only, order, .. } = range;
+        let segments = segments.into_iter().map(|(conversation, through)| (conversation, through.min(range.through)));
+        let segments = Vec::from_iter(segments.filter(|(_, through)| from <= *through));
+        // Under a limit, each answer decides how much to ask for next.
+        for segments in segments.chunks(if range.limit == usize::MAX { SEGMENTS_AT_ONCE } else { 1 }) {
+            let limit = range.limit - found.len();
+            if limit == 0 {
+                break;
+            }
+            let read = segments.iter().map(|&(conversation, through)| {
+                let query = EntryQuery { conversation, from, through, heads_only, order, limit };
+                self.fetch(move |storage| storage.entries(query))
+            });
+            found.extend(try_join_all(Vec::from_iter(read)).await?.into_iter().flatten().map(Arc::new));
         }
-        Ok(segments)
+        Ok(())
     }
 
-    async fn find(&self, conversation: ConversationId, keys: Vec<Key>) -> Result<Vec<Option<Found>>, Error> {
+    pub(super) async fn find(&self, conversation: ConversationId, keys: Vec<Key>) -> Result<Vec<Option<Found>>, Error> {
         let load = Load { tree: conversation.tree, refresh: Refresh::Never, keys };
         Ok(self.fetch(|storage| storage.load(load.clone())).await?.found)
     }

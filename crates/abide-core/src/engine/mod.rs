@@ -1,6 +1,7 @@
 //! The engine: trees in memory, the writer that flushes them, and the steps that run in them.
 
 mod access;
+mod ancestry;
 mod builder;
 mod catalog;
 mod close;

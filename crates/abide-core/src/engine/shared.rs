@@ -40,6 +40,7 @@ pub(crate) struct Shared {
     pub(super) grace: Duration,
     pub(super) runtime: Handle,
     pub(super) residents: Residents,
+    pub(super) ancestry: super::ancestry::Ancestry,
     pub(super) queue: Queue,
     pub(super) poller: Poller,
     pub(super) meters: Meters,
@@ -76,6 +77,7 @@ impl Shared {
         Self {
             lease: Mutex::new(builder.storage.lease()),
             storage: builder.storage,
+            ancestry: super::ancestry::Ancestry::default(),
             clock: builder.clock,
             requests: builder.requests,
             poll_interval: builder.poll_interval,

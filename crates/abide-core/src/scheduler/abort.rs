@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ConversationId, Error, TaskId, TaskRecord, TaskState, Tx, tree::AfterFlush, tx::Action};
+use crate::{ConversationId, EntryId, Error, TaskId, TaskRecord, TaskState, Tx, tree::AfterFlush, tx::Action};
 
 /// How to abort a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +54,15 @@ impl Tx<'_> {
     pub fn abort_tree(&mut self) -> Result<Vec<TaskId>, Error> {
         let topmost = self.live_tasks_of_tree().filter(|task| task.owner.is_none());
         self.abort_from(topmost.map(|task| task.id.number).collect())
+    }
+
+    /// Withdraws the conversation's queued inputs, and aborts the work that it has begun since this entry, in the
+    /// background too. Standing tasks stay.
+    pub fn abort_since(&mut self, entry: EntryId) -> Result<(), Error> {
+        self.withdraw_queued(self.conversation.number, None)?;
+        let own = self.records.tasks.in_conversation(self.conversation.number);
+        let begun = own.filter(|task| task.id.number > entry.number && !self.is_standing(task));
+        self.abort_nodes(begun.map(|task| task.id.number).collect())
     }
 
     fn is_standing(&self, task: &TaskRecord) -> bool {

@@ -1,6 +1,9 @@
 //! What extension code can reach.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use abide_agent::{
     cause,
@@ -128,6 +131,15 @@ impl Invocation {
         self.scene.environment().await
     }
 
+    /// What tells its files from others, if they are [common](abide_vocabulary::environment::Environments::is_common) to
+    /// all who work there.
+    pub fn common_files(&self) -> Option<CommonFiles> {
+        let Place { environment, cwd, shared: false, sandbox: None } = self.conversation_place() else { return None };
+        let environments = self.harness().agent().environments.as_ref()?;
+        let key = || CommonFiles(Arc::as_ptr(environments).addr(), environment.clone(), cwd.clone());
+        environments.is_common(environment.as_deref()).then(key)
+    }
+
     /// Makes a commit in the conversation. See [`Conversation::commit`].
     pub async fn commit<T: Send>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T, Error> + Send) -> Result<T, Error> {
         self.conversation.commit(body).await
@@ -149,3 +161,7 @@ impl Invocation {
         self.conversation.read(|reader| reader.recall(key)).await
     }
 }
+
+/// One directory of one environment of one harness. Conversations whose are equal see the same files.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CommonFiles(usize, Option<String>, Option<PathBuf>);

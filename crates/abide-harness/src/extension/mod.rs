@@ -29,7 +29,7 @@ pub use self::{
     file_change::{FileChange, FileVersion, NotKept},
     hook_call::HookCall,
     hook_task::{FinishedRound, ProposedAnswer},
-    invocation::Invocation,
+    invocation::{CommonFiles, Invocation},
     nested::{NestedTx, nested_result},
     preview::ProposedFile,
     question::Asked,

@@ -9,11 +9,13 @@ mod erasure;
 mod search;
 mod upkeep;
 mod usage;
+mod versions;
 
 pub(crate) use self::{
     archive::Archive,
     dormancy::DormancyTests,
     erasure::{ErasureHooks, admit_erasures},
+    versions::{HandoverHooks, Retract},
 };
 pub use self::{
     attention::{Attention, Need},
@@ -21,4 +23,5 @@ pub use self::{
     erasure::{Erased, Erasing, Forks, Labelled, Pruned, Retention},
     search::{Hit, Hits, Search, words_of},
     usage::{By, UsageQuery, UsageRow, UsageRows},
+    versions::Handover,
 };

@@ -66,7 +66,8 @@ impl Tokens {
     }
 
     pub(super) async fn root(&self, conversation: &str) -> Result<ConversationId, Error> {
-        let id = Application::builder(&self.0).build().operator().require(conversation).await?.id();
+        let found = Application::builder(&self.0).build().operator().find_holder(conversation).await?;
+        let id = found.ok_or_else(|| Error::NotFound(format!("conversation {conversation:?}")))?.id();
         let root = id.tree.root();
         if id != root {
             return Err(Error::invalid(format!("{id} is a subagent; name its top-level conversation, {root}")));

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::conversations::find_or_create;
 use crate::{
     access::Caller,
-    chat::{Answer, Chat, Position, Terms, decisions, history, input_id_of, submit_of},
+    chat::{Answer, Chat, Terms, decisions, history, input_id_of, submit_of},
     http::{App, Documented, Json, Operation, Path, Refusal, Result, Route},
     input::Checked,
     wire::{ChatHistory, ChatMessage, ChatRequest, Create, Done, Role},
@@ -27,7 +27,7 @@ pub(super) fn routes() -> Vec<Route> {
 async fn send(app: App, caller: Caller, headers: HeaderMap, Json(request): Json<ChatRequest>) -> Result<Answer> {
     match request.message.as_ref().or(request.messages.last()) {
         Some(message) if message.role == "user" => ask(&app, caller, &headers, &request, message).await,
-        Some(message) if message.role == "assistant" => decide(&app, caller, &request.id, message).await,
+        Some(message) if message.role == "assistant" => decide(&app, &caller, &request, message).await,
         _ => Err(Refusal::invalid("the last message must be a user's, or an assistant's with answers to approvals")),
     }
 }
@@ -42,72 +42,72 @@ async fn ask(
     let seat = app.feeds.seat()?;
     let terms = Terms::new(&caller, request, message)?;
     let input = Checked::of(app, &caller, headers, submit_of(request, message)?).await?.with_data(terms.as_data());
-    let create = Create {
-        name: Some(request.id.clone()),
-        settings: request.settings.clone(),
-        shared: request.author.is_some(),
-        ..Create::default()
+    let mut chat = match Chat::find(app, &caller, &request.id).await? {
+        Some(chat) => chat,
+        None => start(app, &caller, request).await?,
     };
-    let first = find_or_create(app, &caller, &create).await?;
-    if create.shared {
-        first.share().await?;
-    }
-    let mut chat = Chat::of(app, caller.refreshed(app).await?, first).await?;
     chat.caller.check_may_act_in(&chat.conversation).await?;
+    if request.author.is_some() {
+        chat.share().await?;
+    }
 
+    let author = request.author.as_ref().unwrap_or(&caller.name);
     let is_redone =
         request.trigger.as_deref() == Some("regenerate-message") || request.message_id.as_ref() == Some(&message.id);
     let previous = request.messages.iter().rfind(|other| other.role == "user" && other.id != message.id);
     let repeated = chat.input(&message.id).await?.map(|input| input.id);
-    let back_to = match chat.position_of(&message.id, previous.map(|previous| &*previous.id), is_redone).await? {
-        Position::Known(_) if !is_redone && repeated.is_none() => {
+    match chat.known(&message.id, previous.map(|previous| &*previous.id), is_redone).await? {
+        Some(known) if is_redone => chat.go_back(app, known, terms.is_guests.then_some(author)).await?,
+        Some(_) if repeated.is_none() => {
             return Err(Refusal::conflict("request_conflict", "this message was answered before the chat was forked"));
         }
-        Position::Known(entry) => is_redone.then_some(entry),
-        Position::InPlaceOf(entry) => repeated.is_none().then_some(entry),
-        Position::Next => None,
-    };
-    match back_to {
-        Some(entry) => {
-            stop_latest(&chat).await?;
-            chat.go_back(app, entry).await?;
-        }
-        None => app.readers.stop_deserted(&chat, request.author.as_ref().unwrap_or(&caller.name), repeated).await?,
+        _ => app.readers.stop_deserted(&chat, author, repeated).await?,
     }
     let submitted = input.submit(&chat.caller, &chat.conversation).await?;
     let record = app.harness.submission(submitted).record().await?;
     Ok(Answer::to(app, chat, &record, seat).held_by_page(!request.keep_running))
 }
 
-async fn decide(app: &App, caller: Caller, id: &str, answer: &ChatMessage) -> Result<Answer> {
+async fn start(app: &App, caller: &Caller, request: &ChatRequest) -> Result<Chat> {
+    let create = Create {
+        name: Some(request.id.clone()),
+        settings: request.settings.clone(),
+        shared: request.author.is_some(),
+        ..Create::default()
+    };
+    let first = find_or_create(app, caller, &create).await?;
+    Chat::of(app, caller.refreshed(app).await?, first).await
+}
+
+async fn decide(app: &App, caller: &Caller, request: &ChatRequest, answer: &ChatMessage) -> Result<Answer> {
     let seat = app.feeds.seat()?;
-    let first = caller.require(id).await?;
-    let chat = Chat::of(app, caller, first).await?;
-    chat.caller.check_may_act_in(&chat.conversation).await?;
+    let chat = to_act_in(app, caller, &request.id).await?;
     let input =
         chat.input(input_id_of(answer)?).await?.ok_or_else(|| Refusal::not_found("such answer in this chat"))?;
+    if request.author.is_some() && request.author != input.author {
+        return Err(Refusal::forbidden("that answer is to someone else's message"));
+    }
     let decided = decisions(answer);
     if decided.is_empty() {
         return Err(Refusal::invalid("the last message is an assistant's, and answers no approval"));
     }
-    Answer::to(app, chat, &input, seat).go_on(&answer.parts, decided).await
+    Answer::to(app, chat, &input, seat).go_on(&answer.parts, decided, &Terms::new(caller, request, answer)?).await
+}
+
+async fn to_act_in(app: &App, caller: &Caller, id: &str) -> Result<Chat> {
+    let chat = Chat::find(app, caller, id).await?.ok_or_else(|| Refusal::not_found("such chat"))?;
+    chat.caller.check_may_act_in(&chat.conversation).await?;
+    Ok(chat)
 }
 
 /// A chat that has had no message is empty, and not missing, since a page asks before its first.
-async fn find(app: &App, caller: Caller, id: &str) -> Result<Option<Chat>> {
-    match caller.find(id).await? {
-        Some(first) => Chat::of(app, caller, first).await.map(Some),
-        None => Ok(None),
-    }
-}
-
 async fn messages(app: App, caller: Caller, Path(id): Path<String>) -> Result<Json<ChatHistory>> {
-    let Some(chat) = find(&app, caller, &id).await? else { return Ok(Json(ChatHistory::default())) };
+    let Some(chat) = Chat::find(&app, &caller, &id).await? else { return Ok(Json(ChatHistory::default())) };
     Ok(Json(ChatHistory { conversation: Some(chat.conversation.id()), messages: history(&chat).await? }))
 }
 
 async fn resume(app: App, caller: Caller, Path(id): Path<String>) -> Result<Resumed> {
-    let Some(mut chat) = find(&app, caller, &id).await? else { return Ok(Resumed(None)) };
+    let Some(mut chat) = Chat::find(&app, &caller, &id).await? else { return Ok(Resumed(None)) };
     let Some(input) = chat.latest_input().await? else { return Ok(Resumed(None)) };
     if !app.readers.may_have_missed(&chat, &input).await? {
         return Ok(Resumed(None));
@@ -120,18 +120,9 @@ async fn resume(app: App, caller: Caller, Path(id): Path<String>) -> Result<Resu
 }
 
 async fn stop(app: App, caller: Caller, Path(id): Path<String>) -> Result<Json<Done>> {
-    let first = caller.require(&id).await?;
-    let chat = Chat::of(&app, caller, first).await?;
-    chat.caller.check_may_act_in(&chat.conversation).await?;
-    chat.caller.wait_for(&app, stop_latest(&chat)).await??;
+    let chat = to_act_in(&app, &caller, &id).await?;
+    chat.caller.wait_for(&app, chat.stop_latest()).await??;
     Ok(Json(Done {}))
-}
-
-async fn stop_latest(chat: &Chat) -> Result<()> {
-    match chat.latest_input().await?.filter(|input| !input.state.is_settled()) {
-        Some(input) => chat.stop(input.id).await,
-        None => Ok(()),
-    }
 }
 
 impl Documented for Answer {

@@ -49,13 +49,14 @@ pub(crate) struct Answer {
 impl Answer {
     /// The whole answer to an input, from its start.
     pub(crate) fn to(app: &App, chat: Chat, input: &SubmissionRecord, seat: OwnedSemaphorePermit) -> Self {
+        let chunks = Chunks::new(chat.is_shared);
         let mut answer = Self {
             reader: Reader::join(app, &chat, input.id, seat),
             watch: chat.conversation.watch(),
             app: app.clone(),
             chat,
             input: input.id,
-            chunks: Chunks::default(),
+            chunks,
             progress: None,
             known_through: 0,
             failed: None,
@@ -74,9 +75,15 @@ impl Answer {
     }
 
     /// Makes a page's decisions, and goes on after the parts that it has. A stream breaks off only at calls, so the last
-    /// reply that it has is the last of whose calls it knows.
-    pub(crate) async fn go_on(mut self, parts: &[serde_json::Value], decided: Vec<Decided>) -> Result<Self> {
-        self.chunks = Chunks::after(parts);
+    /// reply that it has is the last of whose calls it knows. The terms that came with the input must allow each
+    /// decision, and so must those that it is `sent_with`.
+    pub(crate) async fn go_on(
+        mut self,
+        parts: &[serde_json::Value],
+        decided: Vec<Decided>,
+        sent_with: &Terms,
+    ) -> Result<Self> {
+        self.chunks = Chunks::new(self.chat.is_shared).after(parts);
         self.chunks.send(&json!({ "type": "start" }));
         let record = self.record().await?;
         let terms = self.chat.terms_of(&record).await?;
@@ -98,7 +105,9 @@ impl Answer {
             let is_apart = part == approval;
             let mut outcome = Err("It no longer waited for approval.".to_owned());
             if let Some(approval) = waiting.iter().find(|waiting| waiting.id.to_string() == approval) {
-                if !terms.lets_decide(&self.chat.caller, approval) {
+                // Once its run has ended, what waits is a later message's.
+                let is_theirs = !record.state.is_settled() || !(terms.is_guests || sent_with.is_guests);
+                if !is_theirs || ![&terms, sent_with].iter().all(|it| it.lets_decide(&self.chat.caller, approval)) {
                     return Err(Refusal::forbidden("only an operator can decide on this call"));
                 }
                 let decision = Decision { by: record.author.clone().unwrap_or_default(), ..decision };

@@ -1,9 +1,9 @@
 //! Which conversation a chat goes on in.
 //!
-//! Going back to an earlier message makes a fork. The name stays with the first conversation, whose limits a shared chat's
-//! forks follow, and whose erasure takes them along. Each token has its own latest fork, so nobody moves another's page.
+//! Going back to an earlier message makes a fork. If the chat is the caller's, that stands for it from then on. Anyone
+//! else gets a version of their own, and moves nobody's page.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use abide_harness::{
     Abort, AgentTx, Conversation, ConversationId, Doc, Document, DocumentScope, Entry, EntryId, EntryRange, Error,
@@ -12,10 +12,7 @@ use abide_harness::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
-    Terms,
-    message::{message_id, own_message_id},
-};
+use super::{Terms, message::message_id};
 use crate::{
     access::Caller,
     api::conversations::kept_by,
@@ -47,29 +44,49 @@ pub(crate) struct Chat {
     first: ConversationId,
     pub(crate) conversation: Conversation,
     pub(super) resumptions: u64,
+    /// Whether guests may read the page.
+    pub(super) is_shared: bool,
 }
 
-/// Where a page's message stands in the conversation.
-pub(crate) enum Position {
-    Next,
-    /// It has arrived before, as this entry.
-    Known(EntryId),
-    /// It is new, and the page has dropped this entry and all that follows it.
-    InPlaceOf(EntryId),
+/// A message that has arrived before.
+pub(crate) struct Known {
+    pub(crate) entry: EntryId,
+    /// Who wrote it, and the messages since.
+    pub(crate) authors: BTreeSet<Option<String>>,
 }
 
 impl Chat {
-    pub(crate) async fn of(app: &App, caller: Caller, first: Conversation) -> Result<Self> {
-        let mut chat = Self { caller, first: first.id(), conversation: first, resumptions: 0 };
+    /// A page keeps its id when its chat is renamed.
+    pub(crate) async fn find(app: &App, caller: &Caller, id: &str) -> Result<Option<Self>> {
+        if let Some(found) = caller.find_holder(id).await? {
+            return Self::of(app, caller.clone(), found).await.map(Some);
+        }
+        let Some(renamed) = caller.find_renamed(id).await? else { return Ok(None) };
+        let chat = Self::of(app, caller.clone(), renamed).await?;
+        Ok(chat.latest_input().await?.map(|_| chat))
+    }
+
+    pub(crate) async fn of(app: &App, caller: Caller, found: Conversation) -> Result<Self> {
+        let first = found.stands_for().await?.filter(|first| caller.sees(first.id().tree)).unwrap_or(found);
+        let latest = first.latest_version().await?.map(|latest| latest.id());
+        let mut chat = Self { caller, first: first.id(), conversation: first, resumptions: 0, is_shared: false };
         let bookmark = app.harness.document(chat.bookmark()).await?.unwrap_or_default();
         chat.resumptions = bookmark.resumptions;
-        if let Some(fork) = bookmark.fork
-            && let Some(fork) = chat.caller.find(&fork.to_string()).await?
-        {
-            chat.conversation = fork;
+        // The newest that they see. The ids of trees are in the order of their making.
+        for version in BTreeSet::from_iter(latest.into_iter().chain(bookmark.fork)) {
+            chat.conversation = chat.caller.find(&version.to_string()).await?.unwrap_or(chat.conversation);
         }
+        chat.is_shared = chat.conversation.sharing().await?.is_some();
         chat.caller.watch_over(chat.first.tree);
         Ok(chat)
+    }
+
+    /// Makes it shared, before a guest's text reaches it.
+    pub(crate) async fn share(&mut self) -> Result<()> {
+        self.conversation.harness().conversation_by_id(self.first).share().await?;
+        self.conversation.share().await?;
+        self.is_shared = true;
+        Ok(())
     }
 
     fn bookmark(&self) -> Doc<Bookmark> {
@@ -115,34 +132,43 @@ impl Chat {
         Ok(Terms::of(&self.conversation.entry(entry).await?))
     }
 
-    /// Finds a message, looking back as far as the user's message before it. Without that, only one that is `redone` is
-    /// looked for.
-    pub(crate) async fn position_of(&self, message: &str, previous: Option<&str>, is_redone: bool) -> Result<Position> {
-        let mut dropped = None;
+    /// Finds a message, looking back as far as the user's message before it. Without that, only one that `is_redone` is
+    /// looked for. What a page lacks stays, since it may only have been loaded earlier.
+    pub(crate) async fn known(&self, message: &str, previous: Option<&str>, is_redone: bool) -> Result<Option<Known>> {
+        let mut authors = BTreeSet::new();
         let mut before = None;
         while previous.is_some() || is_redone {
             let entries = self.conversation.entries(EntryRange::ALL.before(before).last(PAGE)).await?;
             let Some(oldest) = entries.first() else { break };
             before = Some(oldest.id);
             for entry in entries.iter().rev() {
-                match message_id(&self.caller, entry) {
-                    _ if is_fresh_start(entry) => return Ok(Position::Next),
-                    Some(id) if id == message => return Ok(Position::Known(entry.id)),
-                    Some(id) if Some(&*id) == previous => {
-                        return Ok(dropped.map_or(Position::Next, Position::InPlaceOf));
-                    }
-                    _ if own_message_id(&self.caller, entry).is_some() => dropped = Some(entry.id),
-                    _ => {}
+                let id = message_id(&self.caller, entry);
+                if is_fresh_start(entry) || (id.is_some() && id.as_deref() == previous) {
+                    return Ok(None);
+                }
+                authors.extend(id.as_ref().map(|_| entry.author.clone()));
+                if id.as_deref() == Some(message) {
+                    return Ok(Some(Known { entry: entry.id, authors }));
                 }
             }
         }
-        Ok(Position::Next)
+        Ok(None)
     }
 
-    /// Goes on in a fork that ends just before this entry.
-    pub(crate) async fn go_back(&mut self, app: &App, entry: EntryId) -> Result<()> {
-        let mut new = self.caller.new_fork(&self.conversation, None).await?.version_of(self.first);
-        if self.conversation.sharing().await?.is_some() {
+    /// Goes on in a fork that ends just before a message. A guest cannot take back what others have written.
+    pub(crate) async fn go_back(&mut self, app: &App, known: Known, guest: Option<&str>) -> Result<()> {
+        let Known { entry, authors } = known;
+        let is_for_all = self.caller.may_supersede(&app.harness.conversation_by_id(self.first)).await?;
+        if is_for_all && guest.is_some_and(|guest| authors.iter().any(|author| author.as_deref() != Some(guest))) {
+            return Err(Refusal::conflict(
+                "changed",
+                "others have written since, so this message cannot be taken back",
+            ));
+        }
+        self.stop_latest().await?;
+        let new = self.caller.new_fork(&self.conversation, None).await?;
+        let mut new = if is_for_all { new.latest_version_of(self.first) } else { new.version_of(self.first) };
+        if self.is_shared {
             new = new.dependant_of(self.first);
         }
         let earlier = self.conversation.entries(EntryRange::ALL.before(entry).last(1)).await?.pop();
@@ -157,11 +183,19 @@ impl Chat {
         });
         let fork = self.conversation.fork(earlier.map_or(entry, |earlier| earlier.id), new).await?;
         let left = std::mem::replace(&mut self.conversation, fork);
-        if left.id() != self.first {
-            left.set_archived(true).await?;
+        let is_their_own = left.id() != self.first && left.stands_for().await?.is_none();
+        if is_for_all || is_their_own {
+            left.hand_over(&self.conversation, entry).await?;
         }
         self.caller = self.caller.refreshed(app).await?;
         Ok(())
+    }
+
+    pub(crate) async fn stop_latest(&self) -> Result<()> {
+        match self.latest_input().await?.filter(|input| !input.state.is_settled()) {
+            Some(input) => self.stop(input.id).await,
+            None => Ok(()),
+        }
     }
 
     /// Withdraws an input, or aborts its run. Other people's inputs stay.

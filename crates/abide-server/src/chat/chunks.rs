@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 /// The chunks of one message, and what the page has of it.
 #[derive(Default)]
 pub(super) struct Chunks {
+    is_for_guests: bool,
     ready: String,
     is_in_step: bool,
     reasoning: Growing,
@@ -42,9 +43,13 @@ impl Sort {
 }
 
 impl Chunks {
+    pub(super) fn new(is_for_guests: bool) -> Self {
+        Self { is_for_guests, ..Self::default() }
+    }
+
     /// For a page that has these parts already.
-    pub(super) fn after(parts: &[Value]) -> Self {
-        let mut chunks = Self::default();
+    pub(super) fn after(self, parts: &[Value]) -> Self {
+        let mut chunks = self;
         for part in parts {
             let Some(id) = part["toolCallId"].as_str() else { continue };
             chunks.announced.insert(id.into());
@@ -120,7 +125,7 @@ impl Chunks {
     pub(super) fn result(&mut self, entry: &Entry) {
         let Some(result) = entry.result() else { return };
         self.announce(&result.call);
-        self.end_call(&result.call, outcome_of(entry));
+        self.end_call(&result.call, outcome_of(entry, self.is_for_guests));
     }
 
     pub(super) fn end_call(&mut self, id: &str, outcome: Result<Value, String>) {
@@ -206,11 +211,14 @@ pub(super) fn reasoning_of(reply: &Reply) -> String {
     texts.collect()
 }
 
-/// What a page shows of the result that an entry holds: its value if it has one, and otherwise its text.
-pub(super) fn outcome_of(entry: &Entry) -> Result<Value, String> {
+/// What a page shows of the result that an entry holds: its value if it has one, and otherwise its text. Guests are
+/// not told why a call failed, since that may quote a provider or name the server's paths.
+pub(super) fn outcome_of(entry: &Entry, is_for_guests: bool) -> Result<Value, String> {
     match entry.result().and_then(|result| result.error) {
         None => Ok(entry.tool_value().cloned().unwrap_or_else(|| entry.text().into())),
         Some(CallError::Pending) => Ok("It waits for a person.".into()),
+        Some(CallError::Blocked) if is_for_guests => Err("It was not allowed.".into()),
+        Some(_) if is_for_guests => Err("It failed.".into()),
         Some(_) => Err(entry.text()),
     }
 }

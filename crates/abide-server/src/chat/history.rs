@@ -31,7 +31,7 @@ pub(crate) async fn history(chat: &Chat) -> Result<Vec<ChatMessage>> {
     for entry in entries[start..].iter().rev() {
         let id = message_id(&chat.caller, entry);
         if let Some(reply) = entry.reply().filter(|reply| reply.is_sent() || steps.is_empty()) {
-            steps.push(step_of(reply, &std::mem::take(&mut results)));
+            steps.push(step_of(reply, &std::mem::take(&mut results), chat.is_shared));
         } else if entry.result().is_some() {
             results.push(entry);
         } else if id.is_some() || (entry.kind == kind::USER && entry.author.as_deref() != Some("abide")) {
@@ -51,7 +51,7 @@ pub(crate) async fn history(chat: &Chat) -> Result<Vec<ChatMessage>> {
     Ok(messages)
 }
 
-fn step_of(reply: &Reply, results: &[&Entry]) -> Vec<Value> {
+fn step_of(reply: &Reply, results: &[&Entry], is_for_guests: bool) -> Vec<Value> {
     let mut parts = Vec::new();
     for (sort, text) in [("reasoning", reasoning_of(reply)), ("text", reply.text())] {
         parts.extend((!text.is_empty()).then(|| json!({ "type": sort, "text": text, "state": "done" })));
@@ -66,7 +66,7 @@ fn step_of(reply: &Reply, results: &[&Entry]) -> Vec<Value> {
             "input": call.tool_use().arguments,
             "providerExecuted": true,
         });
-        match by_call.get(&call.id).map(|result| outcome_of(result)) {
+        match by_call.get(&call.id).map(|result| outcome_of(result, is_for_guests)) {
             Some(Ok(output)) => (part["state"], part["output"]) = ("output-available".into(), output),
             Some(Err(why)) => (part["state"], part["errorText"]) = ("output-error".into(), why.into()),
             None => {}

@@ -20,9 +20,12 @@ pub(crate) struct Terms {
     /// The input's request id, as it is stored.
     request_id: String,
     /// Whether it is a guest's.
-    pub(super) is_guests: bool,
+    pub(crate) is_guests: bool,
     may_approve: Vec<String>,
     pub(super) keep_running: bool,
+    /// The number of the input's entry. What was begun before it is another message's.
+    #[serde(skip)]
+    since: u64,
 }
 
 impl Terms {
@@ -37,11 +40,13 @@ impl Terms {
             is_guests: request.author.is_some() || !caller.is_operator(),
             may_approve: request.may_approve.clone(),
             keep_running: request.keep_running,
+            since: 0,
         })
     }
 
     pub(super) fn of(entry: &Entry) -> Option<Self> {
-        Self::deserialize(entry.data.get(Self::KEY).filter(|_| entry.kind == kind::USER)?).ok()
+        let stored = Self::deserialize(entry.data.get(Self::KEY).filter(|_| entry.kind == kind::USER)?).ok()?;
+        Some(Self { since: entry.id.number, ..stored })
     }
 
     pub(crate) fn as_data(&self) -> Value {
@@ -50,7 +55,8 @@ impl Terms {
 
     /// Whether the page is offered this approval. A back end's token must not let a customer decide just any.
     pub(super) fn lets_decide(&self, caller: &Caller, approval: &Approval) -> bool {
-        caller.is_operator() && (!self.is_guests || self.may_approve.contains(&approval.tool))
+        let is_named = self.may_approve.contains(&approval.tool) && approval.id.number > self.since;
+        caller.is_operator() && (!self.is_guests || is_named)
     }
 }
 
@@ -63,7 +69,7 @@ pub(super) fn message_id(caller: &Caller, entry: &Entry) -> Option<String> {
 }
 
 /// The same, if the caller has sent it from a page.
-pub(super) fn own_message_id(caller: &Caller, entry: &Entry) -> Option<String> {
+fn own_message_id(caller: &Caller, entry: &Entry) -> Option<String> {
     caller.own_request_id(&Terms::of(entry)?.request_id).map(Into::into)
 }
 

@@ -12,7 +12,7 @@ mod readers;
 
 pub(crate) use self::{
     answer::Answer,
-    branch::{Chat, Position},
+    branch::Chat,
     history::history,
     message::{Terms, decisions, input_id_of, submit_of},
     readers::Readers,

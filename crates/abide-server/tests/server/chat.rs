@@ -108,7 +108,7 @@ async fn a_guest_approves_only_what_the_back_end_has_named() {
     let mut page = Page::send(&world.operator, saying("m1", "deploy", json!({ "author": "carol" }))).await;
     page.until("tool-input-available").await;
     let approval = world.operator.first_approval().await["id"].clone();
-    let forged = approving(&approval, json!({ "may_approve": ["deploy"] }));
+    let forged = approving(&approval, json!({ "author": "carol", "may_approve": ["deploy"] }));
     world.operator.post("/v1/chat", forged).await.refused(403, "forbidden");
     world.operator.post(format!("/v1/approvals/{}", text(&approval)), json!({ "allow": true })).await.ok();
     assert_eq!(page.answer().await, "re: deployed");
@@ -151,4 +151,118 @@ async fn a_guests_forks_follow_the_chat_and_are_erased_with_it() {
     assert_eq!(Page::send(&ann, saying("m2", "more", json!({}))).await.answer().await, "There is no answer (budget).");
     world.operator.delete(&chat).await.ok();
     assert_eq!(world.harness.conversations(abide_harness::Page::ALL).await.unwrap(), []);
+}
+
+/// A page that has these messages, each of which has its text as its id.
+fn holding(texts: &[&str], mut body: Value) -> Value {
+    let message = |text| json!({ "id": text, "role": "user", "parts": [{ "type": "text", "text": text }] });
+    body["id"] = "chat".into();
+    body["messages"] = texts.iter().map(message).collect();
+    body
+}
+
+fn again(mut body: Value) -> Value {
+    body["trigger"] = "regenerate-message".into();
+    body
+}
+
+async fn inputs_on_page(client: &Client) -> Vec<String> {
+    let messages = client.get("/v1/chat/chat").await.ok()["messages"].as_array().unwrap().clone();
+    messages.iter().filter(|message| message["role"] == "user").map(|message| text(&message["id"])).collect()
+}
+
+#[tokio::test]
+async fn a_guest_cannot_approve_under_the_terms_of_an_earlier_message() {
+    let allowed = json!({ "author": "carol", "may_approve": ["deploy"] });
+    for earlier in [json!({}), json!({ "author": "dave", "may_approve": ["deploy"] }), allowed.clone()] {
+        let world = World::new().await;
+        Page::send(&world.operator, saying("m1", "hello", earlier)).await.answer().await;
+        let _page = Page::send(&world.operator, saying("m2", "deploy", json!({ "author": "carol" }))).await;
+        let approval = world.operator.first_approval().await["id"].clone();
+        for terms in [json!({ "author": "carol" }), allowed.clone()] {
+            world.operator.post("/v1/chat", approving(&approval, terms)).await.refused(403, "forbidden");
+        }
+        assert_eq!(world.operator.first_approval().await["id"], approval);
+    }
+
+    // The right can be taken back while the call waits.
+    let world = World::new().await;
+    let asked = Page::send(&world.operator, saying("m1", "deploy", allowed)).await.until("tool-approval-request").await;
+    let without = approving(&asked["approvalId"], json!({ "author": "carol" }));
+    world.operator.post("/v1/chat", without).await.refused(403, "forbidden");
+}
+
+#[tokio::test]
+async fn a_page_that_was_loaded_earlier_drops_nothing_and_a_guest_takes_back_only_their_own() {
+    let world = World::new().await;
+    let by = |author| json!({ "author": author });
+    for (texts, author) in [(&["one"][..], "carol"), (&["one", "two"], "carol"), (&["one", "three"], "dave")] {
+        Page::send(&world.operator, holding(texts, by(author))).await.answer().await;
+    }
+    assert_eq!(inputs_on_page(&world.operator).await, ["one", "two", "three"]);
+    for author in ["carol", "dave"] {
+        world.operator.post("/v1/chat", holding(&["one", "two"], again(by(author)))).await.refused(409, "changed");
+    }
+    let own = holding(&["one", "three"], again(by("dave")));
+    assert_eq!(Page::send(&world.operator, own).await.answer().await, "re: three");
+}
+
+#[tokio::test]
+async fn the_name_leads_to_where_the_chat_goes_on() {
+    let world = World::new().await;
+    let (operator, chat) = (&world.operator, "/v1/conversations/chat");
+    Page::send(operator, holding(&["one"], json!({}))).await.answer().await;
+    Page::send(operator, saying("one", "uno", json!({ "messageId": "one" }))).await.answer().await;
+    let latest = operator.get("/v1/chat/chat").await.ok()["conversation"].clone();
+    let listed = operator.get("/v1/conversations").await.ok()["items"].clone();
+    assert_eq!((&listed[0]["id"], &listed[0]["name"], &listed[1]), (&latest, &json!("chat"), &Value::Null));
+
+    // A limit that is set by name holds for a guest, in this version and in the next.
+    operator.patch(format!("{chat}/settings"), json!({ "budget": { "tokens": 1 } })).await.ok();
+    let carols = json!({ "author": "carol" });
+    for body in [holding(&["one", "two"], carols.clone()), holding(&["one", "two"], again(carols))] {
+        assert_eq!(Page::send(operator, body).await.answer().await, "There is no answer (budget).");
+    }
+    operator.patch(format!("{chat}/settings"), json!({ "budget": null })).await.ok();
+    operator.patch(chat, json!({ "name": "Trip plans" })).await.ok();
+    assert_eq!(Page::send(operator, holding(&["one", "two", "three"], json!({}))).await.answer().await, "re: three");
+    assert_eq!(inputs_on_page(operator).await, ["one", "two", "three"]);
+
+    let latest = text(&operator.get("/v1/chat/chat").await.ok()["conversation"]);
+    operator.delete(format!("/v1/conversations/{latest}")).await.ok();
+    assert_eq!(world.harness.conversations(abide_harness::Page::ALL).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn going_back_ends_the_work_that_is_taken_back_and_takes_earlier_schedules_along() {
+    let world = World::new().await;
+    let operator = &world.operator;
+    let scheduled_in = async || {
+        let schedules = abide_tools::schedules::list(&world.harness, None, 10).await.unwrap();
+        Vec::from_iter(schedules.iter().map(|schedule| json!(schedule.conversation)))
+    };
+    let once = &["remind me"][..];
+    let later = &["remind me", "thanks"][..];
+    for (texts, is_again) in [(once, false), (once, true), (later, false), (later, true), (later, true)] {
+        Page::send(operator, holding(texts, if is_again { again(json!({})) } else { json!({}) })).await.answer().await;
+        assert_eq!(scheduled_in().await, [operator.get("/v1/chat/chat").await.ok()["conversation"].clone()]);
+    }
+
+    // The second message makes the call late, so that it outlasts its run.
+    let carols = json!({ "author": "carol" });
+    let _page = Page::send(operator, saying("m1", "deploy", carols.clone())).await;
+    operator.first_approval().await;
+    Page::send(operator, saying("m2", "well?", carols.clone())).await.answer().await;
+    Page::send(operator, again(saying("m1", "never mind", carols))).await.answer().await;
+    until(async || (operator.get("/v1/approvals").await.ok()["items"] == json!([])).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_guest_is_not_told_why_a_call_failed() {
+    let world = World::new().await;
+    let mut page = Page::send(&world.operator, saying("m1", "nothing", json!({ "author": "carol" }))).await;
+    assert_eq!(page.until("tool-output-error").await["errorText"], "It failed.");
+    page.answer().await;
+    let messages = world.operator.get("/v1/chat/chat").await.ok()["messages"].clone();
+    assert_eq!(messages[1]["parts"][1]["errorText"], "It failed.");
 }

@@ -145,7 +145,7 @@ test("useChat stops, regenerates and edits, and each way back is a fork", async 
   const { items } = await server.api("GET", "/conversations");
   const { items: archived } = await server.api("GET", "/conversations?archived=true");
   assert.deepEqual(
-    [...items, ...archived].map(({ fork }) => fork !== null),
-    [true, false, true],
+    [items.map(({ name }) => name), archived.map(({ fork }) => fork !== null)],
+    [["c1"], [true, false]],
   );
 });

@@ -8,7 +8,9 @@ use rquickjs::{Ctx, Exception, Function, Object, Promise, context::EvalOptions};
 use serde_json::json;
 
 use super::{report::Log, run::Source};
-use crate::quickjs::own_module;
+use crate::quickjs::OwnModule;
+
+static PRELUDE: OwnModule = OwnModule::new("abide:prelude", include_str!("prelude.js"));
 
 pub(super) const FILE: &str = "script.js";
 
@@ -73,7 +75,7 @@ pub(super) struct Sandbox<'js> {
 impl<'js> Sandbox<'js> {
     pub(super) fn start(ctx: Ctx<'js>, source: &Source, log: Arc<Mutex<Log>>) -> rquickjs::Result<Self> {
         let log = Function::new(ctx.clone(), move |text: String| log.lock().push(&text))?;
-        let prelude = own_module(&ctx, "abide:prelude", include_str!("prelude.js"))?;
+        let prelude = PRELUDE.default_export(&ctx)?;
         let bridge: Object = prelude.call((log, source.seed, source.began.0 as f64))?;
         // The code starts on the first line, so that errors name the lines that the model wrote.
         let body = function(&ctx, format!("(async function () {{{}\n}})", source.code))?;

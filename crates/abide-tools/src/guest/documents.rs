@@ -1,17 +1,24 @@
 //! A guest's documents. All are of three kinds, keyed by extension and name.
 
-use abide_harness::{Doc, Document, DocumentScope, Error, ForkPolicy, Reader, Tx};
-use serde::{Deserialize, Serialize};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use abide_harness::{BlobId, Doc, Document, DocumentScope, Error, ForkPolicy, Reader, Tx};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 /// A guest's value. The wrapping tells `null` from nothing, and lets a document be other than an object.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Held {
     #[serde(default)]
-    value: Value,
+    value: Arc<Value>,
     /// That of the guest's type. The guest migrates an earlier one, since only it has the code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     version: Option<u32>,
+    #[serde(skip)]
+    digest: Arc<OnceLock<BlobId>>,
 }
 
 impl Document for Held {
@@ -89,7 +96,7 @@ impl Place {
     pub(super) fn put(&self, tx: &mut Tx<'_>, extension: &str, wanted: Option<Held>) -> Result<(), Error> {
         // Earlier code must not replace what it cannot read.
         self.get(tx, extension)?;
-        let wanted = wanted.map(|held| Held { version: self.version, ..held });
+        let wanted = wanted.map(|held| Held { value: held.value, version: self.version, ..Held::default() });
         match self.scope {
             Scope::Conversation => replace(tx, self.doc(extension), wanted),
             Scope::History => replace(tx, self.doc(extension), wanted.map(WithHistory)),
@@ -109,9 +116,11 @@ impl Held {
     /// A guest may give back what it read in other words: JavaScript writes 1.0 as 1, and rounds long integers. So it
     /// says what it saw by this.
     pub fn digest(&self) -> Result<String, Error> {
-        let mut value = serde_json::to_value(self)?;
-        value.sort_all_objects();
-        Ok(abide_harness::BlobId::of(value.to_string().as_bytes()).to_string())
+        if let Some(known) = self.digest.get() {
+            return Ok(known.to_string());
+        }
+        let json = serde_json::to_vec(&(self.version, Sorted(&self.value)))?;
+        Ok(self.digest.get_or_init(|| BlobId::of(&json)).to_string())
     }
 
     /// As a guest gets it.
@@ -119,5 +128,20 @@ impl Held {
         let Some(held) = held else { return Ok(Value::Null) };
         let digest = held.digest()?;
         Ok(serde_json::json!({ "value": held.value, "version": held.version.unwrap_or(1), "digest": digest }))
+    }
+}
+
+/// Serializes with its keys in order, since the order in which they are stored is not kept.
+struct Sorted<'a>(&'a Value);
+
+impl Serialize for Sorted<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Sorted)),
+            Value::Object(fields) => {
+                BTreeMap::from_iter(fields.iter().map(|(key, value)| (key, Sorted(value)))).serialize(serializer)
+            }
+            plain => plain.serialize(serializer),
+        }
     }
 }

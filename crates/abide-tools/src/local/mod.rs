@@ -169,6 +169,10 @@ impl Environments for Local {
         self.secrets.values()
     }
 
+    fn is_common(&self, _: Option<&str>) -> bool {
+        true
+    }
+
     async fn forget(&self, tree: TreeId) -> io::Result<()> {
         let places = self.shared.clone();
         blocking(move || places.forget(tree)).await

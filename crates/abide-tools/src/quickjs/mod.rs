@@ -1,14 +1,18 @@
 //! QuickJS under limits, for the operator's scripts and for a model's code.
 
 mod allocator;
+mod bytecode;
 mod thread_clock;
 
 use std::{cell::Cell, rc::Rc, thread, time::Duration};
 
-use rquickjs::{CaughtError, Coerced, Ctx, Function, Module, Runtime};
+use rquickjs::{CaughtError, Coerced, Ctx, Function, Runtime};
 
 use self::allocator::UntilAbandoned;
-pub(crate) use self::thread_clock::ThreadClock;
+pub(crate) use self::{
+    bytecode::{Bytecode, OwnModule},
+    thread_clock::ThreadClock,
+};
 
 const SCRIPT_STACK_BYTES: usize = 8 << 20;
 
@@ -57,13 +61,6 @@ impl Limited {
     pub(crate) fn is_interrupted(&self) -> bool {
         self.is_interrupted.get()
     }
-}
-
-/// The default export of one of the harness's own modules.
-pub(crate) fn own_module<'js>(ctx: &Ctx<'js>, name: &str, source: &str) -> rquickjs::Result<Function<'js>> {
-    let (module, evaluation) = Module::declare(ctx.clone(), name, source)?.eval()?;
-    evaluation.finish::<()>()?;
-    module.get("default")
 }
 
 /// What JavaScript threw.

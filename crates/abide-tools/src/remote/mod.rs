@@ -65,6 +65,10 @@ impl Environments for Machines {
         self.0.values().flat_map(|environments| environments.secrets()).collect()
     }
 
+    fn is_common(&self, name: Option<&str>) -> bool {
+        self.0.get(name.unwrap_or(LOCAL)).is_some_and(|environments| environments.is_common(None))
+    }
+
     async fn forget(&self, tree: abide_harness::TreeId) -> io::Result<()> {
         for environments in self.0.values() {
             environments.forget(tree).await?;

@@ -16,6 +16,7 @@ pub(crate) mod calendar;
 mod cancel;
 mod create;
 mod erasure;
+mod handover;
 mod once;
 mod timer;
 mod tool;
@@ -34,6 +35,7 @@ pub use self::create::{NewSchedule, When};
 use self::{
     cancel::Cancel,
     create::Set,
+    handover::Adopt,
     once::SetOnce,
     timer::{Plan, Timer},
 };
@@ -85,6 +87,8 @@ impl Schedules {
             .request::<Set>()
             .request::<SetOnce>()
             .request::<Cancel>()
+            .request::<Adopt>()
+            .on_handover(handover::move_schedules)
             .before_erasure(erasure::cancel_copies)
             .install(extension)
     }

@@ -12,13 +12,17 @@ use std::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use rquickjs::{
-    Context, Ctx, Exception, Function, Module, Object, Promise,
+    Context, Ctx, Exception, Function, Object, Promise,
     loader::{BuiltinLoader, ImportAttributes, Resolver},
 };
 use tokio::sync::mpsc;
 
 use super::{ScriptError, ScriptLimits, secrets::Keyring, source::Source};
-use crate::quickjs::{self, Limited, ThreadClock, Thrown, own_module};
+use crate::quickjs::{self, Limited, OwnModule, ThreadClock, Thrown};
+
+static RUNTIME: OwnModule = OwnModule::new("abide:runtime", include_str!("js/runtime.js"));
+static PERFORM: OwnModule = OwnModule::new("abide:perform", include_str!("js/perform.js"));
+static DESCRIBE: OwnModule = OwnModule::new("abide:describe", include_str!("js/describe.js"));
 
 /// What a script tells the harness.
 pub(super) enum Event {
@@ -96,13 +100,10 @@ impl Sandbox {
     }
 
     fn drive(&self, ctx: &Ctx<'_>, keyring: &Rc<RefCell<Keyring>>) -> rquickjs::Result<String> {
-        let bridge: Object =
-            own_module(ctx, "abide:runtime", include_str!("js/runtime.js"))?.call((self.natives(ctx, keyring)?,))?;
-        let perform = match self.job {
-            Some(_) => own_module(ctx, "abide:perform", include_str!("js/perform.js"))?,
-            None => own_module(ctx, "abide:describe", include_str!("js/describe.js"))?,
-        };
-        let (script, evaluation) = Module::declare(ctx.clone(), &*self.source.file, &*self.source.text)?.eval()?;
+        let bridge: Object = RUNTIME.default_export(ctx)?.call((self.natives(ctx, keyring)?,))?;
+        let perform = if self.job.is_some() { &PERFORM } else { &DESCRIBE }.default_export(ctx)?;
+        let Source { bytecode, file, text, .. } = &*self.source;
+        let (script, evaluation) = bytecode.declare(ctx, file, text)?.eval()?;
         let method = |name| bridge.get::<_, Function>(name);
         let job = self.job.as_deref().unwrap_or("null");
         let run: Promise = method("run")?.call((perform, evaluation, script.namespace()?, job))?;

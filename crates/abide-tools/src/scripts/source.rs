@@ -4,6 +4,8 @@ use std::{fmt, path::Path};
 
 use serde::Serialize;
 
+use crate::quickjs::Bytecode;
+
 /// What went wrong in a script.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ScriptError {
@@ -40,11 +42,12 @@ pub(super) struct Source {
     /// `NAME.js`. Models are told this, and not where the operator keeps it.
     pub(super) file: String,
     pub(super) text: String,
+    pub(super) bytecode: Bytecode,
 }
 
 impl Source {
     pub(super) fn new(name: &str, text: String) -> Self {
-        Self { name: name.into(), file: file_name(name), text }
+        Self { name: name.into(), file: file_name(name), text, bytecode: Bytecode::default() }
     }
 
     pub(super) fn error(&self, line: Option<u32>, message: impl Into<String>) -> ScriptError {

@@ -209,3 +209,24 @@ async fn claude_md_stands_in_where_a_directory_has_no_agents_md() {
     assert_has(&prompt, &["Broad.", "app/CLAUDE.md", "Near."]);
     assert!(!prompt.contains("Twin."), "{prompt}");
 }
+
+#[tokio::test]
+async fn conversations_that_ask_at_once_each_get_the_instructions_that_their_own_directory_has_then() {
+    let desk = Desk::new().await;
+    let mut chats = Vec::new();
+    for number in 0..30 {
+        let chat = desk.agent.harness.conversation(&format!("c{number}")).await.unwrap();
+        let cwd = desk.root.path().join(format!("p{}", number % 3));
+        chat.configure(|settings| settings.cwd = Some(cwd)).await.unwrap();
+        chats.push((number % 3, chat));
+    }
+    for edit in 0..5 {
+        (0..3).for_each(|place| desk.write(&format!("p{place}/AGENTS.md"), format!("Edit {edit} of {place}.")));
+        futures_util::future::try_join_all(chats.iter().map(|(_, chat)| chat.ask("hello"))).await.unwrap();
+        for (place, chat) in &chats {
+            let entries = chat.entries(EntryRange::ALL).await.unwrap();
+            let prompt = entries.iter().rfind(|entry| entry.kind == kind::SYSTEM).unwrap();
+            assert_has(format!("{prompt:?}"), &[&format!("Edit {edit} of {place}.")]);
+        }
+    }
+}

@@ -198,3 +198,27 @@ async fn a_shared_conversation_searches_only_its_own_files_and_needs_no_approval
         assert_has(agent.call("grep", json!({ "pattern": "hit", "path": path })).await.text(), &["only its own files"]);
     }
 }
+
+#[tokio::test]
+async fn a_large_file_gives_what_matching_each_of_its_lines_does() {
+    let (_directory, env) = local().await;
+    let patterns = ["^hit$", r"\Ahit", r"hit\z", "(?-m)^hit", r"\bhit\b", "a.hit", r"x\s+x", "caf. hit", "^$"];
+    for seed in 0..4 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut file = vec![&b"x some words that fill a line, and do not match x"[..]; 20_000];
+        for rare in [&b"hit"[..], b"a\rhit", b"caf\xe9 hit", b""] {
+            // The first piece that is read ends about here.
+            file[if random.bool() { random.usize(5135..5250) } else { random.usize(200..19_990) }] = rare;
+        }
+        let end = if seed % 2 == 0 { &b"\n"[..] } else { b"\r\n" };
+        env.write(Path::new("f"), file.join(end).into()).await.unwrap();
+        for pattern in patterns {
+            let regex = regex::Regex::new(pattern).unwrap();
+            let hits = (1usize..).zip(&file).filter(|(_, line)| regex.is_match(&String::from_utf8_lossy(line)));
+            let shown = std::collections::BTreeSet::from_iter(hits.flat_map(|(at, _)| at - 2..=at + 2));
+            let found = grep(&*env, json!({ "pattern": pattern, "context": 2 })).await.text.unwrap();
+            let numbers = found.split('\n').filter_map(|line| line.split([':', '-']).nth(1)?.parse::<usize>().ok());
+            assert_eq!(Vec::from_iter(numbers), Vec::from_iter(shown), "{pattern} with seed {seed}");
+        }
+    }
+}

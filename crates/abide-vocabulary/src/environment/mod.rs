@@ -45,6 +45,13 @@ pub trait Environments: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Whether all conversations that are neither shared nor confined find the same files in one directory of the
+    /// [environment](Site::environment) of this name. What one has just looked up can then serve the others.
+    fn is_common(&self, name: Option<&str>) -> bool {
+        let _ = name;
+        false
+    }
+
     /// Removes the directory that a shared tree was given as its own, once the tree is erased.
     async fn forget(&self, tree: TreeId) -> io::Result<()> {
         let _ = tree;

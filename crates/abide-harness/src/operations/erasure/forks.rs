@@ -37,9 +37,10 @@ impl Conversation {
     /// [versions](crate::NewConversation::version_of) are not among them.
     pub async fn heirs(&self) -> Result<Vec<ConversationRecord>, Error> {
         let harness = self.harness();
-        let tree = self.id().tree;
+        let whole = self.stands_for().await?.unwrap_or_else(|| self.clone());
+        let tree = whole.id().tree;
         let mut heirs = Vec::new();
-        let versions = BTreeSet::from_iter(self.versions().await?.iter().map(|version| version.tree));
+        let versions = BTreeSet::from_iter(whole.versions().await?.iter().map(|version| version.tree));
         for id in
             Lineage::read(harness).await?.heirs_of_tree(tree).into_iter().filter(|id| !versions.contains(&id.tree))
         {

@@ -14,7 +14,6 @@ mod scattered;
 mod sweep;
 mod tombstone;
 mod unfinished;
-mod versions;
 mod withdrawn;
 
 use abide_agent::{
@@ -135,14 +134,15 @@ impl Conversation {
     /// on either way.
     pub async fn erase_with(&self, by: &str, forks: Forks) -> Result<Erased, Error> {
         self.check_is_erasable_whole().await?;
+        let whole = self.stands_for().await?.unwrap_or_else(|| self.clone());
         let mut entries_of_versions = 0;
-        for version in self.versions().await?.into_iter().rev() {
+        for version in whole.versions().await?.into_iter().rev() {
             match self.harness().conversation_by_id(version).erase_tree(by, forks).await {
                 Err(Error::NotFound(_)) => {}
                 erased => entries_of_versions += erased?.entries,
             }
         }
-        let own = self.erase_tree(by, forks).await?;
+        let own = whole.erase_tree(by, forks).await?;
         self.harness().finish_erasures().await?;
         Ok(Erased { entries: own.entries + entries_of_versions, ..own })
     }
@@ -165,9 +165,8 @@ impl Conversation {
         let own = loop {
             self.halt().await?;
             harness.before_erasure(tree, Erasing::Everything).await?;
-            self.keep_what_outlasts_it().await?;
-            self.remove_attachments(|_| true).await?;
-            forks::hand_on_images(harness, &Lineage::read(harness).await?, tree, forks).await?;
+            ledger::keep_spending(self.engine(), &[tree].into()).await?;
+            self.settle_affairs(&Lineage::read(harness).await?, forks).await?;
             let rewrites = self.read(Rewrites::of).await?.rewrites;
             let (erasure, own) = self.whole_erasure(forks).await?;
             let commit = |tx: &mut Tx<'_>| match Rewrites::of(tx)?.rewrites == rewrites {
@@ -192,10 +191,11 @@ impl Conversation {
         Ok(())
     }
 
-    /// Its spending stays in the ledger, and its limits go on holding for its dependants.
-    async fn keep_what_outlasts_it(&self) -> Result<(), Error> {
-        ledger::keep_spending(self.engine(), self.id().tree).await?;
-        Chain::bequeath(self.engine(), self.id()).await
+    /// Its limits go on holding for its dependants, its attachments go, and its forks keep their images.
+    async fn settle_affairs(&self, lineage: &Lineage, forks: Forks) -> Result<(), Error> {
+        Chain::bequeath(self.engine(), self.id()).await?;
+        self.remove_attachments(|_| true).await?;
+        forks::hand_on_images(self.harness(), lineage, self.id().tree, forks).await
     }
 
     async fn halt(&self) -> Result<(), Error> {

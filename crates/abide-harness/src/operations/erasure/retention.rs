@@ -1,11 +1,16 @@
 //! Removing what is old, and that nothing needs any more.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
+use abide_agent::ledger;
 use abide_core::{
-    EntryRange, Error, Reader, Timestamp, TreeId,
+    EntryRange, Error, Reader, Timestamp, TreeId, Tx,
     storage::{Erasure, Page},
 };
+use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +22,9 @@ use super::{
     records::{self, OwnEntries, PAGE},
 };
 use crate::handles::{Conversation, Harness};
+
+/// How many trees are pruned together.
+const AT_ONCE: usize = 128;
 
 /// What retention removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -82,12 +90,14 @@ impl Harness {
             let old = records.iter().filter(|record| record.owner.is_none() && cutoff.is_past(record.created_at));
             trees.extend(old.map(|record| record.id.tree));
         }
-        for tree in trees.into_iter().rev() {
-            match pruning.tree(tree).await {
-                // It has just come to life again, or another process got there first.
-                Ok(()) | Err(Error::Busy | Error::HeldElsewhere(_) | Error::NotFound(_)) => {}
-                Err(error) => return Err(error),
+        while let Some(first) = trees.pop() {
+            let mut batch = vec![first];
+            while batch.len() < AT_ONCE
+                && let Some(tree) = trees.pop_if(|tree| !pruning.is_forked(*tree))
+            {
+                batch.push(tree);
             }
+            pruning.batch(batch).await?;
         }
         let lineage = Lineage::read(self).await?;
         for source in lineage.erased_sources() {
@@ -132,13 +142,74 @@ impl Live {
     }
 }
 
+/// What became of a tree that was looked at.
+enum Verdict {
+    /// So many of its records went.
+    Thinned(usize),
+    /// It is to go whole, if it still has this version.
+    Spent { version: u64 },
+}
+
+/// Does `work` on all trees at once, so that they share their flushes.
+async fn for_each<T, F: Future<Output = Result<T, Error>>>(
+    trees: impl IntoIterator<Item = TreeId>,
+    work: impl Fn(TreeId) -> F,
+) -> Result<BTreeMap<TreeId, T>, Error> {
+    let trees = Vec::from_iter(trees);
+    let mut done = BTreeMap::new();
+    for (tree, result) in trees.iter().zip(join_all(trees.iter().copied().map(work)).await) {
+        match result {
+            Ok(value) => drop(done.insert(*tree, value)),
+            // It has just come to life again, or another process got there first.
+            Err(Error::Busy | Error::HeldElsewhere(_) | Error::NotFound(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(done)
+}
+
 impl Pruning<'_> {
-    async fn tree(&mut self, tree: TreeId) -> Result<(), Error> {
+    fn is_forked(&self, tree: TreeId) -> bool {
+        self.lineage.sources_in(tree).next().is_some()
+    }
+
+    /// None of these trees is a fork of another.
+    async fn batch(&mut self, trees: Vec<TreeId>) -> Result<(), Error> {
+        let harness = self.harness;
+        let root = |tree: TreeId| harness.conversation_by_id(tree.root());
+        // Pruning a large store takes long, and a fork leaves no mark in its parent.
+        self.lineage.catch_up(harness).await?;
+        let mut spent = BTreeMap::new();
+        for (tree, verdict) in for_each(trees, |tree| self.judge(tree)).await? {
+            match verdict {
+                Verdict::Thinned(records) => self.records += records,
+                Verdict::Spent { version } => drop(spent.insert(tree, version)),
+            }
+        }
+        let lineage = &self.lineage;
+        let settle = |tree| async move { root(tree).settle_affairs(lineage, Forks::Keep).await };
+        let mut ready = BTreeSet::from_iter(for_each(spent.keys().copied(), settle).await?.into_keys());
+        ledger::keep_spending(harness.engine(), &ready).await?;
+
+        self.lineage.catch_up(harness).await?;
+        ready.retain(|tree| self.lineage.heirs_of_tree(*tree).iter().all(|heir| self.gone.contains(&heir.tree)));
+        let spent = &spent;
+        let erase = |tree| async move {
+            let whole = || Erasure { whole: true, ..Erasure::default() };
+            let commit =
+                |tx: &mut Tx<'_>| if tx.version() == spent[&tree] { tx.erase(whole()) } else { Err(Error::Busy) };
+            root(tree).try_commit(commit).await?;
+            harness.remove_directory(tree).await;
+            Ok(())
+        };
+        self.gone.extend(for_each(ready, erase).await?.into_keys());
+        Ok(())
+    }
+
+    async fn judge(&self, tree: TreeId) -> Result<Verdict, Error> {
         let engine = self.harness.engine();
         let root = self.harness.conversation_by_id(tree.root());
         let live = root.read(Live::read).await?;
-        // Pruning a large store takes long, and a fork leaves no mark in its parent.
-        self.lineage.catch_up(self.harness).await?;
         let mut has_entries = false;
         let mut all_silent = true;
         let mut has_heirs = false;
@@ -166,15 +237,7 @@ impl Pruning<'_> {
         }
 
         if has_entries && all_silent && live.is_idle && !has_heirs {
-            root.keep_what_outlasts_it().await?;
-            root.remove_attachments(|_| true).await?;
-            forks::hand_on_images(self.harness, &self.lineage, tree, Forks::Keep).await?;
-            let whole = || Erasure { whole: true, ..Erasure::default() };
-            root.try_commit(|tx| if tx.version() == live.version { tx.erase(whole()) } else { Err(Error::Busy) })
-                .await?;
-            self.gone.insert(tree);
-            self.harness.remove_directory(tree).await;
-            return Ok(());
+            return Ok(Verdict::Spent { version: live.version });
         }
 
         let mut erasure = Erasure::default();
@@ -205,8 +268,8 @@ impl Pruning<'_> {
         })
         .await?;
         records::spare_shown_blobs(engine, tree, &mut erasure).await?;
-        self.records += erasure.entries.len() + erasure.tasks.len() + erasure.submissions.len();
-        rewrite(self.harness, tree, erasure, None).await
+        let records = erasure.entries.len() + erasure.tasks.len() + erasure.submissions.len();
+        rewrite(self.harness, tree, erasure, None).await.map(|()| Verdict::Thinned(records))
     }
 }
 

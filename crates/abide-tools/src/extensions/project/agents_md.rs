@@ -9,8 +9,7 @@ use abide_harness::{Extension, Invocation, Result, Section};
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use super::{Faults, Project, read_head};
-use crate::local::in_one_trip;
+use super::{Faults, Looks, Project, read_head};
 
 /// For all files together. The nearest is served first.
 const MAX_BYTES: usize = 32 << 10;
@@ -24,8 +23,9 @@ const PREAMBLE: &str = "The project's instructions follow. Where they conflict, 
 /// `AGENTS.md` may have a `CLAUDE.md` in its place.
 pub fn agents_md() -> Extension {
     let faults = Faults::default();
-    Extension::new("agents_md")
-        .section(Section::new("agents_md", |invocation| async { in_one_trip(render(invocation, faults)).await? }))
+    let looks = Looks::default();
+    let section = |invocation| async move { looks.share(invocation, |it| render(it, faults.clone())).await };
+    Extension::new("agents_md").section(Section::new("agents_md", section))
 }
 
 async fn render(invocation: Invocation, faults: Faults) -> Result<Option<String>> {

@@ -2,6 +2,7 @@
 
 mod agents_md;
 mod front_matter;
+mod looks;
 mod skills;
 mod workplace;
 
@@ -17,6 +18,7 @@ use abide_harness::{Invocation, Result, environment::Environment};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 
+use self::looks::Looks;
 pub use self::{agents_md::agents_md, skills::skills, workplace::workplace};
 use crate::text;
 

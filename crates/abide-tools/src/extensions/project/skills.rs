@@ -14,10 +14,9 @@ use abide_harness::{
 use futures_util::future::{join_all, try_join_all};
 use serde_json::Value;
 
-use super::{Faults, Project, front_matter::FrontMatter, present, read_head};
+use super::{Faults, Looks, Project, front_matter::FrontMatter, present, read_head};
 use crate::{
     Local,
-    local::in_one_trip,
     read::{self, ReadArgs},
 };
 
@@ -43,9 +42,13 @@ const ON_SCHEME: &str = " Only the read tool knows skill:// paths. To run a scri
 pub fn skills(own: Option<PathBuf>) -> Extension {
     let skills = Arc::new(Skills { own, faults: Faults::default() });
     let for_reading = skills.clone();
+    let looks = Looks::default();
     Extension::new("skills")
-        .section(Section::new("skills", |invocation| async {
-            in_one_trip(async move { skills.render(&invocation).await }).await?
+        .section(Section::new("skills", |invocation: Invocation| async move {
+            if invocation.settings().tools.as_ref().is_some_and(|tools| tools.iter().all(|tool| tool != "read")) {
+                return Ok(None);
+            }
+            looks.share(invocation, |invocation| skills.clone().render(invocation)).await
         }))
         .wrap_tool("read", move |read| {
             let skills = for_reading.clone();
@@ -66,10 +69,8 @@ struct Skill {
 }
 
 impl Skills {
-    async fn render(&self, invocation: &Invocation) -> Result<Option<String>> {
-        if invocation.settings().tools.as_ref().is_some_and(|tools| tools.iter().all(|tool| tool != "read")) {
-            return Ok(None);
-        }
+    async fn render(self: Arc<Self>, invocation: Invocation) -> Result<Option<String>> {
+        let invocation = &invocation;
         let (project, own) = tokio::join!(Project::of(invocation), self.open_own(invocation));
         let project = project?;
         let mut skills = Vec::new();

@@ -2,8 +2,7 @@
 
 use abide_harness::{Extension, Invocation, Result, Section};
 
-use super::Project;
-use crate::local::in_one_trip;
+use super::{Looks, Project};
 
 const ORDER: &str = "The calls of one reply run at once, except that commands, and calls on the same file, run in the \
                      order written. Put independent calls in one reply.";
@@ -11,11 +10,11 @@ const ORDER: &str = "The calls of one reply run at once, except that commands, a
 /// The extension `workplace`, whose section names the system, its shell and the Git repository, and says how calls are
 /// ordered. It leaves out what the conversation's tools make needless, and all that changes often, such as the branch.
 pub fn workplace() -> Extension {
-    let section = Section::new("workplace", |invocation| async { in_one_trip(render(invocation)).await? });
-    Extension::new("workplace").section(section)
+    let looks = Looks::default();
+    Extension::new("workplace").section(Section::new("workplace", |invocation| render(invocation, looks)))
 }
 
-async fn render(invocation: Invocation) -> Result<Option<String>> {
+async fn render(invocation: Invocation, looks: Looks) -> Result<Option<String>> {
     let has = |tool| invocation.toolbox().get(tool).is_some();
     if !has("bash") && !has("edit") {
         return Ok(None);
@@ -27,11 +26,14 @@ async fn render(invocation: Invocation) -> Result<Option<String>> {
             None => format!("Commands run in bash on {} ({}).", system(), std::env::consts::ARCH),
         });
     }
-    if let Some(top) = Project::of(&invocation).await?.and_then(|project| project.repository) {
-        sentences.push(format!("The Git repository is at {}.", top.display()));
-    }
+    sentences.extend(looks.share(invocation, repository).await?);
     sentences.push(ORDER.into());
     Ok(Some(sentences.join(" ")))
+}
+
+async fn repository(invocation: Invocation) -> Result<Option<String>> {
+    let top = Project::of(&invocation).await?.and_then(|project| project.repository);
+    Ok(top.map(|top| format!("The Git repository is at {}.", top.display())))
 }
 
 fn system() -> &'static str {

@@ -9,8 +9,15 @@ const MAX_LOG_CHARACTERS = 4000;
 const holdsState = Symbol();
 
 /** JSON that Rust can read: text that was cut inside an emoji has no UTF-8 form until it is mended. */
-const encode = (value, clean = (text) => text) =>
-  JSON.stringify(value, (_, item) => (typeof item === "string" ? clean(item.toWellFormed()) : item));
+function encode(value, clean) {
+  if (!clean) {
+    // This is several times quicker, and writes half an emoji as an escape.
+    const json = JSON.stringify(value);
+    if (!json?.includes("\\ud")) return json;
+  }
+  const mend = (text) => (clean ? clean(text.toWellFormed()) : text.toWellFormed());
+  return JSON.stringify(value, (_, item) => (typeof item === "string" ? mend(item) : item));
+}
 
 function show(value) {
   if (value instanceof Error) return `${value}\n${value.stack}`.trimEnd();

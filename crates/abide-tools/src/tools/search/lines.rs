@@ -7,9 +7,9 @@ use std::{
     path::Path,
 };
 
-use regex::bytes::Regex;
+use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 
-use super::{files::Files, report::Report};
+use super::{files::Files, pattern::Pattern, report::Report};
 use crate::text::{BOM, NotText};
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -24,7 +24,7 @@ const SHOWN_BYTES: usize = 400;
 type SecretAround<'a> = &'a (dyn Fn(&[u8], usize) -> Range<usize> + Sync);
 
 pub(super) struct Scan<'a> {
-    regex: &'a Regex,
+    pattern: &'a Pattern,
     context: usize,
     secret_around: SecretAround<'a>,
     name: &'a str,
@@ -40,14 +40,14 @@ pub(super) struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub(super) fn new(
-        regex: &'a Regex,
+        pattern: &'a Pattern,
         context: usize,
         secret_around: SecretAround<'a>,
         name: &'a str,
         report: &'a mut Report,
     ) -> Self {
         Self {
-            regex,
+            pattern,
             context,
             secret_around,
             name,
@@ -74,14 +74,14 @@ impl<'a> Scan<'a> {
                 None => {}
             }
             let mut start = if offset == 0 && piece.starts_with(BOM) { BOM.len() } else { 0 };
-            for end in memchr::memchr_iter(b'\n', &piece) {
-                if unfinished.is_empty() {
-                    self.line(&piece[start..end]);
-                } else {
-                    unfinished.extend_from_slice(&piece[start..end]);
-                    self.line(&std::mem::take(&mut unfinished));
-                }
+            if let Some(end) = memchr(b'\n', &piece).filter(|_| !unfinished.is_empty()) {
+                unfinished.extend_from_slice(&piece[start..end]);
+                self.line(&std::mem::take(&mut unfinished));
                 start = end + 1;
+            }
+            if let Some(last) = memrchr(b'\n', &piece).filter(|last| *last >= start) {
+                self.lines(&piece[start..=last]);
+                start = last + 1;
             }
             unfinished.extend_from_slice(&piece[start..]);
             if piece.len() < PIECE_BYTES {
@@ -99,12 +99,31 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
+    /// Whole lines, each with its end. Most hold no match, and are passed over together.
+    fn lines(&mut self, text: &[u8]) {
+        let mut start = 0;
+        if self.after == 0
+            && self.pattern.is_surely_not_in(text)
+            && let Some(last_skipped) = memrchr_iter(b'\n', text).nth(self.context)
+        {
+            start = last_skipped + 1;
+            self.number += memchr_iter(b'\n', &text[..start]).count() as u64;
+            self.before.clear();
+        }
+        let rest = &text[start..];
+        let mut start = 0;
+        for end in memchr_iter(b'\n', rest) {
+            self.line(&rest[start..end]);
+            start = end + 1;
+        }
+    }
+
     fn line(&mut self, line: &[u8]) {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         self.number += 1;
         let mended = self.mend(line);
         let line = mended.as_ref().map_or(line, String::as_bytes);
-        if let Some(found) = self.regex.find(line) {
+        if let Some(found) = self.pattern.in_line.find(line) {
             if self.report.admit() {
                 for (number, earlier) in
                     (self.number - self.before.len() as u64..).zip(std::mem::take(&mut self.before))
@@ -130,7 +149,7 @@ impl<'a> Scan<'a> {
         if line.is_ascii() || str::from_utf8(line).is_ok() {
             return None;
         }
-        if !std::mem::replace(&mut self.has_other_encoding, true) && !self.regex.as_str().is_ascii() {
+        if !std::mem::replace(&mut self.has_other_encoding, true) && !self.pattern.in_line.as_str().is_ascii() {
             self.report.fault(self.name, io::Error::from(NotText::OtherEncoding { line: self.number as usize }));
         }
         Some(String::from_utf8_lossy(line).into_owned())

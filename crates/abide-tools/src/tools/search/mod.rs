@@ -2,6 +2,7 @@
 
 mod files;
 mod lines;
+mod pattern;
 mod report;
 mod rules;
 mod walk;

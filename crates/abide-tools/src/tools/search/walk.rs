@@ -9,12 +9,12 @@ use std::{
 
 use abide_harness::environment::{Found, Mask, Search, Secret};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use regex::bytes::Regex;
 
 use super::{
     files::{Files, Kind},
     invalid,
     lines::Scan,
+    pattern::Pattern,
     report::Report,
     rules::Rules,
 };
@@ -37,7 +37,7 @@ pub(super) async fn walk(
     // Only a long line needs it.
     let mask = LazyLock::new(|| Mask::new(&secrets));
     let around = |line: &[u8], at| mask.around(line, at);
-    let regex = search.pattern.as_deref().map(Regex::new).transpose().map_err(|error| invalid("pattern", error))?;
+    let regex = search.pattern.as_deref().map(Pattern::new).transpose().map_err(|error| invalid("pattern", error))?;
     let glob = search.glob.as_deref().filter(|glob| !glob.is_empty()).map(glob).transpose()?;
     let mut report = Report::new(search.limit);
     let mut levels = vec![match files.kind(root).await? {

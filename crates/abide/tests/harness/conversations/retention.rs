@@ -168,3 +168,31 @@ async fn what_was_said_while_the_clock_was_behind_is_kept_for_the_whole_period()
     assert_eq!(process.harness.prune(WEEK).await.unwrap(), Pruned::default());
     assert_eq!(serve(&stage, &mut retention, 3 * DAY).await, 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn many_go_together_and_those_that_a_living_fork_inherits_from_stay() {
+    let stage = Stage::new();
+    let (process, _) = stage.start().await;
+    let harness = &process.harness;
+    let mut chains = Vec::new();
+    for _ in 0..100 {
+        let mut chat = harness.create(NewConversation::new()).await.unwrap();
+        ask(&chat, "one").await;
+        for text in ["two", "three"] {
+            stage.world.clock.advance(Duration::from_secs(1));
+            chat = chat.fork(newest(&chat).await, NewConversation::new()).await.unwrap();
+            ask(&chat, text).await;
+        }
+        chains.push(chat);
+    }
+    for _ in 0..200 {
+        ask(&harness.create(NewConversation::new()).await.unwrap(), "alone").await;
+    }
+    stage.world.clock.advance(2 * WEEK);
+    ask(&chains[50], "new").await;
+
+    let spent = harness.usage().await.unwrap().total().tokens();
+    assert_eq!(harness.prune(WEEK).await.unwrap().conversations, 497);
+    assert_eq!(history(&chains[50]).await, ["one", "re one", "two", "re two", "three", "re three", "new", "re new"]);
+    assert_eq!(harness.usage().await.unwrap().total().tokens(), spent);
+}

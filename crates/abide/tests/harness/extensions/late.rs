@@ -393,3 +393,12 @@ async fn retention_spares_a_late_call() {
     approve(&chat, &approval).await;
     assert_has(last_answer(&chat).await, "outcome=\"ok\"");
 }
+
+#[tokio::test(start_paused = true)]
+async fn every_call_of_a_long_reply_has_a_result_when_its_first_is_late() {
+    let room = Room::new();
+    let (_process, chat) = room.start().await;
+    let behind = (0..200).map(|at| json!(["look", { "n": at }]));
+    make_late(&chat, [json!(["echo", {}])].into_iter().chain(behind).collect()).await;
+    assert_eq!(results(&chat).await.len(), 201);
+}

@@ -10,6 +10,7 @@ mod durable_hooks;
 mod events;
 mod hooks;
 mod late;
+mod long_replies;
 mod memory;
 mod nested;
 mod news;

@@ -1,0 +1,140 @@
+//! Forks that are only later versions of a conversation, as when a person edits a message and goes on from there.
+//!
+//! The original keeps the name and the limits. Its latest version is where the conversation goes on.
+
+use abide_agent::scene::{Callback, contain};
+use abide_core::{
+    ConversationId, Doc, Document, DocumentScope, EntryId, Error, ForkPolicy, Request, Scope, Tx, storage::Page,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::handles::{Conversation, NewConversation};
+
+const PAGE: usize = 1000;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Version {
+    of: Option<ConversationId>,
+}
+
+impl Document for Version {
+    const KIND: &str = "abide.version";
+    const FORK: ForkPolicy = ForkPolicy::Fresh;
+    const LISTED: bool = true;
+}
+
+/// It belongs to the store, so that the commit that creates a version can write it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Latest {
+    version: Option<ConversationId>,
+}
+
+impl Document for Latest {
+    const KIND: &str = "abide.latest_version";
+    const SCOPE: DocumentScope = DocumentScope::Store;
+}
+
+impl Latest {
+    fn of(original: ConversationId) -> Doc<Self> {
+        Self::doc().key(original.to_string())
+    }
+}
+
+/// A conversation is left for a later version of it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Handover {
+    /// Where it goes on.
+    pub to: Conversation,
+    /// The first entry that was taken back.
+    pub retracted: EntryId,
+}
+
+/// The host's hooks, which are one of the engine's services.
+#[derive(Default)]
+pub(crate) struct HandoverHooks(pub(crate) Vec<Callback<Handover, Conversation, ()>>);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Retract(EntryId);
+
+impl Request for Retract {
+    const KIND: &str = "abide.retract";
+    const RUNS_TREE: bool = true;
+    type Verdict = ();
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        tx.abort_since(self.0)
+    }
+}
+
+impl NewConversation {
+    /// Makes a fork a version of `original`, so that [erasing](Conversation::erase) that erases it too.
+    pub fn version_of(self, original: ConversationId) -> Self {
+        self.init(move |tx| tx.edit(Version::doc(), |version| version.of = Some(original)))
+    }
+
+    /// Like [`version_of`](Self::version_of), for the version that [stands for](Conversation::stands_for) `original`
+    /// from now on.
+    pub fn latest_version_of(self, original: ConversationId) -> Self {
+        self.version_of(original).init(move |tx| {
+            let version = Some(tx.conversation());
+            tx.edit(Latest::of(original), |latest| latest.version = version)
+        })
+    }
+}
+
+impl Conversation {
+    /// The conversation of which it is a [version](NewConversation::version_of), or else itself.
+    pub async fn original(&self) -> Result<Self, Error> {
+        let original = self.document(Version::doc()).await?.and_then(|version| version.of);
+        Ok(original.map_or_else(|| self.clone(), |id| self.harness().conversation_by_id(id)))
+    }
+
+    /// Its [latest version](NewConversation::latest_version_of), if it has one.
+    pub async fn latest_version(&self) -> Result<Option<Self>, Error> {
+        let latest = self.harness().document(Latest::of(self.id())).await?.and_then(|latest| latest.version);
+        let Some(latest) = latest.map(|id| self.harness().conversation_by_id(id)) else { return Ok(None) };
+        match latest.record().await {
+            Err(Error::NotFound(_)) => Ok(None),
+            record => record.map(|_| Some(latest)),
+        }
+    }
+
+    /// The conversation of which it is the latest version, if there is one. Erasing either erases both.
+    pub async fn stands_for(&self) -> Result<Option<Self>, Error> {
+        let original = self.original().await?;
+        if original.id() == self.id() {
+            return Ok(None);
+        }
+        let latest = self.harness().document(Latest::of(original.id())).await?;
+        Ok(latest.is_some_and(|latest| latest.version == Some(self.id())).then_some(original))
+    }
+
+    /// Leaves it for a later version, which lacks `retracted` and all that follows. The work that was begun since then
+    /// is aborted, the [hooks](crate::HarnessBuilder::on_handover) move what is to go on, and it is archived.
+    pub async fn hand_over(&self, to: &Self, retracted: EntryId) -> Result<(), Error> {
+        self.request(&Retract(retracted)).await?;
+        for hook in &self.harness().service::<HandoverHooks>()?.0 {
+            let handover = Handover { to: to.clone(), retracted };
+            contain(self.engine(), hook(handover, self.clone())).await?.map_err(Error::Application)?;
+        }
+        self.set_archived(true).await
+    }
+
+    /// Its versions, oldest first.
+    pub(super) async fn versions(&self) -> Result<Vec<ConversationId>, Error> {
+        let mut found = Vec::new();
+        let mut page = Page { after: None, limit: PAGE };
+        while let mut listed = self.harness().listed::<Version>(page).await?
+            && !listed.is_empty()
+        {
+            for (address, _) in listed.iter().filter(|(_, version)| version.of == Some(self.id())) {
+                if let Scope::Conversation(id) = address.scope {
+                    found.push(id);
+                }
+            }
+            page = Page { after: listed.pop().map(|(address, _)| address), limit: PAGE };
+        }
+        Ok(found)
+    }
+}
