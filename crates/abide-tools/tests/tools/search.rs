@@ -211,7 +211,7 @@ async fn a_large_file_gives_what_matching_each_of_its_lines_does() {
             file[if random.bool() { random.usize(5135..5250) } else { random.usize(200..19_990) }] = rare;
         }
         let end = if seed % 2 == 0 { &b"\n"[..] } else { b"\r\n" };
-        env.write(Path::new("f"), file.join(end).into()).await.unwrap();
+        env.write(Path::new("f"), file.join(end)).await.unwrap();
         for pattern in patterns {
             let regex = regex::Regex::new(pattern).unwrap();
             let hits = (1usize..).zip(&file).filter(|(_, line)| regex.is_match(&String::from_utf8_lossy(line)));

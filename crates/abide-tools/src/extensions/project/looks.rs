@@ -5,18 +5,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use abide_harness::{CommonFiles, Invocation, Result};
 use futures_util::{
     FutureExt,
-    future::{BoxFuture, Shared, WeakShared},
+    future::{BoxFuture, Shared},
 };
 use parking_lot::Mutex;
 
 use crate::local::in_one_trip;
 
 /// It gives nothing if it fails.
-type Look = BoxFuture<'static, Option<Option<String>>>;
+type Look = Shared<BoxFuture<'static, Option<Option<String>>>>;
 
 /// The looks that have not begun. Only those can be joined, so whatever was edited before a request counts for it.
 #[derive(Clone, Default)]
-pub(super) struct Looks(Arc<Mutex<BTreeMap<CommonFiles, WeakShared<Look>>>>);
+pub(super) struct Looks(Arc<Mutex<BTreeMap<CommonFiles, Look>>>);
 
 impl Looks {
     /// What `look` finds, which must depend on nothing of the conversation but its files.
@@ -38,23 +38,21 @@ impl Looks {
         &self,
         files: CommonFiles,
         look: impl FnOnce() -> F,
-    ) -> Shared<Look> {
+    ) -> Look {
         let mut open = self.0.lock();
-        if let Some(joined) = open.get(&files).and_then(WeakShared::upgrade) {
-            return joined;
+        if let Some(joined) = open.get(&files) {
+            return joined.clone();
         }
         let (looks, own_files, look) = (self.clone(), files.clone(), look());
         let begin = async move {
             looks.0.lock().remove(&own_files);
             look.await
         };
-        let shared = async move {
+        let task = tokio::spawn(async move {
             // The others that one flush has woken get here meanwhile.
             tokio::task::yield_now().await;
             in_one_trip(begin).await.ok()?.ok()
-        };
-        let shared = shared.boxed().shared();
-        open.extend(shared.downgrade().map(|weak| (files, weak)));
-        shared
+        });
+        open.entry(files).or_insert(task.map(|found| found.ok().flatten()).boxed().shared()).clone()
     }
 }
