@@ -15,12 +15,13 @@ const TIME_EACH: Duration = Duration::from_secs(30);
 const REPEATS: RangeInclusive<usize> = 3..=15;
 
 /// Each workload, and whether the peer runs it too.
-const WORKLOADS: [(&str, bool); 26] = [
+const WORKLOADS: [(&str, bool); 35] = [
     ("runs conversations=100 runs=20", true),
     ("runs conversations=1 runs=500", true),
     ("runs conversations=10000 runs=2", false),
-    ("runs tools=all conversations=100 runs=20", false),
-    ("runs tools=all conversations=1 runs=500", false),
+    // The peer still offers one tool.
+    ("runs tools=all conversations=100 runs=20", true),
+    ("runs tools=all conversations=1 runs=500", true),
     ("floor conversations=100 runs=20", false),
     ("floor conversations=1 runs=500", false),
     ("long runs=2000", true),
@@ -36,7 +37,16 @@ const WORKLOADS: [(&str, bool); 26] = [
     ("sleepers tasks=1000000", false),
     ("streams conversations=1000", true),
     ("watchers watchers=1000", false),
+    ("http tokens=1000 runs=50", false),
     ("http tokens=100000 runs=50", false),
+    ("round calls=500", false),
+    ("round calls=5000", false),
+    ("hooks bytes=1 runs=10", false),
+    ("hooks bytes=530000 runs=10", false),
+    ("document bytes=10000000", false),
+    ("grep bytes=1000000000", false),
+    ("forks forks=1000", false),
+    ("store conversations=50000", false),
     ("runs backend=postgres conversations=100 runs=20", false),
     ("runs backend=postgres conversations=1 runs=500", false),
     ("sleepers backend=postgres tasks=1000000", false),

@@ -55,7 +55,10 @@ async fn erase_in(session: &Session, Erase { name, entry, forks, yes }: Erase) -
         error => error.into(),
     };
     let what = match entry {
-        Some(id) => format!("the {} entry {id}", conversation.entry(id).await.map_err(explain)?.kind),
+        Some(id) => {
+            let version = conversation.version_with(id).await.map_err(explain)?;
+            format!("the {} entry {id}", version.entry(id).await.map_err(explain)?.kind)
+        }
         None => format!("the conversation {name:?}, with its subagents{}", heritage(&conversation, forks).await?),
     };
     if !yes {

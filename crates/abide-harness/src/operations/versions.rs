@@ -121,6 +121,23 @@ impl Conversation {
         self.set_archived(true).await
     }
 
+    /// Itself if it sees this entry, or else the version of the same conversation that wrote it.
+    pub async fn version_with(&self, entry: EntryId) -> Result<Self, Error> {
+        let unseen = match self.entry(entry).await {
+            Err(unseen @ Error::NotFound(_)) => unseen,
+            seen => return seen.map(|_| self.clone()),
+        };
+        let writer = self.harness().conversation_by_id(entry.tree.root());
+        let is_other_version = entry.tree != self.id().tree && self.all_versions().await?.contains(&writer.id());
+        if is_other_version { Ok(writer) } else { Err(unseen) }
+    }
+
+    /// Its original, and the versions of that.
+    pub(super) async fn all_versions(&self) -> Result<Vec<ConversationId>, Error> {
+        let original = self.original().await?;
+        Ok([original.id()].into_iter().chain(original.versions().await?).collect())
+    }
+
     /// Its versions, oldest first.
     pub(super) async fn versions(&self) -> Result<Vec<ConversationId>, Error> {
         let mut found = Vec::new();

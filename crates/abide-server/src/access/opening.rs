@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use abide_app::Application;
-use abide_harness::{ConversationId, Error, Tx};
+use abide_harness::{ConversationId, Error, Page, Tx};
 
 use super::{
     Caller, Tokens,
@@ -18,9 +18,9 @@ impl Tokens {
     /// it [shared](abide_harness::Sharing), for good.
     pub async fn open(&self, name: &str, conversation: &str) -> Result<Token, Error> {
         let record = self.adjustable(name).await?;
-        let root = self.root(conversation).await?;
-        self.share_for(record.role, [root]).await?;
-        let open = |record: &mut Record| _ = record.conversations.get_or_insert_default().insert(root);
+        let roots = self.with_latest_version(self.root(conversation).await?).await?;
+        self.share_for(record.role, roots.iter().copied()).await?;
+        let open = |record: &mut Record| record.conversations.get_or_insert_default().extend(&roots);
         Ok(self.change(name, &record, open).await?.describe(name))
     }
 
@@ -72,7 +72,20 @@ impl Tokens {
         if id != root {
             return Err(Error::invalid(format!("{id} is a subagent; name its top-level conversation, {root}")));
         }
-        Ok(root)
+        Ok(self.0.conversation_by_id(root).stands_for().await?.map_or(root, |original| original.id()))
+    }
+
+    /// Its name leads to that version, so whoever sees the one must see the other.
+    pub(super) async fn with_latest_version(&self, root: ConversationId) -> Result<Vec<ConversationId>, Error> {
+        let latest = self.0.conversation_by_id(root).latest_version().await?;
+        Ok(latest.map(|latest| latest.id()).into_iter().chain([root]).collect())
+    }
+
+    /// Whether a token other than the caller's sees this conversation, and would not see a new fork of it.
+    pub(crate) async fn are_others_in(&self, root: ConversationId, caller: &Caller) -> Result<bool, Error> {
+        let is_in = |record: &Record| !record.sees_all() && record.sees(root.tree);
+        let tokens = self.0.listed::<Record>(Page::ALL).await?;
+        Ok(tokens.iter().any(|(address, record)| address.key != caller.name && is_in(record)))
     }
 
     /// Letting a member in is the operator's decision that others may write there.

@@ -90,10 +90,12 @@ impl Answer {
         let (Some(terms), Some(mut last)) = (terms, record.state.entry()) else {
             return Err(Refusal::invalid("that message has no answer to go on with"));
         };
+        let mut next_input = None;
         while let entries = self.chat.conversation.entries(EntryRange::ALL.after(last).first(PAGE)).await?
             && let Some(newest) = entries.last()
         {
             last = newest.id;
+            next_input = next_input.or(entries.iter().find(|entry| starts_run(entry)).map(|entry| entry.id.number));
             let is_known = |entry: &&Entry| {
                 entry.reply().is_some_and(|reply| reply.calls().any(|call| self.chunks.is_announced(&call.id)))
             };
@@ -105,8 +107,9 @@ impl Answer {
             let is_apart = part == approval;
             let mut outcome = Err("It no longer waited for approval.".to_owned());
             if let Some(approval) = waiting.iter().find(|waiting| waiting.id.to_string() == approval) {
-                // Once its run has ended, what waits is a later message's.
-                let is_theirs = !record.state.is_settled() || !(terms.is_guests || sent_with.is_guests);
+                let is_of_later_run =
+                    record.state.is_settled() && next_input.is_some_and(|next| approval.id.number > next);
+                let is_theirs = !is_of_later_run || !(terms.is_guests || sent_with.is_guests);
                 if !is_theirs || ![&terms, sent_with].iter().all(|it| it.lets_decide(&self.chat.caller, approval)) {
                     return Err(Refusal::forbidden("only an operator can decide on this call"));
                 }

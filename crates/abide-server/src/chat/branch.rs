@@ -1,13 +1,14 @@
 //! Which conversation a chat goes on in.
 //!
-//! Going back to an earlier message makes a fork. If the chat is the caller's, that stands for it from then on. Anyone
-//! else gets a version of their own, and moves nobody's page.
+//! Going back to an earlier message makes a fork. If the chat is the caller's alone, that stands for it from then on.
+//! Otherwise they get a version of their own, and move nobody's page.
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use abide_app::is_automatic;
 use abide_harness::{
     Abort, AgentTx, Conversation, ConversationId, Doc, Document, DocumentScope, Entry, EntryId, EntryRange, Error,
-    Order, Page, SubmissionId, SubmissionRecord, Withdrawal, Write, kind,
+    Order, Page, Reader, SubmissionId, SubmissionRecord, Withdrawal, Write, kind,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -157,8 +158,12 @@ impl Chat {
 
     /// Goes on in a fork that ends just before a message. A guest cannot take back what others have written.
     pub(crate) async fn go_back(&mut self, app: &App, known: Known, guest: Option<&str>) -> Result<()> {
-        let Known { entry, authors } = known;
-        let is_for_all = self.caller.may_supersede(&app.harness.conversation_by_id(self.first)).await?;
+        let Known { entry, mut authors } = known;
+        let waiting = |reader: &Reader<'_>| Ok(Vec::from_iter(reader.open_submissions().map(|it| it.author.clone())));
+        authors.extend(self.conversation.read(waiting).await?);
+        authors.retain(|author| !author.as_deref().is_some_and(is_automatic));
+        let is_for_all = self.caller.may_supersede(&app.harness.conversation_by_id(self.first)).await?
+            && !app.tokens.are_others_in(self.first, &self.caller).await?;
         if is_for_all && guest.is_some_and(|guest| authors.iter().any(|author| author.as_deref() != Some(guest))) {
             return Err(Refusal::conflict(
                 "changed",

@@ -266,3 +266,68 @@ async fn a_guest_is_not_told_why_a_call_failed() {
     let messages = world.operator.get("/v1/chat/chat").await.ok()["messages"].clone();
     assert_eq!(messages[1]["parts"][1]["errorText"], "It failed.");
 }
+
+#[tokio::test]
+async fn whoever_is_let_into_a_chat_sees_where_it_goes_on_and_is_not_left_behind() {
+    let world = World::new().await;
+    let (operator, bob) = (&world.operator, world.member("bob").await);
+    let edit = |words| saying("one", words, json!({ "messageId": "one" }));
+    let said_to_bob = async || bob.get("/v1/chat/chat").await.ok()["messages"][0]["parts"][0]["text"].clone();
+    Page::send(operator, holding(&["one"], json!({}))).await.answer().await;
+    Page::send(operator, edit("uno")).await.answer().await;
+    let latest = text(&operator.get("/v1/chat/chat").await.ok()["conversation"]);
+    operator.put("/v1/tokens/bob/conversations/chat").await.ok();
+    assert_eq!(said_to_bob().await, "uno");
+
+    assert_eq!(Page::send(operator, edit("eins")).await.answer().await, "re: eins");
+    assert_eq!(said_to_bob().await, "uno");
+    assert_eq!(bob.get("/v1/conversations").await.ok()["items"][0]["id"], latest);
+    operator.delete(format!("/v1/tokens/bob/conversations/{latest}")).await.ok();
+    assert_eq!(said_to_bob().await, Value::Null);
+}
+
+#[tokio::test]
+async fn a_guest_still_decides_on_a_call_that_another_input_has_made_late() {
+    let world = World::new().await;
+    let terms = json!({ "author": "carol", "may_approve": ["deploy"] });
+    let mut page = Page::send(&world.operator, saying("m1", "deploy", terms.clone())).await;
+    let asked = page.until("tool-approval-request").await;
+    Page::send(&world.operator, saying("m2", "hello", json!({ "author": "dave" }))).await.answer().await;
+    Page::send(&world.operator, approving(&asked["approvalId"], terms)).await.answer().await;
+    assert_eq!(world.operator.get("/v1/approvals").await.ok()["items"], json!([]));
+}
+
+#[tokio::test]
+async fn a_guest_who_goes_back_cancels_no_schedule_of_the_back_end_and_drops_no_waiting_message() {
+    let world = World::new().await;
+    let (operator, carols) = (&world.operator, json!({ "author": "carol", "keep_running": true }));
+    Page::send(operator, holding(&["one"], carols.clone())).await.answer().await;
+    operator.post("/v1/conversations/chat/schedules", json!({ "text": "tea", "cron": "0 9 * * *" })).await.ok();
+    Page::send(operator, holding(&["one"], again(carols.clone()))).await.answer().await;
+    assert_eq!(operator.get("/v1/schedules").await.ok()["items"][0]["text"], "tea");
+
+    let mut slow = Page::send(operator, holding(&["one", "slow"], carols.clone())).await;
+    slow.until("text-delta").await;
+    let _queued = Page::send(operator, holding(&["one", "two"], json!({ "author": "dave" }))).await;
+    operator.post("/v1/chat", holding(&["one", "slow"], again(carols))).await.refused(409, "changed");
+}
+
+#[tokio::test]
+async fn erasing_a_message_reaches_every_version_that_it_was_sent_to() {
+    let world = World::new().await;
+    let mut versions = Vec::new();
+    for body in [json!({}), again(json!({})), again(json!({}))] {
+        Page::send(&world.operator, saying("m1", "card 4111", body)).await.answer().await;
+        let id = text(&world.operator.get("/v1/chat/chat").await.ok()["conversation"]);
+        versions.push(world.harness.conversation_by_id(id.parse().unwrap()));
+    }
+    let inputs_of = async |version: &abide_harness::Conversation| {
+        let entries = version.entries(abide_harness::EntryRange::ALL).await.unwrap();
+        Vec::from_iter(entries.into_iter().filter(|entry| entry.kind == "user" && entry.text().contains("4111")))
+    };
+    let left_behind = inputs_of(&versions[1]).await.pop().unwrap().id;
+    world.operator.delete(format!("/v1/conversations/chat/entries/{left_behind}")).await.ok();
+    for version in &versions {
+        assert_eq!(inputs_of(version).await, []);
+    }
+}

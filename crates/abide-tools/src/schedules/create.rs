@@ -107,6 +107,7 @@ impl Request for Set {
     type Verdict = Schedule;
 
     fn admit(&self, tx: &mut Tx<'_>) -> Result<Schedule, Error> {
-        self.new.start(tx, Some(self.author.clone()))
+        let schedule = self.new.start(tx, Some(self.author.clone()))?;
+        tx.edit(Plan::doc().of(schedule.id), |plan| plan.is_direct = true).map(|()| schedule)
     }
 }

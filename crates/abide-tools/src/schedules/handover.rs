@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cancel, Plan, Schedule, Timer};
 
-/// Those that were set before what is taken back go on in the new version. The others end.
+/// Those that a run has set since what is taken back end. The others go on in the new version.
 pub(super) async fn move_schedules(handover: Handover, left: Conversation) -> Result<()> {
     for schedule in left.read(Schedule::of_tree).await? {
         match move_one(&handover, &left, schedule.id).await {
@@ -21,7 +21,7 @@ pub(super) async fn move_schedules(handover: Handover, left: Conversation) -> Re
 async fn move_one(handover: &Handover, left: &Conversation, timer: TaskId) -> Result<(), Error> {
     let plan = left.read(|reader| Plan::of(reader, timer)).await?;
     let origin = plan.origin.unwrap_or(timer);
-    if origin.number < handover.retracted.number {
+    if plan.is_direct || origin.number < handover.retracted.number {
         handover.to.request(&Adopt(Plan { origin: Some(origin), last_input: None, ..Plan::clone(&plan) })).await?;
     }
     left.request(&Cancel(timer)).await.map(drop)

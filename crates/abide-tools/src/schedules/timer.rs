@@ -40,6 +40,9 @@ pub(super) struct Plan {
     /// How many of the misses the agent has been told of.
     pub(super) reported: u64,
     pub(super) last_input: Option<SubmissionId>,
+    /// Whether a person set it, and not a run.
+    #[serde(default, skip_serializing_if = "abide_core::is_default")]
+    pub(super) is_direct: bool,
     /// Its first timer, if it was set in an earlier version of the conversation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) origin: Option<TaskId>,

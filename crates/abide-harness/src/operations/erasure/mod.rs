@@ -23,7 +23,7 @@ use abide_agent::{
     scene::{Callback, contain},
 };
 use abide_core::{EngineBuilder, EntryId, Error, TreeId, Tx, storage::Erasure};
-use abide_vocabulary::Entry;
+use abide_vocabulary::{Entry, kind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -111,10 +111,29 @@ impl Conversation {
     pub async fn erase_entry(&self, id: EntryId, by: &str) -> Result<Erased, Error> {
         let harness = self.harness();
         harness.check_erasable()?;
-        let entry = self.entry(id).await?;
-        let erased = Sweep::new(harness, Target::entry(entry), by).run().await?;
+        let entry = self.version_with(id).await?.entry(id).await?;
+        let mut erased = Erased::default();
+        // The entry goes last, since a second attempt finds the others by it.
+        for entry in self.repetitions_of(&entry).await?.into_iter().chain([entry]) {
+            erased.entries += Sweep::new(harness, Target::entry(entry), by).run().await?.entries;
+        }
         harness.scrub().await?;
         Ok(erased)
+    }
+
+    /// An input that is answered again is sent again, to another [version](crate::NewConversation::version_of).
+    async fn repetitions_of(&self, input: &Entry) -> Result<Vec<Entry>, Error> {
+        let mut found = Vec::new();
+        let versions = if input.kind == kind::USER { self.all_versions().await? } else { Vec::new() };
+        for version in versions.into_iter().filter(|version| version.tree != input.id.tree) {
+            let mut entries = OwnEntries::of(version, 0);
+            while let Some(entry) = entries.next(self.engine()).await? {
+                let is_same =
+                    (&entry.kind, &entry.author, &entry.messages) == (&input.kind, &input.author, &input.messages);
+                found.extend(is_same.then_some(entry));
+            }
+        }
+        Ok(found)
     }
 
     /// Aborts all of its work, and erases it with its subagents, tasks, submissions and documents. Its name is free

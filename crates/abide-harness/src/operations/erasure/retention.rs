@@ -206,6 +206,24 @@ impl Pruning<'_> {
         Ok(())
     }
 
+    /// Without its latest version, a conversation that stays would go on from what was taken back.
+    async fn would_bring_back(&self, root: &Conversation) -> Result<bool, Error> {
+        let is_fork = self.lineage.ancestors(root.id().tree).next().is_some();
+        let Some(original) = (if is_fork { root.stands_for().await? } else { None }) else { return Ok(false) };
+        let heirs = self.lineage.heirs_of_tree(original.id().tree);
+        for other in heirs.into_iter().chain([original.id()]).filter(|id| !self.gone.contains(&id.tree)) {
+            let other = self.harness.conversation_by_id(other);
+            let last = other.entries(EntryRange::ALL.last(1)).await?.pop();
+            let goes_too = other.original().await?.id() == original.id()
+                && last.is_none_or(|entry| self.cutoff.is_past(entry.at))
+                && other.read(Live::read).await?.is_idle;
+            if !goes_too {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     async fn judge(&self, tree: TreeId) -> Result<Verdict, Error> {
         let engine = self.harness.engine();
         let root = self.harness.conversation_by_id(tree.root());
@@ -236,7 +254,7 @@ impl Pruning<'_> {
             needed.push((record.id, from));
         }
 
-        if has_entries && all_silent && live.is_idle && !has_heirs {
+        if has_entries && all_silent && live.is_idle && !has_heirs && !self.would_bring_back(&root).await? {
             return Ok(Verdict::Spent { version: live.version });
         }
 

@@ -196,3 +196,21 @@ async fn many_go_together_and_those_that_a_living_fork_inherits_from_stay() {
     assert_eq!(history(&chains[50]).await, ["one", "re one", "two", "re two", "three", "re three", "new", "re new"]);
     assert_eq!(harness.usage().await.unwrap().total().tokens(), spent);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_latest_version_stays_as_long_as_its_original_does() {
+    let stage = Stage::new();
+    let (process, chat) = stage.start().await;
+    ask(&chat, "one").await;
+    let mut forks = Vec::new();
+    for new in [NewConversation::new(), NewConversation::new().latest_version_of(chat.id())] {
+        stage.world.clock.advance(Duration::from_secs(1));
+        forks.push(chat.fork(newest(&chat).await, new).await.unwrap());
+    }
+    stage.world.clock.advance(2 * WEEK);
+    ask(&forks[0], "new").await;
+    assert_eq!(process.harness.prune(WEEK).await.unwrap().conversations, 0);
+
+    forks[0].erase("operator").await.unwrap();
+    assert_eq!(process.harness.prune(WEEK).await.unwrap().conversations, 2);
+}
