@@ -144,8 +144,5 @@ test("useChat stops, regenerates and edits, and each way back is a fork", async 
   await shows("user: Anew", "assistant: D", "ready");
   const { items } = await server.api("GET", "/conversations");
   const { items: archived } = await server.api("GET", "/conversations?archived=true");
-  assert.deepEqual(
-    [items.map(({ name }) => name), archived.map(({ fork }) => fork !== null)],
-    [["c1"], [true, false]],
-  );
+  assert.deepEqual([items.map(({ name }) => name), archived.map(({ fork }) => fork !== null)], [["c1"], [true, false]]);
 });
