@@ -75,14 +75,6 @@ impl User {
         Ok(None)
     }
 
-    /// Whether they may have a new [version](abide_harness::NewConversation::latest_version_of) stand for it. A chat of a
-    /// channel goes on where it is.
-    pub async fn may_supersede(&self, conversation: &Conversation) -> Result<bool, Error> {
-        let record = conversation.record().await?;
-        let is_movable = record.owner.is_none() && !record.name.as_deref().is_some_and(|it| self.chats().reserves(it));
-        Ok(is_movable && self.is_theirs(conversation).await?)
-    }
-
     /// Puts a top-level conversation out of everyone's lists until its next input, or brings it back.
     pub async fn set_archived(&self, conversation: &Conversation, is_archived: bool) -> Result<(), Refusal> {
         self.check_may_file(conversation).await?;
@@ -102,6 +94,7 @@ impl User {
         if self.is_operator() {
             return Ok(true);
         }
+        let conversation = conversation.original().await?;
         let has_own_name =
             conversation.record().await?.name.as_deref().is_some_and(|name| self.known_name(name) != name);
         let maker = conversation.document(Maker::doc()).await?;

@@ -33,6 +33,26 @@ impl User {
         Ok(if is_shared { new.shared(Sharing { cwd: patch.values()?.cwd }) } else { new })
     }
 
+    /// What to [hand](Conversation::hand_over) `left` over to, when they take a message back. Only the messages go back:
+    /// the settings stay as they are now.
+    pub async fn new_version(&self, left: &Conversation) -> Result<NewConversation, Refusal> {
+        self.check_may_act_in(left).await?;
+        let original = left.original().await?.record().await?;
+        if original.owner.is_some() || original.name.as_deref().is_some_and(|name| self.chats().reserves(name)) {
+            return Err(Refusal::invalid("no message can be taken back in a subagent or a channel's chat; fork it"));
+        }
+        let new = NewConversation::new().latest_version_of(original.id);
+        let present = left.settings().await?;
+        Ok(match left.sharing().await? {
+            None => new.configure(move |settings| settings.clone_from(&present)),
+            Some(_) => new.dependant_of(original.id).configure(move |settings| {
+                settings.model.clone_from(&present.model);
+                settings.thinking.clone_from(&present.thinking);
+                settings.instructions.clone_from(&present.instructions);
+            }),
+        })
+    }
+
     /// What to [fork](Conversation::fork) `parent` into for them. Anyone's but an operator's is a
     /// [dependant](NewConversation::dependant), which spends from its parent's budget, so forking is more than reading.
     pub async fn new_fork(&self, parent: &Conversation, name: Option<&str>) -> Result<NewConversation, Refusal> {

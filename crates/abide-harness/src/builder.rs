@@ -22,7 +22,7 @@ use futures_util::future::BoxFuture;
 use crate::{
     extension::{AsyncCallback, Extension, QuestionTask, Respond},
     handles::{Conversation, Harness, Parts, SharingHooks},
-    operations::{Archive, DormancyTests, Erasing, ErasureHooks, Handover, HandoverHooks, Retract, admit_erasures},
+    operations::{Archive, DormancyTests, Erasing, ErasureHooks, Handover, HandoverHooks, Leave, admit_erasures},
     registry::Installed,
 };
 
@@ -183,13 +183,13 @@ impl HarnessBuilder {
         self
     }
 
-    /// Has `hook` called with a conversation that is [left for a later version](Conversation::hand_over), to move or
-    /// end its standing tasks.
-    pub fn on_handover<F: Future<Output = Result<()>> + Send + 'static>(
+    /// Has `hook` add to the commit in which a conversation is [left for a later version](Conversation::hand_over), to
+    /// end its standing tasks or [post](Tx::post) them there.
+    pub fn on_handover(
         mut self,
-        hook: impl AsyncCallback<Handover, Conversation, F>,
+        hook: impl Fn(&mut Tx<'_>, Handover) -> Result<(), Error> + Send + Sync + 'static,
     ) -> Self {
-        self.handover_hooks.0.push(callback(hook));
+        self.handover_hooks.0.push(Box::new(hook));
         self
     }
 
@@ -311,7 +311,7 @@ impl HarnessBuilder {
                 .task::<QuestionTask>()
                 .request::<Respond>()
                 .request::<Archive>()
-                .request::<Retract>()
+                .request::<Leave>()
                 .service(self.handover_hooks)
                 .expect_resume(self.expects_resume)
                 .service(self.erasure_hooks)

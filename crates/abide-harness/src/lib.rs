@@ -19,7 +19,7 @@ pub use abide_agent::{
     cause::person_of,
     compaction::Compacted,
     context::{Context, Staleness},
-    inbox::{Withdrawn, Write},
+    inbox::{Queued, Withdrawn, Write},
     ledger::spending_of,
     meters::{Requests, Tally, outcome_of},
     news::News,

@@ -84,9 +84,9 @@ pub use abide_core::{
 };
 pub use abide_harness::{
     AgentTx, Answer, AnswerSchema, Approval, Budget, Call, Compacted, Conversation, Decision, Entry, Extension,
-    Harness, HarnessBuilder, Input, Invocation, Limits, NewConversation, Person, Section, Settings, SettingsPatch,
-    Sharing, Submission, Take, Tool, ToolOutput, Watch, WhenBusy, Withdrawal, Withdrawn, Write, copy, kind,
-    spending_of,
+    Harness, HarnessBuilder, Input, Invocation, Limits, NewConversation, Person, Queued, Section, Settings,
+    SettingsPatch, Sharing, Submission, Take, Tool, ToolOutput, Watch, WhenBusy, Withdrawal, Withdrawn, Write, copy,
+    kind, spending_of,
 };
 #[cfg(feature = "server")]
 #[doc(inline)]

@@ -4,7 +4,7 @@ mod boundary;
 mod held_up;
 mod silence;
 mod typed;
-mod withdrawn;
+mod unplaced;
 mod write;
 
 use std::sync::Arc;
@@ -15,7 +15,12 @@ use abide_core::{
 use abide_vocabulary::{Body, kind};
 use serde::{Deserialize, Serialize};
 
-pub use self::{boundary::queued, held_up::wake_round, withdrawn::Withdrawn, write::Write};
+pub use self::{
+    boundary::queued,
+    held_up::wake_round,
+    unplaced::{Queued, Withdrawn},
+    write::Write,
+};
 pub(crate) use self::{
     boundary::{
         AfterRound, NextRun, RunScope, after_round, begin_run, end_run, has_queued_reset, has_queued_start,

@@ -9,6 +9,7 @@ mod chain;
 mod forks;
 mod permissions;
 mod stored;
+mod version;
 
 use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
 
@@ -23,6 +24,7 @@ pub use self::{
     forks::{Init, inherit_limits, settings_of_subagent},
     permissions::{Permissions, ToolRuling},
     stored::{ForgetGrants, set_channel_rules},
+    version::Version,
 };
 pub(crate) use self::{
     chain::Terms,

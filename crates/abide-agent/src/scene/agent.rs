@@ -14,7 +14,7 @@ use super::Extensions;
 use crate::{
     context::{StatedWindows, Window},
     notes::Note,
-    policy::{Chain, Folders, HostPolicy, Permissions},
+    policy::{Chain, Folders, HostPolicy, Permissions, Version},
     providers::Providers,
 };
 
@@ -57,6 +57,7 @@ impl Agent {
             if shared && cwd.is_some() {
                 attachments = Some(engine.read(conversation, Folders::of).await?.attachments());
             }
+            let conversation = engine.read(conversation, Version::owner_of_files).await?;
             let process_lock = engine.process_lock();
             let site = Site { conversation, cwd, shared, sandbox, attachments, environment, process_lock };
             if !shared && sandbox.is_none() {

@@ -21,7 +21,7 @@ impl Document for Archived {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Archive(bool);
+pub(crate) struct Archive(pub(super) bool);
 
 impl Request for Archive {
     const KIND: &str = "abide.archive";

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use abide_agent::policy::{Attach, Folder, Folders};
+use abide_agent::policy::{Attach, Folder, Folders, Version};
 use abide_core::{BlobId, Error, Result, TreeId};
 use abide_vocabulary::environment::{Attachments, Confined, Environment, Site};
 
@@ -61,7 +61,8 @@ impl Conversation {
             let removal = async {
                 let environment = match &self.harness().agent().environments {
                     Some(environments) if has_moved => {
-                        let site = self.former_site(folder);
+                        let owner = self.read(Version::owner_of_files).await?;
+                        let site = Site { shared: true, ..Site::new(owner, folder.cwd.clone()) };
                         Arc::new(Confined::new(environments.open(site.clone()).await?, site).await?)
                     }
                     _ => self.environment().await?,
@@ -74,10 +75,6 @@ impl Conversation {
             }
         }
         Ok(())
-    }
-
-    fn former_site(&self, folder: &Folder) -> Site {
-        Site { shared: true, ..Site::new(self.id(), folder.cwd.clone()) }
     }
 }
 

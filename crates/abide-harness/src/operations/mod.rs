@@ -6,6 +6,7 @@ mod attention;
 mod diagnosis;
 mod dormancy;
 mod erasure;
+mod handover;
 mod search;
 mod upkeep;
 mod usage;
@@ -15,13 +16,13 @@ pub(crate) use self::{
     archive::Archive,
     dormancy::DormancyTests,
     erasure::{ErasureHooks, admit_erasures},
-    versions::{HandoverHooks, Retract},
+    handover::{HandoverHooks, Leave},
 };
 pub use self::{
     attention::{Attention, Need},
     diagnosis::{Cause, Finding},
     erasure::{Erased, Erasing, Forks, Labelled, Pruned, Retention},
+    handover::Handover,
     search::{Hit, Hits, Search, words_of},
     usage::{By, UsageQuery, UsageRow, UsageRows},
-    versions::Handover,
 };

@@ -2,26 +2,13 @@
 //!
 //! The original keeps the name and the limits. Its latest version is where the conversation goes on.
 
-use abide_agent::scene::{Callback, contain};
-use abide_core::{
-    ConversationId, Doc, Document, DocumentScope, EntryId, Error, ForkPolicy, Request, Scope, Tx, storage::Page,
-};
+use abide_agent::policy::Version;
+use abide_core::{ConversationId, Doc, Document, DocumentScope, EntryId, Error, Scope, storage::Page};
 use serde::{Deserialize, Serialize};
 
 use crate::handles::{Conversation, NewConversation};
 
 const PAGE: usize = 1000;
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Version {
-    of: Option<ConversationId>,
-}
-
-impl Document for Version {
-    const KIND: &str = "abide.version";
-    const FORK: ForkPolicy = ForkPolicy::Fresh;
-    const LISTED: bool = true;
-}
 
 /// It belongs to the store, so that the commit that creates a version can write it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -40,51 +27,20 @@ impl Latest {
     }
 }
 
-/// A conversation is left for a later version of it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Handover {
-    /// Where it goes on.
-    pub to: Conversation,
-    /// The first entry that was taken back.
-    pub retracted: EntryId,
-}
-
-/// The host's hooks, which are one of the engine's services.
-#[derive(Default)]
-pub(crate) struct HandoverHooks(pub(crate) Vec<Callback<Handover, Conversation, ()>>);
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Retract(EntryId);
-
-impl Request for Retract {
-    const KIND: &str = "abide.retract";
-    const RUNS_TREE: bool = true;
-    type Verdict = ();
-
-    fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
-        tx.abort_since(self.0)
-    }
-}
-
 impl NewConversation {
-    /// Makes a fork a version of `original`, so that [erasing](Conversation::erase) that erases it too.
-    pub fn version_of(self, original: ConversationId) -> Self {
-        self.init(move |tx| tx.edit(Version::doc(), |version| version.of = Some(original)))
-    }
-
-    /// Like [`version_of`](Self::version_of), for the version that [stands for](Conversation::stands_for) `original`
-    /// from now on.
+    /// Makes a fork the version that [stands for](Conversation::stands_for) `original` from now on. It works on the same
+    /// files, and [erasing](Conversation::erase) either erases both.
     pub fn latest_version_of(self, original: ConversationId) -> Self {
-        self.version_of(original).init(move |tx| {
+        self.init(move |tx| {
             let version = Some(tx.conversation());
+            tx.edit(Version::doc(), |version| version.of = Some(original))?;
             tx.edit(Latest::of(original), |latest| latest.version = version)
         })
     }
 }
 
 impl Conversation {
-    /// The conversation of which it is a [version](NewConversation::version_of), or else itself.
+    /// The conversation of which it is a [version](NewConversation::latest_version_of), or else itself.
     pub async fn original(&self) -> Result<Self, Error> {
         let original = self.document(Version::doc()).await?.and_then(|version| version.of);
         Ok(original.map_or_else(|| self.clone(), |id| self.harness().conversation_by_id(id)))
@@ -108,17 +64,6 @@ impl Conversation {
         }
         let latest = self.harness().document(Latest::of(original.id())).await?;
         Ok(latest.is_some_and(|latest| latest.version == Some(self.id())).then_some(original))
-    }
-
-    /// Leaves it for a later version, which lacks `retracted` and all that follows. The work that was begun since then
-    /// is aborted, the [hooks](crate::HarnessBuilder::on_handover) move what is to go on, and it is archived.
-    pub async fn hand_over(&self, to: &Self, retracted: EntryId) -> Result<(), Error> {
-        self.request(&Retract(retracted)).await?;
-        for hook in &self.harness().service::<HandoverHooks>()?.0 {
-            let handover = Handover { to: to.clone(), retracted };
-            contain(self.engine(), hook(handover, self.clone())).await?.map_err(Error::Application)?;
-        }
-        self.set_archived(true).await
     }
 
     /// Itself if it sees this entry, or else the version of the same conversation that wrote it.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use abide_app::Application;
-use abide_harness::{ConversationId, Error, Page, Tx};
+use abide_harness::{ConversationId, Error, NewConversation, Page, Tx};
 
 use super::{
     Caller, Tokens,
@@ -54,7 +54,12 @@ impl Tokens {
     /// Limits a token that sees everything to what it has begun, and what was opened to it one by one.
     pub async fn close_all(&self, name: &str) -> Result<Token, Error> {
         let record = self.adjustable(name).await?;
-        let begun = if record.all { begun_by(&self.0, name, &record).await? } else { BTreeSet::new() };
+        let mut begun = Vec::new();
+        if record.all {
+            for root in begun_by(&self.0, name, &record).await? {
+                begun.extend(self.with_latest_version(root).await?);
+            }
+        }
         let limit = |record: &mut Record| {
             record.all = false;
             record.conversations.get_or_insert_default().extend(&begun);
@@ -72,7 +77,7 @@ impl Tokens {
         if id != root {
             return Err(Error::invalid(format!("{id} is a subagent; name its top-level conversation, {root}")));
         }
-        Ok(self.0.conversation_by_id(root).stands_for().await?.map_or(root, |original| original.id()))
+        Ok(self.0.conversation_by_id(root).original().await?.id())
     }
 
     /// Its name leads to that version, so whoever sees the one must see the other.
@@ -81,11 +86,30 @@ impl Tokens {
         Ok(latest.map(|latest| latest.id()).into_iter().chain([root]).collect())
     }
 
-    /// Whether a token other than the caller's sees this conversation, and would not see a new fork of it.
-    pub(crate) async fn are_others_in(&self, root: ConversationId, caller: &Caller) -> Result<bool, Error> {
-        let is_in = |record: &Record| !record.sees_all() && record.sees(root.tree);
+    /// Opens a new version of `original` to all who see that, in the commit that creates it.
+    pub(crate) async fn open_version(
+        &self,
+        new: NewConversation,
+        original: ConversationId,
+        left: ConversationId,
+    ) -> Result<NewConversation, Error> {
+        let holds = move |record: &Record| record.conversations.as_ref().is_some_and(|own| own.contains(&original));
         let tokens = self.0.listed::<Record>(Page::ALL).await?;
-        Ok(tokens.iter().any(|(address, record)| address.key != caller.name && is_in(record)))
+        let names = Vec::from_iter(tokens.into_iter().filter(|(_, record)| holds(record)).map(|(at, _)| at.key));
+        Ok(new.init(move |tx| {
+            for name in &names {
+                let Some(record) = tx.document(Record::at(name))?.filter(|record| holds(record)) else { continue };
+                let mut record = Arc::unwrap_or_clone(record);
+                let own = record.conversations.get_or_insert_default();
+                // Versions that were left must not take up the room that its holder needs.
+                if own.len() > MOST_CONVERSATIONS / 2 && left != original {
+                    own.remove(&left);
+                }
+                own.insert(tx.conversation());
+                record.store(tx, name)?;
+            }
+            Ok(())
+        }))
     }
 
     /// Letting a member in is the operator's decision that others may write there.

@@ -10,9 +10,9 @@ use super::conversations::find_or_create;
 use crate::{
     access::Caller,
     chat::{Answer, Chat, Terms, decisions, history, input_id_of, submit_of},
-    http::{App, Documented, Json, Operation, Path, Refusal, Result, Route},
+    http::{App, Documented, Json, Operation, Path, Query, Refusal, Result, Route},
     input::Checked,
-    wire::{ChatHistory, ChatMessage, ChatRequest, Create, Done, Role},
+    wire::{ChatHistory, ChatMessage, ChatReader, ChatRequest, Create, Done, Role},
 };
 
 pub(super) fn routes() -> Vec<Route> {
@@ -25,7 +25,11 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn send(app: App, caller: Caller, headers: HeaderMap, Json(request): Json<ChatRequest>) -> Result<Answer> {
-    match request.message.as_ref().or(request.messages.last()) {
+    // A late approval is answered in the message that shows it, which need not be the last.
+    let is_named =
+        |message: &&ChatMessage| message.role == "assistant" && request.message_id.as_ref() == Some(&message.id);
+    let decided_in = request.messages.iter().find(is_named).filter(|_| !request.regenerates());
+    match request.message.as_ref().or(decided_in).or(request.messages.last()) {
         Some(message) if message.role == "user" => ask(&app, caller, &headers, &request, message).await,
         Some(message) if message.role == "assistant" => decide(&app, &caller, &request, message).await,
         _ => Err(Refusal::invalid("the last message must be a user's, or an assistant's with answers to approvals")),
@@ -47,13 +51,13 @@ async fn ask(
         None => start(app, &caller, request).await?,
     };
     chat.caller.check_may_act_in(&chat.conversation).await?;
+    chat.author.clone_from(&request.author);
     if request.author.is_some() {
         chat.share().await?;
     }
 
     let author = request.author.as_ref().unwrap_or(&caller.name);
-    let is_redone =
-        request.trigger.as_deref() == Some("regenerate-message") || request.message_id.as_ref() == Some(&message.id);
+    let is_redone = request.regenerates() || request.message_id.as_ref() == Some(&message.id);
     let previous = request.messages.iter().rfind(|other| other.role == "user" && other.id != message.id);
     let repeated = chat.input(&message.id).await?.map(|input| input.id);
     match chat.known(&message.id, previous.map(|previous| &*previous.id), is_redone).await? {
@@ -101,13 +105,20 @@ async fn to_act_in(app: &App, caller: &Caller, id: &str) -> Result<Chat> {
 }
 
 /// A chat that has had no message is empty, and not missing, since a page asks before its first.
-async fn messages(app: App, caller: Caller, Path(id): Path<String>) -> Result<Json<ChatHistory>> {
-    let Some(chat) = Chat::find(&app, &caller, &id).await? else { return Ok(Json(ChatHistory::default())) };
+async fn messages(
+    app: App,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(reader): Query<ChatReader>,
+) -> Result<Json<ChatHistory>> {
+    let Some(mut chat) = Chat::find(&app, &caller, &id).await? else { return Ok(Json(ChatHistory::default())) };
+    chat.author = reader.author;
     Ok(Json(ChatHistory { conversation: Some(chat.conversation.id()), messages: history(&chat).await? }))
 }
 
-async fn resume(app: App, caller: Caller, Path(id): Path<String>) -> Result<Resumed> {
+async fn resume(app: App, caller: Caller, Path(id): Path<String>, Query(reader): Query<ChatReader>) -> Result<Resumed> {
     let Some(mut chat) = Chat::find(&app, &caller, &id).await? else { return Ok(Resumed(None)) };
+    chat.author = reader.author;
     let Some(input) = chat.latest_input().await? else { return Ok(Resumed(None)) };
     if !app.readers.may_have_missed(&chat, &input).await? {
         return Ok(Resumed(None));
@@ -119,9 +130,15 @@ async fn resume(app: App, caller: Caller, Path(id): Path<String>) -> Result<Resu
     Ok(Resumed(Some(Answer::to(&app, chat, &input, seat))))
 }
 
-async fn stop(app: App, caller: Caller, Path(id): Path<String>) -> Result<Json<Done>> {
-    let chat = to_act_in(&app, &caller, &id).await?;
-    chat.caller.wait_for(&app, chat.stop_latest()).await??;
+async fn stop(
+    app: App,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(reader): Query<ChatReader>,
+) -> Result<Json<Done>> {
+    let mut chat = to_act_in(&app, &caller, &id).await?;
+    chat.author = reader.author;
+    chat.caller.wait_for(&app, chat.stop_run()).await??;
     Ok(Json(Done {}))
 }
 

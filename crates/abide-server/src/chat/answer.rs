@@ -4,7 +4,7 @@ use std::io;
 
 use abide_harness::{
     Approval, CallState, CallView, ConversationWatch, Decision, Entry, EntryId, EntryRange, Error, Failure, Reply,
-    Status, SubmissionId, SubmissionRecord, SubmissionState, View, Watch, kind,
+    Status, SubmissionId, SubmissionRecord, SubmissionState, View, Watch,
 };
 use axum::{
     body::{Body, Bytes},
@@ -18,7 +18,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::{
     Chat, Terms,
     chunks::Chunks,
-    message::{Decided, answer_id},
+    message::{Decided, answer_id, late_part_id, starts_run},
     readers::Reader,
 };
 use crate::{
@@ -103,8 +103,9 @@ impl Answer {
         }
 
         let waiting = self.chat.conversation.approvals().await?;
+        let has_whole_answer = decided.iter().any(|it| it.part == late_part_id(&it.approval));
         for Decided { approval, part, decision } in decided {
-            let is_apart = part == approval;
+            let is_apart = part == approval || part == late_part_id(&approval);
             let mut outcome = Err("It no longer waited for approval.".to_owned());
             if let Some(approval) = waiting.iter().find(|waiting| waiting.id.to_string() == approval) {
                 let is_of_later_run =
@@ -124,6 +125,9 @@ impl Answer {
             if is_apart {
                 self.chunks.end_call(&part, outcome);
             }
+        }
+        if has_whole_answer {
+            self.end(&json!({ "type": "finish", "finishReason": "stop" }));
         }
         Ok(self)
     }
@@ -235,11 +239,6 @@ impl Answer {
         self.reader.let_go();
         self.has_ended = true;
     }
-}
-
-/// The harness's own notes come in the middle of a run.
-fn starts_run(entry: &Entry) -> bool {
-    [kind::USER, kind::LATE_RESULT].contains(&&*entry.kind) && entry.author.as_deref() != Some("abide")
 }
 
 /// Tells what is under way, and gives whether the run now waits for the page's decisions.

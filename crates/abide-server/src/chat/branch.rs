@@ -1,7 +1,6 @@
 //! Which conversation a chat goes on in.
 //!
-//! Going back to an earlier message makes a fork. If the chat is the caller's alone, that stands for it from then on.
-//! Otherwise they get a version of their own, and move nobody's page.
+//! Going back to an earlier message makes a fork, which stands for the chat from then on, on everyone's page.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -16,7 +15,6 @@ use serde_json::json;
 use super::{Terms, message::message_id};
 use crate::{
     access::Caller,
-    api::conversations::kept_by,
     http::{App, Refusal, Result},
 };
 
@@ -27,7 +25,6 @@ const PAGE: usize = 50;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Bookmark {
-    fork: Option<ConversationId>,
     /// How often an answer has been resumed, on any server.
     resumptions: u64,
 }
@@ -44,6 +41,8 @@ pub(crate) struct Chat {
     /// The conversation that has its name.
     first: ConversationId,
     pub(crate) conversation: Conversation,
+    /// The person behind a back end's token whose page it is, if that was said.
+    pub(crate) author: Option<String>,
     pub(super) resumptions: u64,
     /// Whether guests may read the page.
     pub(super) is_shared: bool,
@@ -67,16 +66,16 @@ impl Chat {
         Ok(chat.latest_input().await?.map(|_| chat))
     }
 
-    pub(crate) async fn of(app: &App, caller: Caller, found: Conversation) -> Result<Self> {
-        let first = found.stands_for().await?.filter(|first| caller.sees(first.id().tree)).unwrap_or(found);
-        let latest = first.latest_version().await?.map(|latest| latest.id());
-        let mut chat = Self { caller, first: first.id(), conversation: first, resumptions: 0, is_shared: false };
-        let bookmark = app.harness.document(chat.bookmark()).await?.unwrap_or_default();
-        chat.resumptions = bookmark.resumptions;
-        // The newest that they see. The ids of trees are in the order of their making.
-        for version in BTreeSet::from_iter(latest.into_iter().chain(bookmark.fork)) {
-            chat.conversation = chat.caller.find(&version.to_string()).await?.unwrap_or(chat.conversation);
+    pub(crate) async fn of(app: &App, mut caller: Caller, found: Conversation) -> Result<Self> {
+        let first = Some(found.original().await?).filter(|first| caller.sees(first.id().tree)).unwrap_or(found);
+        let latest = first.latest_version().await?;
+        if latest.as_ref().is_some_and(|latest| !caller.sees(latest.id().tree)) {
+            // It may have been made since the request came.
+            caller = caller.refreshed(app).await?;
         }
+        let conversation = latest.filter(|latest| caller.sees(latest.id().tree)).unwrap_or_else(|| first.clone());
+        let mut chat = Self { caller, first: first.id(), conversation, author: None, resumptions: 0, is_shared: false };
+        chat.resumptions = app.harness.document(chat.bookmark()).await?.map_or(0, |bookmark| bookmark.resumptions);
         chat.is_shared = chat.conversation.sharing().await?.is_some();
         chat.caller.watch_over(chat.first.tree);
         Ok(chat)
@@ -115,15 +114,35 @@ impl Chat {
         Ok(self.conversation.read(|reader| Ok(reader.submission_by_request(&request_id)?.cloned())).await?)
     }
 
-    /// The caller's oldest input that has no answer yet, or else their latest.
+    /// The input that the page ends with.
     pub(crate) async fn latest_input(&self) -> Result<Option<SubmissionRecord>> {
+        self.if_from_page(self.own_inputs().await?.into_iter().next()).await
+    }
+
+    /// The page's oldest input that has no answer yet.
+    pub(super) async fn input_under_way(&self) -> Result<Option<SubmissionRecord>> {
+        self.if_from_page(self.own_inputs().await?.into_iter().rfind(|input| !input.state.is_settled())).await
+    }
+
+    /// The newest first. One that was withdrawn is on no page.
+    async fn own_inputs(&self) -> Result<Vec<SubmissionRecord>> {
         let id = self.conversation.id();
         let newest = Page { after: None, limit: PAGE };
         let mut inputs = self.conversation.harness().submissions(id.tree, Order::NewestFirst, newest).await?;
-        let is_own = |id: &String| self.caller.own_request_id(id).is_some();
-        inputs.retain(|input| input.conversation == id && input.request_id.as_ref().is_some_and(is_own));
-        let unsettled = inputs.iter().rposition(|input| !input.state.is_settled());
-        let Some(input) = inputs.into_iter().nth(unsettled.unwrap_or(0)) else { return Ok(None) };
+        inputs.retain(|input| {
+            let is_own = input.request_id.as_ref().is_some_and(|id| self.caller.own_request_id(id).is_some());
+            let was_withdrawn = input.state.is_settled() && input.state.entry().is_none();
+            input.conversation == id && is_own && self.is_for(input.author.as_deref()) && !was_withdrawn
+        });
+        Ok(inputs)
+    }
+
+    pub(super) fn is_for(&self, author: Option<&str>) -> bool {
+        self.author.is_none() || self.author.as_deref() == author
+    }
+
+    async fn if_from_page(&self, input: Option<SubmissionRecord>) -> Result<Option<SubmissionRecord>> {
+        let Some(input) = input else { return Ok(None) };
         let is_from_page = input.state.entry().is_none() || self.terms_of(&input).await?.is_some();
         Ok(is_from_page.then_some(input))
     }
@@ -162,42 +181,27 @@ impl Chat {
         let waiting = |reader: &Reader<'_>| Ok(Vec::from_iter(reader.open_submissions().map(|it| it.author.clone())));
         authors.extend(self.conversation.read(waiting).await?);
         authors.retain(|author| !author.as_deref().is_some_and(is_automatic));
-        let is_for_all = self.caller.may_supersede(&app.harness.conversation_by_id(self.first)).await?
-            && !app.tokens.are_others_in(self.first, &self.caller).await?;
-        if is_for_all && guest.is_some_and(|guest| authors.iter().any(|author| author.as_deref() != Some(guest))) {
+        if guest.is_some_and(|guest| authors.iter().any(|author| author.as_deref() != Some(guest))) {
             return Err(Refusal::conflict(
                 "changed",
                 "others have written since, so this message cannot be taken back",
             ));
         }
-        self.stop_latest().await?;
-        let new = self.caller.new_fork(&self.conversation, None).await?;
-        let mut new = if is_for_all { new.latest_version_of(self.first) } else { new.version_of(self.first) };
-        if self.is_shared {
-            new = new.dependant_of(self.first);
-        }
+        let new = self.caller.new_version(&self.conversation).await?;
+        let mut new = app.tokens.open_version(new, self.first, self.conversation.id()).await?;
         let earlier = self.conversation.entries(EntryRange::ALL.before(entry).last(1)).await?.pop();
         if earlier.is_none() {
             // A fork has at least one entry.
             new = new.init(|tx| tx.write(Write::reset().data(json!({ Terms::KEY: true }))).map(drop));
         }
-        let bookmark = self.bookmark();
-        let new = kept_by(app, &self.caller, new).await?.init(move |tx| {
-            let fork = Some(tx.conversation());
-            tx.edit(bookmark.clone(), |bookmark| bookmark.fork = fork)
-        });
-        let fork = self.conversation.fork(earlier.map_or(entry, |earlier| earlier.id), new).await?;
-        let left = std::mem::replace(&mut self.conversation, fork);
-        let is_their_own = left.id() != self.first && left.stands_for().await?.is_none();
-        if is_for_all || is_their_own {
-            left.hand_over(&self.conversation, entry).await?;
-        }
+        self.conversation =
+            self.conversation.hand_over(earlier.map_or(entry, |earlier| earlier.id), entry, new).await?;
         self.caller = self.caller.refreshed(app).await?;
         Ok(())
     }
 
-    pub(crate) async fn stop_latest(&self) -> Result<()> {
-        match self.latest_input().await?.filter(|input| !input.state.is_settled()) {
+    pub(crate) async fn stop_run(&self) -> Result<()> {
+        match self.input_under_way().await? {
             Some(input) => self.stop(input.id).await,
             None => Ok(()),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use abide_harness::{Approval, Block, CallError, Entry, Reply, ToolUse};
+use abide_harness::{Approval, Block, CallError, Entry, Reply, ToolResult, ToolUse};
 use serde_json::{Value, json};
 
 /// The chunks of one message, and what the page has of it.
@@ -214,11 +214,14 @@ pub(super) fn reasoning_of(reply: &Reply) -> String {
 /// What a page shows of the result that an entry holds: its value if it has one, and otherwise its text. Guests are
 /// not told why a call failed, since that may quote a provider or name the server's paths.
 pub(super) fn outcome_of(entry: &Entry, is_for_guests: bool) -> Result<Value, String> {
-    match entry.result().and_then(|result| result.error) {
-        None => Ok(entry.tool_value().cloned().unwrap_or_else(|| entry.text().into())),
+    let late = entry.late_result();
+    let result = late.as_ref().or(entry.result());
+    let text = || result.map(ToolResult::text).unwrap_or_default();
+    match result.and_then(|result| result.error) {
+        None => Ok(entry.tool_value().cloned().unwrap_or_else(|| text().into())),
         Some(CallError::Pending) => Ok("It waits for a person.".into()),
         Some(CallError::Blocked) if is_for_guests => Err("It was not allowed.".into()),
         Some(_) if is_for_guests => Err("It failed.".into()),
-        Some(_) => Err(entry.text()),
+        Some(_) => Err(text()),
     }
 }

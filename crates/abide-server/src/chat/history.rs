@@ -1,14 +1,17 @@
 //! A conversation's entries as a page's messages.
 
-use abide_harness::{Content, Entry, EntryRange, Reply, kind};
+use std::collections::BTreeMap;
+
+use abide_app::is_automatic;
+use abide_harness::{Approval, Content, Entry, EntryId, EntryRange, Message, Queued, Reader, Reply, kind};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{
-    Chat,
+    Chat, Terms,
     branch::is_fresh_start,
     chunks::{outcome_of, reasoning_of},
-    message::{answer_id, message_id},
+    message::{answer_id, late_part_id, message_id, own_message_id, starts_run},
 };
 use crate::{http::Result, wire::ChatMessage};
 
@@ -17,24 +20,57 @@ const MOST_ENTRIES: usize = 1000;
 /// How many bytes of images are sent, the newest first.
 const MOST_IMAGE_BYTES: usize = 8 << 20;
 
+/// They end with the page's latest input if that has no answer yet, since resuming sends the answer from its start.
 pub(crate) async fn history(chat: &Chat) -> Result<Vec<ChatMessage>> {
+    let waiting = |reader: &Reader<'_>| Ok(Vec::from_iter(reader.open_submissions().cloned()));
+    // An input that is placed between the two reads is then in both, and not in neither.
+    let mut waiting = chat.conversation.read(waiting).await?;
     let under_way = chat.latest_input().await?.filter(|input| !input.state.is_settled());
-    let range = under_way.and_then(|input| input.state.entry()).into_iter().fold(EntryRange::ALL, EntryRange::through);
+    let placed = under_way.as_ref().and_then(|input| input.state.entry());
+    let range = placed.into_iter().fold(EntryRange::ALL, EntryRange::through);
     let entries = chat.conversation.entries(range.last(MOST_ENTRIES)).await?;
     let start = entries.iter().rposition(is_fresh_start).unwrap_or(0);
+    waiting.retain(|input| under_way.as_ref().is_none_or(|latest| input.id <= latest.id));
 
+    let mut image_room = MOST_IMAGE_BYTES;
+    let mut messages = messages_of(chat, &entries[start..], placed, &mut image_room).await?;
+    for input in waiting.iter().filter(|input| !input.author.as_deref().is_some_and(is_automatic)) {
+        let Some(queued) = Queued::of(input)?.filter(|queued| queued.kind == kind::USER) else { continue };
+        let own = input.request_id.as_deref().and_then(|id| chat.caller.own_request_id(id));
+        let id = own.map_or_else(|| input.id.to_string(), Into::into);
+        if !messages.iter().any(|message| message.id == id) {
+            let parts = parts_of(chat, &queued.messages, &mut image_room).await?;
+            messages.push(ChatMessage { id, role: "user".into(), parts });
+        }
+    }
+    Ok(messages)
+}
+
+async fn messages_of(
+    chat: &Chat,
+    entries: &[Entry],
+    resumed: Option<EntryId>,
+    image_room: &mut usize,
+) -> Result<Vec<ChatMessage>> {
+    let mut approvals = chat.conversation.approvals().await?;
     // From the newest back, so that a call meets its result, and the newest images are those that fit.
     let mut messages = Vec::new();
     let mut steps = Vec::new();
-    let mut results = Vec::new();
-    let mut image_room = MOST_IMAGE_BYTES;
-    for entry in entries[start..].iter().rev() {
+    let mut results = BTreeMap::new();
+    let mut late_results = BTreeMap::new();
+    for entry in entries.iter().rev() {
         let id = message_id(&chat.caller, entry);
+        if starts_run(entry) {
+            let begun = Vec::from_iter(approvals.extract_if(.., |approval| approval.id.number > entry.id.number));
+            steps.splice(..0, step_that_asks(chat, entry, &begun).filter(|_| Some(entry.id) != resumed));
+        }
         if let Some(reply) = entry.reply().filter(|reply| reply.is_sent() || steps.is_empty()) {
             steps.push(step_of(reply, &std::mem::take(&mut results), chat.is_shared));
-        } else if entry.result().is_some() {
-            results.push(entry);
-        } else if id.is_some() || (entry.kind == kind::USER && entry.author.as_deref() != Some("abide")) {
+        } else if let Some(result) = entry.result() {
+            results.insert(result.call.as_str(), *late_results.get(&entry.late_call()).unwrap_or(&entry));
+        } else if entry.late_result().is_some() {
+            late_results.extend(entry.late_call().map(|task| (Some(task), entry)));
+        } else if id.is_some() || (entry.kind == kind::USER && starts_run(entry)) {
             let parts = Vec::from_iter(steps.drain(..).rev().flatten());
             let answer = answer_id(&id.clone().unwrap_or_else(|| entry.id.to_string()));
             messages.extend((!parts.is_empty()).then(|| ChatMessage { id: answer, role: "assistant".into(), parts }));
@@ -43,7 +79,7 @@ pub(crate) async fn history(chat: &Chat) -> Result<Vec<ChatMessage>> {
             messages.push(ChatMessage {
                 id,
                 role: "user".into(),
-                parts: parts_of(chat, entry, &mut image_room).await?,
+                parts: parts_of(chat, &entry.messages, image_room).await?,
             });
         }
     }
@@ -51,13 +87,31 @@ pub(crate) async fn history(chat: &Chat) -> Result<Vec<ChatMessage>> {
     Ok(messages)
 }
 
-fn step_of(reply: &Reply, results: &[&Entry], is_for_guests: bool) -> Vec<Value> {
+/// Offers the page those approvals of an input's run that it may decide.
+fn step_that_asks(chat: &Chat, input: &Entry, approvals: &[Approval]) -> Option<Vec<Value>> {
+    own_message_id(&chat.caller, input).filter(|_| chat.is_for(input.author.as_deref()))?;
+    let terms = Terms::of(input)?;
+    let ask = |approval: &Approval| {
+        json!({
+            "type": format!("tool-{}", approval.tool),
+            "toolCallId": late_part_id(approval.id),
+            "state": "approval-requested",
+            "input": approval.arguments,
+            "providerExecuted": true,
+            "approval": { "id": approval.id },
+        })
+    };
+    let mut parts = Vec::from_iter(approvals.iter().filter(|it| terms.lets_decide(&chat.caller, it)).map(ask));
+    parts.first()?;
+    parts.insert(0, json!({ "type": "step-start" }));
+    Some(parts)
+}
+
+fn step_of(reply: &Reply, results: &BTreeMap<&str, &Entry>, is_for_guests: bool) -> Vec<Value> {
     let mut parts = Vec::new();
     for (sort, text) in [("reasoning", reasoning_of(reply)), ("text", reply.text())] {
         parts.extend((!text.is_empty()).then(|| json!({ "type": sort, "text": text, "state": "done" })));
     }
-    let by_call =
-        std::collections::BTreeMap::from_iter(results.iter().filter_map(|it| Some((&it.result()?.call, *it))));
     for call in reply.calls() {
         let mut part = json!({
             "type": format!("tool-{}", call.name),
@@ -66,7 +120,7 @@ fn step_of(reply: &Reply, results: &[&Entry], is_for_guests: bool) -> Vec<Value>
             "input": call.tool_use().arguments,
             "providerExecuted": true,
         });
-        match by_call.get(&call.id).map(|result| outcome_of(result, is_for_guests)) {
+        match results.get(&*call.id).map(|result| outcome_of(result, is_for_guests)) {
             Some(Ok(output)) => (part["state"], part["output"]) = ("output-available".into(), output),
             Some(Err(why)) => (part["state"], part["errorText"]) = ("output-error".into(), why.into()),
             None => {}
@@ -79,10 +133,10 @@ fn step_of(reply: &Reply, results: &[&Entry], is_for_guests: bool) -> Vec<Value>
     parts
 }
 
-async fn parts_of(chat: &Chat, input: &Entry, image_room: &mut usize) -> Result<Vec<Value>> {
+async fn parts_of(chat: &Chat, input: &[Message], image_room: &mut usize) -> Result<Vec<Value>> {
     let mut parts = Vec::new();
-    for content in input.messages.iter().flat_map(|message| message.content()) {
-        match content {
+    for part in input.iter().flat_map(Message::content) {
+        match part {
             Content::Text(text) => parts.push(json!({ "type": "text", "text": text })),
             Content::Image(image) if *image_room > 0 => {
                 let Some(bytes) = chat.conversation.harness().blob(image.blob).await? else { continue };

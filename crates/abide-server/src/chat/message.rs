@@ -69,8 +69,18 @@ pub(super) fn message_id(caller: &Caller, entry: &Entry) -> Option<String> {
 }
 
 /// The same, if the caller has sent it from a page.
-fn own_message_id(caller: &Caller, entry: &Entry) -> Option<String> {
+pub(super) fn own_message_id(caller: &Caller, entry: &Entry) -> Option<String> {
     caller.own_request_id(&Terms::of(entry)?.request_id).map(Into::into)
+}
+
+/// The harness's own notes come in the middle of a run.
+pub(super) fn starts_run(entry: &Entry) -> bool {
+    [kind::USER, kind::LATE_RESULT].contains(&&*entry.kind) && entry.author.as_deref() != Some("abide")
+}
+
+/// The id of the part that shows an approval at the end of an answer that went on without it.
+pub(super) fn late_part_id(approval: impl std::fmt::Display) -> String {
+    format!("late-{approval}")
 }
 
 pub(super) fn answer_id(message_id: &str) -> String {

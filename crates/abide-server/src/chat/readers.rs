@@ -35,6 +35,11 @@ impl Readers {
         if !input.state.is_settled() {
             return Ok(true);
         }
+        // Sending the answer again would take a late approval off the page.
+        let since = input.state.entry().map_or(u64::MAX, |entry| entry.number);
+        if chat.conversation.approvals().await?.iter().any(|approval| approval.id.number > since) {
+            return Ok(false);
+        }
         let newest = chat.conversation.entries(EntryRange::ALL.last(1)).await?.pop();
         let is_recent = input.state.entry().is_some() && newest.is_some_and(|newest| newest.at >= self.started_at);
         Ok(is_recent && !self.read_to_the_end.lock().contains(&input.id))
@@ -42,9 +47,9 @@ impl Readers {
 
     /// Stops the caller's run that nobody reads, since their page has gone on to something else.
     pub(crate) async fn stop_deserted(&self, chat: &Chat, author: &str, unless: Option<SubmissionId>) -> Result<()> {
-        let Some(input) = chat.latest_input().await? else { return Ok(()) };
+        let Some(input) = chat.input_under_way().await? else { return Ok(()) };
         let is_theirs = input.author.as_deref() == Some(author) && Some(input.id) != unless;
-        if input.state.is_settled() || !is_theirs || self.has_any(input.id) {
+        if !is_theirs || self.has_any(input.id) {
             return Ok(());
         }
         let Some(terms) = chat.terms_of(&input).await?.filter(|terms| !terms.keep_running) else { return Ok(()) };

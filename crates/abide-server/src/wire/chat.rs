@@ -53,3 +53,16 @@ pub(crate) struct ChatHistory {
     /// The messages of its newest 1,000 entries, without an answer that is under way. Resuming gives that.
     pub(crate) messages: Vec<ChatMessage>,
 }
+
+impl ChatRequest {
+    pub(crate) fn regenerates(&self) -> bool {
+        self.trigger.as_deref() == Some("regenerate-message")
+    }
+}
+
+/// Whose page it is, where several people write through one token.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct ChatReader {
+    /// The `author` of their messages.
+    pub(crate) author: Option<String>,
+}

@@ -245,7 +245,8 @@ async fn going_back_ends_the_work_that_is_taken_back_and_takes_earlier_schedules
     let later = &["remind me", "thanks"][..];
     for (texts, is_again) in [(once, false), (once, true), (later, false), (later, true), (later, true)] {
         Page::send(operator, holding(texts, if is_again { again(json!({})) } else { json!({}) })).await.answer().await;
-        assert_eq!(scheduled_in().await, [operator.get("/v1/chat/chat").await.ok()["conversation"].clone()]);
+        let latest = operator.get("/v1/chat/chat").await.ok()["conversation"].clone();
+        until(async || (scheduled_in().await == [latest.clone()]).then_some(())).await;
     }
 
     // The second message makes the call late, so that it outlasts its run.
@@ -280,8 +281,20 @@ async fn whoever_is_let_into_a_chat_sees_where_it_goes_on_and_is_not_left_behind
     assert_eq!(said_to_bob().await, "uno");
 
     assert_eq!(Page::send(operator, edit("eins")).await.answer().await, "re: eins");
-    assert_eq!(said_to_bob().await, "uno");
-    assert_eq!(bob.get("/v1/conversations").await.ok()["items"][0]["id"], latest);
+    assert_eq!(said_to_bob().await, "eins");
+
+    // He can take back his own, which undoes no setting and gives him no right, and nobody else's.
+    Page::send(&bob, holding(&["two"], json!({}))).await.answer().await;
+    operator.patch("/v1/conversations/chat/settings", json!({ "instructions": "Be brief." })).await.ok();
+    assert_eq!(Page::send(&bob, saying("two", "dos", json!({ "messageId": "two" }))).await.answer().await, "re: dos");
+    assert!(format!("{:?}", world.model.requests().last()).contains("Be brief."));
+    let seen = operator.get("/v1/chat/chat").await.ok();
+    assert_eq!(seen["messages"][2]["parts"][0]["text"], "dos");
+    assert_eq!(super::world::each(&bob.get("/v1/conversations").await.ok(), "id"), json!([seen["conversation"]]));
+    bob.patch("/v1/conversations/chat", json!({ "archived": true })).await.refused(403, "forbidden");
+    let first = inputs_on_page(&bob).await.remove(0);
+    bob.post("/v1/chat", saying(&first, "mine", json!({ "messageId": first }))).await.refused(409, "changed");
+
     operator.delete(format!("/v1/tokens/bob/conversations/{latest}")).await.ok();
     assert_eq!(said_to_bob().await, Value::Null);
 }
@@ -304,7 +317,7 @@ async fn a_guest_who_goes_back_cancels_no_schedule_of_the_back_end_and_drops_no_
     Page::send(operator, holding(&["one"], carols.clone())).await.answer().await;
     operator.post("/v1/conversations/chat/schedules", json!({ "text": "tea", "cron": "0 9 * * *" })).await.ok();
     Page::send(operator, holding(&["one"], again(carols.clone()))).await.answer().await;
-    assert_eq!(operator.get("/v1/schedules").await.ok()["items"][0]["text"], "tea");
+    until(async || (operator.get("/v1/schedules").await.ok()["items"][0]["text"] == "tea").then_some(())).await;
 
     let mut slow = Page::send(operator, holding(&["one", "slow"], carols.clone())).await;
     slow.until("text-delta").await;
@@ -330,4 +343,33 @@ async fn erasing_a_message_reaches_every_version_that_it_was_sent_to() {
     for version in &versions {
         assert_eq!(inputs_of(version).await, []);
     }
+}
+
+#[tokio::test]
+async fn a_page_that_is_loaded_has_its_queued_message_and_resumes_its_own_answer() {
+    let world = World::new().await;
+    let operator = &world.operator;
+    let mut slow = Page::send(operator, holding(&["slow"], json!({ "author": "carol" }))).await;
+    slow.until("text-delta").await;
+    let _queued = Page::send(operator, holding(&["slow", "two"], json!({ "author": "dave" }))).await;
+    assert_eq!(inputs_on_page(operator).await, ["slow", "two"]);
+
+    let resume = async |query| Page::open(operator.request(Method::GET, format!("/v1/chat/chat/stream{query}"))).await;
+    let (carols, latest) = (resume("?author=carol").await, resume("").await);
+    world.latch.open();
+    assert_eq!((carols.answer().await, latest.answer().await), ("one two".into(), "re: two".into()));
+}
+
+#[tokio::test]
+async fn a_late_approval_is_on_the_page_of_whoever_may_decide_it() {
+    let world = World::new().await;
+    let operator = &world.operator;
+    let terms = json!({ "author": "carol", "may_approve": ["deploy"] });
+    Page::send(operator, saying("m1", "deploy", terms)).await.until("tool-approval-request").await;
+    Page::send(operator, saying("m2", "hello", json!({ "author": "dave" }))).await.answer().await;
+    let asks_on = async |query| {
+        let page = operator.get(format!("/v1/chat/chat{query}")).await.ok();
+        page.to_string().matches("approval-requested").count()
+    };
+    assert_eq!([asks_on("").await, asks_on("?author=carol").await, asks_on("?author=dave").await], [1, 1, 0]);
 }

@@ -146,3 +146,53 @@ test("useChat stops, regenerates and edits, and each way back is a fork", async 
   const { items: archived } = await server.api("GET", "/conversations?archived=true");
   assert.deepEqual([items.map(({ name }) => name), archived.map(({ fork }) => fork !== null)], [["c1"], [true, false]]);
 });
+
+test("useChat has a late approval after a reload, and the call's result after the next", async (t) => {
+  const { server, model, page, shows, call } = await chatWorld(t, { config: '[approval]\ntools = ["bash"]' });
+  await server.api("POST", "/conversations", { name: "c1", shared: true });
+  await call("sendMessage", { text: "Go" });
+  (await model.next()).call("bash", { command: "touch one; echo made" }).end();
+  await shows("user: Go", "assistant: [tool-bash approval-requested]", "ready");
+  model.rule = (turn) => turn.say("Soon.").end();
+  await server.api("POST", "/conversations/c1/submissions", { text: "Well?" });
+  const allDone = () =>
+    eventually(async () => {
+      const { items } = await server.api("GET", "/conversations/c1/submissions");
+      assert.ok(items.every(({ status }) => status === "done"));
+    });
+  await allDone();
+
+  const calls = () => page.evaluate(() => window.chat.messages[1]?.parts.filter((part) => part.toolCallId) ?? []);
+  const states = (...all) =>
+    eventually(async () =>
+      assert.deepEqual(
+        (await calls()).map(({ state }) => state),
+        all,
+      ),
+    );
+  await page.reload();
+  await states("output-available", "approval-requested");
+  const texts = await page.locator("pre").innerText();
+  await call("addToolApprovalResponse", { id: (await calls())[1].approval.id, approved: true });
+  await states("output-available", "output-available");
+  await shows(...texts.replace("approval-requested", "output-available").split("\n"));
+
+  await eventually(async () => {
+    await page.reload();
+    await states("output-available");
+    assert.match(JSON.stringify((await calls())[0].output), /made/);
+  });
+  assert.ok(existsSync(join(server.folder, "one")));
+});
+
+test("a shared chat keeps its files when a message is edited", async (t) => {
+  const { server, model, page, shows, call } = await chatWorld(t);
+  await server.api("POST", "/conversations", { name: "c1", shared: true });
+  await call("sendMessage", { text: "Note" });
+  (await model.next()).call("write", { path: "note.txt", content: "tea at nine" }).end();
+  await model.answer("Noted.");
+  await shows("user: Note", "assistant: [tool-write output-available] Noted.", "ready");
+  await call("sendMessage", { text: "Read", messageId: await page.evaluate(() => window.chat.messages[0].id) });
+  (await model.next()).call("read", { path: "note.txt" }).end();
+  assert.match((await model.answer("Read.")).seen, /tea at nine/);
+});

@@ -415,3 +415,42 @@ async fn a_delay_that_was_set_while_the_clock_was_ahead_starts_over() {
     world.move_to(time("2027-01-04T08:20Z"));
     assert_eq!(process.fired().await.len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_schedule_is_in_the_latest_version_alone_wherever_a_crash_cuts_the_handover() {
+    for writes in 0.. {
+        let world = World::at("2027-01-04T08:00Z");
+        let process = world.start().await;
+        process.tool(json!({ "text": "Stays.", "cron": "0 9 * * *" })).await;
+        let at = process.chat.entries(EntryRange::ALL.last(1)).await.unwrap()[0].id;
+        process.tool(json!({ "text": "Is taken back.", "cron": "0 9 * * *" })).await;
+        let retracted = process.chat.entries(EntryRange::ALL.after(at).first(1)).await.unwrap()[0].id;
+
+        let mut allowed = 0..writes;
+        process.faults.on_write(move |_| if allowed.next().is_some() { Fate::Pass } else { Fate::CrashAfter });
+        let go_back = async {
+            // Two at once, and then one from the newer of them.
+            let new = || NewConversation::new().latest_version_of(process.chat.id());
+            let both = (process.chat.hand_over(at, retracted, new()), process.chat.hand_over(at, retracted, new()));
+            futures_util::future::try_join(both.0, both.1).await?;
+            process.chat.latest_version().await?.unwrap().hand_over(at, retracted, new()).await?;
+            process.harness.quiet().await
+        };
+        tokio::select! {
+            _ = go_back => {}
+            () = process.faults.crashed() => {}
+        }
+        let was_cut = process.faults.has_crashed();
+        process.faults.crash().await;
+
+        let process = world.start().await;
+        process.harness.quiet().await.unwrap();
+        let latest = process.chat.latest_version().await.unwrap().unwrap();
+        let schedule = process.only().await;
+        assert_eq!((schedule.conversation, &*schedule.text), (latest.id(), "Stays."), "after {writes} writes");
+        assert!(process.chat.is_archived().await.unwrap() && !latest.is_archived().await.unwrap());
+        if !was_cut {
+            return assert!(writes > 2);
+        }
+    }
+}

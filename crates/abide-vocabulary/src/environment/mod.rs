@@ -62,7 +62,8 @@ pub trait Environments: Send + Sync + 'static {
 /// Where a call is to run.
 #[derive(Clone, Debug)]
 pub struct Site {
-    /// The conversation that makes the call.
+    /// The conversation that makes the call. In a fork that only goes on from an edited message, it is the original, so
+    /// that its files stay within reach.
     pub conversation: ConversationId,
     /// Its working directory, if it has one.
     pub cwd: Option<PathBuf>,

@@ -34,7 +34,7 @@ pub enum Forks {
 
 impl Conversation {
     /// The living forks that inherit entries from its tree, and their forks, oldest first. Its own
-    /// [versions](crate::NewConversation::version_of) are not among them.
+    /// [versions](crate::NewConversation::latest_version_of) are not among them.
     pub async fn heirs(&self) -> Result<Vec<ConversationRecord>, Error> {
         let harness = self.harness();
         let whole = self.stands_for().await?.unwrap_or_else(|| self.clone());

@@ -121,7 +121,7 @@ impl Conversation {
         Ok(erased)
     }
 
-    /// An input that is answered again is sent again, to another [version](crate::NewConversation::version_of).
+    /// An input that is answered again is sent again, to another [version](crate::NewConversation::latest_version_of).
     async fn repetitions_of(&self, input: &Entry) -> Result<Vec<Entry>, Error> {
         let mut found = Vec::new();
         let versions = if input.kind == kind::USER { self.all_versions().await? } else { Vec::new() };

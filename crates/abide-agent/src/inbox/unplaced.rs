@@ -1,9 +1,28 @@
-//! What is kept of an input that was withdrawn, so that it can be given back to its author.
+//! What a submission holds while it has no entry.
 
-use abide_core::{Error, SubmissionRecord};
+use abide_core::{Error, SubmissionRecord, SubmissionState};
 use abide_vocabulary::{Body, Content, ImageRef, Message};
 
 use super::Item;
+
+/// The content of a submission that waits in the inbox.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Queued {
+    /// The kind of entry that it will become.
+    pub kind: String,
+    /// What the model will see of it.
+    pub messages: Vec<Message>,
+}
+
+impl Queued {
+    /// What a submission holds, if it is queued.
+    pub fn of(submission: &SubmissionRecord) -> Result<Option<Self>, Error> {
+        let SubmissionState::Queued { item } = &submission.state else { return Ok(None) };
+        let Item { kind, body, .. } = item.parse()?;
+        Ok(Some(Self { kind, messages: body.parse::<Body>()?.messages }))
+    }
+}
 
 /// The content of a submission that was withdrawn. It stays until erasure or retention removes it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,75 @@
+//! Leaving a conversation for a later version of it.
+//!
+//! The commit that creates the version posts the request to leave, so no crash can part the two.
+
+use abide_core::{ConversationId, Document, EntryId, Error, ForkPolicy, Reader, Request, Tx};
+use serde::{Deserialize, Serialize};
+
+use super::Archive;
+use crate::handles::{Conversation, NewConversation};
+
+/// Where a conversation that was left goes on.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Handover {
+    /// The later version.
+    pub to: ConversationId,
+    /// The first entry that was taken back.
+    pub retracted: EntryId,
+}
+
+impl Handover {
+    /// That of the conversation at hand, if it has been left.
+    pub fn of(reader: &Reader<'_>) -> Result<Option<Self>, Error> {
+        Ok(reader.document(Left::doc())?.and_then(|left| left.by))
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Left {
+    by: Option<Handover>,
+}
+
+impl Document for Left {
+    const KIND: &str = "abide.left";
+    const FORK: ForkPolicy = ForkPolicy::Fresh;
+}
+
+type Hook = Box<dyn Fn(&mut Tx<'_>, Handover) -> Result<(), Error> + Send + Sync>;
+
+/// The host's hooks, which are one of the engine's services.
+#[derive(Default)]
+pub(crate) struct HandoverHooks(pub(crate) Vec<Hook>);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Leave(Handover);
+
+impl Request for Leave {
+    const KIND: &str = "abide.leave";
+    type Verdict = ();
+
+    fn admit(&self, tx: &mut Tx<'_>) -> Result<(), Error> {
+        if let Some(first) = Handover::of(tx)? {
+            // Two people went back at once, and the newer version counts. The ids of trees are in the order of their making.
+            let (older, newer) = if first.to < self.0.to { (first, self.0) } else { (self.0, first) };
+            return tx.post(older.to, &Self(Handover { to: newer.to, retracted: older.retracted }));
+        }
+        tx.edit(Left::doc(), |left| left.by = Some(self.0))?;
+        tx.abort_since(self.0.retracted)?;
+        tx.service::<HandoverHooks>()?.0.iter().try_for_each(|hook| hook(tx, self.0))?;
+        Archive(true).admit(tx)
+    }
+}
+
+impl Conversation {
+    /// Like [`fork`](Self::fork), for a [version](NewConversation::latest_version_of) that takes its place, and lacks
+    /// `retracted` and all that follows. The work that was begun here since then is aborted, the
+    /// [hooks](crate::HarnessBuilder::on_handover) move what is to go on, and it is archived.
+    pub async fn hand_over(&self, at: EntryId, retracted: EntryId, new: NewConversation) -> Result<Self, Error> {
+        let left = self.id();
+        let leave = move |tx: &mut Tx<'_>| tx.post(left, &Leave(Handover { to: tx.conversation(), retracted }));
+        let version = self.fork(at, new.init(leave)).await?;
+        self.wait(Handover::of).await?;
+        Ok(version)
+    }
+}
