@@ -25,7 +25,7 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn send(app: App, caller: Caller, headers: HeaderMap, Json(request): Json<ChatRequest>) -> Result<Answer> {
-    // A late approval is answered in the message that shows it, which need not be the last.
+    // An approval is answered in the message that shows it, which need not be the last.
     let is_named =
         |message: &&ChatMessage| message.role == "assistant" && request.message_id.as_ref() == Some(&message.id);
     let decided_in = request.messages.iter().find(is_named).filter(|_| !request.regenerates());
@@ -86,12 +86,12 @@ async fn start(app: &App, caller: &Caller, request: &ChatRequest) -> Result<Chat
 async fn decide(app: &App, caller: &Caller, request: &ChatRequest, answer: &ChatMessage) -> Result<Answer> {
     let seat = app.feeds.seat()?;
     let chat = to_act_in(app, caller, &request.id).await?;
-    let input =
-        chat.input(input_id_of(answer)?).await?.ok_or_else(|| Refusal::not_found("such answer in this chat"))?;
+    let decided = decisions(answer);
+    let message = decided.iter().find_map(|decided| decided.late_for()).map_or_else(|| input_id_of(answer), Ok)?;
+    let input = chat.input(message).await?.ok_or_else(|| Refusal::not_found("such answer in this chat"))?;
     if request.author.is_some() && request.author != input.author {
         return Err(Refusal::forbidden("that answer is to someone else's message"));
     }
-    let decided = decisions(answer);
     if decided.is_empty() {
         return Err(Refusal::invalid("the last message is an assistant's, and answers no approval"));
     }

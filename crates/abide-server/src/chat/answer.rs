@@ -18,7 +18,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::{
     Chat, Terms,
     chunks::Chunks,
-    message::{Decided, answer_id, late_part_id, starts_run},
+    message::{Decided, answer_id, starts_run},
     readers::Reader,
 };
 use crate::{
@@ -103,9 +103,9 @@ impl Answer {
         }
 
         let waiting = self.chat.conversation.approvals().await?;
-        let has_whole_answer = decided.iter().any(|it| it.part == late_part_id(&it.approval));
+        let has_whole_answer = decided.iter().any(|it| it.late_for().is_some());
         for Decided { approval, part, decision } in decided {
-            let is_apart = part == approval || part == late_part_id(&approval);
+            let is_apart = part == approval || has_whole_answer;
             let mut outcome = Err("It no longer waited for approval.".to_owned());
             if let Some(approval) = waiting.iter().find(|waiting| waiting.id.to_string() == approval) {
                 let is_of_later_run =

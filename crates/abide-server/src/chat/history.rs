@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use abide_app::is_automatic;
-use abide_harness::{Approval, Content, Entry, EntryId, EntryRange, Message, Queued, Reader, Reply, kind};
+use abide_harness::{Approval, Content, Entry, EntryRange, Message, Queued, Reader, Reply, kind};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ pub(crate) async fn history(chat: &Chat) -> Result<Vec<ChatMessage>> {
     waiting.retain(|input| under_way.as_ref().is_none_or(|latest| input.id <= latest.id));
 
     let mut image_room = MOST_IMAGE_BYTES;
-    let mut messages = messages_of(chat, &entries[start..], placed, &mut image_room).await?;
+    let mut messages = messages_of(chat, &entries[start..], &mut image_room).await?;
     for input in waiting.iter().filter(|input| !input.author.as_deref().is_some_and(is_automatic)) {
         let Some(queued) = Queued::of(input)?.filter(|queued| queued.kind == kind::USER) else { continue };
         let own = input.request_id.as_deref().and_then(|id| chat.caller.own_request_id(id));
@@ -43,16 +43,19 @@ pub(crate) async fn history(chat: &Chat) -> Result<Vec<ChatMessage>> {
             messages.push(ChatMessage { id, role: "user".into(), parts });
         }
     }
+    // A page sends its decisions only if they are at the end of its last message.
+    if under_way.is_none()
+        && let Some(asking) = step_that_asks(chat, &entries, &chat.conversation.approvals().await?)
+    {
+        if let Some(last) = messages.last().filter(|last| last.role == "user") {
+            messages.push(ChatMessage { id: answer_id(&last.id), role: "assistant".into(), parts: Vec::new() });
+        }
+        messages.last_mut().into_iter().for_each(|last| last.parts.extend_from_slice(&asking));
+    }
     Ok(messages)
 }
 
-async fn messages_of(
-    chat: &Chat,
-    entries: &[Entry],
-    resumed: Option<EntryId>,
-    image_room: &mut usize,
-) -> Result<Vec<ChatMessage>> {
-    let mut approvals = chat.conversation.approvals().await?;
+async fn messages_of(chat: &Chat, entries: &[Entry], image_room: &mut usize) -> Result<Vec<ChatMessage>> {
     // From the newest back, so that a call meets its result, and the newest images are those that fit.
     let mut messages = Vec::new();
     let mut steps = Vec::new();
@@ -60,10 +63,6 @@ async fn messages_of(
     let mut late_results = BTreeMap::new();
     for entry in entries.iter().rev() {
         let id = message_id(&chat.caller, entry);
-        if starts_run(entry) {
-            let begun = Vec::from_iter(approvals.extract_if(.., |approval| approval.id.number > entry.id.number));
-            steps.splice(..0, step_that_asks(chat, entry, &begun).filter(|_| Some(entry.id) != resumed));
-        }
         if let Some(reply) = entry.reply().filter(|reply| reply.is_sent() || steps.is_empty()) {
             steps.push(step_of(reply, &std::mem::take(&mut results), chat.is_shared));
         } else if let Some(result) = entry.result() {
@@ -87,24 +86,26 @@ async fn messages_of(
     Ok(messages)
 }
 
-/// Offers the page those approvals of an input's run that it may decide.
-fn step_that_asks(chat: &Chat, input: &Entry, approvals: &[Approval]) -> Option<Vec<Value>> {
-    own_message_id(&chat.caller, input).filter(|_| chat.is_for(input.author.as_deref()))?;
-    let terms = Terms::of(input)?;
-    let ask = |approval: &Approval| {
+/// Offers the page the approvals that it may decide, of the oldest message whose run has left any.
+fn step_that_asks(chat: &Chat, entries: &[Entry], approvals: &[Approval]) -> Option<Vec<Value>> {
+    let with_its_message = |approval: &Approval| {
+        let input = entries.iter().rfind(|entry| starts_run(entry) && entry.id.number < approval.id.number)?;
+        let is_offered = chat.is_for(input.author.as_deref()) && Terms::of(input)?.lets_decide(&chat.caller, approval);
+        Some((approval.clone(), own_message_id(&chat.caller, input).filter(|_| is_offered)?))
+    };
+    let offered = Vec::from_iter(approvals.iter().filter_map(with_its_message));
+    let (_, oldest) = offered.first()?;
+    let asks = offered.iter().filter(|(_, message)| message == oldest).map(|(approval, message)| {
         json!({
             "type": format!("tool-{}", approval.tool),
-            "toolCallId": late_part_id(approval.id),
+            "toolCallId": late_part_id(approval, message),
             "state": "approval-requested",
             "input": approval.arguments,
             "providerExecuted": true,
             "approval": { "id": approval.id },
         })
-    };
-    let mut parts = Vec::from_iter(approvals.iter().filter(|it| terms.lets_decide(&chat.caller, it)).map(ask));
-    parts.first()?;
-    parts.insert(0, json!({ "type": "step-start" }));
-    Some(parts)
+    });
+    Some([json!({ "type": "step-start" })].into_iter().chain(asks).collect())
 }
 
 fn step_of(reply: &Reply, results: &BTreeMap<&str, &Entry>, is_for_guests: bool) -> Vec<Value> {

@@ -78,9 +78,9 @@ pub(super) fn starts_run(entry: &Entry) -> bool {
     [kind::USER, kind::LATE_RESULT].contains(&&*entry.kind) && entry.author.as_deref() != Some("abide")
 }
 
-/// The id of the part that shows an approval at the end of an answer that went on without it.
-pub(super) fn late_part_id(approval: impl std::fmt::Display) -> String {
-    format!("late-{approval}")
+/// The id of the part that shows an approval after the chat has gone on without it. It names the message that led to it.
+pub(super) fn late_part_id(approval: &Approval, message: &str) -> String {
+    format!("{} for {message}", approval.id)
 }
 
 pub(super) fn answer_id(message_id: &str) -> String {
@@ -131,6 +131,13 @@ pub(crate) struct Decided {
     /// The id of the part that showed it.
     pub(super) part: String,
     pub(super) decision: Decision,
+}
+
+impl Decided {
+    /// The message that led to it, if it was shown [late](late_part_id).
+    pub(crate) fn late_for(&self) -> Option<&str> {
+        self.part.strip_prefix(&self.approval)?.strip_prefix(" for ")
+    }
 }
 
 pub(crate) fn decisions(answer: &ChatMessage) -> Vec<Decided> {

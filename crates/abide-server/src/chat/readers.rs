@@ -36,8 +36,7 @@ impl Readers {
             return Ok(true);
         }
         // Sending the answer again would take a late approval off the page.
-        let since = input.state.entry().map_or(u64::MAX, |entry| entry.number);
-        if chat.conversation.approvals().await?.iter().any(|approval| approval.id.number > since) {
+        if !chat.conversation.approvals().await?.is_empty() {
             return Ok(false);
         }
         let newest = chat.conversation.entries(EntryRange::ALL.last(1)).await?.pop();

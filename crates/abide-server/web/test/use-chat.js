@@ -162,7 +162,8 @@ test("useChat has a late approval after a reload, and the call's result after th
     });
   await allDone();
 
-  const calls = () => page.evaluate(() => window.chat.messages[1]?.parts.filter((part) => part.toolCallId) ?? []);
+  const calls = () =>
+    page.evaluate(() => window.chat?.messages.flatMap(({ parts }) => parts.filter((part) => part.toolCallId)) ?? []);
   const states = (...all) =>
     eventually(async () =>
       assert.deepEqual(
