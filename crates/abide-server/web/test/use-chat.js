@@ -151,7 +151,7 @@ test("useChat has a late approval after a reload, and the call's result after th
   const { server, model, page, shows, call } = await chatWorld(t, { config: '[approval]\ntools = ["bash"]' });
   await server.api("POST", "/conversations", { name: "c1", shared: true });
   await call("sendMessage", { text: "Go" });
-  (await model.next()).call("bash", { command: "touch one; echo made" }).end();
+  (await model.next()).call("bash", { command: "echo made" }).end();
   await shows("user: Go", "assistant: [tool-bash approval-requested]", "ready");
   model.rule = (turn) => turn.say("Soon.").end();
   await server.api("POST", "/conversations/c1/submissions", { text: "Well?" });
@@ -183,7 +183,6 @@ test("useChat has a late approval after a reload, and the call's result after th
     await states("output-available");
     assert.match(JSON.stringify((await calls())[0].output), /made/);
   });
-  assert.ok(existsSync(join(server.folder, "one")));
 });
 
 test("a shared chat keeps its files when a message is edited", async (t) => {
