@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, path::PathBuf, process::Command};
 use anyhow::{Context, Result, bail, ensure};
 
 const USAGE: &str = "usage: abide-bench WORKLOAD STORE_DIR [key=value ...]\nworkloads: runs long code shell sleepers \
-                     streams watchers http nodes search floor round hooks document grep forks store";
+                     streams watchers http nodes search floor round hooks document grep forks store erase";
 const KEYS: [&str; 17] = [
     "at_once",
     "backend",
@@ -43,6 +43,7 @@ pub(crate) enum Workload {
     Grep,
     Forks,
     Store,
+    Erase,
     /// The second process of `long` and `sleepers`.
     Reopen,
     /// The second process of `http`.
@@ -85,6 +86,7 @@ impl Args {
             Some("grep") => Workload::Grep,
             Some("forks") => Workload::Forks,
             Some("store") => Workload::Store,
+            Some("erase") => Workload::Erase,
             Some("reopen") => Workload::Reopen,
             Some("server") => Workload::Server,
             _ => bail!(USAGE),

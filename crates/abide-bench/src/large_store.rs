@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use abide::{Harness, NewConversation, app::Application, storage::Storage};
+use abide::{AgentTx, Harness, NewConversation, Write, app::Application, storage::Storage};
 use anyhow::{Result, ensure};
 
 use crate::{
     Args, Figures,
-    measure::{metered, timed},
+    measure::{disk_bytes, metered, quantile, timed},
     workloads::{Bench, ask_in_turn, at_once},
 };
 
@@ -46,6 +46,42 @@ pub(crate) async fn store(args: &Args, storage: impl Storage) -> Result<Figures>
     ensure!(harness.usage().await? == usage, "pruning changed the ledger");
     bench.close(conversations).await?;
     Ok(Figures::default().with("page_ms", page_ms).with("usage_ms", usage_ms).with("prune_s", prune_ms / 1000.0))
+}
+
+/// One entry is erased from a store of about `bytes`, while another conversation makes runs.
+pub(crate) async fn erase(args: &Args, storage: impl Storage) -> Result<Figures> {
+    const ENTRIES_EACH: usize = 1000;
+    const ENTRY_BYTES: usize = 2000;
+    let bench = Bench::open(args, storage).await?;
+    let harness = &bench.harness;
+    let mut random = fastrand::Rng::with_seed(1);
+    let words = Vec::from_iter((0..5000).map(|number| format!("word{number} ")));
+    for _ in 0..args.count("bytes", 2_000_000_000)?.div_ceil(ENTRIES_EACH * ENTRY_BYTES) {
+        // Twenty words, each said again and again, keep the index to the share that real talk gives it.
+        let text =
+            |_| (0..20).map(|_| words[random.usize(..words.len())].repeat(ENTRY_BYTES / 180)).collect::<String>();
+        let texts = Vec::from_iter((0..ENTRIES_EACH).map(text));
+        let fill =
+            move |tx: &mut abide::Tx<'_>| texts.iter().try_for_each(|text| tx.write(Write::note(text)).map(drop));
+        harness.create(NewConversation::new().init(fill)).await?;
+    }
+    let [erased, busy] = [bench.root().await?, bench.create(1).await?.remove(0)];
+    let (answer, _) = ask_in_turn(erased.clone(), 1).await?;
+    while args.text("index") != Some("off") && harness.index().await? > 0 {}
+
+    let erasing = tokio::spawn(timed(async move { Ok(erased.erase_entry(answer, "operator").await?) }));
+    let mut latencies = Vec::new();
+    while !erasing.is_finished() {
+        latencies.extend(ask_in_turn(busy.clone(), 1).await?.1);
+    }
+    let (erased, ms) = erasing.await??;
+    ensure!(erased.entries > 0, "nothing was erased");
+    bench.close(1 + latencies.len()).await?;
+    Ok(Figures::default()
+        .with("erase_s", ms / 1000.0)
+        .with("runs", latencies.len() as f64)
+        .with("longest_run_ms", quantile(&latencies, 1.0))
+        .with("store_mb", disk_bytes(&args.dir)? as f64 / 1e6))
 }
 
 async fn list_all(harness: &Harness) -> Result<usize> {

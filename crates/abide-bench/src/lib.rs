@@ -58,6 +58,7 @@ pub async fn run<S: Storage>(args: &Args, open: impl AsyncFnOnce(&Path) -> Resul
         Workload::Grep => large_turn::grep(args, storage().await?).await?,
         Workload::Forks => large_store::forks(args, storage().await?).await?,
         Workload::Store => large_store::store(args, storage().await?).await?,
+        Workload::Erase => large_store::erase(args, storage().await?).await?,
         Workload::Reopen => return Bench::open(args, storage().await?).await?.reopen().await,
         Workload::Node => return nodes::serve(args, storage().await?).await,
         Workload::Audience => return watchers::audience(args).await,

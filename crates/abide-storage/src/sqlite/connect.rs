@@ -7,7 +7,7 @@ use std::{
     fs,
     io::{self, ErrorKind, Seek, SeekFrom},
     ops::Deref,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::FileExt},
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
@@ -142,6 +142,8 @@ impl Database {
             return Err(Fault::Denied("it is write-protected".into()));
         }
         db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON")?;
+        // A scrub relies on this.
+        db.pragma_update(None, "secure_delete", true)?;
         // A lone commit changes a few bytes in each of ten pages, so smaller pages make its flush quicker. This has
         // no effect on a store that exists.
         db.pragma_update(None, "page_size", 2048)?;
@@ -168,7 +170,7 @@ impl Database {
     }
 }
 
-/// The write-ahead log, opened to see its size.
+/// The write-ahead log, opened to look at.
 pub(super) struct Wal(fs::File);
 
 impl Wal {
@@ -176,6 +178,20 @@ impl Wal {
     /// then write the inode too. That makes a small flush half as slow again.
     pub(super) fn bytes(&self) -> u64 {
         (&self.0).seek(SeekFrom::End(0)).unwrap_or(0)
+    }
+
+    /// Waits until no other `Wal` of this store has had this called, in any process.
+    pub(super) fn take_turn(&self) -> io::Result<()> {
+        self.0.lock()
+    }
+
+    /// The number of the page in one of its frames, which count from 0.
+    pub(super) fn page_in(&self, frame: u64, page_bytes: u64) -> io::Result<u64> {
+        const HEADER_BYTES: u64 = 32;
+        const FRAME_HEADER_BYTES: u64 = 24;
+        let mut number = [0; 4];
+        self.0.read_exact_at(&mut number, HEADER_BYTES + frame * (FRAME_HEADER_BYTES + page_bytes))?;
+        Ok(u32::from_be_bytes(number).into())
     }
 }
 

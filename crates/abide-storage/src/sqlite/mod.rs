@@ -9,7 +9,9 @@ mod read;
 mod rows;
 mod salvage;
 mod schema;
+mod scrub;
 mod search;
+mod slack;
 mod sql;
 mod write;
 mod writer;
@@ -32,7 +34,7 @@ use abide_records::{
 use async_trait::async_trait;
 use rusqlite::Connection;
 
-use self::{connect::Database, processes::Processes, read::Reader, schema::SCHEMA, writer::Writer};
+use self::{connect::Database, processes::Processes, read::Reader, writer::Writer};
 use crate::{
     Items, Survey, Upkeep, WordIndex, WordQuery, Words,
     fault::{Fault, Result},
@@ -90,9 +92,6 @@ impl Sqlite {
         let (db, version) = database.connect_reader()?;
         if version == 0 {
             return Err(Fault::Missing);
-        }
-        if version < SCHEMA.latest() {
-            return Err(Fault::Unusable("it has an older format; open it for writing once, to upgrade it".into()));
         }
         let reader = Worker::start("abide-sqlite-read", Reader { db, processes: Processes::of(&database) })?;
         Ok(Self { path, reader, writer: None, lock: Weak::new() })
@@ -259,6 +258,10 @@ impl Upkeep for Sqlite {
 
     async fn scrub(&self) -> Result<(), StorageError> {
         let writer = self.writer.as_ref().ok_or_else(|| Fault::ReadOnly.at(&self.path))?;
-        writer.run(Writer::scrub).await.map_err(|fault| fault.at(&self.path))
+        let scrub = async {
+            let database = writer.run(Writer::database).await?;
+            unblock(move || scrub::scrub(&database)).await
+        };
+        scrub.await.map_err(|fault| fault.at(&self.path))
     }
 }

@@ -7,11 +7,11 @@ use crate::fault::{Fault, Result};
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Abid");
 
 /// The steps that build the schema, in order. A store's version is the number of steps that it has had, so a released
-/// step must never change.
+/// step must never change. Reading needs only the first.
 #[derive(Clone, Copy)]
 pub(super) struct Schema(&'static [&'static str]);
 
-pub(super) const SCHEMA: Schema = Schema(&[include_str!("schema-1.sql")]);
+pub(super) const SCHEMA: Schema = Schema(&[include_str!("schema-1.sql"), include_str!("schema-2.sql")]);
 
 impl Schema {
     pub(super) fn latest(self) -> usize {

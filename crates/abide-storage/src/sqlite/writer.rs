@@ -17,11 +17,7 @@ use super::{
     search,
     write::write_batch,
 };
-use crate::{
-    Words,
-    anchor::Anchor,
-    fault::{Fault, Result},
-};
+use crate::{Words, anchor::Anchor, fault::Result};
 
 /// SQLite checkpoints at this many pages of WAL (8 MiB). A longer WAL means fewer pages to copy, but a flush that
 /// makes the file grow is slower than one that overwrites it.
@@ -33,9 +29,6 @@ const WAL_LIMIT_BYTES: u64 = 48 << 20;
 /// How long a checkpoint waits for readers. Writes wait meanwhile.
 const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(250);
 
-/// How long a scrub waits for other writers, and then for readers.
-const SCRUB_PATIENCE: Duration = Duration::from_secs(30);
-
 /// How often to ask for a lock that another process has.
 const LOCK_RETRY: Duration = Duration::from_micros(500);
 
@@ -44,6 +37,7 @@ const CACHE_KIB: i64 = 4 << 10;
 
 pub(super) struct Writer {
     db: Connection,
+    database: Database,
     wal: Wal,
     anchors: [Anchor; 3],
     me: i64,
@@ -69,7 +63,15 @@ impl Writer {
         transaction.commit()?;
         let wal = database.wal()?;
         let anchors = database.anchors()?;
-        Ok(Self { db, wal, anchors, me: processes.me, wal_limit_bytes: WAL_LIMIT_BYTES, lock })
+        Ok(Self {
+            db,
+            database: database.clone(),
+            wal,
+            anchors,
+            me: processes.me,
+            wal_limit_bytes: WAL_LIMIT_BYTES,
+            lock,
+        })
     }
 
     pub(super) fn lock_file(&self) -> Weak<File> {
@@ -102,28 +104,11 @@ impl Writer {
         Ok(count)
     }
 
-    /// Writes the database anew, and empties the WAL. Zeroing what is deleted would not do: moving a row between
-    /// pages leaves copies of it that no deletion reaches.
-    pub(super) fn scrub(&mut self) -> Result<()> {
+    /// Its database, for another connection that is to write there.
+    pub(super) fn database(&mut self) -> Result<Database> {
         self.check_files()?;
-        // The copy is as large as the store, and holds nothing that was erased.
-        self.db.pragma_update(None, "temp_store", "FILE")?;
-        wait_for_locks(&mut self.db, SCRUB_PATIENCE)?;
-        // The index keeps the words of deleted rows until its parts are merged.
-        let rewritten = self.db.execute_batch("INSERT INTO words (words) VALUES ('optimize'); VACUUM");
-        wait_for_locks(&mut self.db, BUSY_TIMEOUT)?;
-        self.db.pragma_update(None, "temp_store", "MEMORY")?;
-        rewritten?;
-
-        let deadline = Instant::now() + SCRUB_PATIENCE;
-        while !self.empty_wal() {
-            if Instant::now() > deadline {
-                let why = "a long reader, such as a backup, keeps old pages in its write-ahead log; try again later";
-                return Err(Fault::Unavailable(why.into()));
-            }
-            thread::sleep(LOCK_RETRY);
-        }
-        Ok(())
+        SCHEMA.check_current(&self.db)?;
+        Ok(self.database.clone())
     }
 
     fn check_files(&self) -> Result<()> {
@@ -135,24 +120,24 @@ impl Writer {
         if bytes <= WAL_LIMIT_BYTES {
             self.wal_limit_bytes = WAL_LIMIT_BYTES;
         } else if bytes > self.wal_limit_bytes {
-            self.empty_wal();
+            empty_wal(&mut self.db);
             // A long reader, such as a backup, must not make every batch wait.
             self.wal_limit_bytes = self.wal.bytes() + WAL_LIMIT_BYTES;
         }
     }
+}
 
-    /// Returns whether it could. A checkpoint that fails loses nothing: the WAL is as durable as the database, and
-    /// the next one takes it along.
-    fn empty_wal(&mut self) -> bool {
-        let _ = wait_for_locks(&mut self.db, CHECKPOINT_PATIENCE);
-        let blocked = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-        let _ = wait_for_locks(&mut self.db, BUSY_TIMEOUT);
-        blocked == Ok(false)
-    }
+/// Returns whether it could. A checkpoint that fails loses nothing: the WAL is as durable as the database, and the next
+/// one takes it along.
+pub(super) fn empty_wal(db: &mut Connection) -> bool {
+    let _ = wait_for_locks(db, CHECKPOINT_PATIENCE);
+    let blocked = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    let _ = wait_for_locks(db, BUSY_TIMEOUT);
+    blocked == Ok(false)
 }
 
 /// SQLite's own waiting backs off to 100 ms, and so keeps missing the short gaps between a busy process's batches.
-fn wait_for_locks(db: &mut Connection, patience: Duration) -> Result<()> {
+pub(super) fn wait_for_locks(db: &mut Connection, patience: Duration) -> Result<()> {
     let mut since = Instant::now();
     Ok(db.busy_handler(Some(move |retries| {
         if retries == 0 {
@@ -165,6 +150,6 @@ fn wait_for_locks(db: &mut Connection, patience: Duration) -> Result<()> {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.empty_wal();
+        empty_wal(&mut self.db);
     }
 }

@@ -68,7 +68,7 @@ async fn an_upgrade_that_is_only_in_the_wal_stops_running_and_new_processes() {
     assert_unusable(running.write(running.number(Batch::default())).await, &store.path, "newer Abide");
     drop(running);
 
-    newer.pragma_update(None, "user_version", 1).unwrap();
+    newer.pragma_update(None, "user_version", 2).unwrap();
     newer.execute_batch("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA user_version = 99").unwrap();
     newer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).unwrap();
     drop(newer);
