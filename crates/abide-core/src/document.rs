@@ -137,7 +137,7 @@ struct Codec {
     kind: &'static str,
     shape: Shape,
     /// Reads a value of this version or an earlier one.
-    read: fn(u32, &Value) -> anyhow::Result<Typed>,
+    read: fn(u32, &Json) -> anyhow::Result<Typed>,
     is_own: fn(&Typed) -> bool,
 }
 
@@ -149,16 +149,17 @@ impl Codec {
 
 // Without inlining, a crate shares the copy for each type that one below it has read.
 #[inline(never)]
-fn read_as<D: Document>(version: u32, value: &Value) -> anyhow::Result<Typed> {
-    let document = if version == D::VERSION { D::deserialize(value)? } else { D::migrate(version, value.clone())? };
+fn read_as<D: Document>(version: u32, json: &Json) -> anyhow::Result<Typed> {
+    let document: D =
+        if version == D::VERSION { serde_json::from_str(json.as_str())? } else { D::migrate(version, json.parse()?)? };
     Ok(Arc::new(document))
 }
 
 /// A document's value at one moment.
 pub(crate) struct Content {
     pub(crate) shape: Shape,
-    value: Value,
     json: Json,
+    fingerprint: u64,
     typed: OnceLock<Typed>,
 }
 
@@ -169,19 +170,23 @@ impl Content {
 
     fn of_json(json: Json, &Codec { kind, shape, read, .. }: &Codec) -> Result<Self, Error> {
         // Going through the text refuses what could not be read back, such as nesting that is too deep.
-        let value: Value = json.parse()?;
-        if !value.is_object() {
+        let fingerprint = json.fingerprint()?;
+        if !json.as_str().starts_with('{') {
             return Err(Error::invalid(format!("document {kind} must serialize as a JSON object")));
         }
         // Keeping what was read back, and not what was given, also means that a restart changes nothing.
-        let typed = read(shape.version, &value).map_err(|error| {
+        let typed = read(shape.version, &json).map_err(|error| {
             Error::invalid(format!("document {kind} could not be read back ({error}); JSON has no NaN or infinity"))
         })?;
-        Ok(Self { shape, value, json, typed: OnceLock::from(typed) })
+        Ok(Self { shape, json, fingerprint, typed: OnceLock::from(typed) })
     }
 
-    pub(crate) fn value(&self) -> &Value {
-        &self.value
+    pub(crate) fn value(&self) -> Result<Value, Error> {
+        self.json.parse()
+    }
+
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.fingerprint
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -189,7 +194,9 @@ impl Content {
     }
 
     pub(crate) fn same_as(&self, other: &Self) -> bool {
-        self.shape == other.shape && self.value == other.value
+        let have_same_value = || self.value().is_ok_and(|own| other.value().is_ok_and(|others| own == others));
+        (self.shape, self.fingerprint) == (other.shape, other.fingerprint)
+            && (self.json == other.json || have_same_value())
     }
 
     /// The value as `D`, migrated in memory if an earlier version stored it.
@@ -217,7 +224,7 @@ impl Content {
         if let Some(typed) = self.typed.get().filter(|typed| (codec.is_own)(typed)) {
             return Ok(typed.clone());
         }
-        let document = (codec.read)(stored.version, &self.value).map_err(|error| refuse(format!("{error:#}")))?;
+        let document = (codec.read)(stored.version, &self.json).map_err(|error| refuse(format!("{error:#}")))?;
         self.typed.get_or_init(|| document.clone());
         Ok(document)
     }
@@ -241,22 +248,29 @@ impl Slot {
 
     fn replay(revisions: Vec<Revision>) -> Result<Self, Error> {
         let mut slot = Self::default();
-        let mut latest: Option<(Shape, Value)> = None;
+        let mut latest: Option<(Shape, Json, Vec<Json>)> = None;
         for Revision { number, shape, change } in revisions {
             slot.revision = number;
             match change {
-                Change::Value(json) => latest = Some((shape, json.parse()?)),
+                Change::Value(json) => latest = Some((shape, json, Vec::new())),
                 Change::Retired => latest = None,
                 Change::Patch(json) => {
-                    let (_, value) = latest.as_mut().ok_or_else(|| Error::invalid("a patch has no value before it"))?;
-                    patch::apply(value, json.parse::<Vec<_>>()?)?;
+                    let (_, _, patches) =
+                        latest.as_mut().ok_or_else(|| Error::invalid("a patch has no value before it"))?;
                     slot.patches += 1;
                     slot.patch_bytes += json.as_str().len();
+                    patches.push(json);
                 }
             }
         }
-        if let Some((shape, value)) = latest {
-            slot.content = Some(Arc::new(Content { shape, json: Json::new(&value)?, value, typed: OnceLock::new() }));
+        if let Some((shape, mut json, patches)) = latest {
+            if !patches.is_empty() {
+                let mut value = json.parse()?;
+                patches.iter().try_for_each(|json| patch::apply(&mut value, json.parse::<Vec<_>>()?))?;
+                json = Json::new(&value)?;
+            }
+            slot.content =
+                Some(Arc::new(Content { shape, fingerprint: json.fingerprint()?, json, typed: OnceLock::new() }));
         }
         Ok(slot)
     }
@@ -290,8 +304,8 @@ impl Slot {
         if new.bytes() <= SMALL_BYTES || new.shape.listed || old.shape != new.shape || self.patches >= MAX_PATCHES {
             return None;
         }
-        let json = Json::new(&patch::diff(&old.value, &new.value)).ok()?;
+        let json = Json::new(&patch::diff_texts(&old.json, &new.json).ok()?).ok()?;
         // A patch nests a little deeper than its value, so check that it can be read back too.
-        (self.patch_bytes + json.as_str().len() < new.bytes() && json.parse::<Value>().is_ok()).then_some(json)
+        (self.patch_bytes + json.as_str().len() < new.bytes() && json.fingerprint().is_ok()).then_some(json)
     }
 }

@@ -8,7 +8,7 @@ use abide::{
     core::Request,
     operations::{Search, UsageQuery},
     question::Response,
-    tools::guest::{Commit, Held, Place},
+    tools::guest::{Commit, Place},
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -111,7 +111,9 @@ impl Command {
                 json!(harness.usage_by(&query).await?)
             }
             Self::ReadDocument(place) if !place.is_store_wide() => return Err(Error::invalid(NEEDS_CONVERSATION)),
-            Self::ReadDocument(place) => Held::described(harness.read(|reader| place.get(reader, EXTENSION)).await?)?,
+            Self::ReadDocument(place) => {
+                serde_json::to_value(harness.read(|reader| place.get(reader, EXTENSION)).await?)?
+            }
             Self::Commit(commit) => match opened.bridge.prepare(commit).await? {
                 commit if commit.is_store_wide() => json!(harness.commit(|tx| commit.admit(tx)).await?),
                 _ => return Err(Error::invalid(NEEDS_CONVERSATION)),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use abide::{
     Abort, Conversation, Entry, EntryId, EntryRange, Error, NewConversation, SettingsPatch, Write,
     operations::Forks,
-    tools::guest::{Commit, Held, NewInput, NewWrite, Place},
+    tools::guest::{Commit, NewInput, NewWrite, Place},
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -113,7 +113,7 @@ impl Act {
             Self::EraseEntry { entry, by } => json!(chat.erase_entry(entry, &by).await?.entries),
             Self::Erase { forks: Some(forks), by } => json!(chat.erase_with(&by, forks).await?.entries),
             Self::Erase { by, .. } => json!(chat.erase(&by).await?.entries),
-            Self::ReadDocument(place) => Held::described(chat.read(|reader| place.get(reader, EXTENSION)).await?)?,
+            Self::ReadDocument(place) => serde_json::to_value(chat.read(|reader| place.get(reader, EXTENSION)).await?)?,
             Self::Commit(commit) => json!(chat.request(&opened.bridge.prepare(commit).await?).await?),
         })
     }

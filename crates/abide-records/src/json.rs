@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::Error;
+use crate::{Error, fingerprint::Fingerprint};
 
 /// Valid JSON text, shared by reference. It is stored and read back byte for byte.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +36,12 @@ impl Json {
     /// For `deserialize_with` on an optional field, in which `null` is a value and only a missing field is `None`.
     pub fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
         Self::deserialize(deserializer).map(Some)
+    }
+
+    /// A hash that the order of keys does not change. It fails for what could not be parsed whole, such as nesting that
+    /// is too deep.
+    pub fn fingerprint(&self) -> Result<u64, Error> {
+        self.parse().map(|Fingerprint(hash)| hash)
     }
 
     /// Deserializes the value.

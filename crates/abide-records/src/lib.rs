@@ -5,6 +5,7 @@
 
 mod clock;
 mod error;
+mod fingerprint;
 mod id;
 mod json;
 pub mod patch;

@@ -1,13 +1,18 @@
 //! Differences between JSON values, in which a small change stays small even inside a long string or array.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 
-use crate::Error;
+use crate::{Error, Json};
 
 /// Strings and arrays up to this long are replaced whole.
 const SHORT: usize = 32;
+
+/// JSON text up to this long is parsed whole to be compared. Of longer text, only the parts that differ are.
+const PARSED_WHOLE_BYTES: usize = 1024;
 
 /// One step from a value to a part of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -41,6 +46,13 @@ pub fn diff(old: &Value, new: &Value) -> Vec<Operation> {
     differ.operations
 }
 
+/// Like [`diff`], without building what has not changed.
+pub fn diff_texts(old: &Json, new: &Json) -> Result<Vec<Operation>, Error> {
+    let mut differ = Differ::default();
+    differ.texts(old.as_str(), new.as_str())?;
+    Ok(differ.operations)
+}
+
 #[derive(Default)]
 struct Differ {
     path: Vec<Segment>,
@@ -48,10 +60,44 @@ struct Differ {
 }
 
 impl Differ {
+    fn texts(&mut self, old: &str, new: &str) -> serde_json::Result<()> {
+        let both_are = |opening| new.len() > PARSED_WHOLE_BYTES && old.starts_with(opening) && new.starts_with(opening);
+        if both_are('{') {
+            let mut old: BTreeMap<String, &RawValue> = serde_json::from_str(old)?;
+            // New keys are added in the order in which they stand.
+            let mut fields = Vec::from_iter(serde_json::from_str::<BTreeMap<String, &RawValue>>(new)?);
+            fields.sort_by_key(|(_, value)| value.get().as_ptr());
+            for (key, value) in fields {
+                match old.remove(&key) {
+                    Some(before) if before.get() == value.get() => {}
+                    Some(before) => self.inside(Segment::Key(key), |this| this.texts(before.get(), value.get()))?,
+                    None => {
+                        let value = serde_json::from_str(value.get())?;
+                        self.inside(Segment::Key(key), |this| this.set(&value));
+                    }
+                }
+            }
+            old.into_keys().for_each(|key| self.remove(key));
+        } else if both_are('[') {
+            let (old, new) = (items_of(old)?, items_of(new)?);
+            let (at, old, new) = differing_middle(&old, &new);
+            let parsed =
+                |items: &[&str]| items.iter().map(|item| serde_json::from_str(item)).collect::<Result<Vec<_>, _>>();
+            self.arrays(at, &parsed(old)?, &parsed(new)?);
+        } else {
+            self.values(&serde_json::from_str(old)?, &serde_json::from_str(new)?);
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, key: String) {
+        self.inside(Segment::Key(key), |this| this.operations.push(Operation::Remove { path: this.path.clone() }));
+    }
+
     fn values(&mut self, old: &Value, new: &Value) {
         match (old, new) {
             (Value::Object(old), Value::Object(new)) => self.objects(old, new),
-            (Value::Array(old), Value::Array(new)) => self.arrays(old, new),
+            (Value::Array(old), Value::Array(new)) => self.arrays(0, old, new),
             _ if old == new => {}
             (Value::String(old), Value::String(new)) if new.len() > SHORT => self.strings(old, new),
             _ => self.set(new),
@@ -62,17 +108,16 @@ impl Differ {
         self.operations.push(Operation::Set { path: self.path.clone(), value: value.clone() });
     }
 
-    fn inside(&mut self, segment: Segment, work: impl FnOnce(&mut Self)) {
+    fn inside<T>(&mut self, segment: Segment, work: impl FnOnce(&mut Self) -> T) -> T {
         self.path.push(segment);
-        work(self);
+        let result = work(self);
         self.path.pop();
+        result
     }
 
     fn objects(&mut self, old: &Map<String, Value>, new: &Map<String, Value>) {
         for key in old.keys().filter(|key| !new.contains_key(*key)) {
-            self.inside(Segment::Key(key.clone()), |this| {
-                this.operations.push(Operation::Remove { path: this.path.clone() });
-            });
+            self.remove(key.clone());
         }
         for (key, value) in new {
             match old.get(key) {
@@ -83,8 +128,10 @@ impl Differ {
         }
     }
 
-    fn arrays(&mut self, old: &[Value], new: &[Value]) {
-        let (at, old, new) = differing_middle(old, new);
+    /// Both are the items from `start` on.
+    fn arrays(&mut self, start: usize, old: &[Value], new: &[Value]) {
+        let (shared, old, new) = differing_middle(old, new);
+        let at = start + shared;
         if let Some(dropped) = slide(old, new) {
             self.splice(at, dropped, &[]);
             self.splice(at + old.len() - dropped, 0, &new[old.len() - dropped..]);
@@ -118,6 +165,10 @@ impl Differ {
             None => text(at, old.len(), new),
         }
     }
+}
+
+fn items_of(array: &str) -> serde_json::Result<Vec<&str>> {
+    Ok(serde_json::from_str::<Vec<&RawValue>>(array)?.into_iter().map(RawValue::get).collect())
 }
 
 /// Strips what both share at the start and the end, and says how long the shared start is.

@@ -75,7 +75,7 @@ impl Engine {
             if let Some(content) =
                 Slot::from_revisions(&address, self.base_and_patches(&address, u64::MAX).await?)?.content
             {
-                documents.push((address, content.value().clone()));
+                documents.push((address, content.value()?));
             }
         }
         Ok(documents)
@@ -91,7 +91,7 @@ impl Engine {
             through = revisions.first().and_then(|base| base.number.checked_sub(1));
             while let Some(number) = revisions.last().map(|revision| revision.number).filter(|_| values.len() < limit) {
                 let content = Slot::from_revisions(address, revisions.clone())?.content;
-                values.push((number, content.map(|content| content.value().clone())));
+                values.push((number, content.map(|content| content.value()).transpose()?));
                 revisions.pop();
             }
         }

@@ -250,7 +250,7 @@ impl Records {
         }
         let weighed = *self.weighed.get_or_insert_with(|| {
             // A document is held as text, as a tree of values and as its own type.
-            let document = |slot: &Slot| 128 + slot.content.as_ref().map_or(0, |content| 6 * content.bytes());
+            let document = |slot: &Slot| 128 + slot.content.as_ref().map_or(0, |content| 4 * content.bytes());
             self.documents.values().map(document).chain(self.conversations.values().map(|slot| slot.bytes())).sum()
         });
         weighed + self.tasks.bytes() + 256 * self.submissions.by_number.len()

@@ -251,6 +251,12 @@ impl Reader<'_> {
         self.document_slot(&address)?.content.map(|content| content.typed(&address)).transpose()
     }
 
+    /// A hash of a document's value, which is the same in every process, or `None` if it does not exist.
+    pub fn fingerprint<D: Document>(&self, doc: Doc<D>) -> Result<Option<u64>, Error> {
+        let address = doc.address(self.conversation, self.task)?;
+        Ok(self.document_slot(&address)?.content.map(|content| content.fingerprint()))
+    }
+
     pub(crate) fn document_slot(&self, address: &Address) -> Result<Slot, Error> {
         let (resident, owner) = match address.scope {
             Scope::Store => {

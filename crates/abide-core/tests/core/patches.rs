@@ -1,6 +1,9 @@
 //! Differences between JSON values.
 
-use abide_core::patch::{Operation, apply, diff};
+use abide_core::{
+    Json,
+    patch::{Operation, apply, diff, diff_texts},
+};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -64,6 +67,16 @@ fn round_trip(old: &Value, new: &Value, seed: u64) -> usize {
     let mut patched = old.clone();
     apply(&mut patched, serde_json::from_str::<Vec<Operation>>(&patch).unwrap()).unwrap();
     assert_eq!(&patched, new, "seed {seed}");
+
+    // Long text is compared in parts.
+    let within = |value: &Value| json!({ "list": [value, "x".repeat(2000), value], "value": value });
+    let (old, new) = (within(old), within(new));
+    let texts = [&old, &new].map(|value| Json::new(value).unwrap());
+    let mut patched = old.clone();
+    apply(&mut patched, diff_texts(&texts[0], &texts[1]).unwrap()).unwrap();
+    assert_eq!(patched, new, "seed {seed}");
+    let [of_old, of_new, of_patched] = [&old, &new, &patched].map(|it| Json::new(it).unwrap().fingerprint().unwrap());
+    assert_eq!((of_patched, of_old == of_new), (of_new, old == new), "seed {seed}");
     patch.len()
 }
 

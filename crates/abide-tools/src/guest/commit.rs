@@ -123,7 +123,7 @@ impl Request for ReadyCommit {
             return Ok(Committed::Repeated { tasks: serde_json::from_value(first).unwrap_or_default() });
         }
         for Seen { place, digest } in &self.seen {
-            if place.get(tx, &self.extension)?.as_ref().map(Held::digest).transpose()? != *digest {
+            if place.get(tx, &self.extension)?.map(|held| held.digest) != *digest {
                 return Ok(Committed::Overtaken);
             }
         }

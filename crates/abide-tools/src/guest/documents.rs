@@ -1,24 +1,33 @@
 //! A guest's documents. All are of three kinds, keyed by extension and name.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
-
-use abide_harness::{BlobId, Doc, Document, DocumentScope, Error, ForkPolicy, Reader, Tx};
-use serde::{Deserialize, Serialize, Serializer};
+use abide_core::Json;
+use abide_harness::{Doc, Document, DocumentScope, Error, ForkPolicy, Reader, Tx};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// A guest's value. The wrapping tells `null` from nothing, and lets a document be other than an object.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Held {
-    #[serde(default)]
-    value: Arc<Value>,
+    /// It stays text, which takes a tenth of the memory. None is `null`.
+    value: Option<Json>,
     /// That of the guest's type. The guest migrates an earlier one, since only it has the code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     version: Option<u32>,
-    #[serde(skip)]
-    digest: Arc<OnceLock<BlobId>>,
+}
+
+/// A document as a guest gets it.
+#[derive(Serialize)]
+pub struct Described {
+    value: Option<Json>,
+    version: u32,
+    pub(super) digest: String,
+}
+
+/// What a guest has noted in a memo, which may be `null` too.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Memo {
+    #[serde(default)]
+    value: Value,
 }
 
 impl Document for Held {
@@ -76,13 +85,13 @@ impl Place {
     }
 
     /// Its value. It fails if later code has stored that.
-    pub fn get(&self, reader: &Reader<'_>, extension: &str) -> Result<Option<Held>, Error> {
+    pub fn get(&self, reader: &Reader<'_>, extension: &str) -> Result<Option<Described>, Error> {
         let held = match self.scope {
-            Scope::Conversation => reader.document(self.doc::<Held>(extension))?.as_deref().cloned(),
-            Scope::History => reader.document(self.doc::<WithHistory>(extension))?.map(|stored| stored.0.clone()),
-            Scope::Store => reader.document(self.doc::<StoreWide>(extension))?.map(|stored| stored.0.clone()),
+            Scope::Conversation => read(reader, self.doc(extension), |stored: &Held| stored)?,
+            Scope::History => read(reader, self.doc(extension), |stored: &WithHistory| &stored.0)?,
+            Scope::Store => read(reader, self.doc(extension), |stored: &StoreWide| &stored.0)?,
         };
-        let stored = held.as_ref().and_then(|held| held.version).unwrap_or(1);
+        let stored = held.as_ref().map_or(1, |held| held.version);
         let known = self.version.unwrap_or(1);
         if stored > known {
             let name = &self.name;
@@ -96,7 +105,7 @@ impl Place {
     pub(super) fn put(&self, tx: &mut Tx<'_>, extension: &str, wanted: Option<Held>) -> Result<(), Error> {
         // Earlier code must not replace what it cannot read.
         self.get(tx, extension)?;
-        let wanted = wanted.map(|held| Held { value: held.value, version: self.version, ..Held::default() });
+        let wanted = wanted.map(|held| Held { value: held.value, version: self.version });
         match self.scope {
             Scope::Conversation => replace(tx, self.doc(extension), wanted),
             Scope::History => replace(tx, self.doc(extension), wanted.map(WithHistory)),
@@ -105,43 +114,19 @@ impl Place {
     }
 }
 
+fn read<D: Document>(reader: &Reader<'_>, doc: Doc<D>, held: fn(&D) -> &Held) -> Result<Option<Described>, Error> {
+    // A guest may give back what it read in other words: JavaScript writes 1.0 as 1, and rounds long integers. So it says
+    // what it saw by this.
+    let digest = reader.fingerprint(doc.clone())?;
+    Ok(reader.document(doc)?.zip(digest).map(|(stored, digest)| {
+        let Held { value, version } = held(&stored).clone();
+        Described { value, version: version.unwrap_or(1), digest: format!("{digest:x}") }
+    }))
+}
+
 fn replace<D: Document>(tx: &mut Tx<'_>, doc: Doc<D>, wanted: Option<D>) -> Result<(), Error> {
     match wanted {
         Some(wanted) => tx.edit(doc, |stored| *stored = wanted),
         None => tx.retire(doc).map(drop),
-    }
-}
-
-impl Held {
-    /// A guest may give back what it read in other words: JavaScript writes 1.0 as 1, and rounds long integers. So it
-    /// says what it saw by this.
-    pub fn digest(&self) -> Result<String, Error> {
-        if let Some(known) = self.digest.get() {
-            return Ok(known.to_string());
-        }
-        let json = serde_json::to_vec(&(self.version, Sorted(&self.value)))?;
-        Ok(self.digest.get_or_init(|| BlobId::of(&json)).to_string())
-    }
-
-    /// As a guest gets it.
-    pub fn described(held: Option<Self>) -> Result<Value, Error> {
-        let Some(held) = held else { return Ok(Value::Null) };
-        let digest = held.digest()?;
-        Ok(serde_json::json!({ "value": held.value, "version": held.version.unwrap_or(1), "digest": digest }))
-    }
-}
-
-/// Serializes with its keys in order, since the order in which they are stored is not kept.
-struct Sorted<'a>(&'a Value);
-
-impl Serialize for Sorted<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Array(items) => serializer.collect_seq(items.iter().map(Sorted)),
-            Value::Object(fields) => {
-                BTreeMap::from_iter(fields.iter().map(|(key, value)| (key, Sorted(value)))).serialize(serializer)
-            }
-            plain => plain.serialize(serializer),
-        }
     }
 }

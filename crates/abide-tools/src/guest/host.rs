@@ -21,7 +21,8 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::{
-    Bridge, Commit, Held, NewInput, Place, WORK_TIMEOUT, documents,
+    Bridge, Commit, Described, NewInput, Place, WORK_TIMEOUT,
+    documents::{self, Memo},
     durable_hooks::HookRequest,
     files::{self, Command},
     output::Output,
@@ -105,7 +106,7 @@ enum Request {
     Commit(Commit),
     Decide { commit: Commit, then: Move },
     Recall { key: String },
-    Memo { key: String, value: Held },
+    Memo { key: String, value: Memo },
     ReadFile { path: PathBuf, as_text: bool },
     WriteFile { path: PathBuf, data: String },
     ListFiles { path: PathBuf },
@@ -232,7 +233,24 @@ impl<'a> Host<'a> {
 
     /// Carries out a request. Some errors are [final](super::is_final).
     pub async fn serve(&self, request: Value) -> Result<Value> {
-        let request: Request = serde_json::from_value(request)?;
+        self.carry_out(serde_json::from_value(request)?).await
+    }
+
+    /// The same from text to text, so that a large document is never built in memory.
+    pub(crate) async fn serve_text(&self, request: &str) -> Result<String> {
+        Ok(match serde_json::from_str(request) {
+            Ok(Request::ReadDocument(place)) => serde_json::to_string(&self.read_document(&place).await?)?,
+            Ok(request) => self.carry_out(request).await?.to_string(),
+            // Going through a value keeps positions in JSON that the guest never saw out of the message.
+            Err(_) => Box::pin(self.serve(serde_json::from_str(request)?)).await?.to_string(),
+        })
+    }
+
+    async fn read_document(&self, place: &Place) -> Result<Option<Described>> {
+        Ok(self.invocation.conversation().read(|reader| place.get(reader, &self.bridge.name)).await?)
+    }
+
+    async fn carry_out(&self, request: Request) -> Result<Value> {
         if !request.only_reads() {
             self.check_may_act()?;
         }
@@ -244,9 +262,7 @@ impl<'a> Host<'a> {
             invocation.conversation().read(|reader| task::check_room(reader, staged + 1)).await?;
         }
         Ok(match (request, &self.caller) {
-            (Request::ReadDocument(place), _) => {
-                Held::described(invocation.conversation().read(|reader| place.get(reader, name)).await?)?
-            }
+            (Request::ReadDocument(place), _) => serde_json::to_value(self.read_document(&place).await?)?,
             (Request::Commit(commit), _) => {
                 let commit = bridge.prepare(commit).await?;
                 json!(invocation.commit(|tx| commit.admit(tx)).await?)
@@ -255,7 +271,7 @@ impl<'a> Host<'a> {
                 let commit = bridge.prepare(commit).await?;
                 json!(stepping.lock().await.decide(commit, then).await?)
             }
-            (Request::Recall { key }, _) => json!(invocation.recall::<Held>(&documents::memo_key(name, &key)).await?),
+            (Request::Recall { key }, _) => json!(invocation.recall::<Memo>(&documents::memo_key(name, &key)).await?),
             (Request::Memo { key, value }, _) => json!(invocation.memo(&documents::memo_key(name, &key), value).await?),
             (Request::ReadFile { path, as_text }, _) => files::read(self.environment().await?, &path, as_text).await?,
             (Request::WriteFile { path, data }, _) => files::write(self.environment().await?, &path, &data).await?,

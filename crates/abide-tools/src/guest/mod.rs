@@ -29,7 +29,7 @@ use serde_json::Value;
 use self::host::Parked;
 pub use self::{
     commit::{Commit, Committed, ReadyCommit},
-    documents::{Held, Place},
+    documents::{Described, Held, Place},
     host::Host,
     inputs::{NewInput, NewWrite},
     manifest::Manifest,

@@ -101,17 +101,17 @@ impl Script {
         }
     }
 
-    async fn serve(&self, host: &Host<'_>, request: String) -> Result<Value> {
-        // Going through a value keeps positions in JSON that the script never saw out of the message.
-        let mut request: Value = serde_json::from_str(&request)?;
-        if let Some(fetch) = request.get_mut("fetch") {
+    async fn serve(&self, host: &Host<'_>, request: String) -> Result<String> {
+        if request.starts_with(r#"{"fetch":"#) {
             host.check_may_act()?;
-            return serde_json::from_value::<Fetch>(fetch.take())?.send(&self.shared.http).await;
+            // Going through a value keeps positions in JSON that the script never saw out of the message.
+            let fetch = serde_json::from_str::<Value>(&request)?["fetch"].take();
+            return Ok(serde_json::from_value::<Fetch>(fetch)?.send(&self.shared.http).await?.to_string());
         }
-        if request.get("invoke").is_some() {
+        if request.starts_with(r#"{"invoke":"#) {
             self.shared.slots.make_way(host.tree())?;
         }
-        host.serve(request).await
+        host.serve_text(&request).await
     }
 
     async fn converse(&self, job: Option<(String, &Host<'_>)>, timeout: Duration) -> Result<String> {
@@ -152,7 +152,7 @@ impl Script {
                 Some((id, reply)) = serving.next() => {
                     let reply = match reply {
                         Err(error) if is_final(&error) => return Err(error),
-                        reply => reply.map(|value| value.to_string()).map_err(|error| format!("{error:#}")),
+                        reply => reply.map_err(|error| format!("{error:#}")),
                     };
                     for due in replies.due_with(id, reply) {
                         let _ = to_script.send(due);
