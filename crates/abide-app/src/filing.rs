@@ -67,7 +67,8 @@ impl User {
     pub async fn find_renamed(&self, name: &str) -> Result<Option<Conversation>, Error> {
         for stored in self.stored_forms(name) {
             if let Some(id) = self.harness().document(FormerName::at(&stored)).await?.and_then(|former| former.of)
-                && let Some(found) = self.find(&id.to_string()).await?
+                && let Some(seen) = self.as_seen(self.harness().conversation_by_id(id)).await?
+                && let Some(found) = self.find(&seen.id().to_string()).await?
             {
                 return Ok(Some(found));
             }

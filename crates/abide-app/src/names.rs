@@ -33,7 +33,7 @@ impl User {
         }
     }
 
-    /// Like [`find`](Self::find), but it stops at the conversation that has the name.
+    /// Like [`find`](Self::find), but it stops at the conversation that has the name, if they see that.
     pub async fn find_holder(&self, id_or_name: &str) -> Result<Option<Conversation>, Error> {
         if let Ok(id) = id_or_name.parse::<ConversationId>()
             && self.sees(id.tree)
@@ -45,11 +45,21 @@ impl User {
             }
         }
         for name in self.stored_forms(id_or_name) {
-            if let Some(found) = self.harness().named(&name).await?.filter(|found| self.sees(found.id().tree)) {
-                return Ok(Some(found));
+            if let Some(found) = self.harness().named(&name).await?
+                && let Some(seen) = self.as_seen(found).await?
+            {
+                return Ok(Some(seen));
             }
         }
         Ok(None)
+    }
+
+    /// Itself, or its latest version if they were let into that alone.
+    pub(crate) async fn as_seen(&self, conversation: Conversation) -> Result<Option<Conversation>, Error> {
+        match self.sees(conversation.id().tree) {
+            true => Ok(Some(conversation)),
+            false => Ok(conversation.latest_version().await?.filter(|latest| self.sees(latest.id().tree))),
+        }
     }
 
     /// What a name that they give may be stored as.

@@ -41,16 +41,7 @@ impl User {
         if original.owner.is_some() || original.name.as_deref().is_some_and(|name| self.chats().reserves(name)) {
             return Err(Refusal::invalid("no message can be taken back in a subagent or a channel's chat; fork it"));
         }
-        let new = NewConversation::new().latest_version_of(original.id);
-        let present = left.settings().await?;
-        Ok(match left.sharing().await? {
-            None => new.configure(move |settings| settings.clone_from(&present)),
-            Some(_) => new.dependant_of(original.id).configure(move |settings| {
-                settings.model.clone_from(&present.model);
-                settings.thinking.clone_from(&present.thinking);
-                settings.instructions.clone_from(&present.instructions);
-            }),
-        })
+        Ok(NewConversation::new().latest_version_of(original.id))
     }
 
     /// What to [fork](Conversation::fork) `parent` into for them. Anyone's but an operator's is a

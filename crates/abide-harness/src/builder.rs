@@ -22,7 +22,9 @@ use futures_util::future::BoxFuture;
 use crate::{
     extension::{AsyncCallback, Extension, QuestionTask, Respond},
     handles::{Conversation, Harness, Parts, SharingHooks},
-    operations::{Archive, DormancyTests, Erasing, ErasureHooks, Handover, HandoverHooks, Leave, admit_erasures},
+    operations::{
+        Archive, DormancyTests, Erasing, ErasureHooks, Handover, HandoverHooks, Leave, StopInput, admit_erasures,
+    },
     registry::Installed,
 };
 
@@ -312,6 +314,7 @@ impl HarnessBuilder {
                 .request::<Respond>()
                 .request::<Archive>()
                 .request::<Leave>()
+                .request::<StopInput>()
                 .service(self.handover_hooks)
                 .expect_resume(self.expects_resume)
                 .service(self.erasure_hooks)

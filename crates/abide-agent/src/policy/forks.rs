@@ -1,6 +1,6 @@
 //! What new conversations take of a policy. Preferences may come from the past, but limits never do.
 
-use abide_core::{ConversationId, Document, Engine, Error, Reader, Tx};
+use abide_core::{ConversationId, Document, Engine, Error, Reader, TreeId, Tx};
 use abide_vocabulary::{Budget, Settings, Sharing};
 
 use super::{AddDependant, Chain, HostPolicy, Layer, Rule, Source, Stored, chain::Segment};
@@ -11,30 +11,60 @@ const MOST_SOURCES: usize = 32;
 /// A part of the commit that creates a conversation.
 pub type Init = Box<dyn FnMut(&mut Tx<'_>) -> Result<(), Error> + Send>;
 
-/// The start of the commit that creates a fork of `parent`, or a dependant of it.
-pub async fn inherit_limits(engine: &Engine, parent: ConversationId, follows: bool) -> Result<Init, Error> {
+/// What a fork is to the conversation that it is cut from.
+#[derive(Clone, Copy, Default)]
+pub enum Descent {
+    /// It starts with the same limits, and is then its own.
+    #[default]
+    Own,
+    /// It is shared, and follows them.
+    Dependant,
+    /// It takes its place, and follows the limits of this original.
+    VersionOf(ConversationId),
+}
+
+/// The start of the commit that creates a fork of `parent`.
+pub async fn inherit_limits(engine: &Engine, parent: ConversationId, descent: Descent) -> Result<Init, Error> {
     let chain = Chain::of(engine, parent).await?;
-    if !follows {
-        return Ok(own_limits(&*engine.service()?, &chain));
+    match descent {
+        Descent::Own => Ok(own_limits(&*engine.service()?, &chain)),
+        Descent::Dependant => {
+            let payers = become_source(engine, parent, &chain).await?;
+            let present = without_limits(&chain.settings());
+            let of_chat = instructions_of_chat(&chain);
+            Ok(Box::new(move |tx| {
+                tx.edit(Settings::doc(), |settings| {
+                    let Settings { model, thinking, instructions, .. } = std::mem::take(settings);
+                    let instructions = instructions.or_else(|| of_chat.clone());
+                    *settings = Settings { model, thinking, instructions, ..present.clone() };
+                })?;
+                tx.edit(Sharing::doc(), |sharing| sharing.cwd = None)?;
+                Stored::change(tx, |stored| (stored.source, stored.payers) = (Some(parent), payers.clone()))
+            }))
+        }
+        Descent::VersionOf(original) => {
+            let payers = become_source(engine, original, &Chain::of(engine, original).await?).await?;
+            let sharing = chain.sharing();
+            let Segment { settings, stored, .. } = chain.0[0].clone();
+            let stored = Stored { source: Some(original), payers, has_dependants: false, ..Stored::clone(&stored) };
+            Ok(Box::new(move |tx| {
+                tx.edit(Settings::doc(), |own| own.clone_from(&settings[0]))?;
+                sharing.iter().try_for_each(|sharing| tx.edit(Sharing::doc(), |own| own.clone_from(sharing)))?;
+                Stored::change(tx, |own| own.clone_from(&stored))
+            }))
+        }
     }
-    let trees = Vec::from_iter(chain.0.iter().map(|segment| segment.tree));
-    if trees.len() > MOST_SOURCES {
+}
+
+/// Gives the trees from whose budgets a dependant of this conversation spends.
+async fn become_source(engine: &Engine, source: ConversationId, chain: &Chain) -> Result<Vec<TreeId>, Error> {
+    if chain.0.len() > MOST_SOURCES {
         return Err(Error::invalid(format!("forks of forks can go {MOST_SOURCES} deep; fork an earlier one of them")));
     }
     if !chain.0[0].stored.has_dependants {
-        engine.request(parent, &AddDependant).await?;
+        engine.request(source, &AddDependant).await?;
     }
-    let present = without_limits(&chain.settings());
-    let of_chat = instructions_of_chat(&chain);
-    Ok(Box::new(move |tx| {
-        tx.edit(Settings::doc(), |settings| {
-            let Settings { model, thinking, instructions, .. } = std::mem::take(settings);
-            let instructions = instructions.or_else(|| of_chat.clone());
-            *settings = Settings { model, thinking, instructions, ..present.clone() };
-        })?;
-        tx.edit(Sharing::doc(), |sharing| sharing.cwd = None)?;
-        Stored::change(tx, |stored| (stored.source, stored.payers) = (Some(parent), trees.clone()))
-    }))
+    Ok(chain.0.iter().map(|segment| segment.tree).collect())
 }
 
 /// A thread may have none of its own in its past, but follow its chat's.

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     attachments::{Attach, Folder, Folders},
     chain::{Cap, Chain},
-    forks::{Init, inherit_limits, settings_of_subagent},
+    forks::{Descent, Init, inherit_limits, settings_of_subagent},
     permissions::{Permissions, ToolRuling},
     stored::{ForgetGrants, set_channel_rules},
     version::Version,

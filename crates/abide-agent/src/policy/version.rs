@@ -13,7 +13,6 @@ pub struct Version {
 impl Document for Version {
     const KIND: &str = "abide.version";
     const FORK: ForkPolicy = ForkPolicy::Fresh;
-    const LISTED: bool = true;
 }
 
 impl Version {

@@ -8,7 +8,7 @@ use abide_agent::{
     context::{self, Context},
     inbox::{Write, is_busy},
     ledger,
-    policy::{Init, inherit_limits},
+    policy::{Descent, Init, inherit_limits},
     requests::{AbortConversation, Asker, Continue, Input, Recall, Spawn},
     tool::Approval,
 };
@@ -37,8 +37,7 @@ use crate::handles::Answer;
 #[must_use]
 pub struct NewConversation {
     name: Option<String>,
-    is_dependant: bool,
-    source: Option<ConversationId>,
+    descent: Descent,
     init: Vec<Init>,
 }
 
@@ -57,12 +56,11 @@ impl NewConversation {
     /// parent's limits as they change, and spends from its parent's budget. Of the settings, only its model, thinking
     /// level and instructions come from the past.
     pub fn dependant(self) -> Self {
-        Self { is_dependant: true, ..self }
+        Self { descent: Descent::Dependant, ..self }
     }
 
-    /// Like [`dependant`](Self::dependant), but it follows `source` in place of the conversation that is forked.
-    pub fn dependant_of(self, source: ConversationId) -> Self {
-        Self { is_dependant: true, source: Some(source), ..self }
+    pub(crate) fn following(self, original: ConversationId) -> Self {
+        Self { descent: Descent::VersionOf(original), ..self }
     }
 
     /// Adjusts its settings: the defaults, or what a fork inherits.
@@ -237,7 +235,7 @@ impl Conversation {
     /// unless it is a [dependant](NewConversation::dependant).
     pub async fn fork(&self, at: EntryId, mut new: NewConversation) -> Result<Self, Error> {
         let point = self.engine().fork_point(self.id, at).await?;
-        new.init.insert(0, inherit_limits(self.engine(), new.source.unwrap_or(self.id), new.is_dependant).await?);
+        new.init.insert(0, inherit_limits(self.engine(), self.id, new.descent).await?);
         let was_shared = self.read(Sharing::of).await?.is_some();
         let fork = new.create(&self.harness, Some(&point)).await?;
         if !was_shared && fork.read(Sharing::of).await?.is_some() {
@@ -372,8 +370,13 @@ impl Conversation {
         self.read(ledger::spending_of).await
     }
 
-    /// What its whole tree has spent.
+    /// What its whole tree has spent, and for a [latest version](Self::stands_for) all the earlier ones too.
     pub async fn tree_usage(&self) -> Result<Spending, Error> {
-        ledger::spending_of_tree(self.engine(), self.id.tree).await
+        let versions = if self.stands_for().await?.is_some() { self.all_versions().await? } else { vec![self.id] };
+        let mut spending = Spending::default();
+        for version in versions {
+            spending += &ledger::spending_of_tree(self.engine(), version.tree).await?;
+        }
+        Ok(spending)
     }
 }

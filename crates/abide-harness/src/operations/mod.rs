@@ -8,6 +8,7 @@ mod dormancy;
 mod erasure;
 mod handover;
 mod search;
+mod stopping;
 mod upkeep;
 mod usage;
 mod versions;
@@ -17,6 +18,7 @@ pub(crate) use self::{
     dormancy::DormancyTests,
     erasure::{ErasureHooks, admit_erasures},
     handover::{HandoverHooks, Leave},
+    stopping::StopInput,
 };
 pub use self::{
     attention::{Attention, Need},

@@ -3,25 +3,24 @@
 //! The original keeps the name and the limits. Its latest version is where the conversation goes on.
 
 use abide_agent::policy::Version;
-use abide_core::{ConversationId, Doc, Document, DocumentScope, EntryId, Error, Scope, storage::Page};
+use abide_core::{ConversationId, Doc, Document, DocumentScope, EntryId, Error};
 use serde::{Deserialize, Serialize};
 
 use crate::handles::{Conversation, NewConversation};
 
-const PAGE: usize = 1000;
-
 /// It belongs to the store, so that the commit that creates a version can write it.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Latest {
-    version: Option<ConversationId>,
+struct Versions {
+    /// The oldest first.
+    versions: Vec<ConversationId>,
 }
 
-impl Document for Latest {
-    const KIND: &str = "abide.latest_version";
+impl Document for Versions {
+    const KIND: &str = "abide.versions";
     const SCOPE: DocumentScope = DocumentScope::Store;
 }
 
-impl Latest {
+impl Versions {
     fn of(original: ConversationId) -> Doc<Self> {
         Self::doc().key(original.to_string())
     }
@@ -29,12 +28,12 @@ impl Latest {
 
 impl NewConversation {
     /// Makes a fork the version that [stands for](Conversation::stands_for) `original` from now on. It works on the same
-    /// files, and [erasing](Conversation::erase) either erases both.
+    /// files, follows the same limits and spends from the same budget. [Erasing](Conversation::erase) either erases both.
     pub fn latest_version_of(self, original: ConversationId) -> Self {
-        self.init(move |tx| {
-            let version = Some(tx.conversation());
+        self.following(original).init(move |tx| {
+            let version = tx.conversation();
             tx.edit(Version::doc(), |version| version.of = Some(original))?;
-            tx.edit(Latest::of(original), |latest| latest.version = version)
+            tx.edit(Versions::of(original), |all| all.versions.push(version))
         })
     }
 }
@@ -48,7 +47,8 @@ impl Conversation {
 
     /// Its [latest version](NewConversation::latest_version_of), if it has one.
     pub async fn latest_version(&self) -> Result<Option<Self>, Error> {
-        let latest = self.harness().document(Latest::of(self.id())).await?.and_then(|latest| latest.version);
+        let latest =
+            self.harness().document(Versions::of(self.id())).await?.and_then(|all| all.versions.last().copied());
         let Some(latest) = latest.map(|id| self.harness().conversation_by_id(id)) else { return Ok(None) };
         match latest.record().await {
             Err(Error::NotFound(_)) => Ok(None),
@@ -62,8 +62,8 @@ impl Conversation {
         if original.id() == self.id() {
             return Ok(None);
         }
-        let latest = self.harness().document(Latest::of(original.id())).await?;
-        Ok(latest.is_some_and(|latest| latest.version == Some(self.id())).then_some(original))
+        let latest = self.harness().document(Versions::of(original.id())).await?;
+        Ok(latest.is_some_and(|all| all.versions.last() == Some(&self.id())).then_some(original))
     }
 
     /// Itself if it sees this entry, or else the version of the same conversation that wrote it.
@@ -77,8 +77,8 @@ impl Conversation {
         if is_other_version { Ok(writer) } else { Err(unseen) }
     }
 
-    /// Its original, and the versions of that.
-    pub(super) async fn all_versions(&self) -> Result<Vec<ConversationId>, Error> {
+    /// Its original, and the versions of that, oldest first.
+    pub async fn all_versions(&self) -> Result<Vec<ConversationId>, Error> {
         let original = self.original().await?;
         Ok([original.id()].into_iter().chain(original.versions().await?).collect())
     }
@@ -86,16 +86,9 @@ impl Conversation {
     /// Its versions, oldest first.
     pub(super) async fn versions(&self) -> Result<Vec<ConversationId>, Error> {
         let mut found = Vec::new();
-        let mut page = Page { after: None, limit: PAGE };
-        while let mut listed = self.harness().listed::<Version>(page).await?
-            && !listed.is_empty()
-        {
-            for (address, _) in listed.iter().filter(|(_, version)| version.of == Some(self.id())) {
-                if let Scope::Conversation(id) = address.scope {
-                    found.push(id);
-                }
-            }
-            page = Page { after: listed.pop().map(|(address, _)| address), limit: PAGE };
+        for &id in &self.harness().document(Versions::of(self.id())).await?.unwrap_or_default().versions {
+            let record = self.harness().root_record(id.tree).await?;
+            found.extend(record.filter(|record| !record.erased).map(|_| id));
         }
         Ok(found)
     }

@@ -18,9 +18,9 @@ impl Tokens {
     /// it [shared](abide_harness::Sharing), for good.
     pub async fn open(&self, name: &str, conversation: &str) -> Result<Token, Error> {
         let record = self.adjustable(name).await?;
-        let roots = self.with_latest_version(self.root(conversation).await?).await?;
-        self.share_for(record.role, roots.iter().copied()).await?;
-        let open = |record: &mut Record| record.conversations.get_or_insert_default().extend(&roots);
+        let root = self.latest_version(self.root(conversation).await?).await?;
+        self.share_for(record.role, [root]).await?;
+        let open = |record: &mut Record| _ = record.conversations.get_or_insert_default().insert(root);
         Ok(self.change(name, &record, open).await?.describe(name))
     }
 
@@ -32,7 +32,7 @@ impl Tokens {
         if record.all {
             return Err(Error::invalid(format!("{name} sees all conversations; take that back first")));
         }
-        if !record.sees(root.tree) {
+        if !record.sees(root.tree) && !record.sees(self.latest_version(root).await?.tree) {
             return Err(Error::invalid(format!("{conversation} is not open to {name}")));
         }
         // What is closed cannot be forked, so the last round finds the forks that were made during the first.
@@ -57,7 +57,7 @@ impl Tokens {
         let mut begun = Vec::new();
         if record.all {
             for root in begun_by(&self.0, name, &record).await? {
-                begun.extend(self.with_latest_version(root).await?);
+                begun.extend([root, self.latest_version(root).await?]);
             }
         }
         let limit = |record: &mut Record| {
@@ -80,20 +80,19 @@ impl Tokens {
         Ok(self.0.conversation_by_id(root).original().await?.id())
     }
 
-    /// Its name leads to that version, so whoever sees the one must see the other.
-    pub(super) async fn with_latest_version(&self, root: ConversationId) -> Result<Vec<ConversationId>, Error> {
-        let latest = self.0.conversation_by_id(root).latest_version().await?;
-        Ok(latest.map(|latest| latest.id()).into_iter().chain([root]).collect())
+    /// Whoever is let in sees only that, and not what has been edited out.
+    pub(super) async fn latest_version(&self, root: ConversationId) -> Result<ConversationId, Error> {
+        Ok(self.0.conversation_by_id(root).latest_version().await?.map_or(root, |latest| latest.id()))
     }
 
-    /// Opens a new version of `original` to all who see that, in the commit that creates it.
+    /// Opens a new version to all who see the one that is `left`, in the commit that creates it.
     pub(crate) async fn open_version(
         &self,
         new: NewConversation,
-        original: ConversationId,
         left: ConversationId,
+        original: ConversationId,
     ) -> Result<NewConversation, Error> {
-        let holds = move |record: &Record| record.conversations.as_ref().is_some_and(|own| own.contains(&original));
+        let holds = move |record: &Record| record.conversations.as_ref().is_some_and(|own| own.contains(&left));
         let tokens = self.0.listed::<Record>(Page::ALL).await?;
         let names = Vec::from_iter(tokens.into_iter().filter(|(_, record)| holds(record)).map(|(at, _)| at.key));
         Ok(new.init(move |tx| {
@@ -119,7 +118,9 @@ impl Tokens {
         roots: impl IntoIterator<Item = ConversationId>,
     ) -> Result<(), Error> {
         for root in roots.into_iter().filter(|_| role == Role::Member) {
-            self.0.conversation_by_id(root).share().await?;
+            let conversation = self.0.conversation_by_id(root);
+            conversation.original().await?.share().await?;
+            conversation.share().await?;
         }
         Ok(())
     }

@@ -42,6 +42,9 @@ impl Writable {
 
     pub(crate) async fn open(&self) -> Result<&Conversation> {
         self.caller.check_may_act_in(&self.conversation).await?;
+        if !self.caller.is_operator() && self.conversation.read(abide_harness::Handover::of).await?.is_some() {
+            return Err(Refusal::conflict("changed", "a message was taken back here; the chat goes on under its name"));
+        }
         Ok(&self.conversation)
     }
 }

@@ -41,7 +41,7 @@ impl Tokens {
             _ => {}
         }
         for conversation in conversations.iter().flatten() {
-            roots.extend(self.with_latest_version(self.root(conversation).await?).await?);
+            roots.insert(self.latest_version(self.root(conversation).await?).await?);
         }
         let creates = conversations.is_none();
         self.issue(name, Record { role: *role, conversations: Some(roots), creates, ..Record::default() }).await

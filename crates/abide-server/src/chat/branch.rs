@@ -6,8 +6,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use abide_app::is_automatic;
 use abide_harness::{
-    Abort, AgentTx, Conversation, ConversationId, Doc, Document, DocumentScope, Entry, EntryId, EntryRange, Error,
-    Order, Page, Reader, SubmissionId, SubmissionRecord, Withdrawal, Write, kind,
+    AgentTx, Conversation, ConversationId, Doc, Document, DocumentScope, Entry, EntryId, EntryRange, Error, Order,
+    Page, Reader, SubmissionId, SubmissionRecord, Write, kind,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -63,21 +63,28 @@ impl Chat {
         }
         let Some(renamed) = caller.find_renamed(id).await? else { return Ok(None) };
         let chat = Self::of(app, caller.clone(), renamed).await?;
-        Ok(chat.latest_input().await?.map(|_| chat))
+        // Only a page that has written there.
+        for version in chat.conversation.all_versions().await?.into_iter().rev() {
+            let earlier = Self { conversation: app.harness.conversation_by_id(version), ..chat.clone() };
+            if earlier.latest_input().await?.is_some() {
+                return Ok(Some(chat));
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) async fn of(app: &App, mut caller: Caller, found: Conversation) -> Result<Self> {
-        let first = Some(found.original().await?).filter(|first| caller.sees(first.id().tree)).unwrap_or(found);
-        let latest = first.latest_version().await?;
-        if latest.as_ref().is_some_and(|latest| !caller.sees(latest.id().tree)) {
+        let first = found.original().await?;
+        let conversation = first.latest_version().await?.unwrap_or_else(|| first.clone());
+        if !caller.sees(conversation.id().tree) {
             // It may have been made since the request came.
             caller = caller.refreshed(app).await?;
         }
-        let conversation = latest.filter(|latest| caller.sees(latest.id().tree)).unwrap_or_else(|| first.clone());
+        let conversation = if caller.sees(conversation.id().tree) { conversation } else { found };
         let mut chat = Self { caller, first: first.id(), conversation, author: None, resumptions: 0, is_shared: false };
         chat.resumptions = app.harness.document(chat.bookmark()).await?.map_or(0, |bookmark| bookmark.resumptions);
         chat.is_shared = chat.conversation.sharing().await?.is_some();
-        chat.caller.watch_over(chat.first.tree);
+        chat.caller.watch_over(chat.conversation.id().tree);
         Ok(chat)
     }
 
@@ -166,6 +173,8 @@ impl Chat {
                 if is_fresh_start(entry) || (id.is_some() && id.as_deref() == previous) {
                     return Ok(None);
                 }
+                // A reset is the operator's, and no guest's to take back.
+                authors.extend((entry.kind == kind::RESET).then_some(None));
                 authors.extend(id.as_ref().map(|_| entry.author.clone()));
                 if id.as_deref() == Some(message) {
                     return Ok(Some(Known { entry: entry.id, authors }));
@@ -187,8 +196,13 @@ impl Chat {
                 "others have written since, so this message cannot be taken back",
             ));
         }
+        if self.conversation.has_work_across(entry).await? {
+            let why = "an earlier call or subagent is still at work, or has reported since, so this message cannot be \
+                       taken back";
+            return Err(Refusal::conflict("changed", why));
+        }
         let new = self.caller.new_version(&self.conversation).await?;
-        let mut new = app.tokens.open_version(new, self.first, self.conversation.id()).await?;
+        let mut new = app.tokens.open_version(new, self.conversation.id(), self.first).await?;
         let earlier = self.conversation.entries(EntryRange::ALL.before(entry).last(1)).await?.pop();
         if earlier.is_none() {
             // A fork has at least one entry.
@@ -207,14 +221,10 @@ impl Chat {
         }
     }
 
-    /// Withdraws an input, or aborts its run. Other people's inputs stay.
     pub(crate) async fn stop(&self, input: SubmissionId) -> Result<()> {
-        match self.conversation.harness().submission(input).withdraw().await {
-            Ok(Withdrawal::AlreadyPlaced) => {
-                Ok(self.conversation.abort_with(Abort { keep_queued: true, ..Abort::default() }).await?)
-            }
-            Ok(_) | Err(Error::NotFound(_)) => Ok(()),
-            Err(error) => Err(Refusal::from(error)),
+        match self.conversation.stop_input(input).await {
+            Err(Error::NotFound(_)) => Ok(()),
+            stopped => Ok(stopped?),
         }
     }
 }

@@ -373,3 +373,67 @@ async fn a_late_approval_is_on_the_page_of_whoever_may_decide_it() {
     };
     assert_eq!([asks_on("").await, asks_on("?author=carol").await, asks_on("?author=dave").await], [1, 1, 0]);
 }
+
+#[tokio::test]
+async fn one_guest_neither_stops_nor_takes_back_the_late_call_of_another() {
+    let world = World::new().await;
+    let (operator, daves) = (&world.operator, json!({ "author": "dave" }));
+    let _page = Page::send(operator, holding(&["deploy"], json!({ "author": "carol" }))).await;
+    let approval = operator.first_approval().await["id"].clone();
+    let mut slow = Page::send(operator, holding(&["deploy", "slow"], daves.clone())).await;
+    slow.until("text-delta").await;
+    operator.post("/v1/chat/chat/stop?author=dave", json!({})).await.ok();
+    slow.until("abort").await;
+    assert_eq!(operator.first_approval().await["id"], approval);
+
+    let go_back = async || operator.post("/v1/chat", holding(&["deploy", "slow"], again(daves.clone()))).await;
+    go_back().await.refused(409, "changed");
+    operator.post(format!("/v1/approvals/{}", text(&approval)), json!({ "allow": true })).await.ok();
+    until(async || operator.get("/v1/chat/chat").await.ok().to_string().contains("deployed").then_some(())).await;
+    go_back().await.refused(409, "changed");
+}
+
+#[tokio::test]
+async fn going_back_resets_no_spending_and_no_guest_undoes_a_reset() {
+    let world = World::new().await;
+    let (operator, chat) = (&world.operator, "/v1/conversations/chat");
+    let spent = async || world.harness.usage().await.unwrap();
+    for body in [json!({}), again(json!({}))] {
+        Page::send(operator, holding(&["one"], body)).await.answer().await;
+    }
+    assert_eq!(operator.get(format!("{chat}/usage")).await.ok()["tree"], json!(spent().await));
+    let total = spent().await.total();
+    operator
+        .patch(format!("{chat}/settings"), json!({ "budget": { "tokens": total.input + total.output } }))
+        .await
+        .ok();
+    assert!(Page::send(operator, holding(&["one"], again(json!({})))).await.answer().await.contains("budget"));
+
+    operator.patch(format!("{chat}/settings"), json!({ "budget": null })).await.ok();
+    let carols = json!({ "author": "carol" });
+    assert_eq!(Page::send(operator, holding(&["one", "two"], carols.clone())).await.answer().await, "re: two");
+    operator.post(format!("{chat}/reset"), json!({})).await.ok();
+    operator.post("/v1/chat", holding(&["one", "two"], again(carols))).await.refused(409, "changed");
+}
+
+#[tokio::test]
+async fn whoever_is_let_in_later_does_not_see_what_was_edited_out() {
+    let world = World::new().await;
+    let (operator, bob) = (&world.operator, world.member("bob").await);
+    Page::send(operator, saying("m1", "hunter2", json!({}))).await.answer().await;
+    let original = text(&operator.get("/v1/chat/chat").await.ok()["conversation"]);
+    Page::send(operator, saying("m1", "edited", json!({ "messageId": "m1" }))).await.answer().await;
+    operator.put("/v1/tokens/bob/conversations/chat").await.ok();
+    bob.get(format!("/v1/conversations/{original}/entries")).await.refused(404, "not_found");
+    assert_eq!(bob.get("/v1/search?q=hunter2").await.ok()["items"], json!([]));
+
+    // His page also outlasts a new name and another's edit, and he cannot write in what is left.
+    Page::send(&bob, holding(&["two"], json!({}))).await.answer().await;
+    let left = text(&bob.get("/v1/chat/chat").await.ok()["conversation"]);
+    operator.patch("/v1/conversations/chat", json!({ "name": "other" })).await.ok();
+    for body in [json!({}), again(json!({}))] {
+        Page::send(operator, holding(&["three"], body)).await.answer().await;
+    }
+    assert_eq!(inputs_on_page(&bob).await.len(), 3);
+    bob.post(format!("/v1/conversations/{left}/submissions"), json!({ "text": "hi" })).await.refused(409, "changed");
+}

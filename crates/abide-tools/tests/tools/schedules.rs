@@ -445,7 +445,10 @@ async fn a_schedule_is_in_the_latest_version_alone_wherever_a_crash_cuts_the_han
 
         let process = world.start().await;
         process.harness.quiet().await.unwrap();
-        let latest = process.chat.latest_version().await.unwrap().unwrap();
+        let Some(latest) = process.chat.latest_version().await.unwrap() else {
+            assert!(was_cut && process.all().await.len() == 2);
+            continue;
+        };
         let schedule = process.only().await;
         assert_eq!((schedule.conversation, &*schedule.text), (latest.id(), "Stays."), "after {writes} writes");
         assert!(process.chat.is_archived().await.unwrap() && !latest.is_archived().await.unwrap());

@@ -211,7 +211,8 @@ impl Pruning<'_> {
         let is_fork = self.lineage.ancestors(root.id().tree).next().is_some();
         let Some(original) = (if is_fork { root.stands_for().await? } else { None }) else { return Ok(false) };
         let heirs = self.lineage.heirs_of_tree(original.id().tree);
-        for other in heirs.into_iter().chain([original.id()]).filter(|id| !self.gone.contains(&id.tree)) {
+        for other in heirs.into_iter().chain(original.all_versions().await?).filter(|id| !self.gone.contains(&id.tree))
+        {
             let other = self.harness.conversation_by_id(other);
             let last = other.entries(EntryRange::ALL.last(1)).await?.pop();
             let goes_too = other.original().await?.id() == original.id()
@@ -254,7 +255,9 @@ impl Pruning<'_> {
             needed.push((record.id, from));
         }
 
-        if has_entries && all_silent && live.is_idle && !has_heirs && !self.would_bring_back(&root).await? {
+        let is_spent = has_entries && all_silent && live.is_idle && !has_heirs;
+        // A version that was cut at an inherited entry is no heir, but needs the name and the files.
+        if is_spent && root.latest_version().await?.is_none() && !self.would_bring_back(&root).await? {
             return Ok(Verdict::Spent { version: live.version });
         }
 

@@ -214,3 +214,17 @@ async fn a_latest_version_stays_as_long_as_its_original_does() {
     forks[0].erase("operator").await.unwrap();
     assert_eq!(process.harness.prune(WEEK).await.unwrap().conversations, 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_original_stays_for_a_version_that_was_cut_at_an_entry_that_it_only_inherits() {
+    let stage = Stage::new();
+    let (process, chat) = stage.start().await;
+    ask(&chat, "one").await;
+    let cut = newest(&chat).await;
+    let original = chat.fork(cut, NewConversation::named("fork")).await.unwrap();
+    ask(&original, "two").await;
+    let latest = original.fork(cut, NewConversation::new().latest_version_of(original.id())).await.unwrap();
+    stage.world.clock.advance(2 * WEEK);
+    ask(&latest, "new").await;
+    assert_eq!(process.harness.prune(WEEK).await.unwrap().conversations, 0);
+}
