@@ -7,7 +7,7 @@ use std::{
     fs,
     io::{self, ErrorKind, Seek, SeekFrom},
     ops::Deref,
-    os::unix::{ffi::OsStrExt, fs::FileExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
@@ -170,7 +170,7 @@ impl Database {
     }
 }
 
-/// The write-ahead log, opened to look at.
+/// The write-ahead log, opened to see its size.
 pub(super) struct Wal(fs::File);
 
 impl Wal {
@@ -178,20 +178,6 @@ impl Wal {
     /// then write the inode too. That makes a small flush half as slow again.
     pub(super) fn bytes(&self) -> u64 {
         (&self.0).seek(SeekFrom::End(0)).unwrap_or(0)
-    }
-
-    /// Waits until no other `Wal` of this store has had this called, in any process.
-    pub(super) fn take_turn(&self) -> io::Result<()> {
-        self.0.lock()
-    }
-
-    /// The number of the page in one of its frames, which count from 0.
-    pub(super) fn page_in(&self, frame: u64, page_bytes: u64) -> io::Result<u64> {
-        const HEADER_BYTES: u64 = 32;
-        const FRAME_HEADER_BYTES: u64 = 24;
-        let mut number = [0; 4];
-        self.0.read_exact_at(&mut number, HEADER_BYTES + frame * (FRAME_HEADER_BYTES + page_bytes))?;
-        Ok(u32::from_be_bytes(number).into())
     }
 }
 

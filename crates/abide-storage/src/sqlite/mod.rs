@@ -11,7 +11,6 @@ mod salvage;
 mod schema;
 mod scrub;
 mod search;
-mod slack;
 mod sql;
 mod write;
 mod writer;
