@@ -10,6 +10,9 @@ use crate::{titles::ConversationSummary, user::User};
 /// How many conversations are read at once.
 const AT_ONCE: usize = 8;
 
+/// The same, for their records alone.
+const RECORDS_AT_ONCE: usize = 64;
+
 /// The most trees that are asked for at once.
 const PAGE: usize = 500;
 
@@ -54,11 +57,12 @@ pub struct Filter {
 
 impl Filter {
     fn admits(&self, summary: &ConversationSummary) -> bool {
-        let holds = |text: &String| {
-            let wanted = text.trim().to_lowercase();
-            summary.name.iter().chain([&summary.title]).any(|said| said.to_lowercase().contains(&wanted))
-        };
-        summary.archived == self.archived && self.text.as_ref().is_none_or(holds)
+        summary.archived == self.archived && self.finds(summary.name.as_deref(), &summary.title)
+    }
+
+    fn finds(&self, name: Option<&str>, title: &str) -> bool {
+        let wanted = self.text.as_deref().unwrap_or_default().trim().to_lowercase();
+        name.into_iter().chain([title]).any(|said| said.to_lowercase().contains(&wanted))
     }
 }
 
@@ -101,6 +105,7 @@ impl User {
 
     async fn list_in_store(&self, filter: &Filter, before: Option<Cursor>, limit: usize) -> Result<Listing, Error> {
         let unlisted = self.chats().unlisted().await?;
+        let archived = if filter.archived { Some(self.harness().once_archived().await?) } else { None };
         let mut page = Page { after: before.map(|Cursor(at, tree)| (at, tree)), limit: limit.clamp(1, PAGE) + 1 };
         let mut found = Vec::new();
         while found.len() <= limit {
@@ -109,7 +114,9 @@ impl User {
             page = Page { after: Some(*last), limit: (page.limit * 2).min(PAGE) };
             let minutes = BTreeMap::from_iter(trees.iter().map(|(minute, tree)| (*tree, *minute)));
             let roots = trees.iter().map(|(_, tree)| tree.root()).filter(|root| !unlisted.contains(root));
-            let admitted = self.summarize_all(roots.collect()).await?.into_iter().filter(|it| filter.admits(it));
+            let roots = roots.filter(|root| archived.as_ref().is_none_or(|archived| archived.contains(&root.tree)));
+            let roots = self.that_may_match(roots.collect(), filter).await?;
+            let admitted = self.summarize_all(roots).await?.into_iter().filter(|it| filter.admits(it));
             found.extend(admitted.map(|summary| (Cursor(minutes[&summary.id.tree], summary.id.tree), summary)));
         }
         let next = cut(&mut found, limit).map(|(cursor, _)| *cursor);
@@ -117,6 +124,23 @@ impl User {
         // The store orders them only to the minute.
         items.sort_by_key(|summary| Reverse(Cursor::of(summary)));
         Ok(Listing { items, next })
+    }
+
+    /// Leaves out most of those that lack the filter's text, without loading their trees.
+    async fn that_may_match(&self, roots: Vec<ConversationId>, filter: &Filter) -> Result<Vec<ConversationId>, Error> {
+        if filter.text.is_none() {
+            return Ok(roots);
+        }
+        let if_it_may = |root: ConversationId| async move {
+            // A fork may have another's name or first input.
+            let Some(record) = self.harness().root_record(root.tree).await?.filter(|it| it.fork.is_none()) else {
+                return Ok(Some(root));
+            };
+            let title = self.plain_title(&record, self.chat_of(&record).await?.as_ref()).await?;
+            Ok::<_, Error>(filter.finds(record.name.as_deref(), &title).then_some(root))
+        };
+        let kept: Vec<_> = stream::iter(roots).map(if_it_may).buffered(RECORDS_AT_ONCE).try_collect().await?;
+        Ok(kept.into_iter().flatten().collect())
     }
 
     /// The newest 200 subagents of a conversation's tree, oldest first.

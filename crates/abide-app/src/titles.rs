@@ -72,14 +72,14 @@ impl User {
     pub async fn title(&self, conversation: &Conversation) -> Result<String, Error> {
         let record = record_as_listed(conversation).await?;
         let chat = self.chat_of(&record).await?;
-        Ok(distinct(&self.plain_title(conversation, &record, chat.as_ref()).await?, &record))
+        Ok(distinct(&self.plain_title(&record, chat.as_ref()).await?, &record))
     }
 
     /// A conversation, as a list shows it to them.
     pub async fn summarize(&self, conversation: &Conversation) -> Result<ConversationSummary, Error> {
         let record = record_as_listed(conversation).await?;
         let chat = self.chat_of(&record).await?;
-        let title = self.plain_title(conversation, &record, chat.as_ref()).await?;
+        let title = self.plain_title(&record, chat.as_ref()).await?;
         let newest = conversation.entries(EntryRange::ALL.last(1)).await?.pop();
         Ok(ConversationSummary {
             id: record.id,
@@ -102,9 +102,8 @@ impl User {
         self.chats().chat_of(record).await
     }
 
-    async fn plain_title(
+    pub(crate) async fn plain_title(
         &self,
-        conversation: &Conversation,
         record: &ConversationRecord,
         chat: Option<&ChatFacts>,
     ) -> Result<String, Error> {
@@ -114,7 +113,10 @@ impl User {
         if let Some(name) = &record.name {
             return Ok(self.title_for(name));
         }
-        let opening = conversation.entries(EntryRange::ALL.first(OPENING)).await?;
+        let opening = match record.fork {
+            Some(_) => self.harness().conversation_by_id(record.id).entries(EntryRange::ALL.first(OPENING)).await?,
+            None => self.harness().opening(record.id, OPENING).await?,
+        };
         let input = opening.iter().find(|entry| entry.kind == kind::USER);
         Ok(input.map(|input| start_of(&input.text(), TITLE_LENGTH)).unwrap_or_default())
     }

@@ -32,6 +32,7 @@ mod refused_tools;
 mod reply;
 mod responses;
 mod schema;
+mod schema_texts;
 mod send;
 #[cfg(feature = "testing")]
 pub mod testing;

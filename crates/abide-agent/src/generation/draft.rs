@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use abide_core::{Error, TaskContext};
 use abide_vocabulary::{LoadedTools, Prompt, PromptChange, PromptSection, ToolSpec, tokens};
+use futures_util::future::join_all;
 use serde_json::Value;
 
 use super::RefusedTools;
@@ -111,8 +112,12 @@ async fn render_sections(scene: &Scene, context: &Context) -> Result<Vec<PromptS
         sections
             .extend(text.filter(|text| !text.trim().is_empty()).map(|text| PromptSection { name: name.into(), text }));
     };
-    for section in &scene.selection.sections {
-        let text = match contain(scene.engine(), (section.render)((), scene.clone())).await? {
+    // Several read files, and would otherwise each wait for the one before.
+    let codes = &scene.selection.sections;
+    let rendered =
+        Vec::from_iter(codes.iter().map(|section| contain(scene.engine(), (section.render)((), scene.clone()))));
+    for (section, text) in codes.iter().zip(join_all(rendered).await) {
+        let text = match text? {
             Ok(text) => text,
             Err(error) => {
                 scene.report(format!("section {}", section.name), error);

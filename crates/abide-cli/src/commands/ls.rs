@@ -119,6 +119,10 @@ async fn rows_of_tree(session: &Session, top: &ConversationSummary) -> Result<Ve
         total += spent;
         rows.push(Row { state: State::of(session, &view).await?, record, view, spent });
     }
+    if top.fork.is_some() {
+        // It may stand for earlier versions.
+        total = session.harness.conversation_by_id(top.id).tree_usage().await?.total();
+    }
     if let Some(row) = rows.first_mut() {
         row.spent = total;
         row.record.name.clone_from(&top.name);

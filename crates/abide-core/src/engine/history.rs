@@ -118,6 +118,13 @@ impl Engine {
         Ok(found)
     }
 
+    /// The first of the entries that it has written itself, as they are stored. This loads no tree.
+    pub async fn opening(&self, conversation: ConversationId, limit: usize) -> Result<Vec<Arc<Entry>>, Error> {
+        let mut found = Vec::new();
+        self.read_segments([(conversation, u64::MAX)], EntryRange::ALL.first(limit), &mut found).await?;
+        Ok(found)
+    }
+
     /// Adds their entries in the range to `found`, up to its limit.
     async fn read_segments(
         &self,

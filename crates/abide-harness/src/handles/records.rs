@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use abide_core::{
-    Address, ConversationRecord, Entry, EntryRange, Error, Observer, SubmissionRecord, TaskRecord, Timestamp, TreeId,
+    Address, ConversationId, ConversationRecord, Entry, EntryRange, Error, Observer, SubmissionRecord, TaskRecord,
+    Timestamp, TreeId,
     storage::{Order, Page},
 };
 use serde_json::Value;
@@ -19,6 +20,20 @@ impl Harness {
     /// The record of a tree's top-level conversation. Unlike a handle, this also finds one that was erased.
     pub async fn root_record(&self, tree: TreeId) -> Result<Option<ConversationRecord>, Error> {
         Ok(self.engine.conversations(Some(tree), Page { after: None, limit: 1 }).await?.pop())
+    }
+
+    /// The first entries that a conversation has written itself. Unlike a handle, this loads no tree.
+    pub async fn opening(
+        &self,
+        conversation: ConversationId,
+        limit: usize,
+    ) -> Result<Vec<abide_vocabulary::Entry>, Error> {
+        self.engine
+            .opening(conversation, limit)
+            .await?
+            .iter()
+            .map(|entry| abide_vocabulary::Entry::read(entry))
+            .collect()
     }
 
     /// A tree's tasks, finished ones included, by number.

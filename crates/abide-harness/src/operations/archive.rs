@@ -1,10 +1,12 @@
 //! Putting a conversation out of the lists. Nothing else about it changes.
 
-use abide_core::{Document, EntryId, EntryRange, Error, ForkPolicy, Request, Tx};
+use std::collections::BTreeSet;
+
+use abide_core::{Document, EntryId, EntryRange, Error, ForkPolicy, Request, TreeId, Tx, storage::Page};
 use abide_vocabulary::kind;
 use serde::{Deserialize, Serialize};
 
-use crate::handles::Conversation;
+use crate::handles::{Conversation, Harness};
 
 /// How many of the entries since are searched for an input.
 const MOST_SEARCHED: usize = 200;
@@ -18,6 +20,7 @@ struct Archived {
 impl Document for Archived {
     const KIND: &str = "abide.archived";
     const FORK: ForkPolicy = ForkPolicy::Fresh;
+    const LISTED: bool = true;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +39,13 @@ impl Request for Archive {
             true => tx.edit(Archived::doc(), |archived| archived.through = through),
             false => tx.retire(Archived::doc()).map(drop),
         }
+    }
+}
+
+impl Harness {
+    /// The trees that have been archived, found without loading any. An input may have brought some back since.
+    pub async fn once_archived(&self) -> Result<BTreeSet<TreeId>, Error> {
+        Ok(self.listed::<Archived>(Page::ALL).await?.iter().map(|(address, _)| address.scope.tree()).collect())
     }
 }
 

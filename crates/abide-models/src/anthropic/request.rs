@@ -1,6 +1,6 @@
 //! The body and headers of a request.
 
-use std::{borrow::Cow, ops::Not};
+use std::{borrow::Cow, ops::Not, sync::Arc};
 
 use abide_vocabulary::{ModelError, Thinking, ToolSpec};
 use reqwest::header::{HeaderMap, HeaderValue};
@@ -18,7 +18,7 @@ use crate::{
     portable,
     provider::Exchange,
     quirks::EagerInput,
-    schema,
+    schema_texts::{self, SchemaText},
     transcript::{Said, Transcript, Turn},
 };
 
@@ -50,7 +50,7 @@ struct Body<'a> {
 pub(super) struct Tool<'a> {
     name: Cow<'a, str>,
     description: &'a str,
-    input_schema: Cow<'a, Value>,
+    input_schema: SchemaText,
     #[serde(skip_serializing_if = "Not::not")]
     defer_loading: bool,
     #[serde(skip_serializing_if = "Not::not")]
@@ -62,7 +62,7 @@ impl<'a> Tool<'a> {
         Self {
             name: portable::tool_name(&spec.name),
             description: &spec.description,
-            input_schema: schema::portable(&spec.parameters),
+            input_schema: schema_texts::portable(&spec.parameters),
             defer_loading: false,
             eager_input_streaming: eager_input(exchange) == Some(EagerInput::Field),
         }
@@ -74,7 +74,7 @@ impl<'a> Tool<'a> {
         Self {
             name: "__abide_reserved".into(),
             description: "Reserved. It cannot be called.",
-            input_schema: Cow::Owned(json!({ "type": "object", "properties": {} })),
+            input_schema: schema_texts::portable(&Arc::new(json!({ "type": "object", "properties": {} }))),
             defer_loading: true,
             eager_input_streaming: false,
         }

@@ -8,7 +8,13 @@ use serde_json::{Map, Value, json};
 
 use super::messages::{self, WireMessage};
 use crate::{
-    catalog::effort, http::Post, portable, provider::Exchange, quirks::ThinkingField, schema, transcript::Transcript,
+    catalog::effort,
+    http::Post,
+    portable,
+    provider::Exchange,
+    quirks::ThinkingField,
+    schema_texts::{self, SchemaText},
+    transcript::Transcript,
 };
 
 #[derive(Serialize)]
@@ -25,7 +31,7 @@ struct Body<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", content = "function", rename_all = "snake_case")]
 enum Tool<'a> {
-    Function { name: Cow<'a, str>, description: &'a str, parameters: Cow<'a, Value> },
+    Function { name: Cow<'a, str>, description: &'a str, parameters: SchemaText },
 }
 
 pub(crate) fn post(exchange: &Exchange<'_>, transcript: &Transcript<'_>) -> Result<Post, ModelError> {
@@ -43,7 +49,7 @@ fn tool(spec: &ToolSpec) -> Tool<'_> {
     Tool::Function {
         name: portable::tool_name(&spec.name),
         description: &spec.description,
-        parameters: schema::portable(&spec.parameters),
+        parameters: schema_texts::portable(&spec.parameters),
     }
 }
 

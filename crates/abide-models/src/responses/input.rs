@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     portable,
     reply::{items, text},
-    schema,
+    schema_texts::{self, SchemaText},
     transcript::{Change, Image, Outcome, Said, Shown, Text, Transcript, Turn},
 };
 
@@ -78,7 +78,7 @@ pub(super) enum Part<'a> {
 pub(super) struct Tool<'a> {
     name: Cow<'a, str>,
     description: &'a str,
-    parameters: Cow<'a, Value>,
+    parameters: SchemaText,
     /// Unless this is stated, the server may make every optional argument mandatory.
     strict: bool,
 }
@@ -88,7 +88,7 @@ impl<'a> Tool<'a> {
         Self {
             name: portable::tool_name(&spec.name),
             description: &spec.description,
-            parameters: schema::portable(&spec.parameters),
+            parameters: schema_texts::portable(&spec.parameters),
             strict: false,
         }
     }
