@@ -42,9 +42,9 @@ impl FormerName {
 impl User {
     /// Gives a top-level conversation another name. One that is in someone's own names stays there, whoever renames it.
     pub async fn rename(&self, conversation: &Conversation, name: &str) -> Result<(), Refusal> {
+        self.check_may_file(conversation).await?;
         let original = conversation.stands_for().await?;
         let conversation = original.as_ref().unwrap_or(conversation);
-        self.check_may_file(conversation).await?;
         let old = conversation.record().await?.name.clone().unwrap_or_default();
         if self.chats().reserves(&old) {
             return Err(Refusal::invalid("a chat finds its conversation by that name, so it cannot change"));

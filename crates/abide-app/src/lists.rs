@@ -132,8 +132,10 @@ impl User {
             return Ok(roots);
         }
         let if_it_may = |root: ConversationId| async move {
-            // A fork may have another's name or first input.
-            let Some(record) = self.harness().root_record(root.tree).await?.filter(|it| it.fork.is_none()) else {
+            // A fork may have another's name or first input, and an archived one may have lost its name to a fork.
+            let Some(record) =
+                self.harness().root_record(root.tree).await?.filter(|it| it.fork.is_none() && !filter.archived)
+            else {
                 return Ok(Some(root));
             };
             let title = self.plain_title(&record, self.chat_of(&record).await?.as_ref()).await?;

@@ -27,7 +27,6 @@ impl User {
     /// Changes a conversation's settings, from the next turn on.
     pub async fn change_settings(&self, conversation: &Conversation, patch: SettingsPatch) -> Result<(), Refusal> {
         self.check_change(conversation, &patch, &*conversation.settings().await?).await?;
-        pass_to_original(conversation, &patch).await?;
         Ok(conversation.patch_settings(patch).await?)
     }
 
@@ -46,7 +45,7 @@ impl User {
         if !conversation.replace_settings(read, new).await? {
             return Err(Refusal::Changed);
         }
-        Ok(pass_to_original(conversation, patch).await?)
+        Ok(())
     }
 
     /// Makes a conversation's tree shared, for good, and chooses its directory.
@@ -109,14 +108,6 @@ impl User {
             return Err(Refusal::forbidden(format_args!("only an operator can choose {model}; on offer: {offered}")));
         }
         Ok(named)
-    }
-}
-
-/// A version may follow the limits of the conversation that it stands for, and so may the next one.
-async fn pass_to_original(conversation: &Conversation, patch: &SettingsPatch) -> Result<(), Error> {
-    match conversation.stands_for().await? {
-        Some(original) => original.patch_settings(patch.clone()).await,
-        None => Ok(()),
     }
 }
 

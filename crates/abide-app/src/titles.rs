@@ -1,7 +1,8 @@
 //! Conversations and texts in brief.
 
 use abide_harness::{
-    Conversation, ConversationId, ConversationRecord, EntryId, EntryRange, Error, Sharing, TaskId, Timestamp, kind,
+    Conversation, ConversationId, ConversationRecord, EntryId, EntryRange, Error, Handover, Sharing, TaskId, Timestamp,
+    kind,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -122,13 +123,15 @@ impl User {
     }
 }
 
-/// Its record, with the name of the conversation that it stands for.
+/// Its record, with the name that leads to it.
 async fn record_as_listed(conversation: &Conversation) -> Result<ConversationRecord, Error> {
     let mut record = ConversationRecord::clone(&*conversation.record().await?);
     if record.fork.is_some()
         && let Some(original) = conversation.stands_for().await?
     {
         record.name.clone_from(&original.record().await?.name);
+    } else if record.name.is_some() && conversation.read(Handover::of).await?.is_some() {
+        record.name = None;
     }
     Ok(record)
 }

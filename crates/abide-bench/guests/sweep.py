@@ -1,7 +1,7 @@
 """Times an `abide` binary through its HTTP API and its commands, with a model on loopback.
 
-    sweep.py runs BINARY FOLDER [--postgres URL]    runs a second, and the server's CPU time for each
-    sweep.py reads BINARY FOLDER [--postgres URL]   each route and command on a small store, and on one ten times larger
+    sweep.py runs BINARY FOLDER [--postgres]    runs a second, and the server's CPU time for each
+    sweep.py reads BINARY FOLDER [--postgres]   each route and command on a small store, and on one ten times larger
 """
 
 import argparse
@@ -28,7 +28,7 @@ CALL_IDS = itertools.count()
 ROUTES = """
 conversations conversations?filter=nothing conversations?archived=true usage usage?by=conversation approvals attention
 questions schedules memories memories/operator/facts memories/operator/facts?query=lamp tokens outbox chats
-search?q=lamp search?q=nowhere chat/long conversations/long conversations/long/entries conversations/long/submissions
+chat/long conversations/long conversations/long/entries conversations/long/submissions
 conversations/long/tasks conversations/long/usage conversations/long/markdown conversations/long/documents
 conversations/long/diff conversations/long/heirs conversations/long/diagnosis conversations/long/permissions
 """.split()
@@ -113,7 +113,7 @@ class Abide:
 
     async def command(self, words: str) -> None:
         process = await asyncio.create_subprocess_exec(
-            self.binary, *words.split(), cwd=self.folder, env=self.environment, stdout=subprocess.DEVNULL, stderr=-1
+            self.binary, *words.split(), cwd=self.folder, env=self.environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
         _, complaint = await process.communicate()
         if process.returncode:
@@ -134,9 +134,10 @@ async def serving(args: argparse.Namespace) -> AsyncIterator[Abide]:
         )
         environment = {"PATH": os.environ["PATH"], "HOME": name, "ABIDE_HOME": f"{folder}/home", "ABIDE_TOKEN": TOKEN}
         if args.postgres:
-            environment["ABIDE_STORE"] = f"{args.postgres}{'&' if '?' in args.postgres else '?'}schema=s{uuid.uuid4().hex}"
+            url = os.environ["ABIDE_POSTGRES"]
+            environment["ABIDE_STORE"] = f"{url}{'&' if '?' in url else '?'}schema=s{uuid.uuid4().hex}"
         words = [args.binary.resolve(), "serve", "--listen", "127.0.0.1:0"]
-        with subprocess.Popen(words, cwd=folder, env=environment, stdout=-1, stderr=subprocess.DEVNULL) as server:
+        with subprocess.Popen(words, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
             try:
                 assert server.stdout
                 port = int(server.stdout.readline().split(b":")[2].split(b"/")[0])
@@ -175,7 +176,8 @@ async def runs(args: argparse.Namespace) -> None:
             ms = await milliseconds(in_parallel, (abide.talk(f"c{n}", each) for n in range(conversations)), times=1)
         total = conversations * each
         cpu_ms = (cpu_of_children() - cpu_before) * 1000 / total
-        print(f"conversations={conversations} runs={each}: {total / ms * 1000:.0f} runs a second, {cpu_ms:.2f} ms of CPU each")
+        rate = total / ms * 1000
+        print(f"conversations={conversations} runs={each}: {rate:.0f} runs a second, {cpu_ms:.2f} ms of CPU each")
 
 
 async def fill(abide: Abide, size: int) -> None:
@@ -221,6 +223,9 @@ async def reads(args: argparse.Namespace) -> None:
             await fill(abide, size)
             column = {f"GET {route}": await milliseconds(abide.request, "GET", route) for route in ROUTES}
             column |= {f"abide {words}": await milliseconds(abide.command, words) for words in COMMANDS}
+            # These come late, when the index has caught up.
+            for word in ["lamp", "nowhere"]:
+                column[f"GET search?q={word}"] = await milliseconds(abide.request, "GET", f"search?q={word}")
             columns.append(column | await changes(abide))
     print(f"{'ms, by conversations':50}{args.size:>9}{10 * args.size:>9}")
     for name, large in sorted(columns[1].items(), key=lambda row: -row[1]):
@@ -232,7 +237,7 @@ if __name__ == "__main__":
     parser.add_argument("workload", choices=["runs", "reads"])
     parser.add_argument("binary", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--postgres")
+    parser.add_argument("--postgres", action="store_true", help="use the database that ABIDE_POSTGRES names")
     parser.add_argument("--size", type=int, default=1000, help="the conversations in the small store")
     given = parser.parse_args()
     asyncio.run({"runs": runs, "reads": reads}[given.workload](given))

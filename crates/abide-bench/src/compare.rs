@@ -15,7 +15,7 @@ const TIME_EACH: Duration = Duration::from_secs(30);
 const REPEATS: RangeInclusive<usize> = 3..=15;
 
 /// Each workload, and whether the peer runs it too.
-const WORKLOADS: [(&str, bool); 35] = [
+const WORKLOADS: [(&str, bool); 36] = [
     ("runs conversations=100 runs=20", true),
     ("runs conversations=1 runs=500", true),
     ("runs conversations=10000 runs=2", false),
@@ -47,6 +47,7 @@ const WORKLOADS: [(&str, bool); 35] = [
     ("grep bytes=1000000000", false),
     ("forks forks=1000", false),
     ("store conversations=50000", false),
+    ("erase bytes=2000000000", false),
     ("runs backend=postgres conversations=100 runs=20", false),
     ("runs backend=postgres conversations=1 runs=500", false),
     ("sleepers backend=postgres tasks=1000000", false),

@@ -70,7 +70,7 @@ pub(crate) async fn erase(args: &Args, storage: impl Storage) -> Result<Figures>
     while args.text("index") != Some("off") && harness.index().await? > 0 {}
 
     let erasing = tokio::spawn(timed(async move { Ok(erased.erase_entry(answer, "operator").await?) }));
-    let mut latencies = Vec::new();
+    let (_, mut latencies) = ask_in_turn(busy.clone(), 1).await?;
     while !erasing.is_finished() {
         latencies.extend(ask_in_turn(busy.clone(), 1).await?.1);
     }

@@ -249,7 +249,11 @@ impl Segment {
     }
 
     fn cap(&self) -> Option<Cap> {
-        let budget = self.settings.last().map(|root| root.budget).filter(|budget| !is_default(budget))?;
+        let budget = self
+            .settings
+            .last()
+            .map(|root| root.budget)
+            .filter(|budget| !is_default(budget) && !self.stored.is_version)?;
         let is_daily = self.stored.channel.is_some();
         let has_dependants = self.stored.has_dependants;
         Some(Cap { conversation: self.tree.root(), budget, is_daily, has_dependants, is_erased: self.is_erased })

@@ -46,7 +46,13 @@ pub async fn inherit_limits(engine: &Engine, parent: ConversationId, descent: De
             let payers = become_source(engine, original, &Chain::of(engine, original).await?).await?;
             let sharing = chain.sharing();
             let Segment { settings, stored, .. } = chain.0[0].clone();
-            let stored = Stored { source: Some(original), payers, has_dependants: false, ..Stored::clone(&stored) };
+            let stored = Stored {
+                source: Some(original),
+                payers,
+                is_version: true,
+                has_dependants: false,
+                ..Stored::clone(&stored)
+            };
             Ok(Box::new(move |tx| {
                 tx.edit(Settings::doc(), |own| own.clone_from(&settings[0]))?;
                 sharing.iter().try_for_each(|sharing| tx.edit(Sharing::doc(), |own| own.clone_from(sharing)))?;

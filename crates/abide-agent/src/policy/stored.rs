@@ -26,6 +26,9 @@ pub(crate) struct Stored {
     /// The trees of that source and of its own sources, from whose budgets this one spends.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) payers: Vec<TreeId>,
+    /// Whether it is a later version of its source, whose budget is then the only one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) is_version: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) has_dependants: bool,
     #[serde(skip_serializing_if = "is_default")]

@@ -6,6 +6,7 @@ use abide_vocabulary::{
     Body, CallError, Caller, Content, Entry, FinishedCall, Image, Message, NestedCall, NestedOutline, NestedResult,
     OpenQuestion, OutputLimit, ToolOutput, ToolResult, ToolUse, check_depth, environment::Mask, kind,
 };
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::{
@@ -213,8 +214,17 @@ impl Ending {
         ledger::book_tool(tx, &self.call.tool, self.output.usage)
     }
 
-    /// Stores the result and ends the task.
-    pub(super) async fn end(self, task: &mut TaskContext, scene: &Scene, end: End) -> Result<Step<ToolTask>> {
+    /// Stores the result and ends the task. Without the box, every call that waits would hold room for this.
+    pub(super) fn end<'a>(
+        self,
+        task: &'a mut TaskContext,
+        scene: &'a Scene,
+        end: End,
+    ) -> BoxFuture<'a, Result<Step<ToolTask>>> {
+        Box::pin(self.review_and_store(task, scene, end))
+    }
+
+    async fn review_and_store(self, task: &mut TaskContext, scene: &Scene, end: End) -> Result<Step<ToolTask>> {
         let ending = self.review(task, scene).await?;
         let id = task.id();
         // Few calls make any, so that is found out in the commit which ends all the others.

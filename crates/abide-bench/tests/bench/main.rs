@@ -41,6 +41,7 @@ fn every_workload_prints_its_keys() {
         ("document bytes=5000 runs=1", "cpu_ms"),
         ("grep bytes=200000", "ms cpu_ms"),
         ("forks forks=3", "last_run_cpu_ms list_cpu_ms"),
+        ("erase bytes=1", "erase_s runs longest_run_ms store_mb"),
         ("store conversations=5", "page_ms usage_ms prune_s"),
         ("floor conversations=3 runs=2", "runs runs_per_s disk_bytes_per_run"),
     ] {

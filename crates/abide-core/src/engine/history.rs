@@ -184,7 +184,17 @@ impl Engine {
 
     /// Gathers what a fork of `parent` at the entry `at` starts with. It reads only stored state.
     pub async fn fork_point(&self, parent: ConversationId, at: EntryId) -> Result<ForkPoint, Error> {
-        let entry = self.entry(parent, at).await?;
+        self.fork_point_near(parent, &*self.entry(parent, at).await?, at).await
+    }
+
+    /// Likewise for a fork that inherits no entry, not even `first`. The commit that creates it must give it one.
+    pub async fn fork_point_before(&self, parent: ConversationId, first: EntryId) -> Result<ForkPoint, Error> {
+        let at = EntryId { number: first.number.saturating_sub(1), ..first };
+        self.fork_point_near(parent, &*self.entry(parent, first).await?, at).await
+    }
+
+    /// Its documents are as of `entry`.
+    async fn fork_point_near(&self, parent: ConversationId, entry: &Entry, at: EntryId) -> Result<ForkPoint, Error> {
         // Reading the entry has just checked the tree against storage.
         let flushed = self.access(parent)?.gated().trusting_cache();
         let head = match self.run(&self.tree(parent), flushed, |tx| tx.head()).await? {

@@ -249,7 +249,7 @@ impl Records {
             self.weighed = None;
         }
         let weighed = *self.weighed.get_or_insert_with(|| {
-            // A document is held as text, as a tree of values and as its own type.
+            // A document is held as text and as its own type.
             let document = |slot: &Slot| 128 + slot.content.as_ref().map_or(0, |content| 4 * content.bytes());
             self.documents.values().map(document).chain(self.conversations.values().map(|slot| slot.bytes())).sum()
         });

@@ -233,8 +233,11 @@ impl Conversation {
     /// Creates a conversation that shares this one's entries up to and including `at`. It starts idle, with the
     /// [limits](Settings) that hold here now, and is [shared](crate::Sharing) if this one is. Those are then its own,
     /// unless it is a [dependant](NewConversation::dependant).
-    pub async fn fork(&self, at: EntryId, mut new: NewConversation) -> Result<Self, Error> {
-        let point = self.engine().fork_point(self.id, at).await?;
+    pub async fn fork(&self, at: EntryId, new: NewConversation) -> Result<Self, Error> {
+        self.fork_from(self.engine().fork_point(self.id, at).await?, new).await
+    }
+
+    pub(crate) async fn fork_from(&self, point: ForkPoint, mut new: NewConversation) -> Result<Self, Error> {
         new.init.insert(0, inherit_limits(self.engine(), self.id, new.descent).await?);
         let was_shared = self.read(Sharing::of).await?.is_some();
         let fork = new.create(&self.harness, Some(&point)).await?;
@@ -259,13 +262,31 @@ impl Conversation {
 
     /// Applies a patch to its settings as they are then, from the next turn on.
     pub async fn patch_settings(&self, patch: SettingsPatch) -> Result<(), Error> {
-        if patch.is_empty() { Ok(()) } else { self.request(&Configure(patch)).await }
+        if patch.is_empty() {
+            return Ok(());
+        }
+        let change = Configure(patch);
+        self.configure_original(&change).await?;
+        self.request(&change).await
+    }
+
+    /// A latest version follows the limits of the conversation that it stands for, and so will the next one.
+    async fn configure_original(&self, change: &Configure) -> Result<(), Error> {
+        match self.stands_for().await? {
+            Some(original) => original.request(change).await,
+            None => Ok(()),
+        }
     }
 
     /// Replaces its settings if they are still the `old` ones, and says whether it did. Two people who each add to the
     /// same list need this, since [`configure`](Self::configure) writes a list whole.
     pub async fn replace_settings(&self, old: Settings, new: Settings) -> Result<bool, Error> {
-        self.request(&ReplaceSettings { old, new }).await
+        let change = Configure(SettingsPatch::between(&old, &new)?);
+        let is_replaced = self.request(&ReplaceSettings { old, new }).await?;
+        if is_replaced {
+            self.configure_original(&change).await?;
+        }
+        Ok(is_replaced)
     }
 
     /// Makes one commit, and returns once it is flushed. `body` may run more than once, so it must have no effects

@@ -2,14 +2,14 @@
 //!
 //! The commit that creates the version posts the request to leave, so no crash can part the two.
 
-use abide_agent::status::Status;
+use abide_agent::{inbox::Write, status::Status};
 use abide_core::{
     Abort, ConversationId, Document, EntryId, EntryRange, Error, ForkPolicy, Reader, Request, TaskId, Tx,
 };
 use serde::{Deserialize, Serialize};
 
 use super::Archive;
-use crate::handles::{Conversation, NewConversation};
+use crate::handles::{AgentTx, Conversation, NewConversation};
 
 const PAGE: usize = 200;
 
@@ -102,10 +102,16 @@ impl Conversation {
     /// Like [`fork`](Self::fork), for a [version](NewConversation::latest_version_of) that takes its place, and lacks
     /// `retracted` and all that follows. The work that was begun here since then is aborted, the
     /// [hooks](crate::HarnessBuilder::on_handover) move what is to go on, and it is archived.
-    pub async fn hand_over(&self, at: EntryId, retracted: EntryId, new: NewConversation) -> Result<Self, Error> {
+    pub async fn hand_over(&self, retracted: EntryId, new: NewConversation) -> Result<Self, Error> {
         let left = self.id();
-        let leave = move |tx: &mut Tx<'_>| tx.post(left, &Leave(Handover { to: tx.conversation(), retracted }));
-        let version = self.fork(at, new.init(leave)).await?;
+        let new = new.init(move |tx| tx.post(left, &Leave(Handover { to: tx.conversation(), retracted })));
+        let version = match self.entries(EntryRange::ALL.before(retracted).last(1)).await?.pop() {
+            Some(earlier) => self.fork(earlier.id, new).await?,
+            None => {
+                let new = new.init(|tx| tx.write(Write::reset().author("abide")).map(drop));
+                self.fork_from(self.engine().fork_point_before(left, retracted).await?, new).await?
+            }
+        };
         self.wait(Handover::of).await?;
         Ok(version)
     }

@@ -6,11 +6,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use abide_app::is_automatic;
 use abide_harness::{
-    AgentTx, Conversation, ConversationId, Doc, Document, DocumentScope, Entry, EntryId, EntryRange, Error, Order,
-    Page, Reader, SubmissionId, SubmissionRecord, Write, kind,
+    Conversation, ConversationId, Doc, Document, DocumentScope, EntryId, EntryRange, Error, Order, Page, Reader,
+    SubmissionId, SubmissionRecord, kind,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{Terms, message::message_id};
 use crate::{
@@ -170,11 +169,11 @@ impl Chat {
             before = Some(oldest.id);
             for entry in entries.iter().rev() {
                 let id = message_id(&self.caller, entry);
-                if is_fresh_start(entry) || (id.is_some() && id.as_deref() == previous) {
+                if id.is_some() && id.as_deref() == previous {
                     return Ok(None);
                 }
                 // A reset is the operator's, and no guest's to take back.
-                authors.extend((entry.kind == kind::RESET).then_some(None));
+                authors.extend((entry.kind == kind::RESET).then(|| entry.author.clone()));
                 authors.extend(id.as_ref().map(|_| entry.author.clone()));
                 if id.as_deref() == Some(message) {
                     return Ok(Some(Known { entry: entry.id, authors }));
@@ -202,14 +201,8 @@ impl Chat {
             return Err(Refusal::conflict("changed", why));
         }
         let new = self.caller.new_version(&self.conversation).await?;
-        let mut new = app.tokens.open_version(new, self.conversation.id(), self.first).await?;
-        let earlier = self.conversation.entries(EntryRange::ALL.before(entry).last(1)).await?.pop();
-        if earlier.is_none() {
-            // A fork has at least one entry.
-            new = new.init(|tx| tx.write(Write::reset().data(json!({ Terms::KEY: true }))).map(drop));
-        }
-        self.conversation =
-            self.conversation.hand_over(earlier.map_or(entry, |earlier| earlier.id), entry, new).await?;
+        let new = app.tokens.open_version(new, self.conversation.id(), self.first).await?;
+        self.conversation = self.conversation.hand_over(entry, new).await?;
         self.caller = self.caller.refreshed(app).await?;
         Ok(())
     }
@@ -227,9 +220,4 @@ impl Chat {
             stopped => Ok(stopped?),
         }
     }
-}
-
-/// Whether the page went back to before its first message here.
-pub(super) fn is_fresh_start(entry: &Entry) -> bool {
-    entry.kind == kind::RESET && entry.data.get(Terms::KEY).is_some()
 }

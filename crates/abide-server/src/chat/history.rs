@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use super::{
     Chat, Terms,
-    branch::is_fresh_start,
     chunks::{outcome_of, reasoning_of},
     message::{answer_id, late_part_id, message_id, own_message_id, starts_run},
 };
@@ -29,11 +28,10 @@ pub(crate) async fn history(chat: &Chat) -> Result<Vec<ChatMessage>> {
     let placed = under_way.as_ref().and_then(|input| input.state.entry());
     let range = placed.into_iter().fold(EntryRange::ALL, EntryRange::through);
     let entries = chat.conversation.entries(range.last(MOST_ENTRIES)).await?;
-    let start = entries.iter().rposition(is_fresh_start).unwrap_or(0);
     waiting.retain(|input| under_way.as_ref().is_none_or(|latest| input.id <= latest.id));
 
     let mut image_room = MOST_IMAGE_BYTES;
-    let mut messages = messages_of(chat, &entries[start..], &mut image_room).await?;
+    let mut messages = messages_of(chat, &entries, &mut image_room).await?;
     for input in waiting.iter().filter(|input| !input.author.as_deref().is_some_and(is_automatic)) {
         let Some(queued) = Queued::of(input)?.filter(|queued| queued.kind == kind::USER) else { continue };
         let own = input.request_id.as_deref().and_then(|id| chat.caller.own_request_id(id));

@@ -425,6 +425,9 @@ async fn whoever_is_let_in_later_does_not_see_what_was_edited_out() {
     Page::send(operator, saying("m1", "edited", json!({ "messageId": "m1" }))).await.answer().await;
     operator.put("/v1/tokens/bob/conversations/chat").await.ok();
     bob.get(format!("/v1/conversations/{original}/entries")).await.refused(404, "not_found");
+    assert!(!bob.get("/v1/conversations/chat/entries").await.ok().to_string().contains("hunter2"));
+    bob.patch("/v1/conversations/chat", json!({ "name": "mine" })).await.refused(403, "forbidden");
+    assert_eq!(operator.get("/v1/conversations?archived=true").await.ok()["items"][0]["name"], Value::Null);
     assert_eq!(bob.get("/v1/search?q=hunter2").await.ok()["items"], json!([]));
 
     // His page also outlasts a new name and another's edit, and he cannot write in what is left.
@@ -436,4 +439,20 @@ async fn whoever_is_let_in_later_does_not_see_what_was_edited_out() {
     }
     assert_eq!(inputs_on_page(&bob).await.len(), 3);
     bob.post(format!("/v1/conversations/{left}/submissions"), json!({ "text": "hi" })).await.refused(409, "changed");
+}
+
+#[tokio::test]
+async fn a_chat_has_one_budget_whichever_version_it_is_set_on() {
+    let world = World::new().await;
+    let answer = async |body| Page::send(&world.operator, holding(&["one"], body)).await.answer().await;
+    answer(json!({})).await;
+    answer(again(json!({}))).await;
+    let original = world.harness.named("chat").await.unwrap().unwrap();
+    let latest = original.latest_version().await.unwrap().unwrap();
+    latest.configure(|settings| settings.budget.tokens = Some(1)).await.unwrap();
+    assert!(answer(again(json!({}))).await.contains("budget"));
+
+    original.configure(|settings| settings.budget.tokens = Some(1_000_000)).await.unwrap();
+    assert_eq!(answer(again(json!({}))).await, "re: one");
+    assert_eq!(Page::send(&world.operator, holding(&["two"], json!({}))).await.answer().await, "re: two");
 }

@@ -431,9 +431,9 @@ async fn a_schedule_is_in_the_latest_version_alone_wherever_a_crash_cuts_the_han
         let go_back = async {
             // Two at once, and then one from the newer of them.
             let new = || NewConversation::new().latest_version_of(process.chat.id());
-            let both = (process.chat.hand_over(at, retracted, new()), process.chat.hand_over(at, retracted, new()));
+            let both = (process.chat.hand_over(retracted, new()), process.chat.hand_over(retracted, new()));
             futures_util::future::try_join(both.0, both.1).await?;
-            process.chat.latest_version().await?.unwrap().hand_over(at, retracted, new()).await?;
+            process.chat.latest_version().await?.unwrap().hand_over(retracted, new()).await?;
             process.harness.quiet().await
         };
         tokio::select! {
