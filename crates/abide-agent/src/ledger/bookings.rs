@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use abide_core::{Address, ConversationId, ConversationRecord, Document, Engine, Error, TreeId, storage::Page};
 use abide_vocabulary::{Day, Person, Spending, Usage};
-use futures_util::{StreamExt, future::BoxFuture, stream};
+use futures_util::{StreamExt, TryStreamExt, future::BoxFuture, stream};
 
 use super::{Account, Closed, Expense, erased, scan};
 
@@ -77,25 +77,37 @@ pub(super) async fn each_living(
     })
     .await?;
 
-    for tree in trees.map_or(vec![None], |trees| trees.iter().copied().map(Some).collect()) {
-        let mut page = Page { after: None, limit: PAGE };
-        loop {
-            let mut records = engine.conversations(tree, page).await?;
-            page.after = records.get(PAGE - 1).map(|last| last.id);
-            records.retain(|record| !record.erased && !found.contains(&record.id));
-            let mut lookups = stream::iter(records).map(|record| of_format_1(engine, record)).buffered(LOOKUPS);
-            while let Some(looked_up) = lookups.next().await {
-                if let Some((id, account)) = looked_up? {
-                    found.insert(id);
-                    visit(id, &account);
-                }
-            }
-            if page.after.is_none() {
-                break;
-            }
-        }
+    let known = &found;
+    let parts = trees.map_or(vec![None], |trees| trees.iter().copied().map(Some).collect());
+    let unlisted = stream::iter(parts).map(|tree| unlisted_accounts(engine, tree, known)).buffered(LOOKUPS);
+    let unlisted: Vec<_> = unlisted.boxed().try_concat().await?;
+    for (id, account) in unlisted {
+        found.insert(id);
+        visit(id, &account);
     }
     Ok(found)
+}
+
+/// Those of a tree, or of all, that format 1 has left.
+async fn unlisted_accounts(
+    engine: &Engine,
+    tree: Option<TreeId>,
+    listed: &BTreeSet<ConversationId>,
+) -> Result<Vec<(ConversationId, Account)>, Error> {
+    let mut accounts = Vec::new();
+    let mut page = Page { after: None, limit: PAGE };
+    loop {
+        let mut records = engine.conversations(tree, page).await?;
+        page.after = records.get(PAGE - 1).map(|last| last.id);
+        records.retain(|record| !record.erased && !listed.contains(&record.id));
+        let mut lookups = stream::iter(records).map(|record| of_format_1(engine, record)).buffered(LOOKUPS);
+        while let Some(looked_up) = lookups.next().await {
+            accounts.extend(looked_up?);
+        }
+        if page.after.is_none() {
+            return Ok(accounts);
+        }
+    }
 }
 
 async fn of_format_1(engine: &Engine, record: ConversationRecord) -> Result<Option<(ConversationId, Account)>, Error> {

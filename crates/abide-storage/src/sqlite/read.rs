@@ -29,8 +29,14 @@ pub(super) struct Reader {
 impl Reader {
     /// Runs a query whose statements all see the same batches.
     pub(super) fn at_one_moment<T>(&self, query: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let _snapshot = self.db.unchecked_transaction()?;
-        query(self)
+        // Most queries take less time than preparing these two would.
+        self.db.run("BEGIN", [])?;
+        let found = query(self);
+        // Some failures end the transaction themselves.
+        if !self.db.is_autocommit() {
+            self.db.run("ROLLBACK", [])?;
+        }
+        found
     }
 
     pub(super) fn load(&self, load: &Load) -> Result<Loaded> {

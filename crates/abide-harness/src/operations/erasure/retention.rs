@@ -206,6 +206,12 @@ impl Pruning<'_> {
         Ok(())
     }
 
+    /// A version that was cut at an entry that its original only inherits is no heir, but needs the name and the files.
+    async fn is_needed_by_version(&self, root: &Conversation) -> Result<bool, Error> {
+        let is_fork = self.lineage.ancestors(root.id().tree).next().is_some();
+        Ok(is_fork && root.latest_version().await?.is_some())
+    }
+
     /// Without its latest version, a conversation that stays would go on from what was taken back.
     async fn would_bring_back(&self, root: &Conversation) -> Result<bool, Error> {
         let is_fork = self.lineage.ancestors(root.id().tree).next().is_some();
@@ -256,8 +262,7 @@ impl Pruning<'_> {
         }
 
         let is_spent = has_entries && all_silent && live.is_idle && !has_heirs;
-        // A version that was cut at an inherited entry is no heir, but needs the name and the files.
-        if is_spent && root.latest_version().await?.is_none() && !self.would_bring_back(&root).await? {
+        if is_spent && !self.is_needed_by_version(&root).await? && !self.would_bring_back(&root).await? {
             return Ok(Verdict::Spent { version: live.version });
         }
 
