@@ -1,7 +1,7 @@
 """Times an `abide` binary through its HTTP API and its commands, with a model on loopback.
 
-    sweep.py runs BINARY FOLDER [--postgres]    runs a second, and the server's CPU time for each
-    sweep.py reads BINARY FOLDER [--postgres]   each route and command on a small store, and on one ten times larger
+sweep.py runs BINARY FOLDER [--postgres]    runs a second, and the server's CPU time for each
+sweep.py reads BINARY FOLDER [--postgres]   each route and command on a small store, and on one ten times larger
 """
 
 import argparse
@@ -25,13 +25,35 @@ INPUT = "Please look at the order of this customer, and tell me what it holds. "
 ANSWER = "The order holds three books and a lamp. " * 10
 CALL_IDS = itertools.count()
 
-ROUTES = """
-conversations conversations?filter=nothing conversations?archived=true usage usage?by=conversation approvals attention
-questions schedules memories memories/operator/facts memories/operator/facts?query=lamp tokens outbox chats
-chat/long conversations/long conversations/long/entries conversations/long/submissions
-conversations/long/tasks conversations/long/usage conversations/long/markdown conversations/long/documents
-conversations/long/diff conversations/long/heirs conversations/long/diagnosis conversations/long/permissions
-""".split()
+ROUTES = [
+    "conversations",
+    "conversations?filter=nothing",
+    "conversations?archived=true",
+    "usage",
+    "usage?by=conversation",
+    "approvals",
+    "attention",
+    "questions",
+    "schedules",
+    "memories",
+    "memories/operator/facts",
+    "memories/operator/facts?query=lamp",
+    "tokens",
+    "outbox",
+    "chats",
+    "chat/long",
+    "conversations/long",
+    "conversations/long/entries",
+    "conversations/long/submissions",
+    "conversations/long/tasks",
+    "conversations/long/usage",
+    "conversations/long/markdown",
+    "conversations/long/documents",
+    "conversations/long/diff",
+    "conversations/long/heirs",
+    "conversations/long/diagnosis",
+    "conversations/long/permissions",
+]
 COMMANDS = [
     "ls",
     "ls --json",
@@ -113,7 +135,12 @@ class Abide:
 
     async def command(self, words: str) -> None:
         process = await asyncio.create_subprocess_exec(
-            self.binary, *words.split(), cwd=self.folder, env=self.environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            self.binary,
+            *words.split(),
+            cwd=self.folder,
+            env=self.environment,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
         )
         _, complaint = await process.communicate()
         if process.returncode:
@@ -136,15 +163,19 @@ async def serving(args: argparse.Namespace) -> AsyncIterator[Abide]:
         if args.postgres:
             url = os.environ["ABIDE_POSTGRES"]
             environment["ABIDE_STORE"] = f"{url}{'&' if '?' in url else '?'}schema=s{uuid.uuid4().hex}"
-        words = [args.binary.resolve(), "serve", "--listen", "127.0.0.1:0"]
-        with subprocess.Popen(words, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-            try:
-                assert server.stdout
-                port = int(server.stdout.readline().split(b":")[2].split(b"/")[0])
-                yield Abide(args.binary.resolve(), folder, environment, port)
-            finally:
-                server.kill()
-                model.close()
+        binary = args.binary.resolve()
+        words = ["serve", "--listen", "127.0.0.1:0"]
+        server = await asyncio.create_subprocess_exec(
+            binary, *words, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        try:
+            assert server.stdout
+            port = int((await server.stdout.readline()).split(b":")[2].split(b"/")[0])
+            yield Abide(binary, folder, environment, port)
+        finally:
+            server.kill()
+            await server.wait()
+            model.close()
 
 
 async def in_parallel(work: Iterable[Awaitable[object]], width: int = 100) -> None:
@@ -210,9 +241,13 @@ async def changes(abide: Abide) -> dict[str, float]:
         "a message of useChat": await milliseconds(say, "submit-message", times=1),
         "regenerating it": await milliseconds(say, "regenerate-message"),
         "a fork": await milliseconds(fork),
-        "a new fact": await milliseconds(lambda: abide.post("memories/operator/facts", {"text": f"No. {next(numbers)}"})),
+        "a new fact": await milliseconds(
+            lambda: abide.post("memories/operator/facts", {"text": f"No. {next(numbers)}"})
+        ),
         "erasing an entry": await milliseconds(erase_entry, times=1),
-        "erasing a conversation": await milliseconds(lambda: abide.request("DELETE", f"conversations/c{next(numbers)}")),
+        "erasing a conversation": await milliseconds(
+            lambda: abide.request("DELETE", f"conversations/c{next(numbers)}")
+        ),
     }
 
 
