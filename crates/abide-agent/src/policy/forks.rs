@@ -56,7 +56,9 @@ pub async fn inherit_limits(engine: &Engine, parent: ConversationId, descent: De
             Ok(Box::new(move |tx| {
                 tx.edit(Settings::doc(), |own| own.clone_from(&settings[0]))?;
                 sharing.iter().try_for_each(|sharing| tx.edit(Sharing::doc(), |own| own.clone_from(sharing)))?;
-                Stored::change(tx, |own| own.clone_from(&stored))
+                Stored::change(tx, |own| own.clone_from(&stored))?;
+                // One may quote what was taken back, and an erasure of that would not reach it here.
+                Stored::forget_granted_commands(tx)
             }))
         }
     }
